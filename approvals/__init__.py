@@ -1,0 +1,1 @@
+"""Requests to run an irreversible action, and the decisions on them."""

@@ -1,0 +1,1 @@
+"""The site: settings, the `watchbill` command, and the pages that read across sessions and approvals."""

@@ -1,0 +1,103 @@
+"""The HTTP API: its routers, and how it reads JSON and reports errors."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
+from django.db import InterfaceError, OperationalError
+from django.http import Http404, HttpRequest, HttpResponse
+from ninja import NinjaAPI, Swagger
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.parser import Parser
+from ninja.renderers import BaseRenderer
+
+from approvals.api import router as approvals
+from dashboard.costs.api import router as costs
+from sessions.access.keys import find_key
+from sessions.api.events import router as events
+from sessions.api.sessions import router as sessions
+from sessions.errors import Refused
+from sessions.formats import exact_json, limits
+
+RETRY_AFTER_SECONDS = 5
+
+
+class ExactParser(Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        body = exact_json.loads(request.body.decode("utf-8-sig"))
+        if exact_json.depth(body) > limits.NESTING:
+            raise ValueError(f"it is nested more than {limits.NESTING} levels deep")
+        return body
+
+
+class ExactRenderer(BaseRenderer):
+    media_type = "application/json"
+
+    def render(self, request: HttpRequest, data: Any, *, response_status: int) -> str:
+        return exact_json.dumps(data)
+
+
+def _signed_in_or_key(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    @wraps(view)
+    def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        if request.user.is_authenticated or find_key(request.headers.get("Authorization", "").removeprefix("Bearer ")):
+            return view(request, **kwargs)
+        if "text/html" in request.headers.get("Accept", ""):
+            return redirect_to_login(request.path)
+        return _unauthenticated(request, None)
+
+    return guarded
+
+
+api = NinjaAPI(
+    title="Watchbill",
+    version="1",
+    description="The key decides the project. Money is a decimal string in USD, and an estimate.",
+    urls_namespace="api",
+    docs=Swagger(settings={"validatorUrl": None}),
+    docs_decorator=_signed_in_or_key,
+    parser=ExactParser(),
+    renderer=ExactRenderer(),
+)
+for router in (events, sessions, costs, approvals):
+    api.add_router("", router)
+
+
+def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:
+    return api.create_response(request, {"detail": detail}, status=status)
+
+
+@api.exception_handler(AuthenticationError)
+def _unauthenticated(request: HttpRequest, _: object) -> HttpResponse:
+    response = _error(request, 401, "Send a valid API key as `Authorization: Bearer KEY`.")
+    response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+@api.exception_handler(Refused)
+def _refused(request: HttpRequest, error: Refused) -> HttpResponse:
+    return _error(request, error.status, str(error))
+
+
+@api.exception_handler(Http404)
+def _not_found(request: HttpRequest, _: Http404) -> HttpResponse:
+    return _error(request, 404, "This project has nothing with that id.")
+
+
+@api.exception_handler(HttpError)
+def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
+    return _error(request, error.status_code, f"{error}: {error.__cause__}." if error.__cause__ else str(error))
+
+
+@api.exception_handler(ValidationError)
+def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    return _error(request, 422, " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors))
+
+
+@api.exception_handler(InterfaceError)
+@api.exception_handler(OperationalError)
+def _store_away(request: HttpRequest, _: Exception) -> HttpResponse:
+    response = _error(request, 503, "The store cannot be reached. Send the same request again shortly.")
+    response["Retry-After"] = str(RETRY_AFTER_SECONDS)
+    return response

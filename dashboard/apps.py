@@ -1,0 +1,9 @@
+from django.apps import AppConfig
+
+
+class DashboardConfig(AppConfig):
+    name = "dashboard"
+
+    def ready(self) -> None:
+        # Loading the Celery app makes it the one that every task is sent through.
+        import dashboard.celery  # noqa: F401

@@ -1,0 +1,17 @@
+import os
+
+from django.core.asgi import get_asgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
+pages = get_asgi_application()
+
+# These import models, so Django must be set up first.
+from channels.auth import AuthMiddlewareStack  # noqa: E402
+from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
+from django.urls import path, re_path  # noqa: E402
+
+from dashboard.body_limit import BodyLimit  # noqa: E402
+from dashboard.sockets import NoSuchSocket, ProjectSocket  # noqa: E402
+
+sockets = [path("p/<slug:project>/live/", ProjectSocket.as_asgi()), re_path("", NoSuchSocket.as_asgi())]
+application = ProtocolTypeRouter({"http": BodyLimit(pages), "websocket": AuthMiddlewareStack(URLRouter(sockets))})

@@ -1,0 +1,15 @@
+from celery import Celery
+
+app = Celery("watchbill")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.autodiscover_tasks()
+app.set_default()
+
+SWEEPS = {  # seconds between runs
+    "approvals.tasks.expire_requests": 5,
+    "sessions.tasks.import_uploads": 15,
+    "sessions.tasks.meter_environments": 15,
+}
+app.conf.beat_schedule = {
+    task: {"task": task, "schedule": seconds, "options": {"expires": seconds}} for task, seconds in SWEEPS.items()
+}

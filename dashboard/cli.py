@@ -1,0 +1,49 @@
+"""The `watchbill` command. Its subcommands are Django management commands."""
+
+import os
+import sys
+from importlib.metadata import version
+
+from django.core.management import execute_from_command_line
+
+from dashboard.home import data_folder
+
+USAGE = """\
+usage: watchbill COMMAND [OPTIONS]
+
+  serve     Run the dashboard
+  demo      Run the dashboard on simulated sessions
+  ingest    Store captures from files, folders or standard input
+  user      Add an account, or make a link to reset its password
+  key       Make an API key
+  verify    Check that the log has not been changed
+  rebuild   Derive trees, verdicts and costs from the log again
+  worker    Run background tasks (with REDIS_URL)
+  beat      Run the timer for background tasks (with REDIS_URL)
+
+`watchbill COMMAND --help` lists a command's options.
+"""
+
+
+def main() -> None:
+    command = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if command in ("-h", "--help"):
+        print(USAGE, end="")
+        return
+    if command == "--version":
+        print(version("watchbill"))
+        return
+    if command == "demo":
+        _keep_apart_from_real_data()
+    os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+    try:
+        import dashboard.settings  # noqa: F401
+    except OSError as error:
+        sys.exit(f"The data folder {data_folder()} cannot be used: {error.strerror}. Set WATCHBILL_HOME to another.")
+    execute_from_command_line(["watchbill", *sys.argv[1:]])
+
+
+def _keep_apart_from_real_data() -> None:
+    os.environ["WATCHBILL_HOME"] = str(data_folder() / "demo")
+    for name in ("DATABASE_URL", "REDIS_URL", "WATCHBILL_URL"):
+        os.environ.pop(name, None)

@@ -1,0 +1,1 @@
+"""Cost pages, charts and routes."""

@@ -1,0 +1,1 @@
+"""The simulated project that `watchbill demo` serves."""

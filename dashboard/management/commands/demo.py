@@ -1,0 +1,39 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.db import transaction
+
+from dashboard.demo.history import add_history, add_waiting_requests
+from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
+from dashboard.server import listen, public_url, run_server
+from sessions.access.links import issue_link
+from sessions.access.models import Link, Project, Role
+from sessions.access.people import add_member, create_user
+from sessions.audit.log import COMMAND_LINE
+
+USERNAME = "demo"
+
+
+class Command(WatchbillCommand):
+    help = "Run the dashboard on simulated sessions, in a data folder of its own."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--port", type=int, default=8000)
+
+    def handle(self, *, port: int, **_: Any) -> None:
+        listener, project = listen("127.0.0.1", port), self.project(DEFAULT_PROJECT)
+        if not project.simulated:
+            self.stdout.write("Simulating a month of sessions…")
+            _fill(project)
+        if not project.approval_requests.awaiting_decision().exists():  # type: ignore[attr-defined]
+            add_waiting_requests(project)
+        link = public_url(listener) + issue_link(project, Link.Purpose.SIGN_IN, username=USERNAME)
+        run_server(listener, f"The demo is ready. Sign in with this link, which works once:\n\n  {link}\n")
+
+
+@transaction.atomic
+def _fill(project: Project) -> None:
+    project.name, project.simulated = "Demo", True
+    project.save()
+    add_member(project, create_user(USERNAME, password=None), Role.values, by=COMMAND_LINE)
+    add_history(project)

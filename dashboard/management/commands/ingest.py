@@ -1,0 +1,78 @@
+import json
+import sys
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from io import BufferedReader
+from pathlib import Path
+from typing import Any, cast
+
+from django.core.management import CommandError
+from django.template.defaultfilters import pluralize
+from tqdm import tqdm
+
+from dashboard.management.base import WatchbillCommand, add_project_option
+from sessions.audit.log import COMMAND_LINE, Origin
+from sessions.audit.models import Channel
+from sessions.formats.lenient import label
+from sessions.importing import Import, Report
+
+STANDARD_INPUT = Path("-")
+CAPTURE_ENDINGS = (".json", ".jsonl", ".ndjson", ".sse", ".log", ".txt", ".gz", "")
+
+
+class Command(WatchbillCommand):
+    help = "Store captures. The status is 1 if any record was refused; the rest are stored."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("paths", nargs="+", type=Path, metavar="FILE|FOLDER|-")
+        parser.add_argument("--session", default="", metavar="ID", help="the session of records that name none")
+        parser.add_argument("--json", action="store_true", dest="as_json", help="print the result as JSON")
+        add_project_option(parser)
+
+    def handle(self, *, paths: list[Path], session: str, as_json: bool, project: str, **_: Any) -> None:
+        files = [file for path in paths for file in self._files(path)]
+        run = Import(self.project(project), Origin(Channel.COMMAND, COMMAND_LINE), session)
+        size = None if STANDARD_INPUT in files else sum(file.stat().st_size for file in files)
+        with tqdm(total=size, unit="B", unit_scale=True, disable=None, leave=False) as bar:
+            for file in files:
+                _read(run, file, label(str(file)) if len(files) > 1 else "", bar)
+        report = run.finish()
+        self._print(report, as_json=as_json)
+        if report.refused_count:
+            raise SystemExit(1)
+        if not report.sessions:
+            raise CommandError("No records were found.")
+
+    def _files(self, path: Path) -> Iterator[Path]:
+        if path != STANDARD_INPUT and not path.exists():
+            raise CommandError(f"There is no file or folder named {path}.")
+        if not path.is_dir():
+            yield path
+            return
+        for file in sorted(path.rglob("*")):
+            if file.is_file() and not any(part.startswith(".") for part in file.relative_to(path).parts):
+                # A number at the end is a rotated log's.
+                if file.suffix.lower() in CAPTURE_ENDINGS or file.suffix[1:2].isdigit():
+                    yield file
+                else:
+                    self.stderr.write(f"Passed over {label(str(file))}. Name it to read it.", style_func=str)
+
+    def _print(self, report: Report, *, as_json: bool) -> None:
+        result = report.as_json()
+        for refusal in report.refused:
+            place = f"{refusal['file']}, line" if "file" in refusal else "Line"
+            self.stderr.write(f"{place} {refusal['line']}: {refusal['reason']}")
+        for warning in result.get("warnings", []):
+            self.stderr.write(warning)
+        sessions = len(report.sessions)
+        summary = (
+            f"Stored {report.stored:,} record{pluralize(report.stored)} in {sessions:,} session{pluralize(sessions)}; "
+            f"{report.duplicates:,} already stored, {report.refused_count:,} refused."
+        )
+        self.stdout.write(json.dumps(result) if as_json else summary)
+
+
+def _read(run: Import, file: Path, name: str, bar: "tqdm[Any]") -> None:
+    done = bar.n
+    with cast(BufferedReader, sys.stdin.buffer) if file == STANDARD_INPUT else file.open("rb") as capture:
+        run.read(capture, name, lambda: bar.update(done + capture.tell() - bar.n if capture.seekable() else 0))

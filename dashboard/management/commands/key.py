@@ -1,0 +1,24 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from dashboard.management.base import WatchbillCommand, add_project_option
+from sessions.access.keys import create_key
+from sessions.access.models import Scope
+from sessions.access.people import choose_from, find_member
+from sessions.audit.log import COMMAND_LINE
+
+
+class Command(WatchbillCommand):
+    help = "Make an API key and print it. It cannot be shown again."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_subparsers(dest="action", required=True).add_parser("add", help=self.help)
+        add.add_argument("name")
+        add.add_argument("--scope", required=True, help=f"comma-separated: {', '.join(Scope.values)}")
+        add.add_argument("--user", help="the key's owner, which the review scope needs")
+        add_project_option(add)
+
+    def handle(self, *, name: str, scope: str, user: str | None, **options: Any) -> None:
+        project, scopes = self.project(options["project"]), choose_from(Scope.values, scope, "scope")
+        owner = find_member(project, user) if user else None
+        self.stdout.write(create_key(project, name, scopes, owner=owner, by=COMMAND_LINE))

@@ -1,0 +1,25 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+from django.template.defaultfilters import pluralize
+from tqdm import tqdm
+
+from dashboard.management.base import WatchbillCommand
+from sessions.audit.verify import verify_log
+from sessions.derive import rebuild_project
+
+
+class Command(WatchbillCommand):
+    help = "Derive trees, verdicts, costs and the search index from the log again. The server can stay up."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--project", metavar="SLUG", help="rebuild only this project")
+
+    def handle(self, **options: Any) -> None:
+        for project in self.projects(options["project"]):
+            if fault := verify_log(project).fault:
+                raise CommandError(f"{fault} The project was not rebuilt.")
+            sessions = tqdm(rebuild_project(project), total=project.sessions.count(), disable=None, leave=False)
+            count = sum(1 for _ in sessions)
+            self.stdout.write(f"Rebuilt {count:,} session{pluralize(count)} in {project.slug}.")

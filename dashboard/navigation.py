@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.http import HttpRequest
+
+from approvals.models import ApprovalRequest
+from sessions.access.models import Project, Role
+
+
+def navigation(request: HttpRequest) -> dict[str, Any]:
+    """What the frame around every page shows. The queries run only if a template uses them."""
+    member = getattr(request, "member", None)
+    if member is None:
+        return {}
+    return {
+        "project": member.project,
+        "member": member,
+        "can": {role: member.has(role) for role in Role.values},
+        "projects": Project.objects.filter(memberships__user=member.user, memberships__active=True).order_by("name"),
+        "pending_count": ApprovalRequest.objects.filter(project=member.project).awaiting_decision().count,
+    }

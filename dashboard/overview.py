@@ -1,0 +1,35 @@
+from datetime import timedelta
+
+from django.http import HttpResponse
+from django.utils import timezone
+
+from approvals.models import ApprovalRequest
+from dashboard.costs.charts import chart_by_day
+from dashboard.costs.spending import Period, add_up, spending
+from sessions.access.middleware import ProjectRequest
+from sessions.rendering import render
+from sessions.tree.models import SILENCE_BEFORE_CUT_OFF, Verdict
+
+SHOWN = 6
+RECENT = timedelta(days=7)
+
+
+def overview(request: ProjectRequest) -> HttpResponse:
+    """What needs someone now, then what was spent."""
+    project, now = request.project, timezone.now()
+    recent = project.sessions.filter(last_seen_at__gte=now - RECENT).defer("packed_state")
+    unfinished = recent.filter(verdict=Verdict.UNFINISHED, task_count__gt=0)
+    stuck = unfinished.filter(last_seen_at__lt=now - SILENCE_BEFORE_CUT_OFF)
+    troubled = recent.filter(verdict=Verdict.FAILED) | stuck
+    context = {
+        "has_sessions": project.sessions.exists(),
+        "pending": ApprovalRequest.objects.filter(project=project).awaiting_decision().order_by("expires_at")[:SHOWN],
+        "troubled": troubled.order_by("-last_seen_at")[:SHOWN],
+        "troubled_count": troubled.count(),
+        "latest": project.sessions.defer("packed_state").order_by("-started_at")[:SHOWN],
+    }
+    if not request.htmx:
+        period = Period.up_to_latest_task(project, timezone.get_current_timezone())
+        days = spending(project, period, "day")
+        context |= {"period": period, "total": add_up(days), "chart": chart_by_day(project, days, period)}
+    return render(request, "dashboard/overview.html", context)

@@ -1,0 +1,51 @@
+"""Running the site under uvicorn."""
+
+import asyncio
+import socket
+from contextlib import suppress
+
+import uvicorn
+from django.conf import settings
+from django.core.management import CommandError
+
+from dashboard.embedded import start_background_work
+from sessions import live
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"Cannot listen on {host}:{port} ({error}). Choose another with --port.") from error
+    if host not in settings.ALLOWED_HOSTS and not settings.WATCHBILL_URL:
+        # Opened to a network with no public address given: people will come by names that we cannot know.
+        settings.ALLOWED_HOSTS.append("*")
+    return listener
+
+
+def public_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return settings.WATCHBILL_URL or f"http://{host}:{port}"
+
+
+def run_server(listener: socket.socket, greeting: str) -> None:
+    # Access logs stay off because one-time links carry their secret in the path.
+    config = uvicorn.Config(
+        "dashboard.asgi:application", lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=3
+    )
+    with suppress(KeyboardInterrupt):
+        _Server(config, greeting).run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, greeting: str) -> None:
+        super().__init__(config)
+        self.greeting = greeting
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        live.server_loop = asyncio.get_running_loop()
+        if not settings.REDIS_URL:
+            await asyncio.to_thread(start_background_work)
+        await super().startup(sockets)
+        print(self.greeting, flush=True)

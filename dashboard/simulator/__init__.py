@@ -1,0 +1,1 @@
+"""A stand-in for OpenAI's Agents API, for the demo and the tests. No model is involved: agents follow scripts."""

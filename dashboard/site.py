@@ -1,0 +1,43 @@
+"""Pages that belong to the site as a whole."""
+
+from django.contrib.auth.decorators import login_not_required
+from django.db import Error
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect
+
+from sessions.access.middleware import ProjectRequest, requires
+from sessions.access.models import Project, Role
+from sessions.audit.log import log_administration
+from sessions.audit.verify import verify_log
+from sessions.rendering import render
+
+
+def home(request: HttpRequest) -> HttpResponse:
+    projects = Project.objects.filter(memberships__user=request.user.pk, memberships__active=True)
+    if project := projects.order_by("pk").first():
+        return redirect("overview", project.slug)
+    return render(request, "403.html", {"exception": "You are not in any project. Ask an admin to invite you."}, 403)
+
+
+@login_not_required
+def health(request: HttpRequest) -> HttpResponse:
+    try:
+        Project.objects.exists()
+    except Error:
+        return JsonResponse({"detail": "The store cannot be reached."}, status=503)
+    return JsonResponse({"status": "ok"})
+
+
+@requires(Role.AUDITOR)
+def reports(request: ProjectRequest) -> HttpResponse:
+    result = None
+    if request.method == "POST":
+        result = verify_log(request.project)
+        log_administration(request.project, "log.verified", by=request.member.actor, fault=result.fault or None)
+    return render(request, "dashboard/reports.html", {"result": result})
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return JsonResponse({"detail": "There is no such route."}, status=404)
+    return render(request, "404.html", {}, 404)

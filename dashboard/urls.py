@@ -1,0 +1,33 @@
+from allauth.account import views as account
+from django.urls import include, path
+
+from dashboard import overview, site
+from dashboard.api import api
+from dashboard.costs import views as costs
+from sessions import urls as session_urls
+from sessions.access import link_views
+
+project_pages = [
+    path("", overview.overview, name="overview"),
+    path("costs/", costs.costs, name="costs"),
+    path("sessions/<session_id:session_id>/costs/", costs.session_costs, name="session-costs"),
+    path("reports/", site.reports, name="reports"),
+    path("approvals/", include("approvals.urls")),
+    path("", include(session_urls)),
+]
+
+urlpatterns = [
+    path("", site.home, name="home"),
+    path("healthz", site.health, name="health"),
+    path("plotly/<str:version>.js", costs.plotly_script, name="plotly-script"),
+    path("accounts/login/", account.login, name="account_login"),
+    path("accounts/logout/", account.logout, name="account_logout"),
+    path("accounts/inactive/", account.account_inactive, name="account_inactive"),
+    path("accounts/password/", account.password_change, name="account_change_password"),
+    path("accounts/password/set/", account.password_set, name="account_set_password"),
+    path("accounts/link/<str:token>/", link_views.use_link, name="link"),
+    path("api/v1/", api.urls),
+    path("p/<slug:project>/", include(project_pages)),
+]
+
+handler404 = site.not_found

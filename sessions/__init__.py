@@ -1,0 +1,1 @@
+"""The record: what agents did, whether it worked, and what it cost."""

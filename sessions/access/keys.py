@@ -1,0 +1,47 @@
+"""API keys. Only a digest is stored, which is enough because a key is long and random."""
+
+import secrets
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from sessions.access.models import ApiKey, Membership, Project, Role, Scope
+from sessions.audit.log import log_administration
+from sessions.errors import Refused
+from sessions.formats.lenient import digest, label
+
+PREFIX = "wb_"
+# Noting every use would turn each read into a write.
+LAST_USE_PRECISION = timedelta(minutes=10)
+
+
+@transaction.atomic
+def create_key(project: Project, name: str, scopes: list[str], *, owner: Membership | None = None, by: str) -> str:
+    """Return the key itself, which cannot be had again."""
+    if Scope.REVIEW in scopes and Scope.ASK in scopes:
+        raise Refused("One key cannot have both the ask and review scopes, or it could approve its own requests.")
+    if Scope.REVIEW in scopes and not (owner and owner.has(Role.REVIEWER)):
+        raise Refused("Only people decide, so a key with the review scope needs an owner who is a reviewer (--user).")
+    secret = PREFIX + secrets.token_hex(24)
+    key = project.keys.create(
+        name=label(name, 100), prefix=secret[:9], digest=digest(secret).hex(), scopes=scopes, owner=owner
+    )
+    log_administration(project, "key.created", by=by, key=key.actor, scopes=scopes, owner=owner and str(owner))
+    return secret
+
+
+@transaction.atomic
+def revoke_key(key: ApiKey, *, by: str) -> None:
+    if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        log_administration(key.project, "key.revoked", by=by, key=key.actor)
+
+
+def find_key(secret: str) -> ApiKey | None:
+    usable = ApiKey.objects.filter(digest=digest(secret.strip()).hex(), revoked_at=None)
+    key, now = usable.select_related("project", "owner__user").first(), timezone.now()
+    if key is None or (key.owner and not key.owner.active):
+        return None
+    if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:
+        usable.update(last_used_at=now)
+    return key

@@ -1,0 +1,96 @@
+"""One-time links: the first account, invitations, password resets, and the demo's sign-in."""
+
+import secrets
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.urls import reverse
+from django.utils import timezone
+
+from sessions.access.models import Link, Membership, Project, Role, User
+from sessions.access.people import add_member, create_user, find_member
+from sessions.audit.log import COMMAND_LINE, log_administration
+from sessions.errors import Conflict, Forbidden
+from sessions.formats.lenient import digest
+
+INVITATION_LIFETIME = timedelta(days=7)
+LIFETIME = timedelta(days=1)
+
+
+@transaction.atomic
+def issue_link(
+    project: Project, purpose: str, *, username: str = "", roles: Sequence[str] = (), issuer: Membership | None = None
+) -> str:
+    """Return the link's path, which cannot be had again. It replaces any earlier link for the same purpose and name."""
+    now, token = timezone.now(), secrets.token_urlsafe(32)
+    open_links().filter(project=project, purpose=purpose, username=username).update(spent_at=now)
+    lifetime = INVITATION_LIFETIME if purpose == Link.Purpose.INVITATION else LIFETIME
+    link = Link(project=project, purpose=purpose, username=username, roles=list(roles), issuer=issuer)
+    link.digest, link.expires_at = digest(token).hex(), now + lifetime
+    if not _still_authorised(link):
+        raise Forbidden(f"{username} is also in a project that you do not administer. Use `watchbill user reset`.")
+    link.save()
+    log_administration(project, "link.issued", by=_issued_by(link), purpose=purpose, user=username, roles=link.roles)
+    return reverse("link", args=[token])
+
+
+def open_links() -> QuerySet[Link]:
+    return Link.objects.filter(spent_at=None, expires_at__gt=timezone.now())
+
+
+def find_link(token: str) -> Link | None:
+    link = open_links().filter(digest=digest(token).hex()).first()
+    return link if link and _still_authorised(link) else None
+
+
+@transaction.atomic
+def revoke_link(link: Link, *, by: str) -> None:
+    _spend(link)
+    log_administration(link.project, "link.revoked", by=by, purpose=link.purpose, user=link.username)
+
+
+@transaction.atomic
+def join_with_new_account(link: Link, username: str, password: str) -> User:
+    return join(link, create_user(username, password))
+
+
+@transaction.atomic
+def join(link: Link, user: User) -> User:
+    _spend(link)
+    add_member(link.project, user, link.roles, by=_issued_by(link))
+    return user
+
+
+@transaction.atomic
+def redeem(link: Link, new_password: str | None = None) -> User:
+    """Use a reset or sign-in link. Changing the password ends the account's other sign-ins."""
+    _spend(link)
+    member = find_member(link.project, link.username)
+    if new_password is not None:
+        member.user.set_password(new_password)
+        member.user.save(update_fields=["password"])
+        log_administration(link.project, "password.reset", by=member.actor)
+    return member.user
+
+
+def _spend(link: Link) -> None:
+    if not open_links().filter(pk=link.pk).update(spent_at=timezone.now()):
+        raise Conflict("This link has already been used.")
+
+
+def _issued_by(link: Link) -> str:
+    return link.issuer.actor if link.issuer else COMMAND_LINE
+
+
+def _still_authorised(link: Link) -> bool:
+    if link.purpose == Link.Purpose.FIRST_ACCOUNT:
+        return not User.objects.exists()
+    if link.issuer is None:
+        return True
+    # A reset hands over the whole account, so its issuer must administer every project that the account is in.
+    projects = {link.project_id}
+    if link.purpose == Link.Purpose.RESET:
+        projects.update(Membership.objects.filter(user__username=link.username).values_list("project", flat=True))
+    return projects <= {each.project_id for each in link.issuer.user.memberships.all() if each.has(Role.ADMIN)}

@@ -1,0 +1,49 @@
+"""Every view needs a sign-in unless it says otherwise, and a view under /p/ sees one project."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from django.contrib.auth.middleware import LoginRequiredMiddleware
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponseBase
+from django_htmx.http import HttpResponseClientRefresh
+from django_htmx.middleware import HtmxDetails
+
+from sessions.access.models import Membership, Project, Role
+from sessions.access.people import active_membership
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+class ProjectRequest(HttpRequest):
+    """What a project's views receive."""
+
+    project: Project
+    member: Membership
+    htmx: HtmxDetails
+
+
+def requires(role: Role) -> Callable[[View], View]:
+    def mark(view: View) -> View:
+        view.required_role = role  # type: ignore[attr-defined]
+        return view
+
+    return mark
+
+
+class AccessMiddleware(LoginRequiredMiddleware):
+    def process_view(self, request: Any, view_func: Any, view_args: Any, view_kwargs: Any) -> HttpResponseBase | None:
+        if request.resolver_match.namespace == "api":
+            return None  # Each route checks its key.
+        if to_sign_in := super().process_view(request, view_func, view_args, view_kwargs):
+            # htmx would put the sign-in page inside the page that asked.
+            return HttpResponseClientRefresh() if request.htmx else to_sign_in
+        if "project" in view_kwargs:
+            member = active_membership(request.user, view_kwargs.pop("project"))
+            if member is None:
+                raise Http404
+            request.project, request.member = member.project, member
+            role = getattr(view_func, "required_role", Role.VIEWER)
+            if not member.has(role):
+                raise PermissionDenied(f"This needs the {role} role, which an admin of the project can give you.")
+        return None

@@ -1,0 +1,127 @@
+"""Accounts, their roles and their groups. Every change is logged in the transaction that makes it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.contrib.auth.password_validation import validate_password
+from django.core.validators import validate_slug
+from django.db import transaction
+from django.db.models import F, Q
+from django.utils import timezone
+
+from sessions.access.keys import revoke_key
+from sessions.access.models import Membership, Project, ReviewerGroup, Role, User
+from sessions.audit.log import lock_streams, log_administration
+from sessions.audit.models import Stream
+from sessions.errors import Conflict, Refused
+from sessions.live import announce
+
+
+def active_membership(user: Any, project_slug: str) -> Membership | None:
+    members = Membership.objects.filter(user=user.pk, project__slug=project_slug, active=True)
+    return members.select_related("project", "user").first() if user.is_active else None
+
+
+def find_user(username: str) -> User | None:
+    return User.objects.filter(username__iexact=username).first()
+
+
+def find_member(project: Project, username: str) -> Membership:
+    if member := project.memberships.filter(user__username__iexact=username, active=True).first():
+        return member
+    raise Refused(f"{username} is not an active member of {project.slug}.")
+
+
+def choose_from(choices: list[str], comma_separated: str, noun: str) -> list[str]:
+    chosen = {name.strip().lower() for name in comma_separated.split(",")}
+    if unknown := sorted(chosen - set(choices)):
+        raise Refused(f"{unknown[0]!r} is not a {noun}. Choose from {', '.join(choices)}.")
+    return [name for name in choices if name in chosen]
+
+
+def create_user(username: str, password: str | None) -> User:
+    if find_user(username):
+        raise Conflict(f"There is already an account named {username}.")
+    user = User(username=username)
+    if password is not None:
+        validate_password(password, user)
+    user.set_password(password)
+    user.full_clean()
+    user.save()
+    return user
+
+
+@transaction.atomic
+def add_member(project: Project, user: User, roles: list[str], *, by: str) -> Membership:
+    member, added = Membership.objects.get_or_create(project=project, user=user, defaults={"roles": roles})
+    if not added:
+        raise Conflict(f"{user.username} is already in {project.slug}. An admin can change their access in Settings.")
+    User.objects.filter(pk=user.pk).update(is_active=True)
+    log_administration(project, "member.added", by=by, user=user.username, roles=roles)
+    return member
+
+
+@transaction.atomic
+def set_roles(member: Membership, roles: list[str], *, by: str) -> None:
+    if set(roles) == set(member.roles):
+        return
+    if Role.ADMIN not in roles:
+        _keep_an_admin(member)
+    member.roles = roles
+    member.save(update_fields=["roles"])
+    log_administration(member.project, "member.roles_changed", by=by, user=member.user.username, roles=roles)
+
+
+@transaction.atomic
+def set_groups(member: Membership, names: Iterable[str], *, by: str) -> None:
+    names = sorted(set(names))
+    if names != [group.name for group in member.groups.all()]:
+        member.groups.set([ensure_group(member.project, name, by=by) for name in names])
+        log_administration(member.project, "member.groups_changed", by=by, user=member.user.username, groups=names)
+
+
+@transaction.atomic
+def ensure_group(project: Project, name: str, *, by: str) -> ReviewerGroup:
+    validate_slug(name)
+    group, made = project.groups.get_or_create(name=name)
+    if made:
+        log_administration(project, "group.created", by=by, group=name)
+    return group
+
+
+@transaction.atomic
+def delete_group(group: ReviewerGroup, *, by: str) -> None:
+    log_administration(group.project, "group.deleted", by=by, group=group.name)
+    group.delete()
+
+
+@transaction.atomic
+def deactivate(member: Membership, *, by: str) -> None:
+    """End a person's sign-ins, keys and links. What they did stays in the log, under their name."""
+    _keep_an_admin(member)
+    member.active = False
+    member.save(update_fields=["active"])
+    for key in member.keys.filter(revoked_at=None):
+        revoke_key(key, by=by)
+    theirs = Q(issuer=member) | Q(username__iexact=member.user.username)
+    member.project.links.filter(theirs, spent_at=None).update(spent_at=timezone.now())
+    elsewhere = member.user.memberships.filter(active=True).exists()
+    User.objects.filter(pk=member.user_id).update(sign_in_epoch=F("sign_in_epoch") + 1, is_active=elsewhere)
+    log_administration(member.project, "member.deactivated", by=by, user=member.user.username)
+    announce(member.project_id, "access")
+
+
+@transaction.atomic
+def reactivate(member: Membership, *, by: str) -> None:
+    member.active = True
+    member.save(update_fields=["active"])
+    User.objects.filter(pk=member.user_id).update(is_active=True)
+    log_administration(member.project, "member.reactivated", by=by, user=member.user.username)
+
+
+def _keep_an_admin(leaving: Membership) -> None:
+    # The lock stops two admins from removing each other at the same moment.
+    lock_streams(leaving.project, [Stream.ADMINISTRATION])
+    others = leaving.project.memberships.exclude(pk=leaving.pk)
+    if leaving.has(Role.ADMIN) and not any(other.has(Role.ADMIN) for other in others):
+        raise Conflict("A project needs an admin. Make someone else an admin first.")

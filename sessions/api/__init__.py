@@ -1,0 +1,1 @@
+"""The HTTP routes for sending and reading sessions."""

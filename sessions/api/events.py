@@ -1,0 +1,72 @@
+import gzip
+from contextlib import suppress
+from io import BufferedReader, BytesIO
+from typing import Any
+
+from ninja import Router, Schema, Status
+
+from sessions.access.bearer import KeyRequest, key_with
+from sessions.access.models import Scope
+from sessions.api.shapes import Error
+from sessions.audit.log import Origin
+from sessions.audit.models import Channel
+from sessions.errors import TooLarge
+from sessions.formats import limits
+from sessions.formats.reader import DAMAGED_GZIP, GZIP_MAGIC
+from sessions.importing import Import
+
+router = Router(tags=["Ingest"])
+
+_ANY_CAPTURE = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string"}}}}
+
+
+class RefusedRecord(Schema):
+    line: int
+    reason: str
+
+
+class Stored(Schema):
+    stored: int
+    duplicates: int
+    refused: list[RefusedRecord]
+    sessions: list[str]
+    warnings: list[str] = []
+
+
+class NothingStored(Stored, Error):
+    pass
+
+
+@router.post(
+    "/events",
+    auth=key_with(Scope.INGEST),
+    response={200: Stored, 400: NothingStored, 413: NothingStored, 503: Error},
+    exclude_unset=True,
+    openapi_extra={"requestBody": _ANY_CAPTURE},
+)
+def post_events(request: KeyRequest, session: str = "") -> Any:
+    """Store a capture in any form, gzipped or not. The reply comes after the commit, and repeats change nothing.
+
+    `session` is the session of records that name none.
+    """
+    run = Import(request.auth.project, Origin(Channel.API, request.auth.actor), session)
+    run.read(BufferedReader(BytesIO(_body_within_limit(request))))
+    report = run.finish()
+    if report.sessions:
+        return report.as_json()
+    detail = "Line {line}: {reason}".format(**report.refused[0]) if report.refused else "The request holds no records."
+    return Status(413 if report.past_limit else 400, report.as_json() | {"detail": detail})
+
+
+def _body_within_limit(request: KeyRequest) -> bytes:
+    """Measured before anything is stored, so that a refused request leaves nothing behind."""
+    body = request.read(limits.REQUEST_BYTES + 1)
+    size = len(body)
+    if body.startswith(GZIP_MAGIC):
+        # Damage is reported by the reader, with its line.
+        with suppress(*DAMAGED_GZIP), gzip.open(BytesIO(body)) as inflated:
+            while size <= limits.REQUEST_BYTES and inflated.read(limits.MIB):
+                size = inflated.tell()
+    if size > limits.REQUEST_BYTES:
+        raise TooLarge(f"The request is larger than {limits.REQUEST_BYTES // limits.MIB} MiB once decompressed.")
+    return body

@@ -1,0 +1,1 @@
+"""The append-only, hash-chained log from which everything else is derived."""

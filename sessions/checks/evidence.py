@@ -1,0 +1,92 @@
+"""Gather what the verdict rules need for the tasks that changed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from sessions.checks.verdicts import Attempt, Evidence, Reason, judge
+from sessions.formats.facts import NoteKind
+from sessions.formats.lenient import label
+from sessions.tree.models import Item, Note, Session
+from sessions.tree.tasks import Grouped
+
+_KINDS = (NoteKind.EVALUATION, NoteKind.ENVIRONMENT_FAILURE)
+_NEVER_FAIL = ("user", "message", "answer", "reasoning", "search", "page")
+_MESSAGE_LENGTH = 1000
+
+
+def judge_tasks(session: Session, groups: list[Grouped]) -> None:
+    if not groups:
+        return
+    notes = list(session.notes.filter(kind__in=_KINDS).order_by("at", "key"))
+    failed_task = _last_root(session) if session.status == "failed" else None
+    attempts = _attempts([group for group in groups if _needs_attempts(group, bool(notes or failed_task))])
+    withheld = _withheld_calls(session, {each.call_id for task in attempts.values() for each in task} - {""})
+    for group in groups:
+        task = group.task
+        evidence = Evidence(
+            status=task.status,
+            error=label(group.root and group.root.state.get("error"), _MESSAGE_LENGTH),
+            failures=list(_environment_failures(group, notes)),
+            lapses=[*_failed_subagents(group), *_failed_evaluation(group, notes)],
+            attempts=attempts[task.key],
+            withheld_calls=withheld,
+        )
+        if task.key == failed_task:
+            cause = label(session.state.get("error"), _MESSAGE_LENGTH)
+            evidence.failures.append(Reason("session_failed", f"The session failed. {cause}".strip()))
+        task.verdict, reasons = judge(evidence)
+        task.reasons = [asdict(reason) for reason in reasons]
+
+
+def _needs_attempts(group: Grouped, may_have_failed: bool) -> bool:
+    """Reading a task's items is put off until it ends, so that a long task costs no more per batch than a short one."""
+    running = group.task.status in ("", "queued", "in_progress", "waiting")
+    return (may_have_failed or not running) and any(turn.trouble_count for turn in group.turns)
+
+
+def _attempts(groups: list[Grouped]) -> defaultdict[str, list[Attempt]]:
+    task_of = {turn.pk: group.task.key for group in groups for turn in group.turns}
+    found = defaultdict(list)
+    items = (
+        Item.objects.filter(turn__in=task_of)
+        .exclude(kind__in=_NEVER_FAIL)
+        .values_list("turn", *Item.ORDER[:2], *Attempt._fields)
+    )
+    for turn, _, _, *attempt in sorted(items, key=lambda row: row[1:4]):
+        found[task_of[turn]].append(Attempt(*attempt))
+    return found
+
+
+def _withheld_calls(session: Session, call_ids: set[str]) -> set[str]:
+    steps = session.notes.filter(kind=NoteKind.APPROVAL, call_id__in=call_ids)
+    return {note.call_id for note in steps if note.state.get("status") in ("denied", "expired")}
+
+
+def _last_root(session: Session) -> str | None:
+    return session.turns.filter(subagent_key="").order_by("dated_at", "key").values_list("key", flat=True).last()
+
+
+def _environment_failures(group: Grouped, notes: list[Note]) -> Iterator[Reason]:
+    task = group.task
+    for note in notes:
+        during = task.dated_at <= note.at and (task.ended_at is None or note.at <= task.ended_at)
+        in_task = any(turn.key == note.turn_key for turn in group.turns) if note.turn_key else during
+        if note.kind == NoteKind.ENVIRONMENT_FAILURE and in_task:
+            cause = label(note.state.get("message"), _MESSAGE_LENGTH)
+            yield Reason("environment_failed", f"The environment failed. {cause}")
+
+
+def _failed_subagents(group: Grouped) -> Iterator[Reason]:
+    for turn in group.children:
+        if turn.status == "failed":
+            cause = label(turn.state.get("error"), _MESSAGE_LENGTH)
+            yield Reason("subagent_failed", f"A subagent's turn failed. {cause}".strip(), turn_id=turn.key)
+
+
+def _failed_evaluation(group: Grouped, notes: list[Note]) -> Iterator[Reason]:
+    evaluations = [note.state for note in notes if note.kind == NoteKind.EVALUATION and note.turn_key == group.task.key]
+    last = max(evaluations, key=lambda state: state.get("iteration") or 0, default=None)
+    if last and last.get("verdict") != "pass" and last.get("status") not in ("queued", "in_progress"):
+        feedback = label(last.get("feedback") or last.get("error"), _MESSAGE_LENGTH)
+        yield Reason("evaluation_failed", f"The outcome evaluation did not pass. {feedback}".strip())

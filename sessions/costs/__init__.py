@@ -1,0 +1,1 @@
+"""The price book, and what each task is charged."""

@@ -1,0 +1,122 @@
+"""Turn a task's quantities into charges. docs/costs.md states these rules for users."""
+
+import math
+from collections.abc import Iterable
+from decimal import Decimal
+
+from sessions.costs.book import PriceBook
+from sessions.costs.models import Charge, Meter
+from sessions.costs.published import BLOCK_MINUTES, STANDARD_TIER
+from sessions.formats.lenient import mapping, text
+from sessions.tree import rows
+from sessions.tree.models import Session, Task
+from sessions.tree.money import ZERO
+
+MINIMUM_MINUTES = 5
+LONG_CONTEXT_TOKENS = 272_000
+MEMORY_BY_SIZE = {"small": "1g", "medium": "4g", "large": "16g"}
+
+
+def billed_minutes(seconds: float, *, in_blocks: bool = False) -> int:
+    """For an environment that has run for this long in all."""
+    if in_blocks:
+        return BLOCK_MINUTES * max(1, math.ceil(seconds / 60 / BLOCK_MINUTES))
+    return max(MINIMUM_MINUTES, math.ceil(seconds / 60))
+
+
+def billed_in_blocks(task: Task, book: PriceBook) -> bool:
+    return book.rate("container/1g", Meter.MINUTE, task.dated_at.date()) is None
+
+
+def charge_tasks(session: Session, tasks: Iterable[Task], book: PriceBook) -> None:
+    """Price tasks afresh, and save them with their charges."""
+    bills = [_Bill(session, task, book) for task in tasks]
+    if stale := [bill.task for bill in bills if bill.task.pk]:
+        Charge.objects.filter(task__in=stale).delete()
+    rows.save(Task, [bill.task for bill in bills])
+    Charge.objects.bulk_create([charge for bill in bills for charge in bill.charges])
+
+
+class _Bill:
+    def __init__(self, session: Session, task: Task, book: PriceBook) -> None:
+        self.task, self.book, self.day = task, book, task.dated_at.date()
+        self.charges: list[Charge] = []
+        self.unreported = ZERO
+        """The most that what the service does not report could add."""
+        task.cost_complete, task.cost_notes = True, []
+        task.token_cost = self._tokens()
+        task.container_cost = self._container(session)
+        task.tool_cost = self._tools()
+        task.total_cost = task.token_cost + task.container_cost + task.tool_cost
+        task.high_cost = task.total_cost + self.unreported
+
+    def _tokens(self) -> Decimal:
+        task, usage = self.task, self.task.usage
+        if usage is None:
+            self._missing("No token count is in the capture.")
+            return ZERO
+        if not task.usage_complete:
+            self._missing("Some of the token counts are not in the capture.")
+        if task.subagents_added:
+            task.cost_notes.append("The root's count is too small to include its subagents', so theirs are added.")
+        if usage.input_tokens > LONG_CONTEXT_TOKENS:
+            task.cost_notes.append(
+                "A single request of over 272,000 tokens costs more, and a turn does not report one."
+            )
+        tier = STANDARD_TIER if task.tier in ("", "auto") else task.tier
+        uncached = usage.input_tokens - usage.cached_tokens
+        fresh = self._charge(Charge.Kind.TOKENS, task.model, Meter.INPUT, uncached, tier)
+        cached = self._charge(Charge.Kind.TOKENS, task.model, Meter.CACHED_INPUT, usage.cached_tokens, tier)
+        output = self._charge(Charge.Kind.TOKENS, task.model, Meter.OUTPUT, usage.output_tokens, tier)
+        write = Meter.CACHE_WRITE_12H if task.cache_ttl == "12h" else Meter.CACHE_WRITE
+        if write_rate := self.book.rate(task.model, write, self.day, tier):
+            self.unreported += max(ZERO, write_rate.times(uncached) - fresh)
+        return fresh + cached + output
+
+    def _container(self, session: Session) -> Decimal:
+        task = self.task
+        if not session.environment_type:
+            self._missing("The session's environment is not in the capture, so any container time is left out.")
+        if not session.environment_key:
+            task.container_minutes = 0
+            return ZERO
+        if task.ended_at is None:
+            self._missing("The task has no recorded end, so its container time is not known.")
+        if task.started_at is None:
+            task.container_minutes = 0
+            return ZERO
+        size = text(mapping(session.state.get("environment")).get("container_size"))
+        if not size:
+            task.cost_notes.append("The container's size is not reported, and is assumed to be medium.")
+        subject = f"container/{MEMORY_BY_SIZE.get(size or 'medium', 'unknown size')}"
+        in_blocks = billed_in_blocks(task, self.book)
+        meter, unit = (Meter.BLOCK, BLOCK_MINUTES) if in_blocks else (Meter.MINUTE, 1)
+        amount = self._charge(Charge.Kind.CONTAINER, subject, meter, task.container_minutes // unit)
+        if rate := self.book.rate(subject, meter, self.day):
+            self.unreported += max(ZERO, rate.times(billed_minutes(task.seconds, in_blocks=in_blocks) // unit) - amount)
+        return amount
+
+    def _tools(self) -> Decimal:
+        if self.task.page_visits and (rate := self.book.rate("web_search", Meter.CALL, self.day)):
+            self.unreported += rate.times(self.task.page_visits)
+        return self._charge(Charge.Kind.TOOLS, "web_search", Meter.CALL, self.task.searches)
+
+    def _charge(self, kind: str, subject: str, meter: Meter, quantity: int, tier: str = STANDARD_TIER) -> Decimal:
+        if not quantity:
+            return ZERO
+        rate = self.book.rate(subject, meter, self.day, tier)
+        if rate is None and not subject:
+            self._missing("The session's model is not in the capture, so its tokens have no price.")
+        elif rate is None:
+            at_tier = "" if tier == STANDARD_TIER else f" at the {tier} tier"
+            self._missing(f"{subject} has no price for {meter.label.lower()}{at_tier}.")
+        amount = rate.times(quantity) if rate else ZERO
+        self.charges.append(
+            Charge(task=self.task, kind=kind, subject=subject, meter=meter, quantity=quantity, rate=rate, amount=amount)
+        )
+        return amount
+
+    def _missing(self, note: str) -> None:
+        self.task.cost_complete = False
+        if note not in self.task.cost_notes:
+            self.task.cost_notes.append(note)

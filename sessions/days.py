@@ -1,0 +1,49 @@
+"""Calendar days in someone's time zone."""
+
+from datetime import UTC, date, datetime, time, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from django import forms
+from django.db.models import Q
+
+from sessions.errors import Refused
+from sessions.formats.lenient import label
+
+# Converting between zones overflows at the very ends of the calendar.
+_EARLIEST, _LATEST = date(1900, 1, 1), date(9000, 1, 1)
+
+
+class DayField(forms.DateField):
+    """ISO dates only, because 01/02 is two different days."""
+
+    input_formats = ["%Y-%m-%d"]
+    default_error_messages = {"invalid": "Write the day as YYYY-MM-DD."}
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**({"required": False, "widget": forms.DateInput({"type": "date"})} | options))
+
+
+def find_zone(name: str) -> tzinfo | None:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return None
+
+
+def require_zone(name: str) -> tzinfo:
+    if zone := find_zone(name):
+        return zone
+    raise Refused(f"{label(name, 40)!r} is not a time zone. Use a name such as Europe/Paris.")
+
+
+def between_days(column: str, first: date | None, last: date | None, zone: tzinfo) -> Q:
+    """From the start of one day to the end of another, however many hours those days have."""
+    bounds = {"gte": (first, time.min), "lte": (last, time.max.replace(fold=1))}
+    return Q(
+        **{
+            f"{column}__{test}": datetime.combine(min(max(day, _EARLIEST), _LATEST), clock, zone).astimezone(UTC)
+            for test, (day, clock) in bounds.items()
+            if day
+        }
+    )

@@ -1,0 +1,144 @@
+"""Derive a session's tree, verdicts, costs and search text from its log entries."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from django.db import transaction
+
+from sessions.access.models import Project
+from sessions.audit.log import Entry, read_segment, read_segments, remember
+from sessions.audit.models import Channel, Fingerprint, Stream
+from sessions.checks.evidence import judge_tasks
+from sessions.costs.book import PriceBook
+from sessions.costs.metering import meter_environment
+from sessions.costs.models import MeteringDue
+from sessions.costs.pricing import charge_tasks
+from sessions.formats import acts, agents_api
+from sessions.formats.facts import Fact
+from sessions.formats.times import to_datetime
+from sessions.live import announce
+from sessions.search.index import forget_texts, index_texts
+from sessions.totals import total_up
+from sessions.tree.merge import merge_facts
+from sessions.tree.models import Draft, Session
+from sessions.tree.tasks import regroup
+
+logger = logging.getLogger(__name__)
+
+
+def derive(session: Session, entries: list[Entry], book: PriceBook) -> None:
+    """Runs in the transaction that appended the entries. If it fails they are stored all the same."""
+    with _marking_faults([session], f"records {entries[0].ordinal + 1} to {entries[-1].ordinal + 1}"):
+        _derive(session, entries, book)
+
+
+@contextmanager
+def _marking_faults(sessions: list[Session], work: str) -> Iterator[None]:
+    """Undo the work and mark its sessions. If the database itself has gone, marking fails too and the caller hears."""
+    try:
+        with transaction.atomic():
+            yield
+    except Exception as error:
+        fault = f"{type(error).__name__} in {work}"
+        Session.objects.filter(pk__in=[session.pk for session in sessions]).update(merge_fault=fault)
+        logger.exception("Session %s is marked: %s", sessions[0].key, fault)
+
+
+def _derive(session: Session, entries: list[Entry], book: PriceBook) -> None:
+    changes = merge_facts(session, [(entry, fact) for entry in entries for fact in _facts(entry)])
+    index_texts(session, changes.texts)
+    groups, retimed_from = regroup(session, changes)
+    judge_tasks(session, groups)
+    charge_tasks(session, [group.task for group in groups], book)
+
+    due = {session.environment_key: retimed_from}
+    if changes.left_environment is not None:
+        due = dict.fromkeys([session.environment_key, changes.left_environment], to_datetime(0))
+    MeteringDue.objects.bulk_create(
+        MeteringDue(project_id=session.project_id, environment_key=key, since=since)
+        for key, since in due.items()
+        if key and since
+    )
+    times = [entry.observed[0] for entry in entries]
+    session.state.see({"first_seen": min(times)}, [-min(times)])
+    session.last_seen_at = max(to_datetime(max(times)), session.last_seen_at or to_datetime(0))
+    total_up(session, book)
+
+
+def _facts(entry: Entry) -> Iterator[Fact]:
+    if entry.origin.channel == Channel.ACT:
+        return acts.read_facts(entry.record.body, entry.origin.actor, entry.ordinal)
+    return agents_api.read_facts(entry.record.body)
+
+
+def meter_due_environments(book: PriceBook | None = None) -> None:
+    """Bring container minutes up to date. Called after each commit, and by the sweep in case that call was lost."""
+    while due := list(MeteringDue.objects.order_by("pk")[:200]):
+        with transaction.atomic():
+            _meter(due, book or PriceBook())
+
+
+def _meter(due: list[MeteringDue], book: PriceBook) -> None:
+    since = {(row.project_id, row.environment_key): row.since for row in sorted(due, key=lambda row: row.since)[::-1]}
+    sharing = Session.objects.filter(
+        project__in={row.project_id for row in due}, environment_key__in={key for _, key in since}
+    )
+    locked = Stream.objects.filter(pk__in=list(sharing.values_list("stream", flat=True))).order_by("pk")
+    locked_ids = set(locked.select_for_update().values_list("pk", flat=True))
+    environments: defaultdict[tuple[int, str], dict[int, Session]] = defaultdict(dict)
+    for session in sharing:
+        if session.stream_id not in locked_ids:
+            return  # It joined while we waited for the locks. The rows stay due, and the next pass includes it.
+        environments[session.project_id, session.environment_key][session.pk] = session
+
+    for environment in since.keys() & environments.keys():
+        with _marking_faults(list(environments[environment].values()), "container minutes"):
+            _recharge(environments[environment], since[environment], book)
+    MeteringDue.objects.filter(pk__in=[row.pk for row in due]).delete()
+
+
+def _recharge(sessions: dict[int, Session], since: datetime, book: PriceBook) -> None:
+    changed = defaultdict(list)
+    for task in meter_environment(list(sessions.values()), since, book):
+        changed[sessions[task.session_id]].append(task)
+    for session, tasks in changed.items():
+        charge_tasks(session, tasks, book)
+        total_up(session, book)
+        announce(session.project_id, "sessions", f"session/{session.key}")
+
+
+def rebuild_project(project: Project) -> Iterator[Session]:
+    """Derive every session again from the log alone, each in a transaction of its own."""
+    book = PriceBook()
+    streams = project.streams.filter(name__startswith=Stream.SESSION_PREFIX)
+    for stream_id in list(streams.order_by("pk").values_list("pk", flat=True)):
+        with transaction.atomic():
+            stream = streams.select_for_update().get(pk=stream_id)
+            session = _emptied_session(stream)
+            for segment in read_segments(stream):
+                if entries := read_segment(segment):
+                    if segment.channel != Channel.ACT:
+                        remember(stream, [entry.record for entry in entries])
+                    derive(Session.objects.get(pk=session.pk), entries, book)
+        meter_due_environments(book)
+        yield session
+
+
+def new_session(stream: Stream) -> Session:
+    return Session(project_id=stream.project_id, stream=stream, key=stream.name.removeprefix(Stream.SESSION_PREFIX))
+
+
+def _emptied_session(stream: Stream) -> Session:
+    Fingerprint.objects.filter(stream=stream).delete()
+    session = new_session(stream)
+    if old := Session.objects.filter(stream=stream).first():
+        forget_texts(old)
+        Draft.objects.filter(item__session=old).delete()
+        for derived in (old.items, old.turns, old.subagents, old.tasks, old.notes, old.labels, old.model_choices):
+            derived.all().only("pk").delete()
+        session.pk = old.pk
+    session.save()
+    return session

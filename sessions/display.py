@@ -1,0 +1,155 @@
+"""Template filters and tags for amounts, times and statuses."""
+
+import re
+from datetime import datetime
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any, Protocol
+
+from django import template
+from django.templatetags.static import static
+from django.utils import dateformat, timezone
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
+
+from sessions.formats import exact_json
+from sessions.tree.money import exact
+
+register = template.Library()
+register.filter("exact", exact)
+register.filter("pretty_json", exact_json.pretty)
+
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_JSON_TOKEN = re.compile(rf"({_STRING})(?=:)|({_STRING}?)|(-?\d[\d.eE+-]*|true|false|null)")
+_KIND_NAMES = {
+    "user": "Request",
+    "function": "Function call",
+    "mcp": "MCP call",
+    "result": "Function result",
+    "search": "Web search",
+    "page": "Web page",
+    "unknown": "Unknown item",
+}
+_STATUSES = {  # tone and icon
+    "good": ("check", ["completed", "ok", "approved", "succeeded", "done"]),
+    "bad": ("cross", ["failed", "denied"]),
+    "warn": ("warning", ["completed_with_errors", "outcome_unknown", "incomplete"]),
+    "busy": ("clock", ["running", "waiting", "pending", "claimed", "queued", "in_progress", "open"]),
+    "stopped": ("stop", ["cancelled", "expired", "withdrawn", "cut_off"]),
+}
+_LOOKS = {status: (tone, name) for tone, (name, statuses) in _STATUSES.items() for status in statuses}
+
+
+class Costed(Protocol):
+    @property
+    def total_cost(self) -> Decimal: ...
+    @property
+    def cost_complete(self) -> bool: ...
+
+
+@register.filter
+def usd(amount: Decimal) -> str:
+    """Cents from a dollar up. Smaller amounts keep enough places to be told apart."""
+    if 0 < amount < Decimal("0.0001"):
+        return "<$0.0001"
+    places = 4 if 0 < amount < 1 else 2
+    rounded = f"{Decimal(amount).quantize(Decimal(1).scaleb(-places), ROUND_HALF_UP):,}"
+    return f"${rounded[: len(rounded) - places + 2]}{rounded[len(rounded) - places + 2 :].rstrip('0')}"
+
+
+@register.filter
+def cost(spend: Costed) -> str:
+    if spend.cost_complete:
+        return usd(spend.total_cost)
+    return f"at least {usd(spend.total_cost)}" if spend.total_cost else "unknown"
+
+
+@register.filter
+def compact(count: int | None) -> str:
+    if not isinstance(count, int):
+        return "unknown"
+    return f"{count / 10**6:.1f}M" if count >= 999_500 else f"{count / 1000:.0f}k" if count >= 10_000 else f"{count:,}"
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 10 and seconds != int(seconds):
+        return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+@register.filter
+def when(moment: datetime | None, precision: str = "minute") -> str:
+    if moment is None:
+        return ""
+    local = timezone.localtime(moment)
+    day = "j M" if local.year == timezone.localdate().year else "j M Y"
+    shown = dateformat.format(local, f"{day}, H:i:s" if precision == "second" else f"{day}, H:i")
+    full = dateformat.format(local, "l j F Y, H:i:s T")
+    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), full, shown)
+
+
+@register.filter
+def words(name: Any) -> str:
+    return str(name).replace("_", " ")
+
+
+@register.filter
+def without_terminal_codes(text: str) -> str:
+    return _TERMINAL_CODE.sub("", text)
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("icons.svg"), name)
+
+
+@register.simple_tag
+def status(name: str, session: Any = None, *, quiet: bool = False) -> str:
+    """An icon and a word, so that colour is never the only signal. `quiet` leaves the word to screen readers."""
+    if name == "unfinished" and session:
+        name = session.unfinished_as
+    tone, picture = _LOOKS.get(name, ("stopped", "dots"))
+    word = words(name).capitalize()
+    markup = '<span class="status {}" title="{}">{}<span class="{}">{}</span></span>'
+    return format_html(markup, tone, word, icon(picture), "unseen" if quiet else "word", word)
+
+
+@register.filter
+def at_key(mapping: dict[Any, Any], key: Any) -> Any:
+    return mapping.get(key, [])
+
+
+@register.filter
+def kind_name(kind: str) -> str:
+    return _KIND_NAMES.get(kind, kind.capitalize())
+
+
+@register.filter
+def actor_name(actor: str) -> str:
+    kind, _, name = actor.partition(":")
+    return {"user": name, "key": f"key {name}", "watchbill": "Watchbill"}.get(kind, actor)
+
+
+@register.filter
+def time_left(deadline: datetime) -> str:
+    minutes = int((deadline - timezone.now()).total_seconds() // 60)
+    left = "under a minute" if minutes < 1 else f"{minutes} min" if minutes < 120 else f"{minutes // 60} h"
+    return format_html('<time datetime="{}" data-countdown>{} left</time>', deadline.isoformat(), left)
+
+
+@register.filter
+def highlighted_json(text: str) -> str:
+    parts = _JSON_TOKEN.split(text)
+    classes = ("", "name", "string", "literal")
+    spans = (
+        format_html('<span class="{}">{}</span>', classes[index % 4], part) if index % 4 else escape(part)
+        for index, part in enumerate(parts)
+        if part
+    )
+    return mark_safe("".join(spans))

@@ -1,0 +1,1 @@
+"""Bytes to records to provider-neutral facts. Nothing here touches a database."""

@@ -1,0 +1,94 @@
+"""JSON that keeps every digit, NUL and lone surrogate of its input."""
+
+import json
+from collections.abc import Iterator
+from decimal import Decimal, InvalidOperation
+from typing import Any, NoReturn
+
+Json = dict[str, Any]
+
+
+class Number(Decimal):
+    """A JSON number with a fraction or an exponent, which remembers how it was written."""
+
+    __slots__ = ("text",)
+    text: str
+
+    def __new__(cls, text: str) -> "Number":
+        try:
+            number = super().__new__(cls, text)
+        except InvalidOperation:
+            raise ValueError("a number's exponent is out of range") from None
+        number.text = text
+        return number
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+decoder = json.JSONDecoder(parse_float=Number, parse_constant=_refuse_constant)
+_compact = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+
+
+def loads(text: str) -> Any:
+    return decoder.decode(text)
+
+
+def dumps(value: Any) -> str:
+    """One line of ASCII."""
+    try:
+        return _compact.encode(value)
+    except TypeError:
+        # The fast encoder cannot write a Number. Most records hold none.
+        return _write(value, indent=None)
+
+
+def pretty(value: Any) -> str:
+    """Indented, with other scripts left readable."""
+    return _write(value, indent="\n")
+
+
+def canonical(value: Any) -> str:
+    """The same text for equal values: key order does not matter, and 3.0 is 3."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(key)}:{canonical(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(canonical, value)) + "]"
+    if isinstance(value, int | Decimal) and not isinstance(value, bool):
+        # Decimal.normalize() would round to the context's 28 digits.
+        sign, digits, exponent = Decimal(value).as_tuple()
+        significant = "".join(map(str, digits)).rstrip("0")
+        return f"{'-' * sign}{significant}e{int(exponent) + len(digits) - len(significant)}" if significant else "0"
+    return _compact.encode(value)
+
+
+def depth(value: Any) -> int:
+    levels, level = 0, [value]
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        levels += 1
+        level = [child for each in level for child in (each.values() if isinstance(each, dict) else each)]
+    return levels
+
+
+def leaves(value: Any) -> Iterator[str]:
+    """Every string and number in a value, as text."""
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from leaves(child)
+    elif value is not None:
+        yield value if isinstance(value, str) else dumps(value)
+
+
+def _write(value: Any, indent: str | None) -> str:
+    if isinstance(value, Number):
+        return value.text
+    if not value or not isinstance(value, dict | list | tuple):
+        return json.dumps(value, ensure_ascii=indent is None)
+    inner = indent and indent + "  "
+    if isinstance(value, dict):
+        colon = ": " if indent else ":"
+        brackets, parts = "{}", [_write(key, inner) + colon + _write(each, inner) for key, each in value.items()]
+    else:
+        brackets, parts = "[]", [_write(each, inner) for each in value]
+    return brackets[0] + (inner or "") + f",{inner or ''}".join(parts) + (indent or "") + brackets[1]

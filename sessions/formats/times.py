@@ -1,0 +1,47 @@
+"""Times as whole microseconds since 1970, which is how the log holds them."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+SECOND = 1_000_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LATEST_SECONDS = 10**11  # The year 5138. A larger number is in a finer unit.
+_NUMERIC = re.compile(r"\d{9,20}(\.\d+)?", re.ASCII)
+
+
+def to_datetime(micros: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=micros)
+
+
+def maybe_datetime(micros: int | None) -> datetime | None:
+    return None if micros is None else to_datetime(micros)
+
+
+def to_micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def from_epoch(value: Any) -> int | None:
+    """Epoch seconds, milliseconds, microseconds or nanoseconds, told apart by size."""
+    if isinstance(value, bool) or not isinstance(value, int | Decimal) or value < 0:
+        return None
+    for per_second in (1, 10**3, 10**6, 10**9):
+        if value < _LATEST_SECONDS * per_second:
+            return int(value * SECOND) // per_second
+    return None
+
+
+def parse(value: Any) -> tuple[int, bool]:
+    """An envelope's time, and whether its zone was stated. Raises ValueError for anything but a time."""
+    if isinstance(value, str) and not _NUMERIC.fullmatch(value):
+        moment = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
+        micros = to_micros(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+        if not 0 <= micros < _LATEST_SECONDS * SECOND:
+            raise ValueError(value)
+        return micros, moment.tzinfo is not None or value.endswith("UTC")
+    epoch = from_epoch(Decimal(value) if isinstance(value, str) else value)
+    if epoch is None:
+        raise ValueError(value)
+    return epoch, True

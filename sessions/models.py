@@ -1,0 +1,35 @@
+"""Django looks for an app's models here. Each is defined beside the code that uses it."""
+
+from sessions.access.models import ApiKey, Link, Membership, Project, ReviewerGroup, User
+from sessions.audit.models import Fingerprint, Segment, Stream
+from sessions.costs.models import Charge, MeteringDue, PriceEdition, Rate
+from sessions.search.models import Passage
+from sessions.tree.models import Draft, Item, Label, ModelChoice, Note, Session, Subagent, Task, Turn
+from sessions.uploads.models import Upload
+
+__all__ = [
+    "ApiKey",
+    "Charge",
+    "Draft",
+    "Fingerprint",
+    "Item",
+    "Label",
+    "Link",
+    "Membership",
+    "MeteringDue",
+    "ModelChoice",
+    "Note",
+    "Passage",
+    "PriceEdition",
+    "Project",
+    "Rate",
+    "ReviewerGroup",
+    "Segment",
+    "Session",
+    "Stream",
+    "Subagent",
+    "Task",
+    "Turn",
+    "Upload",
+    "User",
+]

@@ -1,0 +1,43 @@
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.utils import timezone
+
+from sessions.access.middleware import ProjectRequest
+from sessions.rendering import render
+from sessions.search.filters import ORDERS, SessionFilter
+from sessions.search.index import excerpts
+from sessions.tree.models import Verdict
+
+PAGE_SIZE = 50
+MOST_CHOICES = 200
+_TUCKED_AWAY = ("environment", "metadata", "from", "to", "min_cost", "max_cost")
+
+
+def sessions(request: ProjectRequest) -> HttpResponse:
+    found = SessionFilter(request.GET, request.project, timezone.get_current_timezone())
+    page = Paginator(found.qs.defer("packed_state").order_by(*found.order), PAGE_SIZE).get_page(request.GET.get("page"))
+    query = found.form.cleaned_data.get("q") or ""
+    matches = excerpts(list(page), query)
+    context = {
+        "filter": found,
+        "query": query,
+        "page": page,
+        "rows": [(session, matches.get(session.pk)) for session in page],
+        "filtered": any(value for name, value in found.data.items() if name not in ("sort", "page")),
+    }
+    if request.htmx:
+        return render(request, "sessions/list.html#results", context)
+
+    def seen(column: str, chosen: str) -> list[str]:
+        values = request.project.sessions.exclude(**{column: ""}).values_list(column, flat=True).distinct()
+        return sorted({*values.order_by(column)[:MOST_CHOICES], found.data.get(chosen) or ""} - {""})
+
+    context |= {
+        "verdicts": Verdict.choices,
+        "orders": ORDERS,
+        "agents": seen("agent", "agent"),
+        "models": seen("model", "model"),
+        "environments": seen("environment_type", "environment"),
+        "more_open": any(found.data.get(name) for name in _TUCKED_AWAY),
+    }
+    return render(request, "sessions/list.html", context)

@@ -1,0 +1,67 @@
+"""A session's records as the log holds them."""
+
+from itertools import islice
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import Http404, HttpResponse
+
+from sessions.access.middleware import ProjectRequest
+from sessions.audit.log import Entry, read_entries
+from sessions.audit.models import Channel
+from sessions.formats import exact_json
+from sessions.formats.lenient import label, mapping
+from sessions.formats.steps import read_step
+from sessions.pages.selection import SHOWN_CHARACTERS
+from sessions.pages.session import find_session
+from sessions.pages.step_text import attachment
+from sessions.rendering import render
+
+PAGE_SIZE = 200
+
+
+def records(request: ProjectRequest, session_id: str) -> HttpResponse:
+    session = find_session(request, session_id)
+    page = Paginator(range(session.stream.record_count), PAGE_SIZE).get_page(request.GET.get("page"))
+    entries = islice(read_entries(session.stream, max(0, page.start_index() - 1)), PAGE_SIZE)
+    context = {"session": session, "view": "log", "page": page, "lines": [_line(entry) for entry in entries]}
+    return render(request, "sessions/log.html", context)
+
+
+def record(request: ProjectRequest, session_id: str, number: int) -> HttpResponse:
+    session = find_session(request, session_id)
+    entry = next(read_entries(session.stream, number - 1), None) if 0 < number <= session.stream.record_count else None
+    if entry is None:
+        raise Http404
+    if "download" in request.GET:
+        return attachment(exact_json.dumps(entry.record.body).encode(), f"record-{number}.json")
+    text = exact_json.pretty(entry.record.body)
+    context = {
+        "session": session,
+        "view": "log",
+        "line": _line(entry),
+        "text": text[:SHOWN_CHARACTERS],
+        "length": len(text),
+    }
+    return render(request, "sessions/record.html#record" if request.htmx else "sessions/record.html", context)
+
+
+def _line(entry: Entry) -> dict[str, Any]:
+    body = entry.record.body
+    item = mapping(body.get("item")) or (
+        body if "turn_id" in body and "event_id" not in body and "type" in body else {}
+    )
+    gist = (
+        read_step(item).title
+        if item
+        else body.get("delta") or body.get("text") or body.get("tool") or body.get("status")
+    )
+    return {
+        "number": entry.ordinal + 1,
+        "type": label(body.get("object") or body.get("type")),
+        "gist": label(gist, 120),
+        "at": entry.observed_at,
+        "stated": entry.record.at is not None,
+        "origin": entry.origin,
+        "is_act": entry.origin.channel == Channel.ACT,
+    }

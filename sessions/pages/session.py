@@ -1,0 +1,107 @@
+"""The session page: its tree or timeline, and the selected step."""
+
+from collections import defaultdict
+from typing import Any
+
+from django.core.paginator import Page, Paginator
+from django.db.models import Q, QuerySet
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from sessions.access.middleware import ProjectRequest
+from sessions.formats.facts import NoteKind
+from sessions.formats.lenient import identifier
+from sessions.pages.outline import WINDOW, Outline, outlines
+from sessions.pages.selection import Selection, select, shown_blocks
+from sessions.rendering import render
+from sessions.tree.family import ROOT
+from sessions.tree.models import Note, Session, Task, Verdict
+
+TASKS_PER_PAGE = 50
+TASKS_OPEN_AT_FIRST = 4
+MOST_NOTES = 200
+_NOTICES = (NoteKind.NOTICE, NoteKind.UNKNOWN, NoteKind.ENVIRONMENT_FAILURE)
+
+
+def find_session(request: ProjectRequest, session_id: str) -> Session:
+    return get_object_or_404(request.project.sessions, key=session_id)
+
+
+def page_of_tasks(tasks: QuerySet[Task], number: str | int | None) -> Page[Task]:
+    return Paginator(tasks.order_by("dated_at", "key"), TASKS_PER_PAGE).get_page(number)
+
+
+def tree(request: ProjectRequest, session_id: str, view: str = "tree") -> HttpResponse:
+    session = find_session(request, session_id)
+    selection = select(session, request.GET)
+    context = {"session": session, "view": view, "selection": selection, **_approval_context(session)}
+    if request.htmx.target == "detail":
+        shown = outlines([selection.task] if selection.task and not selection.item else [])
+        return render(request, "sessions/detail.html", context | _detail(selection, shown))
+
+    tasks = session.tasks.filter(turn_count__gt=0)
+    page = page_of_tasks(tasks, request.GET.get("page") or _page_holding(tasks, selection.task))
+    opened = [task for index, task in enumerate(page) if index < TASKS_OPEN_AT_FIRST or task == selection.task]
+    shown = outlines([*opened, *filter(None, [selection.task])])
+    context |= {
+        "page": page,
+        "tasks": [_task_row(task, number, shown, selection) for number, task in enumerate(page, page.start_index())],
+        "troubled": tasks.filter(verdict=session.verdict).order_by("dated_at").first()
+        if session.verdict != Verdict.COMPLETED
+        else None,
+        "work_missing": any(outline.uncaptured for outline in shown.values()),
+        "usage_missing": tasks.filter(usage_complete=False).exclude(verdict=Verdict.UNFINISHED).exists(),
+        "notices": session.notes.filter(kind__in=_NOTICES).order_by("at", "key")[:MOST_NOTES],
+        "loose_items": session.items.filter(turn=None).defer("packed_state")[:WINDOW],
+        "loose_subagents": session.subagents.all()[:WINDOW] if not page.paginator.count else [],
+    }
+    return render(request, "sessions/tree.html", context | _detail(selection, shown))
+
+
+def branch(request: ProjectRequest, session_id: str) -> HttpResponse:
+    """The rows of a task or subagent that has just been unfolded, or more of them."""
+    session = find_session(request, session_id)
+    task = get_object_or_404(session.tasks, key=identifier(request.GET.get("task")))
+    outline, owner = outlines([task])[task.key], identifier(request.GET.get("subagent"))
+    start = request.GET.get("start", "0")
+    if not (start.isdecimal() and len(start) < 10) or (owner != ROOT and owner not in outline.branches):
+        raise Http404
+    # A run of rows that replaces "later" must not offer the earlier rows again, nor the other way round.
+    rows = [row for row in outline.rows(owner, int(start)) if row.kind != request.GET.get("without")]
+    context = {"session": session, "task": task, "outline": outline, "rows": rows, **_approval_context(session)}
+    return render(request, "sessions/rows.html", context)
+
+
+def _page_holding(tasks: QuerySet[Task], task: Task | None) -> int:
+    if task is None:
+        return 1
+    before = Q(dated_at__lt=task.dated_at) | Q(dated_at=task.dated_at, key__lt=task.key)
+    return tasks.filter(before).count() // TASKS_PER_PAGE + 1
+
+
+def _task_row(task: Task, number: int, shown: dict[str, Outline], selection: Selection) -> dict[str, Any]:
+    outline = shown.get(task.key)
+    reveal = (selection.item or selection.subagent) if task == selection.task else None
+    return {"task": task, "number": number, "outline": outline, "rows": outline.rows(reveal=reveal) if outline else []}
+
+
+def _detail(selection: Selection, shown: dict[str, Outline]) -> dict[str, Any]:
+    task, item, subagent = selection.task, selection.item, selection.subagent
+    if item:
+        reasons = [reason for reason in (task.reasons if task else []) if reason["item_id"] == item.key]
+        return {"item": item, "blocks": shown_blocks(item), "reasons": reasons}
+    if subagent:
+        return {"subagent": subagent, "branch": shown[task.key].branches.get(subagent.key) if task else None}
+    if task:
+        evaluations = task.session.notes.filter(kind=NoteKind.EVALUATION, turn_key=task.key).order_by("at")
+        charges = task.charges.select_related("rate").order_by("pk")
+        return {"charges": charges, "evaluations": evaluations, "selected_outline": shown[task.key]}
+    return {}
+
+
+def _approval_context(session: Session) -> dict[str, Any]:
+    """Each request's steps, as the log has them, by the call that it is about."""
+    steps: defaultdict[str, list[Note]] = defaultdict(list)
+    for note in session.notes.filter(kind=NoteKind.APPROVAL).order_by("record"):
+        steps[note.call_id].append(note)
+    return {"approvals": dict(steps)}

@@ -1,0 +1,42 @@
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from sessions.access.middleware import ProjectRequest, requires
+from sessions.access.models import Role
+from sessions.formats.limits import UPLOAD_BYTES
+from sessions.formats.records import SESSION_ID, SESSION_ID_RULE
+from sessions.live import announce
+from sessions.rendering import render
+from sessions.tasks import import_uploads
+from sessions.uploads.models import Upload
+from sessions.uploads.work import accept_upload
+from sessions.waking import wake
+
+UPLOADS_SHOWN = 20
+
+
+class UploadForm(forms.Form):
+    session = forms.RegexField(
+        rf"(?a)\A{SESSION_ID.pattern}\Z",
+        required=False,
+        strip=True,
+        label="Session id (optional)",
+        help_text="Only for files that name no session, such as a saved list of items.",
+        error_messages={"invalid": SESSION_ID_RULE},
+    )
+
+
+@requires(Role.OPERATOR)
+def uploads(request: ProjectRequest) -> HttpResponse:
+    form = UploadForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        for file in request.FILES.getlist("captures"):
+            accept_upload(file, file.name or "", form.cleaned_data["session"], by=request.member)
+        wake(import_uploads)
+        announce(request.project.pk, "uploads")
+        return redirect("import", request.project.slug)
+    recent = list(request.project.uploads.order_by("-created_at")[:UPLOADS_SHOWN])
+    busy = any(upload.status in (Upload.Status.QUEUED, Upload.Status.RUNNING) for upload in recent)
+    context = {"form": form, "uploads": recent, "busy": busy, "limit": UPLOAD_BYTES}
+    return render(request, "sessions/import.html", context)

@@ -1,0 +1,1 @@
+"""Full-text search, on each database's own index."""

@@ -1,0 +1,106 @@
+"""Adding to the full-text index, and finding sessions in it."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from django.db import connection
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
+
+from sessions.compression import compress, decompress
+from sessions.formats.lenient import printable
+from sessions.search.models import Passage
+from sessions.search.words import phrases, words
+from sessions.tree.models import Session
+
+# PostgreSQL keeps only a word's first 255 positions in a document, and phrase search needs them all.
+PASSAGE_LENGTH = 8000
+_EXCERPT_LENGTH = 70
+
+
+class _Sql(NamedTuple):
+    add: str
+    remove: str
+    match: str
+
+
+_SQL = {
+    "sqlite": _Sql(
+        add="INSERT INTO passage_index (rowid, words) VALUES (%s, %s)",
+        remove="INSERT INTO passage_index (passage_index, rowid, words) VALUES ('delete', %s, %s)",
+        match="""SELECT rowid FROM passage_index WHERE passage_index MATCH '"' || %s || '"'""",
+    ),
+    "postgresql": _Sql(
+        add="INSERT INTO passage_index (passage_id, words) VALUES (%s, to_tsvector('simple', %s))",
+        remove="DELETE FROM passage_index WHERE passage_id = %s AND %s::text IS NOT NULL",
+        match="SELECT passage_id FROM passage_index WHERE words @@ phraseto_tsquery('simple', %s)",
+    ),
+}
+
+
+class Excerpt(NamedTuple):
+    before: str
+    match: str
+    after: str
+
+
+def index_texts(session: Session, texts: list[str]) -> None:
+    """Text is only ever added, so indexing costs what the batch holds."""
+    pieces = list(_passages(printable("\n".join(filter(None, texts)))))
+    passages = Passage.objects.bulk_create(Passage(session=session, packed_text=compress(p.encode())) for p in pieces)
+    _run(_SQL[connection.vendor].add, [(passage.pk, piece) for passage, piece in zip(passages, pieces, strict=True)])
+
+
+def forget_texts(session: Session) -> None:
+    # SQLite's index holds no copy of the text, and must be told what to remove.
+    for passage in session.passages.iterator(chunk_size=100):
+        _run(_SQL[connection.vendor].remove, [(passage.pk, _text(passage))])
+    session.passages.all().delete()
+
+
+def matching(sessions: QuerySet[Session], query: str) -> QuerySet[Session]:
+    """The sessions whose text holds every term of the query."""
+    wanted = phrases(query)
+    for phrase in wanted:
+        sessions = sessions.filter(pk__in=_passages_with(phrase).values("session"))
+    return sessions if wanted else sessions.none()
+
+
+def excerpts(sessions: list[Session], query: str) -> dict[int, Excerpt]:
+    """For each session, the text around the query's first term."""
+    found = {}
+    for phrase in phrases(query)[:1]:
+        pattern = re.compile(r"[\W_]{0,8}".join(map(re.escape, phrase.split())), re.IGNORECASE)
+        first = dict(_passages_with(phrase).filter(session__in=sessions).order_by("-pk").values_list("session", "pk"))
+        for passage in Passage.objects.filter(pk__in=first.values()):
+            text = " ".join(_text(passage).split())
+            if hit := pattern.search(text):
+                before, after = text[: hit.start()][-_EXCERPT_LENGTH:], text[hit.end() :][:_EXCERPT_LENGTH]
+                found[passage.session_id] = Excerpt(before, hit[0], after)
+    return found
+
+
+def _passages_with(phrase: str) -> QuerySet[Passage]:
+    return Passage.objects.filter(pk__in=RawSQL(_SQL[connection.vendor].match, [phrase]))
+
+
+def _text(passage: Passage) -> str:
+    return decompress(passage.packed_text).decode()
+
+
+def _run(statement: str, passages: list[tuple[int, str]]) -> None:
+    if passages:
+        with connection.cursor() as cursor:
+            cursor.executemany(statement, [(pk, " ".join(words(text))) for pk, text in passages])
+
+
+def _passages(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        end, middle = start + PASSAGE_LENGTH, start + PASSAGE_LENGTH // 2
+        if end < len(text):
+            breaks = (text.rfind(mark, middle, end) for mark in "\n ,")
+            end = next((found for found in breaks if found > 0), end)
+        yield text[start:end]
+        start = end

@@ -1,0 +1,26 @@
+"""How text and queries split into words, the same way for both databases."""
+
+import re
+import unicodedata
+
+MOST_TERMS = 12
+
+# Scripts written without spaces are indexed a character at a time, and a word in them is searched as a phrase.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_WORD = re.compile(r"[^\W_]{1,200}")
+_TERM = re.compile(r'"([^"]*)"|(\S+)')
+
+
+def words(text: str) -> list[str]:
+    if not text.isascii():
+        plain = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+        text = _UNSPACED_CHARACTER.sub(r" \g<0> ", plain)
+    return _WORD.findall(text.casefold())
+
+
+def phrases(query: str) -> list[str]:
+    """What a query asks for: each quoted phrase, and each other term, as a run of words. Nothing in it is syntax."""
+    found = (" ".join(words(quoted or bare)) for quoted, bare in _TERM.findall(query))
+    return list(dict.fromkeys(filter(None, found)))[:MOST_TERMS]

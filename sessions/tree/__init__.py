@@ -1,0 +1,1 @@
+"""Sessions, tasks, turns, subagents and items, and how facts merge into them."""

@@ -1,0 +1,208 @@
+"""Merge one batch of a session's log entries into its tree, touching only the rows that the batch names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sessions.audit.log import Entry
+from sessions.formats import exact_json
+from sessions.formats.facts import (
+    Fact,
+    ItemSeen,
+    NoteKind,
+    NoteSeen,
+    SessionSeen,
+    Sighting,
+    SubagentSeen,
+    TextStreamed,
+    TurnSeen,
+)
+from sessions.formats.lenient import identifier, label, mapping, printable, text
+from sessions.formats.times import maybe_datetime, to_datetime
+from sessions.tree import rows
+from sessions.tree.items import ItemMerge
+from sessions.tree.models import Label, ModelChoice, Note, Session, Subagent, Turn
+from sessions.tree.state import Stamp
+
+
+@dataclass
+class Changes:
+    """What a merge changed, for the stages that follow it."""
+
+    turns: dict[str, Turn] = field(default_factory=dict)
+    moved_from: datetime | None = None
+    """The earliest time at which a turn appeared, moved or turned out to be a subagent's."""
+    every_task: bool = False
+    """Something changed that bears on all the session's tasks, such as its model or its environment."""
+    call_ids: set[str] = field(default_factory=set)
+    texts: list[str] = field(default_factory=list)
+    left_environment: str | None = None
+    """The session's earlier environment, if it has changed."""
+
+    def move(self, at: datetime) -> None:
+        self.moved_from = min(at, self.moved_from or at)
+
+
+def merge_facts(session: Session, facts: list[tuple[Entry, Fact]]) -> Changes:
+    return _Merge(session, facts).run()
+
+
+class _Merge:
+    def __init__(self, session: Session, facts: list[tuple[Entry, Fact]]) -> None:
+        self.session, self.facts = session, facts
+        self.items = ItemMerge(session, {fact.key for _, fact in facts if isinstance(fact, ItemSeen)})
+        self.changes = Changes(turns=rows.load(Turn, session, self._turn_keys()))
+        self.subagents = rows.load(Subagent, session, {f.key for _, f in facts if isinstance(f, SubagentSeen)})
+        note_keys = {fact.key for _, fact in facts if isinstance(fact, NoteSeen)}
+        self.notes = {(note.kind, note.key): note for note in session.notes.filter(key__in=note_keys)}
+        self.choices: dict[tuple[int, bool, str, str], None] = {}
+
+    def run(self) -> Changes:
+        before = dict(self.session.state.values)
+        for entry, fact in self.facts:
+            self._see(entry, fact)
+        turns = self.changes.turns
+        self.changes.texts = self.items.settle(turns)
+        for turn in turns.values():
+            self._read_off_turn(turn)
+        for subagent in self.subagents.values():
+            _read_off_subagent(subagent)
+        rows.save(Turn, turns.values())
+        self.items.save(turns)
+        rows.save(Subagent, self.subagents.values())
+        rows.save(Note, self.notes.values())
+        self._save_model_choices()
+        self._read_off_session(before)
+        return self.changes
+
+    def _turn_keys(self) -> Iterator[str]:
+        yield from self.items.turn_keys()
+        for _, fact in self.facts:
+            if isinstance(fact, Sighting):
+                yield fact.key if isinstance(fact, TurnSeen) else identifier(fact.fields.get("turn_id"))
+
+    def _see(self, entry: Entry, fact: Fact) -> None:
+        if isinstance(fact, TextStreamed):
+            self.items.stream(entry, fact)
+            return
+        stamp = [fact.stage, *entry.observed, fact.progress]
+        if isinstance(fact, ItemSeen):
+            self.items.see(entry, fact, stamp)
+            if turn_key := identifier(fact.fields.get("turn_id")):
+                self._turn(turn_key, entry)
+        elif isinstance(fact, TurnSeen):
+            self._turn(fact.key, entry).state.see(fact.fields, stamp)
+            self._advance_clock(fact, "created_at", "started_at", "completed_at")
+        elif isinstance(fact, SubagentSeen):
+            self._subagent(fact.key).state.see(fact.fields, stamp)
+        elif isinstance(fact, SessionSeen):
+            self._see_session(entry, fact, stamp)
+        elif isinstance(fact, NoteSeen):
+            self._see_note(entry, fact, stamp)
+
+    def _turn(self, key: str, entry: Entry) -> Turn:
+        if key not in self.changes.turns:
+            self.changes.turns[key] = Turn(session=self.session, key=key)
+        turn = self.changes.turns[key]
+        turn.state.see({"first_seen": entry.observed[0]}, [-entry.observed[0]])
+        return turn
+
+    def _subagent(self, key: str) -> Subagent:
+        if key not in self.subagents:
+            self.subagents[key] = Subagent(session=self.session, key=key)
+            self.session.subagent_count += 1
+            # A root turn's own count stops being the whole task's once the session is known to delegate.
+            self.changes.every_task |= self.session.subagent_count == 1
+        return self.subagents[key]
+
+    def _advance_clock(self, fact: Sighting, *names: str) -> None:
+        self.session.provider_clock = max(self.session.provider_clock, *(fact.fields.get(name) or 0 for name in names))
+
+    def _happened_at(self, entry: Entry) -> int:
+        """A capture imported long afterwards must not date its events at the import."""
+        return entry.record.at or self.session.provider_clock or entry.received_at
+
+    def _see_session(self, entry: Entry, fact: SessionSeen, stamp: Stamp) -> None:
+        self.session.state.see(fact.fields, stamp)
+        self._advance_clock(fact, "created_at", "last_active_at")
+        agent = mapping(fact.fields.get("agent"))
+        if model := label(agent.get("model")):
+            during_turn = fact.fields["status"] in ("in_progress", "requires_action")
+            self.choices[self._happened_at(entry), during_turn, model, label(agent.get("service_tier"))] = None
+
+    def _see_note(self, entry: Entry, fact: NoteSeen, stamp: Stamp) -> None:
+        at = to_datetime(self._happened_at(entry))
+        if (fact.kind, fact.key) not in self.notes:
+            self.notes[fact.kind, fact.key] = Note(
+                session=self.session, kind=fact.kind, key=fact.key, at=at, record=entry.ordinal
+            )
+        note = self.notes[fact.kind, fact.key]
+        note.state.see(fact.fields, stamp)
+        note.at = min(note.at, at)
+        note.turn_key, note.call_id = identifier(note.state.get("turn_id")), identifier(note.state.get("call_id"))
+        if note.call_id:
+            self.changes.call_ids.add(note.call_id)
+        if fact.kind == NoteKind.ENVIRONMENT_FAILURE:
+            self.changes.every_task = True
+
+    def _read_off_turn(self, turn: Turn) -> None:
+        state, before = turn.state, (turn.dated_at, turn.subagent_key, bool(turn.status))
+        turn.status, turn.subagent_key = label(state.get("status")), text(state.get("subagent_id"))
+        turn.started_at, turn.ended_at = (
+            maybe_datetime(state.get("started_at")),
+            maybe_datetime(state.get("completed_at")),
+        )
+        turn.dated_at = to_datetime(state.get("started_at") or state.get("created_at") or state.get("first_seen"))
+        if before != (turn.dated_at, turn.subagent_key, bool(turn.status)):
+            self.changes.move(min(turn.dated_at, before[0] or turn.dated_at))
+
+    def _save_model_choices(self) -> None:
+        if not self.choices:
+            return
+        known = self.session.state.values.setdefault("models", [])
+        for _, _, model, tier in self.choices:
+            if [model, tier] not in known:
+                known[:] = sorted([*known, [model, tier]])
+        choices = [
+            ModelChoice(session=self.session, at=at, during_turn=during_turn, model=model, tier=tier)
+            for at, during_turn, model, tier in self.choices
+        ]
+        ModelChoice.objects.bulk_create(choices)
+        if len(known) > 1:
+            self.changes.every_task = True
+
+    def _read_off_session(self, before: exact_json.Json) -> None:
+        session, state = self.session, self.session.state
+        agent, environment = mapping(state.get("agent")), mapping(state.get("environment"))
+        session.status, session.model = label(state.get("status")), label(agent.get("model"))
+        session.agent = label(agent.get("name")) or label(agent.get("id"))
+        session.environment_type = label(environment.get("type"))
+        hosted = session.environment_type == "openai_hosted"
+        environment_key = (identifier(environment.get("id")) or session.key) if hosted else ""
+        if environment_key != session.environment_key:
+            self.changes.left_environment, session.environment_key = session.environment_key, environment_key
+        if _bearing_on_every_task(before) != _bearing_on_every_task(state.values):
+            self.changes.every_task = True
+        if before.get("metadata") != state.get("metadata"):
+            session.labels.all().delete()
+            Label.objects.bulk_create(
+                Label(session=session, name=label(name), value=printable(text(value) or exact_json.dumps(value))[:512])
+                for name, value in mapping(state.get("metadata")).items()
+            )
+
+
+def _bearing_on_every_task(session: exact_json.Json) -> object:
+    environment = mapping(session.get("environment"))
+    return (
+        session.get("status") == "failed" and (session.get("error"),),
+        session.get("agent") and mapping(session["agent"]).get("model"),
+        session.get("prompt_cache_options"),
+        [environment.get(name) for name in ("id", "type", "container_size")],
+    )
+
+
+def _read_off_subagent(subagent: Subagent) -> None:
+    state = subagent.state
+    subagent.name, subagent.status = label(state.get("name")), label(state.get("status"))
+    subagent.parent_key, subagent.opened_at = text(state.get("parent_id")), maybe_datetime(state.get("opened_at"))
+    subagent.closed_at = maybe_datetime(state.get("closed_at")) if subagent.status == "closed" else None

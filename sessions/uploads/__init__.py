@@ -1,0 +1,1 @@
+"""Captures dropped on the import page, stored in the background."""

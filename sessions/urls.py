@@ -1,0 +1,32 @@
+from django.urls import path, register_converter
+from django.urls.converters import StringConverter
+
+from sessions.access import key_views, people_views, project_views
+from sessions.formats.records import SESSION_ID
+from sessions.pages import listing, log, session, setup, step_text, uploading
+
+
+class SessionIdConverter(StringConverter):
+    regex = f"(?a:{SESSION_ID.pattern})"
+
+
+register_converter(SessionIdConverter, "session_id")
+
+urlpatterns = [
+    path("sessions/", listing.sessions, name="sessions"),
+    path("sessions/<session_id:session_id>/", session.tree, name="session"),
+    path("sessions/<session_id:session_id>/timeline/", session.tree, {"view": "timeline"}, name="session-timeline"),
+    path("sessions/<session_id:session_id>/branch/", session.branch, name="session-branch"),
+    path("sessions/<session_id:session_id>/setup/", setup.setup, name="session-setup"),
+    path("sessions/<session_id:session_id>/text/", step_text.download, name="session-text"),
+    path("sessions/<session_id:session_id>/log/", log.records, name="session-log"),
+    path("sessions/<session_id:session_id>/log/<int:number>/", log.record, name="session-record"),
+    path("import/", uploading.uploads, name="import"),
+    path("settings/", people_views.people, name="settings"),
+    path("settings/people/<int:member_id>/", people_views.person, name="person"),
+    path("settings/invitations/<int:link_id>/revoke/", people_views.revoke_invitation, name="revoke-invitation"),
+    path("settings/groups/", people_views.groups, name="groups"),
+    path("settings/keys/", key_views.keys, name="keys"),
+    path("settings/keys/<int:key_id>/revoke/", key_views.revoke, name="revoke-key"),
+    path("settings/project/", project_views.project_settings, name="project-settings"),
+]

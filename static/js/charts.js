@@ -1,0 +1,50 @@
+// Draws the figures that the server put in the page, in the colours of the present theme.
+
+const SERIES = ["--tokens", "--containers", "--tools"];
+const charts = [...document.querySelectorAll("[data-chart]")].map((element) => ({
+  element,
+  figure: JSON.parse(document.getElementById(element.dataset.chart).textContent),
+}));
+
+// Theme variables hold light-dark() pairs, which only a computed style resolves.
+function colour(variable) {
+  const probe = document.body.appendChild(document.createElement("span"));
+  probe.style.color = `var(${variable})`;
+  const { color } = getComputedStyle(probe);
+  probe.remove();
+  return color;
+}
+
+function draw({ element, figure }) {
+  const axis = { gridcolor: colour("--line"), zerolinecolor: colour("--line"), automargin: true, fixedrange: true };
+  const room = element.clientWidth < 600 ? 20 : Infinity;
+  const ticktext = figure.layout.yaxis.ticktext?.map((text) => (text.length > room ? `${text.slice(0, room)}…` : text));
+  const layout = {
+    ...figure.layout,
+    xaxis: { ...axis, ...figure.layout.xaxis },
+    yaxis: { ...axis, ...figure.layout.yaxis, ticktext, ticklabelstandoff: 6 },
+    colorway: SERIES.map(colour),
+    font: { family: getComputedStyle(element).fontFamily, color: colour("--muted"), size: 12 },
+    hoverlabel: { bgcolor: colour("--surface"), bordercolor: colour("--edge"), font: { color: colour("--ink") }, align: "left" },
+    margin: { t: 8, r: 8, b: 8, l: 8 },
+    showlegend: false,
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+  };
+  const options = { responsive: true, displayModeBar: false, displaylogo: false, showSendToCloud: false };
+  return Plotly.react(element, figure.data, layout, options);
+}
+
+async function start() {
+  for (const chart of charts) {
+    await draw(chart);
+    chart.element.on("plotly_click", ({ points }) => location.assign(points[0].customdata));
+  }
+  const redraw = () => charts.forEach(draw);
+  document.addEventListener("theme-changed", redraw);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
+}
+
+if (charts.length) {
+  document.head.append(Object.assign(document.createElement("script"), { src: charts[0].figure.script, onload: start }));
+}

@@ -1,0 +1,21 @@
+// The drop zone is a file input stretched over its label, so the browser handles the drop itself.
+
+for (const [type, over] of [["dragenter", true], ["dragleave", false], ["drop", false]]) {
+  document.addEventListener(type, (event) => event.target.closest?.(".drop")?.classList.toggle("over", over));
+}
+
+document.addEventListener("htmx:beforeRequest", (event) => {
+  const form = event.detail.elt;
+  if (form.id !== "upload") return;
+  const input = form.elements.captures;
+  const tooLarge = [...input.files].reduce((size, file) => size + file.size, 0) > form.dataset.limit;
+  input.setCustomValidity(tooLarge ? "That is too much at once. Import it with `watchbill ingest`." : "");
+  if (input.reportValidity()) return;
+  event.preventDefault();
+  input.addEventListener("input", () => input.setCustomValidity(""), { once: true });
+});
+
+document.addEventListener("htmx:xhr:progress", ({ target, detail }) => {
+  const bar = target.id === "upload" && target.querySelector("progress");
+  if (bar && detail.total) Object.assign(bar, { hidden: false, max: detail.total, value: detail.loaded });
+});
