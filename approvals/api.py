@@ -3,7 +3,8 @@ from typing import Annotated, Any, Literal
 
 from django.db import close_old_connections, connection
 from django.shortcuts import get_object_or_404
-from ninja import Field, Query, Router, Schema, Status as Reply
+from ninja import Field, Query, Router, Schema
+from ninja import Status as Reply
 from pydantic import StrictBool
 
 from approvals import lifecycle

@@ -15,7 +15,7 @@ _IMPORT_PAGE = re.compile(r"/p/[^/]+/import/")
 
 
 class BodyLimit:
-    def __init__(self, application: Callable[[Any, Receive, Send], Awaitable[None]]) -> None:
+    def __init__(self, application: Callable[..., Awaitable[None]]) -> None:
         self.application = application
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:

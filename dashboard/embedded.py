@@ -13,7 +13,7 @@ WORKER_THREADS = 4
 
 def start_background_work() -> None:
     app.loader.import_default_modules()
-    worker = WorkController(  # type: ignore[call-arg]
+    worker = WorkController(
         app=app,
         pool="threads",
         concurrency=WORKER_THREADS,

@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from channels.auth import get_user
+from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncJsonWebsocketConsumer, AsyncWebsocketConsumer
 from django.conf import settings
-from channels.db import database_sync_to_async
 
 from sessions.access.people import active_membership
 from sessions.live import group_name

@@ -1,5 +1,5 @@
 from allauth.account import views as account
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from dashboard import overview, site
 from dashboard.api import api
@@ -7,7 +7,7 @@ from dashboard.costs import views as costs
 from sessions import urls as session_urls
 from sessions.access import link_views
 
-project_pages = [
+project_pages: list[URLPattern | URLResolver] = [
     path("", overview.overview, name="overview"),
     path("costs/", costs.costs, name="costs"),
     path("sessions/<session_id:session_id>/costs/", costs.session_costs, name="session-costs"),

@@ -21,7 +21,8 @@ class DayField(forms.DateField):
     default_error_messages = {"invalid": "Write the day as YYYY-MM-DD."}
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**({"required": False, "widget": forms.DateInput({"type": "date"})} | options))
+        options.setdefault("required", False)
+        super().__init__(**options)
 
 
 def find_zone(name: str) -> tzinfo | None:

@@ -34,6 +34,7 @@ _STATUSES = {  # tone and icon
     "good": ("check", ["completed", "ok", "approved", "succeeded", "done"]),
     "bad": ("cross", ["failed", "denied"]),
     "warn": ("warning", ["completed_with_errors", "outcome_unknown", "incomplete"]),
+    "plain": ("retry", ["recovered"]),
     "busy": ("clock", ["running", "waiting", "pending", "claimed", "queued", "in_progress", "open"]),
     "stopped": ("stop", ["cancelled", "expired", "withdrawn", "cut_off"]),
 }

@@ -1,5 +1,7 @@
 """Add a session's tasks up into the figures that its row shows."""
 
+from typing import Any
+
 from django.db.models import Count, Min, Q, Sum
 
 from sessions.checks.verdicts import worst
@@ -17,7 +19,7 @@ REMAINDER = "remainder"
 
 def total_up(session: Session, book: PriceBook) -> None:
     """Also saves the session."""
-    groups = list(
+    groups: list[Any] = list(
         session.tasks.filter(turn_count__gt=0)
         .values("verdict")
         .annotate(

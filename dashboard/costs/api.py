@@ -30,7 +30,7 @@ def list_costs(
     request: KeyRequest,
     paging: Query[Paging],
     group: str = "day",
-    first: Annotated[date | None, Query(alias="from")] = None,  # type: ignore[type-arg, operator]
+    first: Annotated[date | None, Query(alias="from")] = None,
     to: date | None = None,
     tz: str = "UTC",
 ) -> Json:

@@ -22,7 +22,7 @@ def chart_by_day(project: Project, days: list[Row], period: Period) -> Chart:
     links = [reverse("sessions", args=[project.slug], query={"from": day.key, "to": day.key}) for day in days]
     bars = _stack(days, links, [""] * len(days), x=[day.key for day in days], width=DAY_MILLISECONDS * 0.8)
     span = [f"{period.first}T00:00", f"{period.last}T23:59"] if period.first and period.last else None
-    x_axis = {"type": "date", "tickformat": "%-d %b", "range": span, "showgrid": False}
+    x_axis = {"type": "date", "tickformat": "%-d %b", "ticklabelmode": "period", "range": span, "showgrid": False}
     # Bars are centred on noon, so that the first and last days are drawn whole.
     return _chart([bar | {"offset": DAY_MILLISECONDS * 0.1} for bar in bars], xaxis=x_axis, yaxis=_MONEY_AXIS)
 

@@ -30,7 +30,7 @@ class Story:
     scripts: list[Script]
 
 
-def _function(name: str, description: str, **parameters: str) -> Json:
+def _function(name: str, description: str, /, **parameters: str) -> Json:
     schema = {"type": "object", "properties": {each: {"type": kind} for each, kind in parameters.items()}}
     return {"type": "function", "name": name, "description": description, "parameters": schema, "defer_loading": False}
 
@@ -107,7 +107,7 @@ def migration(random: Random) -> Story:
     name, rows = f"{random.randint(110, 190):04}_{table}_{column}", random.randint(200_000, 4_000_000)
     tests = f"pytest tests/{table} -q"
     failure = f'FAILED tests/{table}/test_export.py::test_old_rows - IntegrityError: null value in column "{column}"'
-    audit = [
+    audit: list[Step] = [
         Run(
             f"rg -n '{table}' src/ --count",
             f"src/billing/export.py:14\nsrc/api/{table}.py:9\nsrc/reports/monthly.py:3\n",
@@ -125,7 +125,7 @@ def migration(random: Random) -> Story:
         Say("I will find what reads this table and rehearse on a copy before changing anything."),
         Delegate(
             [
-                Helper("Callers", f"List the code that reads {table}.", list(audit)),
+                Helper("Callers", f"List the code that reads {table}.", audit),
                 Helper("Rehearsal", "Restore last night's dump.", rehearsal),
             ]
         ),

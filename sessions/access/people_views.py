@@ -6,7 +6,8 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
-from sessions.access import links, people as actions
+from sessions.access import links
+from sessions.access import people as actions
 from sessions.access.forms import AccessForm, GroupForm, InvitationForm, refusals_on
 from sessions.access.link_views import full_address
 from sessions.access.middleware import ProjectRequest, requires

@@ -28,7 +28,7 @@ class ItemList(Schema):
 
 
 class Filters(Paging):
-    """Describes the filters for the OpenAPI document. `SessionFilter` checks and applies them, as it does for the page."""
+    """For the OpenAPI document. `SessionFilter` checks and applies these, as it does for the page."""
 
     q: str = Field("", description='Words or "quoted phrases", all of which the session must contain')
     verdict: str = ""

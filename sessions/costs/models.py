@@ -63,7 +63,7 @@ class Charge(models.Model):
 
 
 class MeteringDue(models.Model):
-    """An environment whose minutes must be shared out again. Several sessions can use one, so this follows the commit."""
+    """An environment whose minutes must be shared out again. It can span sessions, so this follows the commit."""
 
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     environment_key = short_text()

@@ -11,7 +11,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 from sessions.formats import exact_json, limits
 from sessions.formats.exact_json import Json
@@ -69,7 +69,7 @@ class _Lines:
     def __init__(self) -> None:
         self.number = 0
         self._returned = ""
-        self._text = io.TextIOWrapper(io.BytesIO(), "utf-8")
+        self._text: io.TextIOWrapper[Any] = io.TextIOWrapper(io.BytesIO(), "utf-8")
 
     def open(self, capture: io.BufferedReader) -> None:
         source = gzip.GzipFile(fileobj=capture) if capture.peek(2).startswith(GZIP_MAGIC) else capture

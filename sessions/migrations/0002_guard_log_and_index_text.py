@@ -7,8 +7,8 @@ from typing import Any
 
 from django.db import migrations
 
-FIXED = "id stream_id number version received_at channel actor first_record record_count body_digest hash".split()
-OLD, NEW = (", ".join(f"{row}.{column}" for column in FIXED) for row in ("OLD", "NEW"))
+FIXED = "id stream_id number version received_at channel actor first_record record_count body_digest hash"
+OLD, NEW = (", ".join(f"{row}.{column}" for column in FIXED.split()) for row in ("OLD", "NEW"))
 REFUSAL = "'The Watchbill log is append-only.'"
 
 # The one change allowed is erasure, which drops a segment's body and salt and nothing else.

@@ -82,9 +82,10 @@ class Outline:
         for key in filter(self.branches.__contains__, family.subagents):
             self.children[family.parent_of[key]].append(self.branches[key])
         self._total_branches()
-        ends = [moment for turn in turns for moment in (turn.started_at, turn.ended_at) if moment]
-        running = task.ended_at is None and task.session.unfinished_as != "cut_off" and task.session.last_seen_at
-        self.start, self.end = min(ends, default=None), max([*ends, *filter(None, [running])], default=None)
+        times = [moment for turn in turns for moment in (turn.started_at, turn.ended_at) if moment]
+        if task.ended_at is None and task.session.unfinished_as != "cut_off" and task.session.last_seen_at and times:
+            times.append(task.session.last_seen_at)
+        self.start, self.end = min(times, default=None), max(times, default=None)
 
     @property
     def seconds(self) -> float | None:

@@ -173,6 +173,13 @@ class Task(Spend):
             models.Index(fields=["project", "dated_at"], name="tasks_by_day"),
         ]
 
+    def get_absolute_url(self) -> str:
+        return reverse("session", args=[self.session.project.slug, self.session.key], query={"task": self.key})
+
+    @cached_property
+    def recovered_items(self) -> set[str]:
+        return {reason["item_id"] for reason in self.reasons if reason["code"] == "recovered"}
+
     @property
     def display_title(self) -> str:
         if not self.turn_count:
@@ -180,9 +187,6 @@ class Task(Spend):
         if self.key == self.UNATTRIBUTED:
             return "Subagent work whose task is not in the capture"
         return self.title or "Request not in the capture"
-
-    def get_absolute_url(self) -> str:
-        return reverse("session", args=[self.session.project.slug, self.session.key], query={"task": self.key})
 
 
 class Turn(Merged):

@@ -38,7 +38,8 @@ def regroup(session: Session, changes: Changes) -> tuple[list[Grouped], datetime
     for turn in session.turns.filter(task_key__in=keys).order_by("dated_at", "key"):
         turns[turn.task_key].append(changes.turns.get(turn.key, turn))
 
-    tasks, groups, retimed = rows.load(Task, session, keys), [], []
+    tasks, groups = rows.load(Task, session, keys), []
+    retimed: list[datetime] = []
     choices = _model_choices(session) if keys else []
     for key, members in turns.items():
         task = tasks.pop(key, None) or Task(session=session, project_id=session.project_id, key=key)

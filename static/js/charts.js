@@ -21,7 +21,7 @@ function draw({ element, figure }) {
   const ticktext = figure.layout.yaxis.ticktext?.map((text) => (text.length > room ? `${text.slice(0, room)}…` : text));
   const layout = {
     ...figure.layout,
-    xaxis: { ...axis, ...figure.layout.xaxis },
+    xaxis: { ...axis, ...figure.layout.xaxis, ticklabelstandoff: 6, tickangle: 0 },
     yaxis: { ...axis, ...figure.layout.yaxis, ticktext, ticklabelstandoff: 6 },
     colorway: SERIES.map(colour),
     font: { family: getComputedStyle(element).fontFamily, color: colour("--muted"), size: 12 },

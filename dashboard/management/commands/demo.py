@@ -25,7 +25,7 @@ class Command(WatchbillCommand):
         if not project.simulated:
             self.stdout.write("Simulating a month of sessions…")
             _fill(project)
-        if not project.approval_requests.awaiting_decision().exists():  # type: ignore[attr-defined]
+        if not project.approval_requests.awaiting_decision().exists():
             add_waiting_requests(project)
         link = public_url(listener) + issue_link(project, Link.Purpose.SIGN_IN, username=USERNAME)
         run_server(listener, f"The demo is ready. Sign in with this link, which works once:\n\n  {link}\n")

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Watchbill needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: install
+	$(BIN)/watchbill demo $(if $(PORT),--port $(PORT))
+
+# DATABASE=postgresql runs the same tests on a throwaway PostgreSQL server.
+test: install
+	WATCHBILL_TEST_DATABASE=$(DATABASE) $(BIN)/pytest
+
+# The checks load the settings, which would otherwise make a data folder in your home.
+lint: export WATCHBILL_HOME := $(CURDIR)/.venv/lint-home
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/watchbill makemigrations --check --dry-run

@@ -1,0 +1,7 @@
+import httpx2
+
+
+def test_an_empty_server_is_healthy_and_offers_a_link_to_the_first_account(install):
+    server = install.serve()
+    assert f"{install.url}/accounts/link/" in server.log.read_text()
+    assert httpx2.get(f"{install.url}/healthz", trust_env=False).status_code == 200

@@ -1,0 +1,20 @@
+"""Runs before Django's settings load, so that no test can touch a real data folder, database or OpenAI project."""
+
+import os
+import tempfile
+from contextlib import ExitStack
+
+from tests.support.programs import postgresql
+
+_cleanup = ExitStack()
+
+for name in ("DATABASE_URL", "REDIS_URL", "WATCHBILL_URL", "OPENAI_API_KEY"):
+    os.environ.pop(name, None)
+os.environ["WATCHBILL_HOME"] = _cleanup.enter_context(tempfile.TemporaryDirectory(prefix="watchbill-tests-"))
+os.environ["OPENAI_BASE_URL"] = "http://127.0.0.1:9/v1"
+if os.environ.get("WATCHBILL_TEST_DATABASE") == "postgresql":
+    os.environ["DATABASE_URL"] = _cleanup.enter_context(postgresql())
+
+
+def pytest_unconfigure():
+    _cleanup.close()

@@ -1,0 +1,64 @@
+"""A Watchbill of its own, used through real processes as a person would."""
+
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import httpx2
+import psycopg
+
+from tests.support.programs import eventually, free_port
+
+WATCHBILL = str(Path(sys.executable).with_name("watchbill"))
+PASSWORD = "correct horse battery"
+
+
+class Install:
+    def __init__(self, folder):
+        self.folder, self.processes, self.port = folder, [], free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.env = os.environ | {"WATCHBILL_HOME": str(folder / "home")}
+        if server := os.environ.get("DATABASE_URL"):
+            name = f"install_{uuid.uuid4().hex}"
+            with psycopg.connect(server, autocommit=True) as connection:
+                connection.execute(f"CREATE DATABASE {name}")
+            self.env["DATABASE_URL"] = f"{server.rpartition('/')[0]}/{name}"
+
+    def run(self, *arguments, stdin="", check=True):
+        command = [WATCHBILL, *map(str, arguments)]
+        done = subprocess.run(command, input=stdin, env=self.env, cwd=self.folder, capture_output=True, text=True)
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    def start(self, *arguments):
+        """Run a command in the background. What it prints goes to the file `process.log`."""
+        log = self.folder / f"{arguments[0]}-{len(self.processes)}.log"
+        with log.open("w") as output:
+            command = [WATCHBILL, *map(str, arguments)]
+            process = subprocess.Popen(command, env=self.env, cwd=self.folder, stdout=output, stderr=output)
+        process.log = log
+        self.processes.append(process)
+        return process
+
+    def serve(self, command="serve"):
+        process = self.start(command, "--port", self.port)
+        eventually(lambda: self.url in process.log.read_text() or process.poll() is not None, seconds=90)
+        assert process.poll() is None, process.log.read_text()
+        return process
+
+    def add_user(self, name, roles, *options):
+        self.run("user", "add", name, "--role", roles, "--password-stdin", *options, stdin=PASSWORD)
+
+    def add_key(self, scopes, *options):
+        return self.run("key", "add", "test", "--scope", scopes, *options).stdout.strip()
+
+    def api(self, scopes, *options):
+        headers = {"Authorization": f"Bearer {self.add_key(scopes, *options)}"}
+        return httpx2.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=60, trust_env=False)
+
+    def stop(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
