@@ -1,19 +1,35 @@
 """Play a script as one turn of a simulated session.
 
-A performance is a generator. It yields the seconds to let pass, or a call that the application must answer, so the
+A performance is a generator. It yields the seconds to let pass, or the id and step of a required action, so the
 same script can be played against a real clock or run through at once to make history.
 """
 
 import heapq
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
-from dashboard.simulator.script import Call, Delegate, Fail, Helper, Run, Say, Script, Search, Step, Think, UseMcp
+from dashboard.simulator.script import (
+    Call,
+    Delegate,
+    Evaluate,
+    Fail,
+    Helper,
+    Run,
+    Say,
+    Script,
+    Search,
+    Step,
+    Think,
+    Together,
+    UseMcp,
+    Visit,
+)
 from dashboard.simulator.session import SimulatedSession
+from dashboard.simulator.spans import Spans
 from sessions.formats.exact_json import Json
 from sessions.formats.facts import Usage
 
-Wait = float | tuple[str, Call]
+Wait = float | tuple[str, Any]
 WORDS_PER_DELTA = 3
 
 
@@ -30,7 +46,7 @@ class Cancelled(_Ended):
 
 
 def perform(session: SimulatedSession, script: Script) -> Generator[Wait, None, None]:
-    actor = _Actor(session, subagent_id=None)
+    actor = _Actor(session)
     turn = actor.turn
     session.emit("turn.created", turn_id=turn["id"], turn=turn | {"status": "queued", "started_at": None})
     actor.receive("message", role="user", phase=None, content=[{"type": "input_text", "text": script.request}])
@@ -52,7 +68,13 @@ def perform(session: SimulatedSession, script: Script) -> Generator[Wait, None, 
 class _Actor:
     """The root agent or a subagent, for one turn. Only the root's steps are streamed."""
 
-    def __init__(self, session: SimulatedSession, subagent_id: str | None) -> None:
+    def __init__(
+        self,
+        session: SimulatedSession,
+        subagent_id: str | None = None,
+        parent: Spans | None = None,
+        model: str | None = None,
+    ) -> None:
         self.session, self.streamed = session, subagent_id is None
         self.id = subagent_id or session.object["agent"]["id"]
         self.outputs, self.usage = 0, Usage()
@@ -71,6 +93,8 @@ class _Actor:
             "usage": None,
         }
         session.turns.append(self.turn)
+        self.spans = Spans(session, self.turn, model or session.object["agent"]["model"], parent)
+        self.open_items: dict[str, tuple[Json, int, float]] = {}
 
     def work(self, steps: list[Step]) -> Generator[Wait, None, None]:
         try:
@@ -91,8 +115,11 @@ class _Actor:
         for helper in self.helpers:
             if helper.turn["completed_at"] is None:
                 helper._end("cancelled")
+        for item, _, _ in list(self.open_items.values()):
+            self._finish(item, status="incomplete")
         self.turn |= {"status": status, "error": error, "completed_at": self.session.now()}
         self.session.usage[self.turn["id"]] = self._usage_with_helpers() if self.streamed else self.usage
+        self.spans.end_turn(self.usage, self.session.usage[self.turn["id"]])
 
     def _usage_with_helpers(self) -> Usage:
         total = self.usage
@@ -122,12 +149,15 @@ class _Actor:
                 yield 3
                 self._finish(item, action={"type": "search", "query": step.query, "queries": [step.query]})
             case UseMcp():
-                call = {"server_label": step.server, "name": step.name, "arguments": step.arguments}
-                item = self._begin("mcp_call", output=None, error=None, **call)
-                yield 1.5
-                self._finish(item, output=step.output, status="failed" if step.failed else "completed")
+                yield from self._use_mcp(step)
             case Call():
-                yield from self._call(step)
+                yield from self._call([step])
+            case Together():
+                yield from self._call(step.calls)
+            case Visit():
+                yield from self._visit(step)
+            case Evaluate():
+                self._evaluate(step)
             case Delegate():
                 yield from self._delegate(step.helpers)
             case Fail():
@@ -155,25 +185,67 @@ class _Actor:
         result = {"output": step.output, "exit_code": step.exit_code, "duration_ms": round(step.seconds * 1000)}
         self._finish(item, status="failed" if step.exit_code else "completed", **result)
 
-    def _call(self, step: Call) -> Iterator[Wait]:
-        session, call_id = self.session, self.session.new_id("call")
-        call = {"call_id": call_id, "name": step.name, "arguments": step.arguments}
-        item = self._begin("function_call", id=call_id, **call)
+    def _call(self, steps: list[Call]) -> Iterator[Wait]:
+        calls = {self.session.new_id("call"): step for step in steps}
+        fields = [{"call_id": id, "name": step.name, "arguments": step.arguments} for id, step in calls.items()]
+        items = [self._begin("function_call", id=call["call_id"], **call) for call in fields]
+        yield from self._require([{"type": "function_call", **call} for call in fields], calls)
+        for item in items:
+            result = self.session.results[item["id"]]
+            status = "completed" if result["success"] else "failed"
+            answer = {"output": result.get("output"), "error": result.get("error")}
+            self.receive("function_call_output", call_id=item["id"], status=status, **answer)
+            self._finish(item, status=status)
+        for call_id, step in calls.items():
+            if step.if_refused and not self.session.results[call_id]["success"]:
+                yield self._consult_model()
+                yield from self._say(step.if_refused, final=True)
+                raise _Ended("completed")
+
+    def _use_mcp(self, step: UseMcp) -> Iterator[Wait]:
+        call = {"server_label": step.server, "name": step.name, "arguments": step.arguments}
+        request = {"type": "mcp_tool_call", "message": f"Allow {step.server} to run {step.name}?", **call}
+        if not step.needs_approval or (yield from self._ask("mcp_approval_request", request, step)):
+            item = self._begin("mcp_call", output=None, error=None, **call)
+            yield 1.5
+            self._finish(item, output=step.output, status="failed" if step.failed else "completed")
+
+    def _visit(self, step: Visit) -> Iterator[Wait]:
+        request: Json = {"type": "browser_origin_access", "origin": step.origin}
+        if step.sign_in:
+            fields = [{"id": "password", "label": "Password", "type": "password", "required": True}]
+            request = {
+                "type": "browser_authentication",
+                "credential_origin": step.origin,
+                "fields": fields,
+                "options": [],
+            }
+        if (yield from self._ask("computer_use_approval_request", request | {"reason": step.reason}, step)):
+            self._finish(self._begin("computer_use_call", title=f"Opened {step.origin}", output=None))
+
+    def _ask(self, kind: str, request: Json, step: Step) -> Generator[Wait, None, bool]:
+        request_id = self.session.new_id("request")
+        yield from self._require([{"type": kind, "request_id": request_id, "request": request}], {request_id: step})
+        response = self.session.results[request_id]["response"]
+        return bool(response.get("decision") == "approve" or response.get("action") == "submit")
+
+    def _require(self, actions: list[Json], steps: Mapping[str, Step]) -> Iterator[Wait]:
+        session = self.session
         self.turn["status"] = "waiting"
-        session.object["required_actions"] = [{"type": "function_call", "turn_id": self.turn["id"], **call}]
+        session.object["required_actions"] = [action | {"turn_id": self.turn["id"]} for action in actions]
         session.become("requires_action")
-        yield call_id, step
-        result = session.results[call_id]
+        yield from steps.items()
         self.turn["status"], session.object["required_actions"] = "in_progress", []
         session.become("in_progress")
-        status = "completed" if result["success"] else "failed"
-        answer = {"output": result.get("output"), "error": result.get("error")}
-        self.receive("function_call_output", call_id=call_id, status=status, **answer)
-        self._finish(item, status=status)
-        if not result["success"] and step.if_refused:
-            yield self._consult_model()
-            yield from self._say(step.if_refused, final=True)
-            raise _Ended("completed")
+
+    def _evaluate(self, step: Evaluate) -> None:
+        session = self.session
+        outcome = session.object.setdefault("outcome", {"id": session.new_id("outcome")})
+        evaluation = {"id": session.new_id("evaluation"), "outcome_id": outcome["id"], "session_id": session.id}
+        evaluation |= {"turn_id": self.turn["id"], "iteration": len(session.evaluations), "status": "completed"}
+        evaluation |= {"verdict": "pass" if step.passed else "needs_revision", "feedback": step.feedback}
+        session.evaluations.append(evaluation)
+        self._emit("outcome.evaluation.completed", evaluation=evaluation)
 
     def _delegate(self, helpers: list[Helper]) -> Iterator[Wait]:
         session, subagents, work = self.session, [], []
@@ -194,7 +266,7 @@ class _Actor:
             session.emit("subagent.created", subagent=saved)
             session.subagents.append(saved)
             subagents.append(saved)
-            self.helpers.append(_Actor(session, saved["id"]))
+            self.helpers.append(_Actor(session, saved["id"], self.spans, helper.model))
             work.append(self.helpers[-1].work(helper.steps))
             yield 1
         waited_for = [each["id"] for each in subagents]
@@ -218,12 +290,15 @@ class _Actor:
         item = self._item(kind, status="in_progress", **fields)
         self.session.items.append(item)
         self._emit("turn.item.added", output_index=self.outputs, item=item)
+        self.open_items[item["id"]] = item, self.outputs, self.session.clock()
         self.outputs += 1
         return item
 
     def _finish(self, item: Json, **fields: Any) -> None:
         item |= {"status": "completed", **fields}
-        self._emit("turn.item.done", output_index=self.outputs - 1, item=item)
+        _, output_index, began = self.open_items.pop(item["id"])
+        self.spans.add_item(item, began)
+        self._emit("turn.item.done", output_index=output_index, item=item)
 
     def _emit(self, kind: str, **fields: Any) -> None:
         if self.streamed:

@@ -3,15 +3,18 @@
 import json
 from collections.abc import Callable
 from random import Random
+from typing import Any
 
 from dashboard.simulator.performance import perform
-from dashboard.simulator.script import Agent, Call, Script
+from dashboard.simulator.script import Agent, Call, Script, Step
 from dashboard.simulator.session import SimulatedSession
 from sessions.formats.exact_json import Json
 
 
-def answer_as_scripted(call_id: str, call: Call) -> Json | None:
-    return {"success": True, "output": json.dumps(call.output)}
+def answer_as_scripted(call_id: str, call: Step) -> Json | None:
+    if isinstance(call, Call):
+        return {"success": True, "output": json.dumps(call.output)}
+    return {"response": {"decision": "approve"}}
 
 
 class Recording:
@@ -22,7 +25,7 @@ class Recording:
         self.session.listeners.append(self._keep)
         self.session.emit("created", session=self.session.object)
 
-    def play(self, script: Script, answer: Callable[[str, Call], Json | None] = answer_as_scripted) -> bool:
+    def play(self, script: Script, answer: Callable[[str, Any], Json | None] = answer_as_scripted) -> bool:
         """Return False if `answer` left a call waiting."""
         self.time += 2
         for wait in perform(self.session, script):
@@ -47,6 +50,11 @@ class Recording:
                 )
         for artifact in session.artifacts:
             self._keep(artifact)
+
+    def read_traces(self) -> None:
+        for turn in self.session.turns:
+            if turn["completed_at"] and not turn["subagent_id"]:
+                self._keep(self.session.trace(turn))
 
     def _keep(self, record: Json) -> None:
         self.envelopes.append({"at": round(self.time * 1000), "session_id": self.session.id, "event": record})

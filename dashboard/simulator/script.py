@@ -37,6 +37,7 @@ class UseMcp:
     arguments: Json
     output: str
     failed: bool = False
+    needs_approval: bool = False
 
 
 @dataclass
@@ -48,6 +49,28 @@ class Call:
     output: Any = None
     if_refused: str = ""
     """The agent's last words if the call does not succeed. Without them it carries on."""
+
+
+@dataclass
+class Together:
+    """Function calls that are all pending at once."""
+
+    calls: list[Call]
+
+
+@dataclass
+class Visit:
+    """The browser needs leave to open an origin, or to sign in to it."""
+
+    origin: str
+    reason: str
+    sign_in: bool = False
+
+
+@dataclass
+class Evaluate:
+    passed: bool
+    feedback: str
 
 
 @dataclass
@@ -71,7 +94,7 @@ class Fail:
     message: str
 
 
-Step = Say | Think | Run | Search | UseMcp | Call | Delegate | Fail
+Step = Say | Think | Run | Search | UseMcp | Call | Together | Visit | Evaluate | Delegate | Fail
 
 
 @dataclass

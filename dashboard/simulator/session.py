@@ -19,11 +19,14 @@ class SimulatedSession:
         self.items: list[Json] = []
         self.subagents: list[Json] = []
         self.artifacts: list[Json] = []
+        self.evaluations: list[Json] = []
+        self.spans: dict[str, list[Json]] = {}
+        """By root turn."""
         self.files: dict[str, bytes] = {}
         self.usage: dict[str, Usage] = {}
         """By turn. A root turn's includes its subagents'."""
         self.results: dict[str, Json] = {}
-        """The application's answers, by call."""
+        """The answers to required actions, by call or request id."""
         self.object: Json = {
             "id": self.id,
             "object": "agent.session",
@@ -60,6 +63,11 @@ class SimulatedSession:
     def counted(self, turn: Json) -> Json:
         """A turn as it reads once its usage is known, which it never is in the stream."""
         return turn | {"usage": wire_usage(self.usage[turn["id"]])}
+
+    def trace(self, turn: Json) -> Json:
+        otlp = {"resourceSpans": [{"scopeSpans": [{"spans": self.spans[turn["id"]]}]}]}
+        about = {"id": turn["id"], "session_id": self.id, "created_at": turn["created_at"]}
+        return {"object": "agent.session.trace", **about, "otlp": otlp}
 
     def _describe_agent(self, agent: Agent) -> Json:
         return {
