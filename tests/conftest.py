@@ -103,3 +103,16 @@ def install(tmp_path):
     install = Install(tmp_path)
     yield install
     install.stop()
+
+
+@pytest.fixture
+def ask(api):
+    """ask("call_2") asks about a call over HTTP, and returns the reply."""
+    asker = api("ask")
+
+    def about(call_id="call_1", session_id="sess_1", arguments=None, **fields):
+        question = {"session_id": session_id, "call_id": call_id, "tool": "issue_refund"}
+        question |= {"arguments": arguments or {"amount": 10}} | fields
+        return asker.post("/api/v1/approvals", question, content_type="application/json")
+
+    return about

@@ -1,10 +1,10 @@
 """Accounts, their roles and their groups. Every change is logged in the transaction that makes it."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from django.contrib.auth.password_validation import validate_password
-from django.core.validators import validate_slug
 from django.db import transaction
 from django.db.models import F, Q
 from django.utils import timezone
@@ -82,7 +82,8 @@ def set_groups(member: Membership, names: Iterable[str], *, by: str) -> None:
 
 @transaction.atomic
 def ensure_group(project: Project, name: str, *, by: str) -> ReviewerGroup:
-    validate_slug(name)
+    if not re.fullmatch(r"[\w-]{1,50}", name, re.ASCII):
+        raise Refused(f"{name!r} cannot name a group. Use up to 50 letters, digits and hyphens.")
     group, made = project.groups.get_or_create(name=name)
     if made:
         log_administration(project, "group.created", by=by, group=name)

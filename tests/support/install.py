@@ -58,6 +58,15 @@ class Install:
         headers = {"Authorization": f"Bearer {self.add_key(scopes, *options)}"}
         return httpx2.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=60, trust_env=False)
 
+    def signed_in(self, name):
+        """A client with the cookies of someone who has filled in the sign-in form."""
+        client = httpx2.Client(base_url=self.url, timeout=60, trust_env=False)
+        client.get("/accounts/login/")
+        client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
+        assert client.post("/accounts/login/", data={"login": name, "password": PASSWORD}).status_code == 302
+        client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
+        return client
+
     def stop(self):
         for process in self.processes:
             process.kill()

@@ -1,6 +1,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from django.db import transaction
+
 from dashboard.management.base import WatchbillCommand, add_project_option
 from sessions.access.keys import create_key
 from sessions.access.models import Scope
@@ -19,6 +21,9 @@ class Command(WatchbillCommand):
         add_project_option(add)
 
     def handle(self, *, name: str, scope: str, user: str | None, **options: Any) -> None:
-        project, scopes = self.project(options["project"]), choose_from(Scope.values, scope, "scope")
-        owner = find_member(project, user) if user else None
-        self.stdout.write(create_key(project, name, scopes, owner=owner, by=COMMAND_LINE))
+        scopes = choose_from(Scope.values, scope, "scope")
+        with transaction.atomic():
+            project = self.projects(options["project"])[0] if user else self.project(options["project"])
+            owner = find_member(project, user) if user else None
+            secret = create_key(project, name, scopes, owner=owner, by=COMMAND_LINE)
+        self.stdout.write(secret)

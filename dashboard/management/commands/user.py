@@ -4,6 +4,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import CommandError
+from django.db import transaction
 
 from dashboard.management.base import WatchbillCommand, add_project_option
 from sessions.access.links import issue_link
@@ -26,19 +27,22 @@ class Command(WatchbillCommand):
             add_project_option(action)
 
     def handle(self, *, action: str, name: str, **options: Any) -> None:
-        project = self.project(options["project"])
         if action == "reset":
+            [project] = self.projects(options["project"])
             self._print_link(project, find_member(project, name).user.username)
             return
         roles, user = choose_from(Role.values, options["role"], "role"), find_user(name)
         password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None
         if user and password is not None and not user.check_password(password):
             raise CommandError(f"{name} already has an account with another password. Leave out --password-stdin.")
-        member = add_member(project, user or create_user(name, password), roles, by=COMMAND_LINE)
-        set_groups(member, options["group"].replace(",", " ").split(), by=COMMAND_LINE)
+        with transaction.atomic():
+            user = user or create_user(name, password)
+            project = self.project(options["project"])
+            member = add_member(project, user, roles, by=COMMAND_LINE)
+            set_groups(member, options["group"].replace(",", " ").split(), by=COMMAND_LINE)
         self.stdout.write(f"Added {name} to {project.slug} as {', '.join(roles)}.")
         if not member.user.has_usable_password():
-            self._print_link(project, name)
+            self._print_link(project, user.username)
 
     def _print_link(self, project: Project, username: str) -> None:
         path = issue_link(project, Link.Purpose.RESET, username=username)

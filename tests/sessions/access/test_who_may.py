@@ -1,0 +1,163 @@
+"""Who may reach each page and route. A new one fails here until it is given a row."""
+
+import pytest
+from django.test import Client
+from django.urls import URLResolver, get_resolver, reverse
+
+from dashboard.api import api as http_api
+from sessions.access.links import issue_link
+from sessions.access.models import Role, Scope
+from tests.support.captures import command, session, store, turn
+
+EVERYONE = Role.values
+PROJECT_PAGES = {  # who is let in, the method, and the status that they get
+    "overview": (EVERYONE, "get", 200),
+    "costs": (EVERYONE, "get", 200),
+    "sessions": (EVERYONE, "get", 200),
+    "session": (EVERYONE, "get", 200),
+    "session-timeline": (EVERYONE, "get", 200),
+    "session-branch": (EVERYONE, "get", 200),
+    "session-setup": (EVERYONE, "get", 200),
+    "session-text": (EVERYONE, "get", 200),
+    "session-log": (EVERYONE, "get", 200),
+    "session-record": (EVERYONE, "get", 200),
+    "session-costs": (EVERYONE, "get", 200),
+    "approvals": (EVERYONE, "get", 200),
+    "approval": (EVERYONE, "get", 200),
+    "pending-count": (EVERYONE, "get", 200),
+    "decide": (["reviewer"], "post", 302),
+    "import": (["operator"], "get", 200),
+    "reports": (["auditor"], "post", 200),
+    "settings": (["admin"], "get", 200),
+    "person": (["admin"], "get", 200),
+    "groups": (["admin"], "get", 200),
+    "keys": (["admin"], "get", 200),
+    "project-settings": (["admin"], "get", 200),
+    "revoke-invitation": (["admin"], "post", 302),
+    "revoke-key": (["admin"], "post", 302),
+}
+SITE_PAGES = {  # the status for someone anonymous, and for someone signed in
+    "home": (302, 302),
+    "health": (200, 200),
+    "plotly-script": (302, 200),
+    "link": (404, 404),
+    "account_login": (200, 302),
+    "account_logout": (302, 200),
+    "account_inactive": (200, 200),
+    "account_change_password": (302, 302),
+    "account_set_password": (302, 200),
+}
+ROUTES = {
+    "post /events": ["ingest"],
+    "get /sessions": ["read"],
+    "get /sessions/{session_id}": ["read"],
+    "get /sessions/{session_id}/items": ["read"],
+    "get /costs": ["read"],
+    "post /approvals": ["ask"],
+    "get /approvals": ["read", "ask", "review"],
+    "get /approvals/{approval_id}": ["read", "ask", "review"],
+    "post /approvals/{approval_id}/decisions": ["review"],
+    "post /approvals/{approval_id}/claim": ["ask"],
+    "post /approvals/{approval_id}/result": ["ask"],
+}
+FIELDS = {"task": "turn_1", "step": "cmd_1", "block": "0", "decision": "deny"}
+BODY = {"decision": "deny", "success": True, "session_id": "sess_1", "call_id": "c", "tool": "t", "arguments": {}}
+
+
+def pages(patterns=None, within=()):
+    """Each page's name, with the parameters of its address."""
+    for each in patterns or get_resolver().url_patterns:
+        parameters = (*within, *each.pattern.converters)
+        if not isinstance(each, URLResolver):
+            yield each.name, parameters
+        elif each.namespace != "api":
+            yield from pages(each.url_patterns, parameters)
+
+
+def address(name, values):
+    return reverse(name, kwargs={parameter: values[parameter] for parameter in dict(pages())[name]})
+
+
+@pytest.fixture
+def things(project, member, ask):
+    store(project, session(), turn(), command("cmd_1"))
+    issue_link(project, "invitation", username="invited", roles=["viewer"])
+    return {
+        "project": "default",
+        "session_id": "sess_1",
+        "number": 1,
+        "approval_id": ask().json()["id"],
+        "member_id": member("viewer", name="colleague").pk,
+        "link_id": project.links.get().pk,
+        "key_id": project.keys.get().pk,
+    }
+
+
+def call(client, route, things):
+    method, path = route.split()
+    body = {"data": BODY, "content_type": "application/json"} if method == "post" else {}
+    return getattr(client, method)(f"/api/v1{path.format(**things)}", **body)
+
+
+def test_every_page_and_route_has_a_row():
+    assert {name for name, _ in pages()} == {*PROJECT_PAGES, *SITE_PAGES}
+    paths = http_api.get_openapi_schema(path_prefix="/")["paths"]
+    assert {f"{method} {path}" for path, methods in paths.items() for method in methods} == set(ROUTES)
+
+
+@pytest.mark.parametrize("role", Role.values)
+def test_a_role_reaches_its_own_pages_only(role, things, member, signed_in):
+    client = signed_in(member(role))
+    for name, (allowed, method, status) in PROJECT_PAGES.items():
+        reply = getattr(client, method)(address(name, things), FIELDS)
+        assert reply.status_code == (status if role in allowed else 403), name
+
+
+def test_someone_anonymous_is_sent_to_sign_in(things):
+    for name, (_, method, _) in PROJECT_PAGES.items():
+        assert getattr(Client(), method)(address(name, things)).url.startswith("/accounts/login/"), name
+
+
+def test_a_member_of_another_project_finds_nothing_here_or_through_their_own(things, member, signed_in, other_project):
+    client = signed_in(member(*Role.values, project=other_project))
+    for name, (_, method, _) in PROJECT_PAGES.items():
+        send = getattr(client, method)
+        assert send(address(name, things), FIELDS).status_code == 404, name
+        own = send(address(name, things | {"project": "other"}), FIELDS)
+        assert own.status_code == (404 if len(dict(pages())[name]) > 1 else 200), name
+        assert not any(leak in own.text for leak in ("sess_1", "issue_refund", "colleague")), name
+
+
+def test_pages_outside_any_project_answer_as_listed(viewer):
+    for name, statuses in SITE_PAGES.items():
+        url = address(name, {"version": "1", "token": "unknown"})
+        assert (Client().get(url).status_code, viewer.get(url).status_code) == statuses, name
+
+
+@pytest.mark.parametrize("scope", Scope.values)
+def test_a_scope_reaches_its_own_routes_only(scope, things, api, member):
+    client = api(scope, owner=member("reviewer"))
+    for route, allowed in ROUTES.items():
+        status = call(client, route, things).status_code
+        assert status in ((200, 201, 400, 409) if scope in allowed else (403,)), route
+
+
+def test_no_route_takes_a_cookie_or_a_made_up_key(things, member, signed_in):
+    for client in (Client(), signed_in(member(*Role.values)), Client(headers={"Authorization": "Bearer wb_0"})):
+        assert {call(client, route, things).status_code for route in ROUTES} == {401}
+
+
+def test_a_key_sees_nothing_of_another_project(things, api, member, other_project):
+    owner = member("reviewer", project=other_project)
+    for route, allowed in ROUTES.items():
+        client = api(allowed[0], owner=owner, project=other_project)
+        if "{" in route:
+            assert call(client, route, things).status_code == 404, route
+        elif route.startswith("get"):
+            assert call(client, route, things).json()["data"] == [], route
+
+
+def test_pages_run_no_script_but_our_own_files(things, viewer):
+    for reply in (viewer.get("/p/default/costs/"), Client().get("/accounts/login/"), viewer.get("/nowhere")):
+        policy = reply["Content-Security-Policy"].split("; ")
+        assert {"script-src 'self'", "default-src 'none'", "frame-ancestors 'none'"} <= set(policy)
