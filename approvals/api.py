@@ -5,7 +5,7 @@ from django.db import close_old_connections, connection
 from django.shortcuts import get_object_or_404
 from ninja import Field, Query, Router, Schema
 from ninja import Status as Reply
-from pydantic import StrictBool
+from pydantic import AfterValidator, StrictBool
 
 from approvals import lifecycle
 from approvals.models import ApprovalRequest, Status
@@ -24,8 +24,21 @@ POLL_SECONDS = 0.1
 
 router = Router(tags=["Approvals"])
 asker, reader = key_with(Scope.ASK), key_with(Scope.READ, Scope.ASK, Scope.REVIEW)
-Name = Annotated[str, Field(min_length=1, max_length=ID_LENGTH)]
-Reason = Annotated[str, Field(max_length=10_000)]
+
+
+def _length(least: int, most: int) -> AfterValidator:
+    """Pydantic's own length check refuses a lone surrogate, which a model can write."""
+
+    def check(text: str) -> str:
+        if not least <= len(text) <= most:
+            raise ValueError(f"it must have {least} to {most:,} characters")
+        return text
+
+    return AfterValidator(check)
+
+
+Name = Annotated[str, _length(1, ID_LENGTH)]
+Reason = Annotated[str, _length(0, 10_000)]
 
 
 class Question(Schema):

@@ -20,7 +20,7 @@ STEPS_BEFORE = 6
 
 
 def inbox(request: ProjectRequest, approval_id: str = "") -> HttpResponse:
-    requests = ApprovalRequest.objects.filter(project=request.project)
+    requests = ApprovalRequest.objects.filter(project=request.project).select_related("project")
     history = request.GET.get("show") == "history"
     listed = requests.order_by("-created_at") if history else requests.awaiting_decision().order_by("expires_at")
     page = Paginator(listed, PAGE_SIZE).get_page(request.GET.get("page"))

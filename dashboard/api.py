@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import RequestDataTooBig
 from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI, Swagger
@@ -85,8 +86,15 @@ def _not_found(request: HttpRequest, _: Http404) -> HttpResponse:
     return _error(request, 404, "This project has nothing with that id.")
 
 
+@api.exception_handler(RequestDataTooBig)
+def _too_large(request: HttpRequest, _: RequestDataTooBig) -> HttpResponse:
+    return _error(request, 413, f"The request is larger than {limits.RECORD_BYTES // limits.MIB} MiB.")
+
+
 @api.exception_handler(HttpError)
 def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
+    if isinstance(error.__cause__, RequestDataTooBig):
+        return _too_large(request, error.__cause__)
     return _error(request, error.status_code, f"{error}: {error.__cause__}." if error.__cause__ else str(error))
 
 

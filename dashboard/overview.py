@@ -21,9 +21,10 @@ def overview(request: ProjectRequest) -> HttpResponse:
     unfinished = recent.filter(verdict=Verdict.UNFINISHED, task_count__gt=0)
     stuck = unfinished.filter(last_seen_at__lt=now - SILENCE_BEFORE_CUT_OFF)
     troubled = recent.filter(verdict=Verdict.FAILED) | stuck
+    pending = ApprovalRequest.objects.filter(project=project).awaiting_decision().select_related("project")
     context = {
         "has_sessions": project.sessions.exists(),
-        "pending": ApprovalRequest.objects.filter(project=project).awaiting_decision().order_by("expires_at")[:SHOWN],
+        "pending": pending.order_by("expires_at")[:SHOWN],
         "troubled": troubled.order_by("-last_seen_at")[:SHOWN],
         "troubled_count": troubled.count(),
         "latest": project.sessions.defer("packed_state").order_by("-started_at")[:SHOWN],

@@ -1,17 +1,20 @@
 """Template filters and tags for amounts, times and statuses."""
 
+import json
 import re
 from datetime import datetime
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any, Protocol
 
 from django import template
+from django.template.defaultfilters import filesizeformat
 from django.templatetags.static import static
 from django.utils import dateformat, timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
 from sessions.formats import exact_json
+from sessions.formats.lenient import whole
 from sessions.tree.money import exact
 
 register = template.Library()
@@ -19,6 +22,7 @@ register.filter("exact", exact)
 register.filter("pretty_json", exact_json.pretty)
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7e]")
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _JSON_TOKEN = re.compile(rf"({_STRING})(?=:)|({_STRING}?)|(-?\d[\d.eE+-]*|true|false|null)")
 _KIND_NAMES = {
@@ -66,6 +70,12 @@ def cost(spend: Costed) -> str:
 
 
 @register.filter
+def unlabelled_cost(spend: Costed) -> str:
+    """For a place with no heading to say what it is that is unknown."""
+    return cost(spend).replace("unknown", "cost unknown")
+
+
+@register.filter
 def compact(count: int | None) -> str:
     if not isinstance(count, int):
         return "unknown"
@@ -82,6 +92,12 @@ def duration(seconds: float | None) -> str:
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60:02} min"
     return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+@register.filter
+def file_size(stated: Any) -> str:
+    size = whole(stated, below=2**63)
+    return "unknown" if size is None else filesizeformat(size)
 
 
 @register.filter
@@ -103,6 +119,12 @@ def words(name: Any) -> str:
 @register.filter
 def without_terminal_codes(text: str) -> str:
     return _TERMINAL_CODE.sub("", text)
+
+
+@register.filter
+def nothing_hidden(json_text: str) -> str:
+    """Escape characters that are invisible or that reorder their neighbours, so that what is read is what runs."""
+    return _NOT_ASCII.sub(lambda found: found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1], json_text)
 
 
 @register.simple_tag

@@ -1,6 +1,7 @@
 """Plotly figures. They carry data and layout only: the page adds the colours of its theme."""
 
 from collections.abc import Sequence
+from datetime import date
 from html import escape
 from importlib.metadata import version
 from typing import Any
@@ -15,16 +16,23 @@ from sessions.tree.models import Task
 
 PARTS = {"Tokens": "token_cost", "Containers": "container_cost", "Tools": "tool_cost"}
 DAY_MILLISECONDS = 86_400_000
+DAY_LABELS = 5
 Chart = dict[str, Any]
 
 
 def chart_by_day(project: Project, days: list[Row], period: Period) -> Chart:
     links = [reverse("sessions", args=[project.slug], query={"from": day.key, "to": day.key}) for day in days]
     bars = _stack(days, links, [""] * len(days), x=[day.key for day in days], width=DAY_MILLISECONDS * 0.8)
-    span = [f"{period.first}T00:00", f"{period.last}T23:59"] if period.first and period.last else None
-    x_axis = {"type": "date", "tickformat": "%-d %b", "ticklabelmode": "period", "range": span, "showgrid": False}
-    # Bars are centred on noon, so that the first and last days are drawn whole.
-    return _chart([bar | {"offset": DAY_MILLISECONDS * 0.1} for bar in bars], xaxis=x_axis, yaxis=_MONEY_AXIS)
+    x_axis: Chart = {"type": "date", "tickformat": "%-d %b", "showgrid": False}
+    if days:
+        first = period.first or date.fromisoformat(days[0].key or "")
+        last = period.last or date.fromisoformat(days[-1].key or "")
+        # Left to itself, Plotly marks hours in a short period, and one month's start in a narrow chart.
+        step = (last - first).days // DAY_LABELS + 1
+        start, end = ((day - date(1970, 1, 1)).days * DAY_MILLISECONDS for day in (first, last))
+        span = [start - DAY_MILLISECONDS // 2, end + DAY_MILLISECONDS // 2]
+        x_axis |= {"range": span, "tick0": first.isoformat(), "dtick": step * DAY_MILLISECONDS}
+    return _chart(bars, xaxis=x_axis, yaxis=_MONEY_AXIS)
 
 
 def chart_by_task(tasks: Sequence[Task]) -> Chart:

@@ -61,6 +61,8 @@ class Row:
     tool_cost: Decimal = ZERO
     total_cost: Decimal = ZERO
     high_cost: Decimal = ZERO
+    session_id: str | None = None
+    """Set on the row of a task, whose id is unique only within its session."""
 
     @property
     def cost_complete(self) -> bool:
@@ -74,10 +76,10 @@ class Row:
 
 
 def spending(project: Project, period: Period, group: str) -> list[Row]:
-    rows: dict[str | None, Row] = {}
+    rows: dict[tuple[str | None, str | None], Row] = {}
     for row in _task_rows(period.tasks(project), group, period.zone):
-        rows.setdefault(row.key, Row(row.key)).add(row)
-    return sorted(rows.values(), key=lambda row: (row.key is None, row.key))
+        rows.setdefault((row.key, row.session_id), Row(row.key, session_id=row.session_id)).add(row)
+    return sorted(rows.values(), key=lambda row: (row.key is None, row.key, row.session_id))
 
 
 def add_up(rows: Iterable[Row]) -> Row:
@@ -95,8 +97,10 @@ def _task_rows(tasks: QuerySet[Task], group: str, zone: tzinfo) -> Iterator[Row]
         keyed = tasks.annotate(group=F(GROUPS[group]))
     else:
         raise Refused(f"`group` must be one of {', '.join(GROUPS)} or metadata.KEY.")
-    columns = keyed.values_list("group", "turn_count", "cost_complete", *Usage._fields, *COSTS)
-    for key, turn_count, complete, *figures in columns.iterator(chunk_size=5000):
+    columns = keyed.values_list("group", "session__key", "turn_count", "cost_complete", *Usage._fields, *COSTS)
+    for key, session_id, turn_count, complete, *figures in columns.iterator(chunk_size=5000):
         name = key.astimezone(zone).date().isoformat() if group == "day" else key or None
         usage = None if figures[0] is None else Usage(*figures[:4])
-        yield Row(name, int(turn_count > 0), int(not complete), usage, *figures[4:])
+        row = Row(name, int(turn_count > 0), int(not complete), usage, *figures[4:])
+        row.session_id = session_id if group == "task" else None
+        yield row

@@ -28,8 +28,9 @@ PeriodForm.base_fields["from"] = DayField()
 def costs(request: ProjectRequest) -> HttpResponse:
     project, zone, form = request.project, timezone.get_current_timezone(), PeriodForm(request.GET)
     period = Period.up_to_latest_task(project, zone)
-    if form.is_valid() and any(form.cleaned_data.values()):
-        period = Period(form.cleaned_data["from"], form.cleaned_data["to"], zone)
+    form.full_clean()  # A day that cannot be read is left out, and the other still applies.
+    if any(form.cleaned_data.values()):
+        period = Period(form.cleaned_data.get("from"), form.cleaned_data.get("to"), zone)
     days = spending(project, period, "day")
     dearest = list(period.tasks(project).select_related("session__project").order_by("-total_cost")[:DEAREST_SHOWN])
     context = {"form": form, "period": period, "days": days, "total": add_up(days), "dearest": dearest}

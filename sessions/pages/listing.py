@@ -38,6 +38,7 @@ def sessions(request: ProjectRequest) -> HttpResponse:
         "agents": seen("agent", "agent"),
         "models": seen("model", "model"),
         "environments": seen("environment_type", "environment"),
+        "labels": [(name, value) for name, value in found.data.items() if name.startswith("metadata.") and value],
         "more_open": any(found.data.get(name) for name in _TUCKED_AWAY),
     }
     return render(request, "sessions/list.html", context)

@@ -11,15 +11,15 @@ from django.shortcuts import get_object_or_404
 from sessions.access.middleware import ProjectRequest
 from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import identifier
+from sessions.formats.steps import Outcome
 from sessions.pages.outline import WINDOW, Outline, outlines
 from sessions.pages.selection import Selection, select, shown_blocks
 from sessions.rendering import render
 from sessions.tree.family import ROOT
-from sessions.tree.models import Note, Session, Task, Verdict
+from sessions.tree.models import Item, Note, Session, Task, Verdict
 
 TASKS_PER_PAGE = 50
 TASKS_OPEN_AT_FIRST = 4
-MOST_NOTES = 200
 _NOTICES = (NoteKind.NOTICE, NoteKind.UNKNOWN, NoteKind.ENVIRONMENT_FAILURE)
 
 
@@ -49,11 +49,11 @@ def tree(request: ProjectRequest, session_id: str, view: str = "tree") -> HttpRe
         "troubled": tasks.filter(verdict=session.verdict).order_by("dated_at").first()
         if session.verdict != Verdict.COMPLETED
         else None,
-        "work_missing": any(outline.uncaptured for outline in shown.values()),
+        "work_missing": any(outline.uncaptured for outline in shown.values()) or _lacks_subagent_work(session),
         "usage_missing": tasks.filter(usage_complete=False).exclude(verdict=Verdict.UNFINISHED).exists(),
-        "notices": session.notes.filter(kind__in=_NOTICES).order_by("at", "key")[:MOST_NOTES],
-        "loose_items": session.items.filter(turn=None).defer("packed_state")[:WINDOW],
-        "loose_subagents": session.subagents.all()[:WINDOW] if not page.paginator.count else [],
+        "notices": _first_page(session.notes.filter(kind__in=_NOTICES).order_by("at", "key")),
+        "loose_items": _first_page(session.items.filter(turn=None).defer("packed_state").order_by(*Item.ORDER)),
+        "loose_subagents": None if page.paginator.count else _first_page(session.subagents.order_by("key")),
     }
     return render(request, "sessions/tree.html", context | _detail(selection, shown))
 
@@ -70,6 +70,17 @@ def branch(request: ProjectRequest, session_id: str) -> HttpResponse:
     rows = [row for row in outline.rows(owner, int(start)) if row.kind != request.GET.get("without")]
     context = {"session": session, "task": task, "outline": outline, "rows": rows, **_approval_context(session)}
     return render(request, "sessions/rows.html", context)
+
+
+def _first_page(rows: QuerySet[Any]) -> Page[Any]:
+    return Paginator(rows, WINDOW).page(1)
+
+
+def _lacks_subagent_work(session: Session) -> bool:
+    """Looks at the whole session, since most of its tasks may be folded or on other pages."""
+    with_work = session.turns.exclude(subagent_key="").filter(item_count__gt=0).values("subagent_key").distinct()
+    started = session.items.filter(kind="delegation", outcome=Outcome.OK).count()
+    return started > with_work.count() or session.subagents.exclude(key__in=with_work).exists()
 
 
 def _page_holding(tasks: QuerySet[Task], task: Task | None) -> int:
@@ -104,4 +115,5 @@ def _approval_context(session: Session) -> dict[str, Any]:
     steps: defaultdict[str, list[Note]] = defaultdict(list)
     for note in session.notes.filter(kind=NoteKind.APPROVAL).order_by("record"):
         steps[note.call_id].append(note)
-    return {"approvals": dict(steps)}
+    # A template's `approvals.values` would find a call with that id before the method.
+    return {"approvals": dict(steps), "approval_histories": list(steps.values())}

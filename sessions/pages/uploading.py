@@ -1,4 +1,6 @@
 from django import forms
+from django.conf import settings
+from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
@@ -36,7 +38,8 @@ def uploads(request: ProjectRequest) -> HttpResponse:
         wake(import_uploads)
         announce(request.project.pk, "uploads")
         return redirect("import", request.project.slug)
-    recent = list(request.project.uploads.order_by("-created_at")[:UPLOADS_SHOWN])
+    recent = Paginator(request.project.uploads.order_by("-created_at"), UPLOADS_SHOWN).get_page(request.GET.get("page"))
     busy = any(upload.status in (Upload.Status.QUEUED, Upload.Status.RUNNING) for upload in recent)
-    context = {"form": form, "uploads": recent, "busy": busy, "limit": UPLOAD_BYTES}
+    context = {"form": form, "uploads": recent, "busy": busy}
+    context |= {"limit": UPLOAD_BYTES, "most_files": settings.DATA_UPLOAD_MAX_NUMBER_FILES}
     return render(request, "sessions/import.html", context)

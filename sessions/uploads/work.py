@@ -1,6 +1,7 @@
 """Accept an upload, then import it. The row is the work; a Celery task only wakes a worker to look for it."""
 
 import logging
+import os
 from datetime import timedelta
 from shutil import copyfileobj
 from typing import IO
@@ -28,6 +29,9 @@ def accept_upload(capture: IO[bytes], name: str, session_id: str, *, by: Members
     with upload.path.open("wb") as copy:
         copyfileobj(capture, copy)
         upload.size = copy.tell()
+        # The row promises that the file is there, even after a power cut.
+        copy.flush()
+        os.fsync(copy.fileno())
     upload.save()
     return upload
 

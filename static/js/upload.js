@@ -8,7 +8,8 @@ document.addEventListener("htmx:beforeRequest", (event) => {
   const form = event.detail.elt;
   if (form.id !== "upload") return;
   const input = form.elements.captures;
-  const tooLarge = [...input.files].reduce((size, file) => size + file.size, 0) > form.dataset.limit;
+  const size = [...input.files].reduce((sum, file) => sum + file.size, 0);
+  const tooLarge = size > form.dataset.limit || input.files.length > form.dataset.mostFiles;
   input.setCustomValidity(tooLarge ? "That is too much at once. Import it with `watchbill ingest`." : "");
   if (input.reportValidity()) return;
   event.preventDefault();
