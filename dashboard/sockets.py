@@ -1,6 +1,7 @@
 """The socket on which an open page hears that something in its project changed."""
 
 import asyncio
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from sessions.live import group_name
 # Topics are gathered for this long, so that a busy project sends a page a few messages a second and no more.
 GATHER_SECONDS = 0.05
 RECHECK_SECONDS = 10
+QUIET_SECONDS = 300
 
 
 class ProjectSocket(AsyncJsonWebsocketConsumer):
@@ -47,7 +49,10 @@ class ProjectSocket(AsyncJsonWebsocketConsumer):
     async def _send_topics(self, project_id: int) -> None:
         clock = asyncio.get_running_loop().time
         checked_at = clock()
-        while await self.wanted.wait():
+        while True:
+            # Waking on a quiet project too renews the place in the group, which the layer drops after a day.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.wanted.wait(), QUIET_SECONDS)
             # A socket outlives the sign-in that opened it, so access is checked again before it says more.
             if "access" in self.topics or clock() - checked_at > RECHECK_SECONDS:
                 if await self._permitted_project() is None:

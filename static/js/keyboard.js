@@ -36,7 +36,7 @@ const shortcuts = {
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") for (const menu of document.querySelectorAll(".menu[open]")) menu.open = false;
-  const typing = event.target.closest("input, textarea, select, dialog");
+  const typing = event.target.closest("input, textarea, select, dialog[open]");
   if (typing || event.ctrlKey || event.metaKey || event.altKey || !document.body.dataset.socket) return;
   if (!Object.hasOwn(shortcuts, event.key)) return;
   event.preventDefault();

@@ -25,7 +25,8 @@ function connect(wait, returning) {
     wait = 250;
     document.getElementById("offline").hidden = true;
     document.body.dataset.connected = "";
-    if (returning) changed(() => true);
+    // A request made between the page being written and this socket opening would otherwise go unseen.
+    changed((topic) => returning || topic === "approvals");
   };
   socket.onmessage = ({ data }) => {
     const topics = new Set(JSON.parse(data));
