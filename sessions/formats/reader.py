@@ -21,11 +21,16 @@ GZIP_MAGIC = b"\x1f\x8b"
 DAMAGED_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)
 
 _SEPARATORS = re.compile(r"[\s,\[\]\x1a\x1e\ufeff]*")
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
+_STRING_OR_BRACE = re.compile(rf"{_STRING.pattern}|[{{}}]")
+_PLAIN_ELEMENT = re.compile(rf"(?:{_STRING.pattern}|null|true|false|-?\d[\d.eE+-]*+)(?=\s*+[,\]])")
+_OPEN_PAGE = re.compile(r'"data"\s*:\s*\[\s*$')
 _SSE_FIELD = re.compile(r"[ \t]*(data:|event:|id:|retry:|:) ?")
 _HTTP_STATUS = re.compile(r"HTTP/[\d.]+ \d{3}")
 _HTTP_HEADER = re.compile(r"(?!data:)[\w-]+:")
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
+_REST_UNREAD = " The rest of this JSON value was not read."
+END_OF_STREAM = "[DONE]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,11 +105,11 @@ class _Scanner:
     def scan(self) -> Iterator[Found | Refusal]:
         while line := self.lines.next():
             if field := _SSE_FIELD.match(line):
-                if field[1] == "data:" and line[field.end() :].strip() != "[DONE]":
+                if field[1] == "data:" and line[field.end() :].strip() != END_OF_STREAM:
                     yield from self._objects_in(line[field.end() :], in_event=True)
             elif _HTTP_STATUS.match(line):
                 self._skip_headers()
-            else:
+            elif not line.startswith(END_OF_STREAM):
                 yield from self._objects_in(line, in_event=False)
         if self.open_arrays > 0:
             yield Refusal(self.lines.number, "The JSON array is never closed, so the file may be cut off.")
@@ -116,34 +121,40 @@ class _Scanner:
         self.lines.put_back(line)
 
     def _objects_in(self, text: str, *, in_event: bool) -> Iterator[Found | Refusal]:
-        number, position, counted, extended = self.lines.number, 0, 0, False
+        number, position, counted, line_start = self.lines.number, 0, 0, 0
+        extended = damaged = False
         while True:
             start = cast(re.Match[str], _SEPARATORS.match(text, position)).end()
+            opened = text.count("[", position, start) - text.count("]", position, start)
+            number += text.count("\n", counted, start) if start < len(text) else 0
+            line_start, counted = text.rfind("\n", counted, start) + 1 or line_start, start
             if start < len(text) and text[start] != "{":
-                yield Refusal(
-                    number, f"Expected a JSON object or a server-sent event, but found {_quote(text, start)}."
-                )
-                return
-            self.open_arrays += text.count("[", position, start) - text.count("]", position, start)
+                reason = f"Expected a JSON object or a server-sent event, but found {_quote(text, start)}."
+                element = _PLAIN_ELEMENT.match(text, start) if self.open_arrays + opened > 0 else None
+                if not element:
+                    yield Refusal(number, reason + (_REST_UNREAD if position and "{" in text[start:] else ""))
+                    return
+                yield Refusal(number, reason)
+                self.open_arrays, position = self.open_arrays + opened, element.end()
+                continue
+            self.open_arrays += opened
             if start == len(text):
                 return
-            number, counted = number + text.count("\n", counted, start), start
-            try:
-                value, position = exact_json.decoder.raw_decode(text, start)
-            except json.JSONDecodeError as error:
-                if not extended and (error.pos >= len(text.rstrip()) or text[start:].strip() == "{"):
-                    text = self._whole_value(text[start:], _indent(text), in_event=in_event)
-                    position, counted, extended = 0, 0, True
+            if not damaged:
+                try:
+                    value, position = exact_json.decoder.raw_decode(text, start)
+                except (ValueError, RecursionError) as error:
+                    if not extended and isinstance(error, json.JSONDecodeError) and _at_end(error):
+                        text = self._whole_value(text[start:], _indent(text), in_event=in_event)
+                        position, counted, line_start, extended = 0, 0, -start, True
+                        continue
+                    damaged = True
+                else:
+                    yield _checked(number, value, text[start:position])
                     continue
-                yield Refusal(number + text.count("\n", start, min(error.pos, len(text.rstrip()))), _why(error))
-                return
-            except RecursionError:
-                yield _too_deep(number)
-                return
-            except ValueError as error:
-                yield Refusal(number, f"A number cannot be read: {str(error).partition(':')[0]}.")
-                return
-            yield _checked(number, value, text[start:position])
+            # An error costs as much as all the text before it, so after the first each object is cut out to be read.
+            position = _object_end(text, start)
+            yield _read_alone(number, start - line_start, text[start:position])
 
     def _whole_value(self, first: str, indent: int, *, in_event: bool) -> str:
         """Add the lines over which an object continues, stopping early where a new record plainly starts."""
@@ -152,11 +163,8 @@ class _Scanner:
             field = _SSE_FIELD.match(line)
             content = line[field.end() :] if field else line
             starts_object = content.lstrip().startswith("{") and _indent(content) <= indent
-            expects_element = (
-                len(parts) > 1 and parts[-1].rstrip().endswith(("[", ",")) and _indent(parts[-1]) <= indent
-            )
             same_kind = bool(field and field[1] == "data:") if in_event else not field
-            if not same_kind or (starts_object and not expects_element):
+            if not same_kind or (starts_object and not _expects_object(parts, indent, in_event=in_event)):
                 self.lines.put_back(line)
                 break
             parts.append(content)
@@ -164,6 +172,36 @@ class _Scanner:
             if size > limits.JSON_VALUE_BYTES:
                 raise _TooLong
         return "".join(parts)
+
+
+def _expects_object(parts: list[str], indent: int, *, in_event: bool) -> bool:
+    """Whether an unindented object on the next line belongs to these lines, which may instead have been cut off."""
+    last = parts[-1].rstrip()
+    if in_event:
+        return last.endswith(("[", ",", ":"))
+    if len(parts) == 1:
+        return bool(_OPEN_PAGE.search(last[-40:]))
+    return last.endswith(("[", ",")) and _indent(last) <= indent
+
+
+def _object_end(text: str, start: int) -> int:
+    unclosed = 0
+    for token in _STRING_OR_BRACE.finditer(text, start):
+        unclosed += (token[0] == "{") - (token[0] == "}")
+        if not unclosed:
+            return token.end()
+    return len(text)
+
+
+def _read_alone(line: int, offset: int, source: str) -> Found | Refusal:
+    try:
+        return _checked(line, exact_json.loads(source), source)
+    except json.JSONDecodeError as error:
+        return Refusal(line + source.count("\n", 0, min(error.pos, len(source.rstrip()))), _why(error, offset))
+    except RecursionError:
+        return _too_deep(line)
+    except ValueError as error:
+        return Refusal(line, f"A number cannot be read: {str(error).partition(':')[0]}.")
 
 
 def _checked(line: int, value: Json, source: str) -> Found | Refusal:
@@ -183,12 +221,15 @@ def _too_deep(line: int) -> Refusal:
     return Refusal(line, f"The record is nested more than {limits.NESTING} levels deep.", past_limit=True)
 
 
-def _why(error: json.JSONDecodeError) -> str:
-    if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated string"):
+def _at_end(error: json.JSONDecodeError) -> bool:
+    return error.pos >= len(error.doc.rstrip())
+
+
+def _why(error: json.JSONDecodeError, offset: int) -> str:
+    if _at_end(error) or error.msg.startswith("Unterminated string"):
         return "The JSON is cut off before its end."
-    return (
-        f"Invalid JSON at column {error.colno}: {error.msg.removesuffix(' at')}, near {_quote(error.doc, error.pos)}."
-    )
+    column = error.colno + (offset if error.lineno == 1 else 0)
+    return f"Invalid JSON at column {column}: {error.msg.removesuffix(' at')}, near {_quote(error.doc, error.pos)}."
 
 
 def _quote(text: str, start: int) -> str:

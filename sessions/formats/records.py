@@ -8,7 +8,7 @@ from typing import Any
 from sessions.formats import agents_api, exact_json, limits, times
 from sessions.formats.exact_json import Json
 from sessions.formats.lenient import digest, label, mapping, text
-from sessions.formats.reader import Found, Refusal
+from sessions.formats.reader import END_OF_STREAM, Found, Refusal
 
 TIME_KEYS = ("at", "ts", "time", "timestamp", "received_at")
 PAYLOAD_KEYS = ("event", "data")
@@ -45,6 +45,8 @@ class Arrival:
 
 def unwrap(found: Found, default_session: str = "") -> Iterator[Arrival | Refusal]:
     payload = _payload(found.value)
+    if not _is_record(payload) and END_OF_STREAM in map(payload.get, PAYLOAD_KEYS):
+        return
     envelope = {} if payload is found.value else found.value
     stated = next((envelope[key] for key in TIME_KEYS if envelope.get(key) not in (None, "")), None)
     try:

@@ -124,7 +124,7 @@ def _command(item: Json) -> Step:
         "command",
         wrapped[2] if wrapped else command,
         [Block("command", text(item.get("cwd")), command), Block("output", "Output", text(item.get("output")))],
-        problem=f"exited with code {exact_json.dumps(code)[:20]}" if code not in (None, 0) else "",
+        problem=f"exited with code {exact_json.dumps(code)[:20]}" if code not in (None, 0, "0") else "",
         action=[command, item.get("cwd")],
         duration_ms=whole(item.get("duration_ms")),
         has_result=bool(item.get("output")),

@@ -9,6 +9,7 @@ SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST_SECONDS = 10**11  # The year 5138. A larger number is in a finer unit.
 _NUMERIC = re.compile(r"\d{9,20}(\.\d+)?", re.ASCII)
+_POWERSHELL = re.compile(r"/Date\((\d{9,20})(?:[+-]\d{4})?\)/", re.ASCII)
 
 
 def to_datetime(micros: int) -> datetime:
@@ -35,6 +36,8 @@ def from_epoch(value: Any) -> int | None:
 
 def parse(value: Any) -> tuple[int, bool]:
     """An envelope's time, and whether its zone was stated. Raises ValueError for anything but a time."""
+    if isinstance(value, str) and (wrapped := _POWERSHELL.fullmatch(value)):
+        value = wrapped[1]
     if isinstance(value, str) and not _NUMERIC.fullmatch(value):
         moment = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
         micros = to_micros(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
