@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
+from datetime import timedelta
 
 from sessions.checks.verdicts import Attempt, Evidence, Reason, judge
 from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import label
-from sessions.tree.models import Item, Note, Session
+from sessions.formats.times import to_micros
+from sessions.tree.models import Item, Note, Session, Task
 from sessions.tree.tasks import Grouped
 
 _KINDS = (NoteKind.EVALUATION, NoteKind.ENVIRONMENT_FAILURE)
-_NEVER_FAIL = ("user", "message", "answer", "reasoning", "search", "page")
+_NEVER_FAIL = ("user", "message", "answer", "reasoning")
 _MESSAGE_LENGTH = 1000
 
 
@@ -47,13 +49,15 @@ def _needs_attempts(group: Grouped, may_have_failed: bool) -> bool:
 
 def _attempts(groups: list[Grouped]) -> defaultdict[str, list[Attempt]]:
     task_of = {turn.pk: group.task.key for group in groups for turn in group.turns}
+    # A subagent's items are seen only when they are polled, but they happened before its turn ended.
+    ends = {turn.pk: to_micros(turn.ended_at) for group in groups for turn in group.children if turn.ended_at}
     found = defaultdict(list)
     items = (
         Item.objects.filter(turn__in=task_of)
         .exclude(kind__in=_NEVER_FAIL)
         .values_list("turn", *Item.ORDER[:2], *Attempt._fields)
     )
-    for turn, _, _, *attempt in sorted(items, key=lambda row: row[1:4]):
+    for turn, _, _, *attempt in sorted(items, key=lambda row: (min(row[1], ends.get(row[0], row[1])), *row[1:4])):
         found[task_of[turn]].append(Attempt(*attempt))
     return found
 
@@ -68,13 +72,18 @@ def _last_root(session: Session) -> str | None:
 
 
 def _environment_failures(group: Grouped, notes: list[Note]) -> Iterator[Reason]:
-    task = group.task
     for note in notes:
-        during = task.dated_at <= note.at and (task.ended_at is None or note.at <= task.ended_at)
-        in_task = any(turn.key == note.turn_key for turn in group.turns) if note.turn_key else during
+        in_task = any(turn.key == note.turn_key for turn in group.turns) if note.turn_key else _during(group.task, note)
         if note.kind == NoteKind.ENVIRONMENT_FAILURE and in_task:
             cause = label(note.state.get("message"), _MESSAGE_LENGTH)
             yield Reason("environment_failed", f"The environment failed. {cause}")
+
+
+def _during(task: Task, note: Note) -> bool:
+    """Turn times are whole seconds. A failure in a task's last second is its own only if it did not complete."""
+    if task.ended_at is None:
+        return task.dated_at <= note.at
+    return task.dated_at <= note.at < task.ended_at + timedelta(seconds=task.status != "completed")
 
 
 def _failed_subagents(group: Grouped) -> Iterator[Reason]:

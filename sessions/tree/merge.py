@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sessions.audit.log import Entry
 from sessions.formats import exact_json
@@ -23,6 +23,9 @@ from sessions.tree import rows
 from sessions.tree.items import ItemMerge
 from sessions.tree.models import Label, ModelChoice, Note, Session, Subagent, Turn
 from sessions.tree.state import Stamp
+
+# Longer than this is not believable, and its container time could overflow a column.
+_LONGEST_TURN = timedelta(days=366)
 
 
 @dataclass
@@ -51,10 +54,10 @@ class _Merge:
     def __init__(self, session: Session, facts: list[tuple[Entry, Fact]]) -> None:
         self.session, self.facts = session, facts
         self.items = ItemMerge(session, {fact.key for _, fact in facts if isinstance(fact, ItemSeen)})
-        self.changes = Changes(turns=rows.load(Turn, session, self._turn_keys()))
         self.subagents = rows.load(Subagent, session, {f.key for _, f in facts if isinstance(f, SubagentSeen)})
         note_keys = {fact.key for _, fact in facts if isinstance(fact, NoteSeen)}
         self.notes = {(note.kind, note.key): note for note in session.notes.filter(key__in=note_keys)}
+        self.changes = Changes(turns=rows.load(Turn, session, self._turn_keys()))
         self.choices: dict[tuple[int, bool, str, str], None] = {}
 
     def run(self) -> Changes:
@@ -77,6 +80,7 @@ class _Merge:
 
     def _turn_keys(self) -> Iterator[str]:
         yield from self.items.turn_keys()
+        yield from (note.turn_key for note in self.notes.values())
         for _, fact in self.facts:
             if isinstance(fact, Sighting):
                 yield fact.key if isinstance(fact, TurnSeen) else identifier(fact.fields.get("turn_id"))
@@ -152,6 +156,8 @@ class _Merge:
             maybe_datetime(state.get("started_at")),
             maybe_datetime(state.get("completed_at")),
         )
+        if turn.started_at and turn.ended_at and turn.ended_at - turn.started_at > _LONGEST_TURN:
+            turn.ended_at = None
         turn.dated_at = to_datetime(state.get("started_at") or state.get("created_at") or state.get("first_seen"))
         if before != (turn.dated_at, turn.subagent_key, bool(turn.status)):
             self.changes.move(min(turn.dated_at, before[0] or turn.dated_at))

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from sessions.access.models import Project
 from sessions.audit.models import Stream
-from sessions.formats.facts import Usage
+from sessions.formats.facts import Stage, Usage
 from sessions.formats.limits import ID_LENGTH
 from sessions.formats.steps import Step, read_step
 from sessions.tree.money import ZERO, MoneyField
@@ -259,7 +259,9 @@ class Item(Merged):
 
     @property
     def step(self) -> Step:
-        return read_step(self.state.values)
+        # A finished item may state no status, which leaves the one that it had while under way.
+        outdated = self.state.stage("status") < self.state.stage("type") == Stage.FINAL
+        return read_step(self.state.values | {"status": None} if outdated else self.state.values)
 
     @property
     def seconds(self) -> float | None:

@@ -22,6 +22,10 @@ class State:
     def get(self, name: str) -> Any:
         return self.values.get(name)
 
+    def stage(self, name: str) -> int:
+        """Of the sighting that gave this field its value, or -1."""
+        return self._stamps.get(name, [-1])[0]
+
     def see(self, fields: Json, stamp: Stamp) -> bool:
         """Merge a sighting, and return whether it outranked what was held for any field."""
         outranked = False

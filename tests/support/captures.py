@@ -4,9 +4,11 @@ import json
 import uuid
 from io import BufferedReader, BytesIO
 
+from sessions.api.shapes import item_json, session_json
 from sessions.audit.log import Origin
 from sessions.audit.models import Channel
 from sessions.importing import Import
+from sessions.tree.models import Item
 
 T0 = 1_793_700_000  # 2026-11-03T10:00:00Z
 
@@ -76,3 +78,11 @@ def store(project, *records):
     assert report.refused == []
     assert not project.sessions.exclude(merge_fault="").exists()
     return project.sessions.get(key=next(iter(report.sessions)))
+
+
+def derived(project):
+    """Everything that the API shows of a project's sessions, to compare one way of storing them with another."""
+    return {
+        each.key: session_json(each) | {"items": [item_json(one) for one in each.items.order_by(*Item.ORDER)]}
+        for each in project.sessions.all()
+    }

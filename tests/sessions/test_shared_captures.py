@@ -1,0 +1,98 @@
+"""Real recordings and an independent generator, which are kept beside the checkout and not in it."""
+
+import json
+import subprocess
+import sys
+from decimal import Decimal
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from sessions.derive import rebuild_project
+from tests.support.captures import derived, store_bytes
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+CAPTURES = SHARED / "captures" / "agents-api"
+
+pytestmark = pytest.mark.skipif(not CAPTURES.is_dir(), reason=f"{CAPTURES} is absent")
+
+
+def load(project, name, session_id=""):
+    report = store_bytes(project, (CAPTURES / name).read_bytes(), session_id)
+    assert (report.refused, project.sessions.get().merge_fault) == ([], "")
+    assert not project.sessions.get().notes.filter(kind="unknown").exists()
+    (shown,) = derived(project).values()
+    return shown
+
+
+def test_the_round_trip_completed_with_errors_because_of_its_mcp_call(project):
+    shown = load(project, "everruns-function-mcp-round-trip.json")
+    (reason,) = shown["tasks"][0]["reasons"]
+    assert shown["verdict"] == "completed_with_errors"
+    assert [each["type"] for each in shown["items"] if each["id"] == reason["item_id"]] == ["mcp_call"]
+
+
+def test_the_failed_turn_is_failed_although_its_session_is_idle(project):
+    shown = load(project, "everruns-failed-turn.json")
+    assert (shown["verdict"], shown["status"]) == ("failed", "idle")
+
+
+def test_the_hosted_command_costs_at_least_three_cents_with_tokens_unknown(project):
+    shown = load(project, "braintrust-hosted-command-2026-10.sse")
+    assert (shown["verdict"], shown["usage"]) == ("completed", None)
+    assert (shown["cost"]["total"], shown["cost"]["complete"]) == ("0.03", False)
+
+
+def test_the_item_list_says_that_it_names_no_session_and_loads_when_given_one(project):
+    report = store_bytes(project, (CAPTURES / "ruby-openai-items-list.json").read_bytes())
+    assert report.stored == 0
+    assert all(words in report.refused[0]["reason"] for words in ("names no session", "--session"))
+    shown = load(project, "ruby-openai-items-list.json", "sess_1")
+    assert [each["role"] for each in shown["items"]] == ["user", "assistant"]
+
+
+def test_the_turn_list_has_tokens_but_no_model_to_price_them(project):
+    shown = load(project, "ruby-openai-turns-list.json")
+    assert (shown["verdict"], shown["usage"]["input_tokens"], shown["cost"]["complete"]) == ("completed", 5384, False)
+
+
+def test_the_hosted_session_with_no_turns_is_charged_nothing(project):
+    shown = load(project, "ruby-openai-session-hosted.json")
+    assert (shown["environment"], shown["tasks"], shown["cost"]["total"]) == ("openai_hosted", [], "0")
+
+
+def figures(task):
+    costs = {
+        name: Decimal(task["cost"][name]) for name in ("tokens", "container", "tools", "total", "container_minutes")
+    }
+    return task["id"], task["verdict"], task["usage"], costs
+
+
+def assert_matches(project, truths):
+    sessions = derived(project)
+    assert sessions.keys() == {truth["id"] for truth in truths}
+    for truth in truths:
+        shown = sessions[truth["id"]]
+        assert all(shown[name] == truth[name] for name in ("model", "metadata", "verdict", "usage"))
+        assert shown["item_count"] == len(shown["items"]) == truth["items"]
+        assert {each["id"]: each["parent_id"] for each in shown["subagents"]} == truth["subagents"]
+        assert list(map(figures, shown["tasks"])) == list(map(figures, truth["tasks"]))
+        assert Decimal(shown["cost"]["total"]) == sum(Decimal(task["cost"]["total"]) for task in truth["tasks"])
+
+
+def test_the_workload_matches_its_truth_also_shuffled_repeated_split_and_rebuilt(project, other_project, tmp_path):
+    capture, truth = tmp_path / "capture.jsonl", tmp_path / "truth.json"
+    generate = [sys.executable, SHARED / "tools" / "workload.py", "--sessions", "10"]
+    subprocess.run([*generate, "--out", capture, "--truth", truth], check=True)
+    truths, records = json.loads(truth.read_text()), capture.read_bytes().splitlines(keepends=True)
+    store_bytes(project, capture.read_bytes())
+    assert_matches(project, truths)
+
+    records += records[::3]
+    Random(1).shuffle(records)
+    for piece in range(6):
+        store_bytes(other_project, b"".join(records[piece::6]))
+    assert derived(other_project) == derived(project)
+    list(rebuild_project(other_project))
+    assert_matches(other_project, truths)
