@@ -26,13 +26,31 @@ from sessions.tree.merge import merge_facts
 from sessions.tree.models import Draft, Session
 from sessions.tree.tasks import regroup
 
+# Enough to single out a few records in a full batch, without retrying every one when they all fail.
+_MOST_SPLITS = 32
+
 logger = logging.getLogger(__name__)
 
 
 def derive(session: Session, entries: list[Entry], book: PriceBook) -> None:
     """Runs in the transaction that appended the entries. If it fails they are stored all the same."""
-    with _marking_faults([session], f"records {entries[0].ordinal + 1} to {entries[-1].ordinal + 1}"):
-        _derive(session, entries, book)
+    parts, splits = [entries], 0
+    while parts:
+        part = parts.pop()
+        if part is not entries:
+            session = Session.objects.get(pk=session.pk)
+        if len(part) == 1 or splits == _MOST_SPLITS:
+            first, last = part[0].ordinal + 1, part[-1].ordinal + 1
+            with _marking_faults([session], f"record {first}" if first == last else f"records {first} to {last}"):
+                _derive(session, part, book)
+            continue
+        try:
+            with transaction.atomic():
+                _derive(session, part, book)
+        except Exception:
+            # Halving finds the record at fault, so that it keeps no other out of the tree.
+            parts += [part[len(part) // 2 :], part[: len(part) // 2]]
+            splits += 1
 
 
 @contextmanager

@@ -23,3 +23,5 @@ class Command(WatchbillCommand):
             sessions = tqdm(rebuild_project(project), total=project.sessions.count(), disable=None, leave=False)
             count = sum(1 for _ in sessions)
             self.stdout.write(f"Rebuilt {count:,} session{pluralize(count)} in {project.slug}.")
+            for key, fault in project.sessions.exclude(merge_fault="").values_list("key", "merge_fault"):
+                self.stderr.write(f"Session {key} is still incomplete: {fault}.")
