@@ -16,6 +16,7 @@ from sessions.tree.models import Session
 
 # PostgreSQL keeps only a word's first 255 positions in a document, and phrase search needs them all.
 PASSAGE_LENGTH = 8000
+_OVERLAP = 300
 _EXCERPT_LENGTH = 70
 
 
@@ -103,4 +104,7 @@ def _passages(text: str) -> Iterator[str]:
             breaks = (text.rfind(mark, middle, end) for mark in "\n ,")
             end = next((found for found in breaks if found > 0), end)
         yield text[start:end]
-        start = end
+        if end >= len(text) or text[end] == "\n":
+            start = end
+        else:  # The next passage repeats the last few words, so that a phrase across the cut is found.
+            start = max(text.find(" ", end - _OVERLAP, end - _OVERLAP // 2), end - _OVERLAP)
