@@ -83,6 +83,7 @@ class Import:
         self._flush(on_progress)
 
     def finish(self) -> Report:
+        self._flush()
         with self._unplaced:
             waiting = self._read_unplaced()
             while chunk := list(islice(waiting, 200)):

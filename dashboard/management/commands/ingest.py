@@ -34,8 +34,12 @@ class Command(WatchbillCommand):
         run = Import(self.project(project), Origin(Channel.COMMAND, COMMAND_LINE), session)
         size = None if STANDARD_INPUT in files else sum(file.stat().st_size for file in files)
         with tqdm(total=size, unit="B", unit_scale=True, disable=None, leave=False) as bar:
-            for file in files:
-                _read(run, file, label(str(file)) if len(files) > 1 else "", bar)
+            try:
+                for file in files:
+                    _read(run, file, label(str(file)) if len(files) > 1 else "", bar)
+            except (KeyboardInterrupt, OSError):
+                run.finish()  # A live stream cannot be read again, so keep what has come.
+                raise
         report = run.finish()
         self._print(report, as_json=as_json)
         if report.refused_count:
