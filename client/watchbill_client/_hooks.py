@@ -1,0 +1,106 @@
+"""Hook into the HTTP client under an OpenAI client, which its `with_options()` copies share."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from urllib.parse import quote, unquote
+
+import anyio
+import httpx2
+from openai import AsyncOpenAI, OpenAI
+
+from watchbill_client._listeners import SessionListener, StreamListener
+from watchbill_client._log import contained
+from watchbill_client._recorder import Recorder
+from watchbill_client._records import now, parse
+from watchbill_client._service import OURS, Service, borrow
+from watchbill_client._tap import tap
+
+_ROUTE = re.compile(r"(?P<sessions>[^?]*/agents/sessions)(?:/(?P<id>[^/?]+)(?P<events>/events)?)?(?:\?.*)?")
+_SENT_AT = "watchbill_sent_at"
+_SDK_DEFAULTS = ("SyncHttpxClientWrapper", "AsyncHttpxClientWrapper")
+_POLL = 0.02
+
+
+def attach(client: OpenAI | AsyncOpenAI, recorder: Recorder) -> None:
+    http = client._client
+    requests, responses = http.event_hooks["request"], http.event_hooks["response"]
+    for hook in requests:
+        if isinstance(earlier := getattr(hook, "__self__", None), _Hooks):
+            earlier.recorder = recorder
+            return
+    hooks = _Hooks(http, recorder)
+    if isinstance(client, AsyncOpenAI):
+        requests.append(hooks.before_async)
+        responses.append(hooks.after_async)
+    else:
+        requests.append(hooks.before)
+        responses.append(hooks.after)
+
+
+class _Hooks:
+    def __init__(self, http: httpx2.Client | httpx2.AsyncClient, recorder: Recorder) -> None:
+        self.recorder = recorder
+        # Holding the SDK's own client would keep it from closing when the application lets go of it.
+        self._own_http = None if type(http).__name__ in _SDK_DEFAULTS else http
+
+    def before(self, request: httpx2.Request) -> None:
+        may_go = self._announce(request)
+        while not may_go():
+            time.sleep(_POLL)
+
+    async def before_async(self, request: httpx2.Request) -> None:
+        may_go = self._announce(request)
+        while not may_go():
+            await anyio.sleep(_POLL)
+
+    def after(self, response: httpx2.Response) -> None:
+        with contained():
+            if response.is_success and (route := self._route(response.request)):
+                self._listen(response, route)
+
+    async def after_async(self, response: httpx2.Response) -> None:
+        self.after(response)
+
+    def _route(self, request: httpx2.Request) -> re.Match[str] | None:
+        if self.recorder.closed or OURS in request.extensions:
+            return None
+        return _ROUTE.fullmatch(str(request.url))
+
+    def _announce(self, request: httpx2.Request) -> Callable[[], bool]:
+        with contained():
+            if route := self._route(request):
+                request.extensions = {**request.extensions, _SENT_AT: now()}
+                if request.method == "DELETE" and route["id"] and not route["events"]:
+                    session_id = unquote(route["id"])
+                    service = self._service(request, route)(session_id)
+                    retry = request.headers.get("x-stainless-retry-count", "0") != "0"
+                    return self.recorder.follower.before_delete(session_id, service, retry=retry)
+        return lambda: True
+
+    def _listen(self, response: httpx2.Response, route: re.Match[str]) -> None:
+        request, follower, put = response.request, self.recorder.follower, self.recorder.put
+        session_id, service = unquote(route["id"] or ""), self._service(request, route)
+
+        def poll(session_id: str) -> None:
+            follower.input_sent(session_id, service(session_id))
+
+        if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+            tap(response, StreamListener(session_id, put, follower, service))
+        elif route["events"]:
+            poll(session_id)
+        elif request.method == "DELETE":
+            follower.deleted(session_id)
+        elif session_id or request.method == "POST":
+            starts_a_turn = not session_id and parse(request.content).get("input")
+            at = request.extensions.get(_SENT_AT) or now()
+            tap(response, SessionListener(at, put, poll if starts_a_turn else None))
+
+    def _service(self, request: httpx2.Request, route: re.Match[str]) -> Callable[[str], Service]:
+        loop = None
+        with suppress(RuntimeError):
+            loop = asyncio.get_running_loop()
+        get = borrow(self._own_http, loop) if self._own_http else self.recorder.connections.get
+        return lambda session_id: Service(get, request, f"{route['sessions']}/{quote(session_id, safe='')}")

@@ -1,0 +1,46 @@
+"""The lines of JSON that Watchbill is sent."""
+
+import json
+import time
+import uuid
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def envelope(session_id: str, record: bytes | Json, at: int, **extra: Json) -> bytes:
+    """Bytes must be valid JSON. They are passed on unparsed, which keeps their exact digits."""
+    if not isinstance(record, bytes):
+        record = json.dumps(record).encode()
+    head = json.dumps({"at": at, "session_id": session_id, **extra})[:-1].encode()
+    return b'%s, "event": %s}\n' % (head, record.replace(b"\n", b" ").replace(b"\r", b" "))
+
+
+def own_record(session_id: str, kind: str, fields: Json) -> bytes:
+    """The random id makes it harmless to send twice."""
+    return envelope(session_id, {"type": f"watchbill.{kind}", "event_id": f"wb_{uuid.uuid4().hex}", **fields}, now())
+
+
+def gap(session_id: str, reason: str, start: int | None, end: int | None = None, dropped: int | None = None) -> bytes:
+    return own_record(session_id, "gap", {"reason": reason, "from": start, "to": end, "dropped": dropped})
+
+
+def heading(line: bytes) -> Json:
+    """An envelope without its record, which may be large or damaged."""
+    return parse(line[: line.find(b', "event": ')] + b"}")
+
+
+def parse(source: bytes) -> Json:
+    """Empty unless the source is a JSON object."""
+    try:
+        return mapping(json.loads(source))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}

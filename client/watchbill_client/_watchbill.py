@@ -1,0 +1,139 @@
+"""The public interface."""
+
+import hashlib
+import math
+import os
+from decimal import Decimal, InvalidOperation
+from functools import cache
+from pathlib import Path
+from typing import Self, TypeVar
+from urllib.parse import urlsplit
+
+import anyio.to_thread
+import platformdirs
+from openai import AsyncOpenAI, OpenAI
+
+from watchbill_client._follower import Patience
+from watchbill_client._hooks import attach
+from watchbill_client._log import log
+from watchbill_client._recorder import Recorder
+from watchbill_client._records import Json, own_record
+from watchbill_client._spool import Spool
+
+Client = TypeVar("Client", bound=OpenAI | AsyncOpenAI)
+
+
+class Watchbill:
+    """A connection to a Watchbill project. Make one for the process: threads and event loops can share it.
+
+    Args:
+        url: The server's address. Defaults to `WATCHBILL_URL`.
+        key: A key with the `ingest` scope. Defaults to `WATCHBILL_KEY`.
+        spool_dir: Where records wait while Watchbill is away. Defaults to a folder in the user's state directory.
+        spool_bytes: How much they may take up there.
+        settle_time: Seconds for which a turn's usage must stay the same to count as settled.
+        usage_wait: Seconds after a turn for which its usage is read again, in the background.
+        delete_wait: The most seconds by which `sessions.delete()` is held back, for the session to be read first.
+        exit_wait: The most seconds that closing takes by default, as when the process ends.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        spool_dir: str | os.PathLike[str] | None = None,
+        spool_bytes: int = 100 * 2**20,
+        settle_time: float = 3,
+        usage_wait: float = 120,
+        delete_wait: float = 15,
+        exit_wait: float = 15,
+    ) -> None:
+        url = (url or os.environ.get("WATCHBILL_URL", "")).strip().rstrip("/")
+        key = (key or os.environ.get("WATCHBILL_KEY", "")).strip()
+        if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
+            raise ValueError("Pass `url`, or set WATCHBILL_URL, to an address such as https://watchbill.example.com.")
+        if not (key and key.isascii() and key.isprintable()):
+            raise ValueError("Pass `key`, or set WATCHBILL_KEY. `watchbill key add NAME --scope ingest` makes one.")
+        if not all(0 <= each < math.inf for each in (spool_bytes, settle_time, usage_wait, delete_wait, exit_wait)):
+            raise ValueError("Sizes and times must be finite, and not negative.")
+        # A folder for each key, so that one project is never sent another's records.
+        name = hashlib.sha256(f"{url} {key}".encode()).hexdigest()[:16]
+        folder = Path(spool_dir or platformdirs.user_state_path("watchbill-client")).absolute() / name
+        patience = Patience(settle_time, usage_wait, delete_wait)
+        self._recorder = Recorder(url, key, Spool(folder, spool_bytes), patience, exit_wait)
+
+    def capture(self, client: Client) -> Client:
+        """Record the agent sessions that this client and its `with_options()` copies use, and return it."""
+        if not isinstance(client, OpenAI | AsyncOpenAI):
+            raise TypeError(f"Pass an OpenAI or AsyncOpenAI client, not {type(client).__name__}.")
+        attach(client, self._recorder)
+        return client
+
+    def check(
+        self, session_id: str, *, passed: bool, name: str, detail: str | None = None, task_id: str | None = None
+    ) -> None:
+        """Record the application's own check of a task, by default the latest. One that did not pass fails the task."""
+        if not isinstance(passed, bool):
+            raise TypeError("`passed` must be True or False.")
+        self._record(session_id, "check", {"name": name, "passed": passed, "detail": detail, "task_id": task_id})
+
+    def charge(self, session_id: str, *, name: str, amount: Decimal | str, task_id: str | None = None) -> None:
+        """Add a third party's fee, in US dollars, to the cost of a task, by default the latest."""
+        if not isinstance(amount, Decimal | str):
+            raise TypeError("`amount` must be a Decimal or a string, such as '0.25'.")
+        try:
+            dollars = Decimal(amount)
+        except InvalidOperation:
+            dollars = Decimal("NaN")
+        if not dollars.is_finite() or dollars < 0:
+            raise ValueError(f"`amount` must be a number of dollars that is not negative, and {amount!r} is not.")
+        self._record(session_id, "charge", {"name": name, "amount": f"{dollars:f}", "task_id": task_id})
+
+    def flush(self, timeout: float = 15) -> bool:
+        """Wait for the usage of turns that have ended, and send everything.
+
+        Returns False if time ran out or Watchbill is away. The work then goes on in the background.
+        """
+        return self._recorder.flush(timeout)
+
+    def close(self, timeout: float | None = None) -> bool:
+        """Flush, spool what could not be sent, and stop capturing. The OpenAI clients go on working."""
+        return self._recorder.close(self._recorder.exit_wait if timeout is None else timeout)
+
+    async def aflush(self, timeout: float = 15) -> bool:
+        """`flush`, without blocking the event loop."""
+        return await anyio.to_thread.run_sync(self.flush, timeout, abandon_on_cancel=True)
+
+    async def aclose(self, timeout: float | None = None) -> bool:
+        """`close`, without blocking the event loop."""
+        return await anyio.to_thread.run_sync(self.close, timeout, abandon_on_cancel=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _record(self, session_id: str, kind: str, fields: Json) -> None:
+        if not all(isinstance(each, str) and each.strip() for each in (session_id, fields["name"])):
+            raise ValueError(f"A {kind} needs a session id and a name, as strings.")
+        if self._recorder.closed:
+            log.warning("The %s %r was not recorded, as this Watchbill is closed.", kind, fields["name"])
+        self._recorder.put(own_record(session_id, kind, fields))
+
+
+@cache
+def _shared() -> Watchbill:
+    return Watchbill()
+
+
+def capture(client: Client) -> Client:
+    """Record this client's agent sessions in the project of `WATCHBILL_URL` and `WATCHBILL_KEY`, and return it."""
+    return _shared().capture(client)
