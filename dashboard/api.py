@@ -17,6 +17,7 @@ from approvals.api import router as approvals
 from dashboard.costs.api import router as costs
 from sessions.access.keys import find_key
 from sessions.api.events import router as events
+from sessions.api.reports import router as reports
 from sessions.api.sessions import router as sessions
 from sessions.errors import Refused
 from sessions.formats import exact_json, limits
@@ -61,7 +62,7 @@ api = NinjaAPI(
     parser=ExactParser(),
     renderer=ExactRenderer(),
 )
-for router in (events, sessions, costs, approvals):
+for router in (events, reports, sessions, costs, approvals):
     api.add_router("", router)
 
 

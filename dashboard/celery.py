@@ -7,6 +7,9 @@ app.set_default()
 
 SWEEPS = {  # seconds between runs
     "approvals.tasks.expire_requests": 5,
+    "sessions.tasks.run_errands": 5,
+    "sessions.tasks.check_capture": 15,
+    "sessions.tasks.send_alerts": 15,
     "sessions.tasks.import_uploads": 15,
     "sessions.tasks.meter_environments": 15,
 }

@@ -14,10 +14,12 @@ usage: watchbill COMMAND [OPTIONS]
   serve     Run the dashboard
   demo      Run the dashboard on simulated sessions
   ingest    Store captures from files, folders or standard input
+  connect   Follow the OpenAI project of OPENAI_API_KEY
   user      Add an account, or make a link to reset its password
   key       Make an API key
   verify    Check that the log has not been changed
   rebuild   Derive trees, verdicts and costs from the log again
+  follow    Capture connected projects (with REDIS_URL)
   worker    Run background tasks (with REDIS_URL)
   beat      Run the timer for background tasks (with REDIS_URL)
 

@@ -7,6 +7,7 @@ from approvals.models import ApprovalRequest
 from dashboard.costs.charts import chart_by_day
 from dashboard.costs.spending import Period, add_up, spending
 from sessions.access.middleware import ProjectRequest
+from sessions.capture.health import capture_health
 from sessions.rendering import render
 from sessions.tree.models import SILENCE_BEFORE_CUT_OFF, Verdict
 
@@ -23,6 +24,7 @@ def overview(request: ProjectRequest) -> HttpResponse:
     troubled = recent.filter(verdict=Verdict.FAILED) | stuck
     pending = ApprovalRequest.objects.filter(project=project).awaiting_decision().select_related("project")
     context = {
+        "health": capture_health(project),
         "has_sessions": project.sessions.exists(),
         "pending": pending.order_by("expires_at")[:SHOWN],
         "troubled": troubled.order_by("-last_seen_at")[:SHOWN],

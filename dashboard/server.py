@@ -10,6 +10,7 @@ from django.core.management import CommandError
 
 from dashboard.embedded import start_background_work
 from sessions import live
+from sessions.capture.follower import follow
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -29,7 +30,18 @@ def public_url(listener: socket.socket) -> str:
     return settings.WATCHBILL_URL or f"http://{host}:{port}"
 
 
+def allow_many_connections() -> None:
+    """Each followed session is an open socket, and the usual limit is 1,024 or fewer."""
+    with suppress(ImportError, ValueError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 10_240)), hard))
+
+
 def run_server(listener: socket.socket, greeting: str) -> None:
+    settings.WATCHBILL_SERVED_AT = public_url(listener)
+    allow_many_connections()
     # Access logs stay off because one-time links carry their secret in the path.
     config = uvicorn.Config(
         "dashboard.asgi:application", lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=3
@@ -42,10 +54,18 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, greeting: str) -> None:
         super().__init__(config)
         self.greeting = greeting
+        self.following: asyncio.Task[None] | None = None
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         live.server_loop = asyncio.get_running_loop()
         if not settings.REDIS_URL:
             await asyncio.to_thread(start_background_work)
+            self.following = asyncio.create_task(follow())
         await super().startup(sockets)
         print(self.greeting, flush=True)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self.following:
+            self.following.cancel()
+            await asyncio.wait([self.following], timeout=5)
+        await super().shutdown(sockets)

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import environ
+from cryptography.fernet import Fernet
 
 from dashboard import home
 
@@ -13,8 +14,10 @@ env = environ.Env()
 
 WATCHBILL_HOME = home.data_folder()
 WATCHBILL_URL: str = env.str("WATCHBILL_URL", "").rstrip("/")
+WATCHBILL_SERVED_AT = "http://127.0.0.1:8000"  # For links, when there is no public address. `serve` corrects it.
 REDIS_URL: str = env.str("REDIS_URL", "")
 SECRET_KEY = home.secret(WATCHBILL_HOME, "secret-key")
+WATCHBILL_SEALING_KEY = home.secret(WATCHBILL_HOME, "sealing-key", lambda: Fernet.generate_key().decode())
 
 # A wheel carries templates and static files inside this package. A checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parent
@@ -158,5 +161,9 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        # Apprise's warnings quote a destination's address, which holds its token.
+        "apprise": {"level": "CRITICAL"},
+    },
 }

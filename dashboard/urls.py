@@ -6,6 +6,7 @@ from dashboard.api import api
 from dashboard.costs import views as costs
 from sessions import urls as session_urls
 from sessions.access import link_views
+from sessions.capture import webhooks
 
 project_pages: list[URLPattern | URLResolver] = [
     path("", overview.overview, name="overview"),
@@ -26,6 +27,7 @@ urlpatterns = [
     path("accounts/password/", account.password_change, name="account_change_password"),
     path("accounts/password/set/", account.password_set, name="account_set_password"),
     path("accounts/link/<str:token>/", link_views.use_link, name="link"),
+    path("webhooks/<slug:slug>/openai", webhooks.receive, name="openai-webhook"),
     path("api/v1/", api.urls),
     path("p/<slug:project>/", include(project_pages)),
 ]

@@ -1,16 +1,22 @@
 """Django looks for an app's models here. Each is defined beside the code that uses it."""
 
 from sessions.access.models import ApiKey, Link, Membership, Project, ReviewerGroup, User
+from sessions.alerts.models import Alert, Destination
 from sessions.audit.models import Fingerprint, Segment, Stream
+from sessions.capture.models import Connection, Errand, Watch
 from sessions.costs.models import Charge, MeteringDue, PriceEdition, Rate
 from sessions.search.models import Passage
 from sessions.tree.models import Draft, Item, Label, ModelChoice, Note, Session, Subagent, Task, Turn
 from sessions.uploads.models import Upload
 
 __all__ = [
+    "Alert",
     "ApiKey",
     "Charge",
+    "Connection",
+    "Destination",
     "Draft",
+    "Errand",
     "Fingerprint",
     "Item",
     "Label",
@@ -32,4 +38,5 @@ __all__ = [
     "Turn",
     "Upload",
     "User",
+    "Watch",
 ]

@@ -2,6 +2,10 @@
 
 from celery import shared_task
 
+from sessions.alerts.sending import send_due_alerts
+from sessions.capture import archiving, cancelling  # noqa: F401 (they register their errands)
+from sessions.capture.errands import run_due_errands
+from sessions.capture.health import announce_stalls
 from sessions.derive import meter_due_environments
 from sessions.uploads.work import import_waiting_uploads
 
@@ -14,3 +18,18 @@ def import_uploads() -> None:
 @shared_task
 def meter_environments() -> None:
     meter_due_environments()
+
+
+@shared_task
+def run_errands() -> None:
+    run_due_errands()
+
+
+@shared_task
+def check_capture() -> None:
+    announce_stalls()
+
+
+@shared_task
+def send_alerts() -> None:
+    send_due_alerts()

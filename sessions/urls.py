@@ -2,6 +2,8 @@ from django.urls import path, register_converter
 from django.urls.converters import StringConverter
 
 from sessions.access import key_views, people_views, project_views
+from sessions.alerts import views as alert_views
+from sessions.capture import session_views, settings_views
 from sessions.formats.records import SESSION_ID
 from sessions.pages import listing, log, session, setup, step_text, uploading
 
@@ -21,6 +23,9 @@ urlpatterns = [
     path("sessions/<session_id:session_id>/text/", step_text.download, name="session-text"),
     path("sessions/<session_id:session_id>/log/", log.records, name="session-log"),
     path("sessions/<session_id:session_id>/log/<int:number>/", log.record, name="session-record"),
+    path("sessions/<session_id:session_id>/cancel/", session_views.cancel, name="session-cancel"),
+    path("sessions/<session_id:session_id>/archive/", session_views.archive, name="session-archive"),
+    path("sessions/<session_id:session_id>/artifact/", session_views.download_artifact, name="session-artifact"),
     path("import/", uploading.uploads, name="import"),
     path("settings/", people_views.people, name="settings"),
     path("settings/people/<int:member_id>/", people_views.person, name="person"),
@@ -28,5 +33,8 @@ urlpatterns = [
     path("settings/groups/", people_views.groups, name="groups"),
     path("settings/keys/", key_views.keys, name="keys"),
     path("settings/keys/<int:key_id>/revoke/", key_views.revoke, name="revoke-key"),
+    path("settings/connection/", settings_views.connection_settings, name="connection"),
+    path("settings/alerts/", alert_views.destinations, name="alerts"),
+    path("settings/alerts/<int:destination_id>/", alert_views.test_or_remove, name="alert-destination"),
     path("settings/project/", project_views.project_settings, name="project-settings"),
 ]

@@ -22,6 +22,12 @@ def refusals_on(form: forms.BaseForm) -> Iterator[None]:
         form.add_error(None, " ".join(error.messages))
 
 
+def secret_field(label: str, help_text: str) -> forms.CharField:
+    """Never sent back to the browser, even beside an error."""
+    widget = forms.PasswordInput({"autocomplete": "off"})
+    return forms.CharField(label=label, help_text=help_text, max_length=2000, widget=widget)
+
+
 def _username(**options: Any) -> forms.CharField:
     return forms.CharField(max_length=150, validators=[UnicodeUsernameValidator()], **options)
 

@@ -1,10 +1,11 @@
 """The JSON of sessions, tasks and costs. Programs depend on it: add fields, and never rename or remove one."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
-from ninja import Schema
+from ninja import Field, Schema
 
+from sessions.capture.completeness import Completeness, completeness
 from sessions.formats.exact_json import Json
 from sessions.formats.facts import Usage
 from sessions.formats.lenient import mapping
@@ -53,11 +54,13 @@ class TaskShape(Schema):
     usage: Tokens | None
     cost: Cost
     cost_notes: list[str]
+    checked: bool
 
 
 class TurnShape(Schema):
     id: str
     task_id: str
+    task_inferred: bool
     subagent_id: str | None
     status: str | None
     started_at: str | None
@@ -95,7 +98,15 @@ class SessionRow(Schema):
     cost: Cost
 
 
+class Capture(Schema):
+    source: Literal["live", "backfilled", "mixed"]
+    gaps: list[dict[str, Any]] = Field(description="Each has `reason`, `from`, `to` and `dropped`")
+    awaiting: list[str]
+    gone_from_openai: bool
+
+
 class SessionShape(SessionRow):
+    capture: Capture
     tasks: list[TaskShape]
     turns: list[TurnShape]
     subagents: list[SubagentShape]
@@ -158,6 +169,7 @@ def session_json(session: Session) -> Json:
             for subagent in family.subagents.values()
         ],
         "findings": [],
+        "capture": _capture(completeness(session)),
     }
 
 
@@ -174,6 +186,18 @@ def item_json(item: Item) -> Json:
     return item.state.values | {"id": item.key, "watchbill": known}
 
 
+def _capture(known: Completeness) -> Json:
+    return {
+        "source": known.source,
+        "gaps": [
+            {"reason": gap.reason, "from": iso(gap.start), "to": iso(gap.end), "dropped": gap.dropped}
+            for gap in known.gaps
+        ],
+        "awaiting": known.awaiting,
+        "gone_from_openai": bool(known.watch and known.watch.gone_at),
+    }
+
+
 def _task(task: Task) -> Json:
     return {
         "id": task.key,
@@ -186,6 +210,7 @@ def _task(task: Task) -> Json:
         "usage": usage_json(task.usage),
         "cost": cost_json(task),
         "cost_notes": task.cost_notes,
+        "checked": task.checked,
     }
 
 
@@ -193,6 +218,7 @@ def _turn(turn: Turn) -> Json:
     return {
         "id": turn.key,
         "task_id": turn.task_key,
+        "task_inferred": bool(turn.subagent_key) and not turn.traced,
         "subagent_id": turn.subagent_key or None,
         "status": turn.status or None,
         "started_at": iso(turn.started_at),

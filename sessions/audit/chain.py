@@ -15,13 +15,14 @@ SALT_BYTES = 16
 
 
 def encode_record(record: Record) -> bytes:
-    line = {"at": record.at, "body": record.body}
-    return exact_json.dumps(line if record.position is None else line | {"position": record.position}).encode() + b"\n"
+    place = {"position": record.position, "turn_start": record.turn_start}
+    line = {"at": record.at, "body": record.body} | {name: each for name, each in place.items() if each is not None}
+    return exact_json.dumps(line).encode() + b"\n"
 
 
 def decode_record(line: bytes) -> Record:
     fields = exact_json.loads(line.decode())
-    return Record(fields["body"], fields["at"], fields.get("position"))
+    return Record(fields["body"], fields["at"], fields.get("position"), fields.get("turn_start"))
 
 
 def body_digest(salt: bytes, lines: bytes) -> bytes:

@@ -23,6 +23,7 @@ class Channel(models.TextChoices):
     COMMAND = "command"
     UPLOAD = "upload"
     API = "api"
+    CONNECTION = "connection"
     ACT = "act"
 
 

@@ -8,7 +8,6 @@ from datetime import timedelta
 from sessions.checks.verdicts import Attempt, Evidence, Reason, judge
 from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import label
-from sessions.formats.times import to_micros
 from sessions.tree.models import Item, Note, Session, Task
 from sessions.tree.tasks import Grouped
 
@@ -22,14 +21,16 @@ def judge_tasks(session: Session, groups: list[Grouped]) -> None:
         return
     notes = list(session.notes.filter(kind__in=_KINDS).order_by("at", "key"))
     failed_task = _last_root(session) if session.status == "failed" else None
-    attempts = _attempts([group for group in groups if _needs_attempts(group, bool(notes or failed_task))])
+    attempts = _attempts(
+        [group for group in groups if _needs_attempts(group, bool(notes or failed_task or group.task.checked))]
+    )
     withheld = _withheld_calls(session, {each.call_id for task in attempts.values() for each in task} - {""})
     for group in groups:
         task = group.task
         evidence = Evidence(
             status=task.status,
             error=label(group.root and group.root.state.get("error"), _MESSAGE_LENGTH),
-            failures=list(_environment_failures(group, notes)),
+            failures=[*_environment_failures(group, notes), *_failed_checks(group)],
             lapses=[*_failed_subagents(group), *_failed_evaluation(group, notes)],
             attempts=attempts[task.key],
             withheld_calls=withheld,
@@ -48,17 +49,14 @@ def _needs_attempts(group: Grouped, may_have_failed: bool) -> bool:
 
 
 def _attempts(groups: list[Grouped]) -> defaultdict[str, list[Attempt]]:
-    task_of = {turn.pk: group.task.key for group in groups for turn in group.turns}
-    # A subagent's items are seen only when they are polled, but they happened before its turn ended.
-    ends = {turn.pk: to_micros(turn.ended_at) for group in groups for turn in group.children if turn.ended_at}
+    turns = {turn.pk: (group.task.key, turn) for group in groups for turn in group.turns}
+    columns = ("turn", "started_at", "ended_at", "key", "kind", "title", "outcome", "problem", "action", "call_id")
+    items = Item.objects.filter(turn__in=turns).exclude(kind__in=_NEVER_FAIL).values_list(*Item.ORDER, *columns)
     found = defaultdict(list)
-    items = (
-        Item.objects.filter(turn__in=task_of)
-        .exclude(kind__in=_NEVER_FAIL)
-        .values_list("turn", *Item.ORDER[:2], *Attempt._fields)
-    )
-    for turn, _, _, *attempt in sorted(items, key=lambda row: (min(row[1], ends.get(row[0], row[1])), *row[1:4])):
-        found[task_of[turn]].append(Attempt(*attempt))
+    for _, _, _, turn_id, started_at, ended_at, *described in sorted(items, key=lambda row: row[:3]):
+        task_key, turn = turns[turn_id]
+        times = {"not_before": started_at or ended_at or turn.started_at, "not_after": ended_at or turn.ended_at}
+        found[task_key].append(Attempt(*described)._replace(turn=turn_id, **times))
     return found
 
 
@@ -84,6 +82,13 @@ def _during(task: Task, note: Note) -> bool:
     if task.ended_at is None:
         return task.dated_at <= note.at
     return task.dated_at <= note.at < task.ended_at + timedelta(seconds=task.status != "completed")
+
+
+def _failed_checks(group: Grouped) -> Iterator[Reason]:
+    latest = {note.state.get("name"): note.state for note in group.noted(NoteKind.CHECK)}
+    for name, check in latest.items():
+        if not check.get("passed"):
+            yield Reason("check_failed", f"The application's check “{name}” failed. {check.get('detail')}".strip())
 
 
 def _failed_subagents(group: Grouped) -> Iterator[Reason]:

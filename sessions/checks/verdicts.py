@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 from sessions.formats.steps import Outcome
@@ -20,6 +21,9 @@ class Attempt(NamedTuple):
     problem: str
     action: int | None
     call_id: str
+    turn: int = 0
+    not_before: datetime | None = None
+    not_after: datetime | None = None
 
 
 @dataclass
@@ -36,7 +40,7 @@ class Evidence:
     """The root turn's. Empty if that turn is not in the capture."""
     error: str = ""
     failures: list[Reason] = field(default_factory=list)
-    """Of the session or its environment."""
+    """Of the session, its environment, or the application's own check of the work."""
     lapses: list[Reason] = field(default_factory=list)
     """Subagent turns that failed, and evaluations that did not pass."""
     attempts: list[Attempt] = field(default_factory=list)
@@ -69,7 +73,16 @@ def worst(verdicts: set[str]) -> Verdict:
 
 def _attempt_reasons(evidence: Evidence) -> Iterator[Reason]:
     attempts = list(_with_results(evidence.attempts))
-    last_success = {each.action: index for index, each in enumerate(attempts) if each.outcome == Outcome.OK}
+    successes = [(index, each) for index, each in enumerate(attempts) if each.outcome == Outcome.OK and each.action]
+    last_in_turn = {(each.action, each.turn): index for index, each in successes}
+    last_in_task = dict(sorted((each.action or 0, each.not_before) for _, each in successes if each.not_before))
+
+    def recovered(index: int, failure: Attempt) -> bool:
+        """Turns run side by side, so a success in another counts only if it is known to have come later."""
+        elsewhere = last_in_task.get(failure.action or 0)
+        later_elsewhere = bool(elsewhere and failure.not_after and elsewhere > failure.not_after)
+        return later_elsewhere or last_in_turn.get((failure.action, failure.turn), -1) > index
+
     for index, each in enumerate(attempts):
         subject = f"{NOUNS.get(each.kind, 'Step')} {each.title}".strip()
         if each.outcome == Outcome.OK:
@@ -79,7 +92,7 @@ def _attempt_reasons(evidence: Evidence) -> Iterator[Reason]:
         elif each.outcome != Outcome.FAILED:
             if each.kind in ("function", "mcp") and evidence.status == "completed":
                 yield Reason("unanswered", f"{subject} was never answered.", each.key)
-        elif each.action is not None and last_success.get(each.action, -1) > index:
+        elif recovered(index, each):
             yield Reason("recovered", f"{subject} {each.problem}, then succeeded on a later try.", each.key)
         else:
             yield Reason(

@@ -16,6 +16,7 @@ class Meter(models.TextChoices):
     MINUTE = "minute", "Container minutes"
     BLOCK = "block", "20-minute container blocks"
     CALL = "call", "Calls"
+    REPORTED = "reported", "Reported by the application"
 
 
 class Rate(models.Model):
@@ -46,7 +47,7 @@ class PriceEdition(models.Model):
 
 
 class Charge(models.Model):
-    """Quantity × rate, for one task. Without a rate it counts for nothing and leaves the task's cost incomplete."""
+    """Quantity × rate, for one task. Unless it was reported, one with no rate leaves the task's cost incomplete."""
 
     class Kind(models.TextChoices):
         TOKENS = "tokens"

@@ -7,6 +7,7 @@ from decimal import Decimal
 from sessions.costs.book import PriceBook
 from sessions.costs.models import Charge, Meter
 from sessions.costs.published import BLOCK_MINUTES, STANDARD_TIER
+from sessions.formats.facts import Usage
 from sessions.formats.lenient import mapping, text
 from sessions.tree import rows
 from sessions.tree.models import Session, Task
@@ -63,13 +64,19 @@ class _Bill:
             task.cost_notes.append(
                 "A single request of over 272,000 tokens costs more, and a turn does not report one."
             )
-        tier = STANDARD_TIER if task.tier in ("", "auto") else task.tier
+        shares = {model: Usage(*counts) for model, counts in task.usage_by_model.items() if model != task.model}
+        for share in shares.values():
+            usage = usage.less(share)
+        return sum((self._tokens_on(model, share) for model, share in {task.model: usage, **shares}.items()), ZERO)
+
+    def _tokens_on(self, model: str, usage: Usage) -> Decimal:
+        tier = STANDARD_TIER if self.task.tier in ("", "auto") else self.task.tier
         uncached = usage.input_tokens - usage.cached_tokens
-        fresh = self._charge(Charge.Kind.TOKENS, task.model, Meter.INPUT, uncached, tier)
-        cached = self._charge(Charge.Kind.TOKENS, task.model, Meter.CACHED_INPUT, usage.cached_tokens, tier)
-        output = self._charge(Charge.Kind.TOKENS, task.model, Meter.OUTPUT, usage.output_tokens, tier)
-        write = Meter.CACHE_WRITE_12H if task.cache_ttl == "12h" else Meter.CACHE_WRITE
-        if write_rate := self.book.rate(task.model, write, self.day, tier):
+        fresh = self._charge(Charge.Kind.TOKENS, model, Meter.INPUT, uncached, tier)
+        cached = self._charge(Charge.Kind.TOKENS, model, Meter.CACHED_INPUT, usage.cached_tokens, tier)
+        output = self._charge(Charge.Kind.TOKENS, model, Meter.OUTPUT, usage.output_tokens, tier)
+        write = Meter.CACHE_WRITE_12H if self.task.cache_ttl == "12h" else Meter.CACHE_WRITE
+        if write_rate := self.book.rate(model, write, self.day, tier):
             self.unreported += max(ZERO, write_rate.times(uncached) - fresh)
         return fresh + cached + output
 
@@ -99,7 +106,20 @@ class _Bill:
     def _tools(self) -> Decimal:
         if self.task.page_visits and (rate := self.book.rate("web_search", Meter.CALL, self.day)):
             self.unreported += rate.times(self.task.page_visits)
-        return self._charge(Charge.Kind.TOOLS, "web_search", Meter.CALL, self.task.searches)
+        searches = self._charge(Charge.Kind.TOOLS, "web_search", Meter.CALL, self.task.searches)
+        fees = [
+            Charge(
+                task=self.task,
+                kind=Charge.Kind.TOOLS,
+                subject=name,
+                meter=Meter.REPORTED,
+                quantity=1,
+                amount=Decimal(usd),
+            )
+            for name, usd in self.task.fees
+        ]
+        self.charges += fees
+        return searches + sum(fee.amount for fee in fees)
 
     def _charge(self, kind: str, subject: str, meter: Meter, quantity: int, tier: str = STANDARD_TIER) -> Decimal:
         if not quantity:

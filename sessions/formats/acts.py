@@ -3,10 +3,21 @@
 from collections.abc import Iterator
 
 from sessions.formats.exact_json import Json
-from sessions.formats.facts import Fact, NoteKind, NoteSeen
+from sessions.formats.facts import Fact, NoteKind, NoteSeen, Stage
+from sessions.formats.lenient import identifier
+
+_NOTICES = {
+    "turn.cancel_requested": "Asked to cancel the turn",
+    "artifact.archive_requested": "Asked to archive the artifacts",
+}
 
 
 def read_facts(act: Json, actor: str, ordinal: int) -> Iterator[Fact]:
     family, _, step = act["type"].partition(".")
     if family == "approval":
         yield NoteSeen(str(ordinal), act | {"step": step, "actor": actor}, kind=NoteKind.APPROVAL)
+    elif act["type"] == "artifact.archived":
+        fields = {name: act[name] for name in ("path", "turn_id", "sha256", "size_bytes")}
+        yield NoteSeen(identifier(act["artifact_id"]), fields, Stage.FINAL, kind=NoteKind.ARTIFACT)
+    elif message := _NOTICES.get(act["type"]):
+        yield NoteSeen(f"act {ordinal}", {"message": message, "actor": actor})

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from sessions.formats import exact_json
+from sessions.formats import exact_json, reports, traces
 from sessions.formats.exact_json import Json
 from sessions.formats.facts import (
+    MOST_TOKENS,
     Fact,
     ItemSeen,
     NoteKind,
@@ -24,9 +25,6 @@ from sessions.formats.facts import (
 from sessions.formats.lenient import digest, identifier, label, mapping, text, whole
 from sessions.formats.steps import joined_text
 from sessions.formats.times import from_epoch
-
-# Above this a count is not believable, and its cost would overflow a column.
-MOST_TOKENS = 10**10
 
 _SESSION_PROGRESS = ("in_progress", "requires_action", "idle", "budget_reached", "expired", "failed")
 _TURN_PROGRESS = ("queued", "in_progress", "waiting", "completed", "cancelled", "failed")
@@ -86,7 +84,9 @@ def read_facts(body: Json) -> Iterator[Fact]:
             fields = {"path": body.get("path"), "size_bytes": body.get("size_bytes"), "turn_id": body.get("turn_id")}
             yield NoteSeen(_key(body), fields, kind=NoteKind.ARTIFACT)
         case "agent.session.trace":
-            pass
+            yield from traces.read_facts(body)
+        case None if body.get("type") in reports.TYPES:
+            yield from reports.read_facts(body)
         case None if "type" not in body:
             yield _evaluation(body)
         case None if "turn_id" in body and "event_id" not in body and "." not in text(body["type"]):
@@ -107,7 +107,9 @@ def _event(event: Json) -> Iterator[Fact]:
         seen.streamed, seen.output_index = True, whole(event.get("output_index"))
         yield seen
     elif family == "turn" and step in ("created", *_TURN_PROGRESS) and mapping(event.get("turn")):
-        yield _turn({"id": event.get("turn_id")} | event["turn"], own_usage=event.get("usage"))
+        turn = _turn({"id": event.get("turn_id")} | event["turn"])
+        turn.fields |= {"own_usage": read_usage(event.get("usage")), "streamed": True}
+        yield turn
     elif kind in _SESSION_EVENTS:
         stated = {} if kind == "created" else {"status": kind}
         yield _session(mapping(event.get("session")) | stated, announced=kind == "created")
@@ -156,14 +158,13 @@ def _session(session: Json, *, announced: bool = False) -> SessionSeen:
     return SessionSeen("", fields, stage, _progress(status, _SESSION_PROGRESS))
 
 
-def _turn(turn: Json, own_usage: Any = None) -> TurnSeen:
+def _turn(turn: Json) -> TurnSeen:
     status = turn.get("status")
     fields = {
         "status": text(status) or None,
         "subagent_id": identifier(turn.get("subagent_id")) or None,
         "error": _error(turn.get("error")),
         "usage": read_usage(turn.get("usage")),
-        "own_usage": read_usage(own_usage),
         "cache_ttl": mapping(turn.get("prompt_cache_options")).get("ttl"),
         **_times(turn, "created_at", "started_at", "completed_at"),
     }

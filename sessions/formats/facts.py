@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from sessions.formats.exact_json import Json
 
+# Above this a count is not believable, and its cost would overflow a column.
+MOST_TOKENS = 10**10
+
 
 class Usage(NamedTuple):
     """Cached tokens are part of input, and reasoning tokens are part of output."""
@@ -42,6 +45,10 @@ class NoteKind(StrEnum):
     NOTICE = "notice"
     UNKNOWN = "unknown"
     APPROVAL = "approval"
+    TRACE = "trace"
+    GAP = "gap"
+    CHECK = "check"
+    FEE = "fee"
 
 
 @dataclass(slots=True)
@@ -62,7 +69,7 @@ class SessionSeen(Sighting):
 
 @dataclass(slots=True)
 class TurnSeen(Sighting):
-    """status, subagent_id, created_at, started_at, completed_at, error, usage, own_usage, cache_ttl."""
+    """status, subagent_id, created_at, started_at, completed_at, error, usage, own_usage, cache_ttl, streamed."""
 
 
 @dataclass(slots=True)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sessions.formats import agents_api, exact_json, limits, times
+from sessions.formats import agents_api, exact_json, limits, reports, times, traces
 from sessions.formats.exact_json import Json
-from sessions.formats.lenient import digest, label, mapping, text
+from sessions.formats.lenient import digest, label, mapping, text, whole
 from sessions.formats.reader import END_OF_STREAM, Found, Refusal
 
 TIME_KEYS = ("at", "ts", "time", "timestamp", "received_at")
@@ -26,6 +26,8 @@ class Record:
     """When it was observed, if the sender said."""
     position: int | None = None
     """Its place in the list that it came in, oldest first."""
+    turn_start: int | None = None
+    """When its turn was created, if `position` counts from the first item of that turn."""
 
     def fingerprint(self) -> bytes:
         """Equal for two records of a stream exactly when one repeats the other."""
@@ -56,17 +58,22 @@ def unwrap(found: Found, default_session: str = "") -> Iterator[Arrival | Refusa
         yield Refusal(found.line, f"The time {shown} is not ISO 8601, or epoch seconds or milliseconds.")
         return
 
-    listed = _is_page(payload)
-    bodies = agents_api.oldest_first(payload["data"]) if listed else [payload]
-    for position, body in enumerate(bodies):
+    listed, listing = _is_page(payload), mapping(envelope.get("listing"))
+    turn_start = times.from_epoch(listing.get("turn_created_at")) if listed else None
+    bodies = (
+        [payload] if not listed else agents_api.oldest_first(payload["data"]) if turn_start is None else payload["data"]
+    )
+    for position, body in enumerate(bodies, whole(listing.get("offset")) or 0):
         session_id = agents_api.session_of(mapping(body)) or text(envelope.get("session_id")) or default_session
         if reason := _objection(body, session_id):
             yield Refusal(found.line, reason)
         else:
-            yield Arrival(found.line, session_id, Record(body, at, position if listed else None), not zoned)
+            yield Arrival(found.line, session_id, Record(body, at, position if listed else None, turn_start), not zoned)
 
 
 def _payload(value: Json) -> Json:
+    if "resourceSpans" in value:
+        return traces.as_trace(value)
     for key in PAYLOAD_KEYS:
         inner = value.get(key)
         if isinstance(inner, str) and inner.startswith("{"):
@@ -105,6 +112,8 @@ def _objection(body: Any, session_id: str) -> str | None:
         return "This is not an event or a saved object: it has no `type` or `object` field."
     if (text(body.get("object")) or text(body.get("type"))).partition(".")[0] == "response":
         return "This is a Responses API record. Only Agents API records can be read."
+    if body.get("type") in reports.TYPES and (problem := reports.objection(body)):
+        return problem
     if session_id:
         return None if SESSION_ID.fullmatch(session_id) else f"{label(session_id, 40)!r} is refused. {SESSION_ID_RULE}"
     return None if text(body.get("turn_id")) else "The record names no session. " + HOW_TO_NAME_A_SESSION

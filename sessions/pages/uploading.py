@@ -10,7 +10,6 @@ from sessions.formats.limits import UPLOAD_BYTES
 from sessions.formats.records import SESSION_ID, SESSION_ID_RULE
 from sessions.live import announce
 from sessions.rendering import render
-from sessions.tasks import import_uploads
 from sessions.uploads.models import Upload
 from sessions.uploads.work import accept_upload
 from sessions.waking import wake
@@ -35,7 +34,7 @@ def uploads(request: ProjectRequest) -> HttpResponse:
     if form.is_valid():
         for file in request.FILES.getlist("captures"):
             accept_upload(file, file.name or "", form.cleaned_data["session"], by=request.member)
-        wake(import_uploads)
+        wake("sessions.tasks.import_uploads")
         announce(request.project.pk, "uploads")
         return redirect("import", request.project.slug)
     recent = Paginator(request.project.uploads.order_by("-created_at"), UPLOADS_SHOWN).get_page(request.GET.get("page"))

@@ -34,7 +34,13 @@ class ItemMerge:
             self.items[fact.key] = Item(session=self.session, key=fact.key, seen_at=place[0], position=place[1])
             self.session.item_count += 1
         item = self.items[fact.key]
-        item.seen_at, item.position = min(place, (item.seen_at, item.position))
+        if entry.record.turn_start is not None:
+            listed = (entry.observed[0], entry.record.turn_start, entry.record.position or 0)
+            item.listed_at, item.seen_at, item.position = max(
+                listed, (item.listed_at or 0, item.seen_at, item.position)
+            )
+        elif item.listed_at is None:
+            item.seen_at, item.position = min(place, (item.seen_at, item.position))
         if item.state.see(fact.fields, stamp):
             item.record = entry.ordinal
         if fact.output_index is not None:
@@ -56,7 +62,7 @@ class ItemMerge:
             _read_off(item, step)
             _count(item, turn := turns.get(_turn_key(item)), +1)
             if turn and item.kind == "user":
-                turn.state.see({"request": item.title}, [-item.seen_at, -item.position])
+                turn.state.see({"request": item.title}, [item.listed_at is not None, -item.seen_at, -item.position])
             if step.has_result and step.outcome != Outcome.OPEN:
                 self.streamed.pop(key, None)
                 self.finished += [item] * item.has_drafts

@@ -18,7 +18,7 @@ from sessions.formats.facts import (
     TurnSeen,
 )
 from sessions.formats.lenient import identifier, label, mapping, printable, text
-from sessions.formats.times import maybe_datetime, to_datetime
+from sessions.formats.times import SECOND, maybe_datetime, to_datetime
 from sessions.tree import rows
 from sessions.tree.items import ItemMerge
 from sessions.tree.models import Label, ModelChoice, Note, Session, Subagent, Turn
@@ -95,8 +95,7 @@ class _Merge:
             if turn_key := identifier(fact.fields.get("turn_id")):
                 self._turn(turn_key, entry)
         elif isinstance(fact, TurnSeen):
-            self._turn(fact.key, entry).state.see(fact.fields, stamp)
-            self._advance_clock(fact, "created_at", "started_at", "completed_at")
+            self._see_turn(entry, fact, stamp)
         elif isinstance(fact, SubagentSeen):
             self._subagent(fact.key).state.see(fact.fields, stamp)
         elif isinstance(fact, SessionSeen):
@@ -126,6 +125,13 @@ class _Merge:
         """A capture imported long afterwards must not date its events at the import."""
         return entry.record.at or self.session.provider_clock or entry.received_at
 
+    def _see_turn(self, entry: Entry, fact: TurnSeen, stamp: Stamp) -> None:
+        state = self._turn(fact.key, entry).state
+        state.see(fact.fields, stamp)
+        if usage := fact.fields.get("usage"):
+            state.see({"count {} {} {} {}".format(*usage): entry.observed[0]}, [-entry.observed[0]])
+        self._advance_clock(fact, "created_at", "started_at", "completed_at")
+
     def _see_session(self, entry: Entry, fact: SessionSeen, stamp: Stamp) -> None:
         self.session.state.see(fact.fields, stamp)
         self._advance_clock(fact, "created_at", "last_active_at")
@@ -148,14 +154,23 @@ class _Merge:
             self.changes.call_ids.add(note.call_id)
         if fact.kind == NoteKind.ENVIRONMENT_FAILURE:
             self.changes.every_task = True
+        elif fact.kind == NoteKind.TRACE:
+            note.task_key, note.at = note.key, to_datetime(note.state.get("at"))
+            self.session.state.values["has_traces"] = True
+            for _, start, *_ in note.state.get("stints"):
+                self.changes.move(to_datetime(max(0, (start or 0) - SECOND)))
+        elif fact.kind in (NoteKind.CHECK, NoteKind.FEE):
+            self.session.state.values["has_reports"] = True
+            self.changes.move(note.at)
+            if note.turn_key:
+                self._turn(note.turn_key, entry)
 
     def _read_off_turn(self, turn: Turn) -> None:
         state, before = turn.state, (turn.dated_at, turn.subagent_key, bool(turn.status))
         turn.status, turn.subagent_key = label(state.get("status")), text(state.get("subagent_id"))
-        turn.started_at, turn.ended_at = (
-            maybe_datetime(state.get("started_at")),
-            maybe_datetime(state.get("completed_at")),
-        )
+        turn.started_at = maybe_datetime(state.get("started_at"))
+        turn.ended_at = maybe_datetime(state.get("completed_at"))
+        turn.streamed = bool(state.get("streamed"))
         if turn.started_at and turn.ended_at and turn.ended_at - turn.started_at > _LONGEST_TURN:
             turn.ended_at = None
         turn.dated_at = to_datetime(state.get("started_at") or state.get("created_at") or state.get("first_seen"))

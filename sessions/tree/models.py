@@ -12,6 +12,7 @@ from sessions.audit.models import Stream
 from sessions.formats.facts import Stage, Usage
 from sessions.formats.limits import ID_LENGTH
 from sessions.formats.steps import Step, read_step
+from sessions.formats.times import to_datetime
 from sessions.tree.money import ZERO, MoneyField
 from sessions.tree.state import State
 
@@ -159,6 +160,12 @@ class Task(Spend):
     usage_complete = models.BooleanField(default=False)
     subagents_added = models.BooleanField(default=False)
     """The root's count was too small to include its subagents', so theirs were added to it."""
+    usage_by_model = models.JSONField(default=dict)
+    """The part of its tokens that subagents used, where a trace names their models."""
+    fees = models.JSONField(default=list)
+    """Names and amounts that the application reported."""
+    checked = models.BooleanField(default=False)
+    """Whether the application checked the work."""
     searches = models.IntegerField(default=0)
     page_visits = models.IntegerField(default=0)
     metered_micros = models.BigIntegerField(null=True)
@@ -193,6 +200,10 @@ class Turn(Merged):
     session = models.ForeignKey(Session, models.CASCADE, related_name="turns", db_index=False)
     task_key = short_text()
     subagent_key = short_text()
+    traced = models.BooleanField(default=False)
+    """Whether a trace names a subagent turn's task. Otherwise the task is inferred."""
+    model = short_text()
+    streamed = models.BooleanField(default=False)
     status = short_text()
     """Empty for a placeholder: a turn that items name but that is not in the capture."""
     dated_at = models.DateTimeField()
@@ -214,6 +225,12 @@ class Turn(Merged):
     @property
     def usage(self) -> Usage | None:
         return usage_in(self.state, "usage")
+
+    @property
+    def revisions(self) -> list[tuple[datetime, Usage]]:
+        """Each count that it has had, with when that was first seen."""
+        counts = [(at, name.split()[1:]) for name, at in self.state.values.items() if name.startswith("count ")]
+        return sorted((to_datetime(at), Usage(*map(int, count))) for at, count in counts)
 
 
 class Subagent(Merged):
@@ -246,6 +263,8 @@ class Item(Merged):
     call_id = short_text()
     seen_at = models.BigIntegerField()
     position = models.BigIntegerField()
+    listed_at = models.BigIntegerField(null=True)
+    """When a list of its turn's items last gave it its place, which then outranks the order of arrival."""
     output_index = models.IntegerField(null=True)
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
@@ -281,11 +300,12 @@ class Draft(models.Model):
 
 
 class Note(Merged):
-    """An artifact, evaluation, notice or step of an approval."""
+    """An artifact, evaluation, trace, gap, check, fee, notice or step of an approval."""
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="notes", db_index=False)
     kind = models.CharField(max_length=30)
     turn_key = short_text()
+    task_key = short_text()
     call_id = short_text()
     at = models.DateTimeField()
     record = models.BigIntegerField(default=0)

@@ -46,5 +46,5 @@ class Command(WatchbillCommand):
 
     def _print_link(self, project: Project, username: str) -> None:
         path = issue_link(project, Link.Purpose.RESET, username=username)
-        url = settings.WATCHBILL_URL or "http://127.0.0.1:8000"
+        url = settings.WATCHBILL_URL or settings.WATCHBILL_SERVED_AT
         self.stdout.write(f"{username} can choose a password with this link, which works once:\n{url}{path}")

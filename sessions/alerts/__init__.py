@@ -1,0 +1,1 @@
+"""Alerts to Slack, Teams, email and webhooks, through Apprise."""

@@ -1,0 +1,38 @@
+from django.db import transaction
+
+from sessions.capture.errands import Done, Kind, NotYet, register, send_errand
+from sessions.capture.models import Connection, Errand
+from sessions.capture.remote import Remote
+from sessions.capture.settling import ENDED
+from sessions.errors import Conflict
+from sessions.ingest import record_act
+from sessions.tree.models import Session
+
+
+@transaction.atomic
+def cancel_turn(session: Session, turn_id: str, *, by: str, reason: str = "") -> None:
+    if not Connection.objects.filter(project=session.project_id).exists():
+        raise Conflict("Only a project that is connected to OpenAI can cancel a turn.")
+    if not session.turns.filter(key=turn_id, subagent_key="").exclude(status__in=ENDED).exists():
+        raise Conflict("That turn is no longer running.")
+    act = {"type": "turn.cancel_requested", "turn_id": turn_id, "reason": reason or None}
+    record_act(session.project, session.key, act, by=by)
+    send_errand(session.project, session.key, CANCEL, turn_id)
+
+
+async def _attempt(errand: Errand, remote: Remote) -> Done:
+    """A cancel names no turn, so it is sent only while OpenAI says that this turn is the one running."""
+    turn = await remote.call(remote.sessions.turns.retrieve, errand.subject, session_id=errand.session_id, attempts=1)
+    if turn.body.get("status") in ENDED:
+        return Done([{"type": "turn.cancel_settled", "turn_id": errand.subject, "status": turn.body["status"]}])
+    await remote.call(
+        remote.sessions.events.create,
+        errand.session_id,
+        events=[{"type": "agent.session.input.cancel"}],
+        idempotency_key=str(errand.idempotency_key),
+        attempts=1,
+    )
+    raise NotYet("OpenAI accepted the cancel, but the turn is still running.")
+
+
+CANCEL = register(Kind("cancel", _attempt))

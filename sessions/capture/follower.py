@@ -1,0 +1,108 @@
+"""Follow every connected project. Any number of followers can run, and they share the sessions between them."""
+
+import asyncio
+import logging
+import time
+import uuid
+from contextlib import suppress
+
+from sessions.capture.connections import remote_for
+from sessions.capture.discovery import Discovery
+from sessions.capture.leases import Leases
+from sessions.capture.models import Connection, Watch
+from sessions.capture.pace import Pace
+from sessions.capture.store import Store, Writer
+from sessions.capture.watcher import Shared, Watcher
+from sessions.errors import Refused
+
+MOST_STREAMS = 2000
+# Taking a few at a time leaves some for the other followers.
+CLAIMS_PER_TICK = 25
+BACKFILLS_AT_ONCE = 8
+logger = logging.getLogger(__name__)
+
+
+async def follow(pace: Pace | None = None) -> None:
+    """Runs until it is cancelled."""
+    pace, store = pace or Pace(), Store()
+    leases = Leases(uuid.uuid4().hex, pace.lease)
+    following: dict[int, asyncio.Task[None]] = {}
+    try:
+        while True:
+            connections = await store.run(lambda: Connection.objects.select_related("project").in_bulk())
+            await _stop([following.pop(pk) for pk in following.keys() - connections.keys()])
+            for pk, connection in connections.items():
+                if pk not in following or following[pk].done():
+                    following[pk] = asyncio.create_task(_follow_project(connection, store, leases, pace))
+            await asyncio.sleep(pace.tick * 2)
+    finally:
+        await _stop(list(following.values()))
+        store.close()
+
+
+async def _stop(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _follow_project(connection: Connection, store: Store, leases: Leases, pace: Pace) -> None:
+    try:
+        async with await asyncio.to_thread(remote_for, connection) as remote, asyncio.TaskGroup() as tasks:
+            shared = Shared(connection, remote, Writer(store, connection.project), store, leases, pace)
+            tasks.create_task(shared.writer.run())
+            tasks.create_task(Discovery(connection, remote, store, leases, pace).run())
+            await _Dispatcher(shared, tasks).run()
+    except Refused as unreadable_key:
+        problem = {"problem": Connection.Problem.KEY_REFUSED, "problem_detail": str(unreadable_key)}
+        await store.run(Connection.objects.filter(pk=connection.pk).update, **problem)
+    except Exception:
+        logger.exception("Following %s failed, and starts again", connection.project.slug)
+    finally:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(store.run(leases.release_all, connection.project_id), 2)
+    await asyncio.sleep(pace.after_error)
+
+
+class _Dispatcher:
+    """Claims the sessions that are due, and gives each a watcher."""
+
+    def __init__(self, shared: Shared, tasks: asyncio.TaskGroup) -> None:
+        self.shared, self.tasks, self.project_id = shared, tasks, shared.connection.project_id
+        self.watchers: dict[int, tuple[Watcher, asyncio.Task[None]]] = {}
+        self._room = asyncio.Event()
+
+    async def run(self) -> None:
+        store, leases, pace, renewed_at = self.shared.store, self.shared.leases, self.shared.pace, 0.0
+        while True:
+            self.watchers = {pk: pair for pk, pair in self.watchers.items() if not pair[1].done()}
+            self.shared.crowded = len(self.watchers) >= MOST_STREAMS
+            if self.watchers and time.monotonic() - renewed_at > pace.lease / 4:
+                renewed_at = time.monotonic()
+                streaming = [pk for pk, (watcher, _) in self.watchers.items() if watcher.listener.open]
+                for lost in self.watchers.keys() - await store.run(leases.renew, self.project_id, streaming):
+                    self.watchers.pop(lost)[1].cancel()
+            backfilling = sum(not watcher.watch.active for watcher, _ in self.watchers.values())
+            cued, claimed = await store.run(
+                self._claim, MOST_STREAMS - len(self.watchers), BACKFILLS_AT_ONCE - backfilling
+            )
+            for pk in self.watchers.keys() & cued:
+                self.watchers[pk][0].cued.set()
+            for watch in claimed:
+                watcher = Watcher(watch, self.shared)
+                self.watchers[watch.pk] = watcher, (task := self.tasks.create_task(watcher.run()))
+                task.add_done_callback(lambda _: self._room.set())
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._room.wait(), pace.tick)
+            self._room.clear()
+
+    def _claim(self, stream_room: int, backfill_room: int) -> tuple[list[int], list[Watch]]:
+        leases, connection = self.shared.leases, self.shared.connection
+        current = Connection.objects.filter(pk=connection.pk).values("problem", "traces_refused_at").first()
+        if current is None or current["problem"] == Connection.Problem.KEY_REFUSED:
+            return [], []
+        connection.traces_refused_at = current["traces_refused_at"]
+        live = leases.claim_watches(self.project_id, active=True, most=min(stream_room, CLAIMS_PER_TICK))
+        return leases.take_cues(self.project_id), live + leases.claim_watches(
+            self.project_id, active=False, most=backfill_room
+        )

@@ -1,0 +1,103 @@
+"""Decide which task each turn, check and fee belongs to."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db.models import Q
+
+from sessions.formats.facts import NoteKind, Usage
+from sessions.formats.times import SECOND, to_micros
+from sessions.tree.merge import Changes
+from sessions.tree.models import Note, Session, Task, Turn
+
+REPORTS = (NoteKind.CHECK, NoteKind.FEE)
+
+
+class Stint(NamedTuple):
+    """A stretch of one subagent's work, as a task's trace has it."""
+
+    task_key: str
+    subagent_key: str
+    start: int | None
+    end: int | None
+    model: str | None
+    usage: Usage | None
+
+    def covers(self, turn: Turn) -> bool:
+        # Turn times are rounded down to the second.
+        within = (self.start or 0) - SECOND < to_micros(turn.dated_at) <= (self.end or self.start or 0)
+        return within and turn.subagent_key == self.subagent_key
+
+
+def stints_in(trace: Note) -> list[Stint]:
+    return [Stint(trace.key, *stint[:4], stint[4] and Usage(*stint[4])) for stint in trace.state.get("stints")]
+
+
+def assign(session: Session, changes: Changes) -> set[str]:
+    """Return every task that gained or lost something, or that holds a changed turn."""
+    keys = {turn.task_key for turn in changes.turns.values()}
+    if since := changes.moved_from:
+        later = session.turns.filter(dated_at__gte=since).defer("packed_state")
+        turns = sorted(
+            (changes.turns.get(turn.key, turn) for turn in later), key=lambda turn: (turn.dated_at, turn.key)
+        )
+        roots = _Roots(session, since, turns)
+        keys |= _assign_turns(session, turns, roots, since)
+        if session.state.get("has_reports"):
+            keys |= _assign_reports(session, roots, since)
+        if session.status == "failed" or session.notes.filter(kind=NoteKind.ENVIRONMENT_FAILURE).exists():
+            changes.every_task = True
+    return keys - {""}
+
+
+class _Roots:
+    """The root turns that can matter from some time on."""
+
+    def __init__(self, session: Session, since: datetime, later: list[Turn]) -> None:
+        earlier = session.turns.filter(subagent_key="", dated_at__lt=since).exclude(status="").defer("packed_state")
+        self.turns = [
+            *earlier.order_by("-dated_at", "-key")[:1],
+            *(t for t in later if t.status and not t.subagent_key),
+        ]
+
+    def latest_started_by(self, moment: datetime) -> str | None:
+        started = bisect_right(self.turns, moment, key=lambda turn: turn.dated_at)
+        return self.turns[started - 1].key if started else None
+
+
+def _assign_turns(session: Session, turns: list[Turn], roots: _Roots, since: datetime) -> set[str]:
+    stints = defaultdict(list)
+    if any(turn.subagent_key for turn in turns):
+        for trace in session.notes.filter(kind=NoteKind.TRACE, at__gte=since).order_by("at", "key"):
+            for each in stints_in(trace):
+                stints[each.subagent_key].append(each)
+    keys, moved = set(), []
+    for turn in turns:
+        stint = next((each for each in reversed(stints[turn.subagent_key]) if each.covers(turn)), None)
+        # Only a trace links a subagent's turn to a root turn. Without one it goes to the latest that had started.
+        inferred = roots.latest_started_by(turn.dated_at) or Task.UNATTRIBUTED
+        task_key = turn.key if not turn.subagent_key else stint.task_key if stint else inferred
+        place = task_key, bool(stint), (stint and stint.model) or ""
+        if place != (turn.task_key, turn.traced, turn.model):
+            keys |= {turn.task_key, task_key}
+            turn.task_key, turn.traced, turn.model = place
+            moved.append(turn)
+    Turn.objects.bulk_update(moved, ["task_key", "traced", "model"])
+    return keys
+
+
+def _assign_reports(session: Session, roots: _Roots, since: datetime) -> set[str]:
+    """One that names no task is about the latest to have started, or failing that the first."""
+    keys, moved = set(), []
+    first = session.turns.filter(subagent_key="").order_by("dated_at", "key").values_list("key", "dated_at").first()
+    reports = session.notes.filter(kind__in=REPORTS).defer("packed_state")
+    for note in reports if first is None or first[1] >= since else reports.filter(Q(at__gte=since) | Q(task_key="")):
+        task_key = note.turn_key or roots.latest_started_by(note.at) or (first[0] if first else "")
+        if task_key != note.task_key:
+            keys |= {note.task_key, task_key}
+            note.task_key = task_key
+            moved.append(note)
+    Note.objects.bulk_update(moved, ["task_key"])
+    return keys
