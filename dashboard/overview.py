@@ -23,7 +23,7 @@ def overview(request: ProjectRequest) -> HttpResponse:
     stuck = unfinished.filter(last_seen_at__lt=now - SILENCE_BEFORE_CUT_OFF)
     troubled = recent.filter(verdict=Verdict.FAILED) | stuck
     pending = ApprovalRequest.objects.filter(project=project).awaiting_decision().select_related("project")
-    context = {
+    context: dict[str, object] = {
         "health": capture_health(project),
         "has_sessions": project.sessions.exists(),
         "pending": pending.order_by("expires_at")[:SHOWN],

@@ -66,7 +66,7 @@ class Discovery:
             return
         self._scanned_at = time.monotonic()
         for _ in range(_HISTORY_PAGES_PER_PASS):
-            after = {"after": connection.scan_cursor} if connection.scan_cursor else {}
+            after: Json = {"after": connection.scan_cursor} if connection.scan_cursor else {}
             try:
                 page = await self.remote.call(self.remote.sessions.list, order="desc", limit=PAGE_SIZE, **after)
             except RemoteError as error:

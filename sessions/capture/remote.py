@@ -47,7 +47,7 @@ class Reading(NamedTuple):
     @property
     def next_cursor(self) -> str:
         """`last_id` can differ from the last object's id, and is the one to follow."""
-        last = text(self.body.get("last_id")) or text(mapping((self.objects or [None])[-1]).get("id"))
+        last = text(self.body.get("last_id")) or text((self.objects or [{}])[-1].get("id"))
         return last if self.body.get("has_more") else ""
 
 
@@ -96,9 +96,9 @@ class Remote:
     async def pages(
         self, method: Callable[..., Any], *args: str, after: str = "", **options: Any
     ) -> AsyncIterator[Reading]:
-        options = {"limit": PAGE_SIZE, "order": "asc"} | options
         while True:
-            page = await self.call(method, *args, **options, **({"after": after} if after else {}))
+            query: Json = {"limit": PAGE_SIZE, "order": "asc"} | options | ({"after": after} if after else {})
+            page = await self.call(method, *args, **query)
             yield page
             if page.next_cursor in ("", after):
                 return

@@ -43,9 +43,8 @@ class Watcher:
     def __init__(self, watch: Watch, shared: Shared) -> None:
         self.watch, self.shared, self.pace = watch, shared, shared.pace
         self.saved = SavedState(watch.session_id, watch.progress, shared.remote, shared.writer, shared.pace)
-        self.listener = Listener(
-            watch.session_id, shared.remote, shared.writer, watch.heard_at and watch.heard_at.timestamp()
-        )
+        heard_at = watch.heard_at.timestamp() if watch.heard_at else None
+        self.listener = Listener(watch.session_id, shared.remote, shared.writer, heard_at)
         self.cued = asyncio.Event()
         self._listening: asyncio.Task[None] | None = None
         self._missed_events = True

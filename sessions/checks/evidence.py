@@ -55,8 +55,8 @@ def _attempts(groups: list[Grouped]) -> defaultdict[str, list[Attempt]]:
     found = defaultdict(list)
     for _, _, _, turn_id, started_at, ended_at, *described in sorted(items, key=lambda row: row[:3]):
         task_key, turn = turns[turn_id]
-        times = {"not_before": started_at or ended_at or turn.started_at, "not_after": ended_at or turn.ended_at}
-        found[task_key].append(Attempt(*described)._replace(turn=turn_id, **times))
+        not_before, not_after = started_at or ended_at or turn.started_at, ended_at or turn.ended_at
+        found[task_key].append(Attempt(*described)._replace(turn=turn_id, not_before=not_before, not_after=not_after))
     return found
 
 

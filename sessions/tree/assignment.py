@@ -32,7 +32,10 @@ class Stint(NamedTuple):
 
 
 def stints_in(trace: Note) -> list[Stint]:
-    return [Stint(trace.key, *stint[:4], stint[4] and Usage(*stint[4])) for stint in trace.state.get("stints")]
+    return [
+        Stint(trace.key, subagent_key, start, end, model, counts and Usage(*counts))
+        for subagent_key, start, end, model, counts in trace.state.get("stints")
+    ]
 
 
 def assign(session: Session, changes: Changes) -> set[str]:

@@ -1,5 +1,7 @@
 """Live capture through real processes, as it is installed."""
 
+from functools import partial
+
 import pytest
 
 from dashboard.simulator.service import API_KEY
@@ -52,12 +54,13 @@ def test_three_cuts_and_a_restart_end_with_the_same_tree_and_cost(install, undis
         items = reader.get(f"/sessions/{simulated.id}/items").json()["data"]
         return session["capture"], tree_and_cost(session, items)
 
+    def settled(reader):
+        capture, tree = captured(reader)
+        return tree["cost"]["complete"] and capture["awaiting"] == ["usage_revisions"]
+
     eventually(lambda: simulated.object["status"] == "idle", seconds=60)
     for reader in readers:
-        eventually(
-            lambda: captured(reader)[1]["cost"]["complete"] and captured(reader)[0]["awaiting"] == ["usage_revisions"],
-            60,
-        )
+        eventually(partial(settled, reader), seconds=60)
     (disturbed_capture, disturbed_tree), (clean_capture, clean_tree) = map(captured, readers)
     assert disturbed_tree == clean_tree
     assert clean_tree["usage"] == simulated.usage[simulated.turns[0]["id"]]._asdict()

@@ -21,6 +21,9 @@ PROJECT_PAGES = {  # who is let in, the method, and the status that they get
     "session-text": (EVERYONE, "get", 200),
     "session-log": (EVERYONE, "get", 200),
     "session-record": (EVERYONE, "get", 200),
+    "session-artifact": (EVERYONE, "get", 404),
+    "session-cancel": (["operator"], "post", 302),
+    "session-archive": (["operator"], "post", 302),
     "session-costs": (EVERYONE, "get", 200),
     "approvals": (EVERYONE, "get", 200),
     "approval": (EVERYONE, "get", 200),
@@ -32,6 +35,9 @@ PROJECT_PAGES = {  # who is let in, the method, and the status that they get
     "person": (["admin"], "get", 200),
     "groups": (["admin"], "get", 200),
     "keys": (["admin"], "get", 200),
+    "connection": (["admin"], "get", 200),
+    "alerts": (["admin"], "get", 200),
+    "alert-destination": (["admin"], "post", 302),
     "project-settings": (["admin"], "get", 200),
     "revoke-invitation": (["admin"], "post", 302),
     "revoke-key": (["admin"], "post", 302),
@@ -41,6 +47,7 @@ SITE_PAGES = {  # the status for someone anonymous, and for someone signed in
     "health": (200, 200),
     "plotly-script": (302, 200),
     "link": (404, 404),
+    "openai-webhook": (405, 405),
     "account_login": (200, 302),
     "account_logout": (302, 200),
     "account_inactive": (200, 200),
@@ -49,6 +56,8 @@ SITE_PAGES = {  # the status for someone anonymous, and for someone signed in
 }
 ROUTES = {
     "post /events": ["ingest"],
+    "post /sessions/{session_id}/checks": ["ingest"],
+    "post /sessions/{session_id}/charges": ["ingest"],
     "get /sessions": ["read"],
     "get /sessions/{session_id}": ["read"],
     "get /sessions/{session_id}/items": ["read"],
@@ -60,8 +69,9 @@ ROUTES = {
     "post /approvals/{approval_id}/claim": ["ask"],
     "post /approvals/{approval_id}/result": ["ask"],
 }
-FIELDS = {"task": "turn_1", "step": "cmd_1", "block": "0", "decision": "deny"}
+FIELDS = {"task": "turn_1", "step": "cmd_1", "block": "0", "decision": "deny", "remove": ""}
 BODY = {"decision": "deny", "success": True, "session_id": "sess_1", "call_id": "c", "tool": "t", "arguments": {}}
+BODY |= {"passed": True, "name": "n", "amount": "1"}
 
 
 def pages(patterns=None, within=()):
@@ -89,6 +99,7 @@ def things(project, member, ask):
         "approval_id": ask().json()["id"],
         "member_id": member("viewer", name="colleague").pk,
         "link_id": project.links.get().pk,
+        "destination_id": project.destinations.create(name="Team chat").pk,
         "key_id": project.keys.get().pk,
     }
 
@@ -130,7 +141,7 @@ def test_a_member_of_another_project_finds_nothing_here_or_through_their_own(thi
 
 def test_pages_outside_any_project_answer_as_listed(viewer):
     for name, statuses in SITE_PAGES.items():
-        url = address(name, {"version": "1", "token": "unknown"})
+        url = address(name, {"slug": "default", "version": "1", "token": "unknown"})
         assert (Client().get(url).status_code, viewer.get(url).status_code) == statuses, name
 
 
@@ -147,11 +158,14 @@ def test_no_route_takes_a_cookie_or_a_made_up_key(things, member, signed_in):
         assert {call(client, route, things).status_code for route in ROUTES} == {401}
 
 
-def test_a_key_sees_nothing_of_another_project(things, api, member, other_project):
+def test_a_key_sees_nothing_of_another_project(things, api, member, project, other_project):
     owner = member("reviewer", project=other_project)
-    for route, allowed in ROUTES.items():
+    for route, allowed in sorted(ROUTES.items()):
         client = api(allowed[0], owner=owner, project=other_project)
-        if "{" in route:
+        if allowed == ["ingest"] and "{" in route:
+            call(client, route, things)  # It makes a session of that id in the key's own project.
+            assert not project.sessions.get().notes.filter(kind__in=["check", "fee"]).exists(), route
+        elif "{" in route:
             assert call(client, route, things).status_code == 404, route
         elif route.startswith("get"):
             assert call(client, route, things).json()["data"] == [], route
