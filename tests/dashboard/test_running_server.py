@@ -108,8 +108,9 @@ def test_a_refused_user_is_not_half_added_and_can_be_added_again(server):
     assert "Choose a password" in httpx2.get(server.url + path, trust_env=False).text
 
 
-def test_the_demo_starts_and_its_link_signs_in_once(install):
+def test_the_demo_signs_in_once_and_has_live_agents(install):
     link = re.search(r"http\S+", install.serve("demo").log.read_text())[0]
     with httpx2.Client(trust_env=False, follow_redirects=True, timeout=60) as browser:
         assert "Simulated data" in browser.get(link).text
         assert browser.get(link).status_code == 404
+        eventually(lambda: "issue_refund" in browser.get(f"{install.url}/p/default/approvals/").text, seconds=60)

@@ -3,7 +3,8 @@ from typing import Any
 
 from django.db import transaction
 
-from dashboard.demo.history import add_history, add_waiting_requests
+from dashboard.demo.history import add_history
+from dashboard.demo.live import live_agents
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
 from dashboard.server import listen, public_url, run_server
 from sessions.access.links import issue_link
@@ -25,10 +26,9 @@ class Command(WatchbillCommand):
         if not project.simulated:
             self.stdout.write("Simulating a month of sessions…")
             _fill(project)
-        if not project.approval_requests.awaiting_decision().exists():
-            add_waiting_requests(project)
         link = public_url(listener) + issue_link(project, Link.Purpose.SIGN_IN, username=USERNAME)
-        run_server(listener, f"The demo is ready. Sign in with this link, which works once:\n\n  {link}\n")
+        with live_agents(project, public_url(listener)):
+            run_server(listener, f"The demo is ready. Sign in with this link, which works once:\n\n  {link}\n")
 
 
 @transaction.atomic

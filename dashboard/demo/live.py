@@ -1,0 +1,60 @@
+"""Keep a few agents at work on the simulated service, with the demo's project connected to it."""
+
+import secrets
+import time
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from random import Random
+from threading import Thread
+
+import httpx2
+import openai
+
+from dashboard.demo.application import Application
+from dashboard.demo.history import SIMULATOR
+from dashboard.demo.stories import Story, migration, refund, research
+from dashboard.simulator.server import Simulator
+from dashboard.simulator.service import API_KEY
+from sessions.access.keys import create_key, revoke_key
+from sessions.access.models import Project, Scope
+from sessions.capture.connections import connect, set_webhook_secret
+
+KEY_NAME = "Demo agents"
+DESKS = {refund: 15, migration: 60, research: 180}
+"""Each kind of work, with the seconds between one session and the next."""
+
+
+@contextmanager
+def live_agents(project: Project, site: str) -> Iterator[None]:
+    with Simulator() as simulator:
+        simulator.behaviour.pace, simulator.behaviour.usage_delay = 0.4, 1
+        secret = f"whsec_{b64encode(secrets.token_bytes(24)).decode()}"
+        set_webhook_secret(connect(project, API_KEY, simulator.base_url, None, by=SIMULATOR), secret, by=SIMULATOR)
+        simulator.send_webhooks_to(f"{site}/webhooks/{project.slug}/openai", secret)
+        application = Application(_sdk(simulator), _watchbill(project, site))
+        for tell, pause in DESKS.items():
+            Thread(target=_staff, args=(simulator, application, tell, pause), daemon=True).start()
+        yield
+
+
+def _sdk(simulator: Simulator) -> openai.OpenAI:
+    direct = openai.DefaultHttpxClient(trust_env=False)
+    return openai.OpenAI(api_key=API_KEY, base_url=simulator.base_url, http_client=direct, timeout=None)
+
+
+def _watchbill(project: Project, site: str) -> httpx2.Client:
+    for earlier in project.keys.filter(name=KEY_NAME):
+        revoke_key(earlier, by=SIMULATOR)
+    headers = {"Authorization": f"Bearer {create_key(project, KEY_NAME, [Scope.ASK], by=SIMULATOR)}"}
+    return httpx2.Client(base_url=f"{site}/api/v1", headers=headers, timeout=None, trust_env=False)
+
+
+def _staff(simulator: Simulator, application: Application, tell: Callable[[Random], Story], pause: float) -> None:
+    while True:
+        story = tell(Random())
+        simulator.scripts.update({script.request: script for script in story.scripts})
+        # A visitor can cancel the turn or revoke the key, and the demo can be stopping.
+        with suppress(openai.APIError, httpx2.HTTPError, KeyError):
+            application.work_on(story)
+        time.sleep(pause)
