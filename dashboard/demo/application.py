@@ -33,7 +33,8 @@ class Application:
     def _take_turn(self, session_id: str, script: Script) -> None:
         outputs = {step.name: step.output for step in script.steps if isinstance(step, Call)}
         with self.sessions.events.stream(session_id) as events:
-            self._send(session_id, "message", input=script.request)
+            content = [{"type": "input_text", "text": script.request}]
+            self._send(session_id, "message", input=[{"role": "user", "content": content}])
             for event in events:
                 if event.type == "agent.session.idle":
                     return
