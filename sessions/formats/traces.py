@@ -3,6 +3,7 @@
 OpenAI publishes no specification of these spans, so every attribute is treated as optional.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +40,24 @@ class _Span:
 
 
 def as_trace(export: Json) -> Json:
-    """Give a bare OTLP export the wrapper that the API puts around one."""
+    """Give a bare OTLP export the wrapper that the API puts around one, or make a page of one that holds several."""
+    parts = _by_trace(export)
+    return {"object": "list", "data": list(map(_wrapped, parts))} if len(parts) > 1 else _wrapped(export)
+
+
+def _by_trace(export: Json) -> list[Json]:
+    parts: defaultdict[str, list[Json]] = defaultdict(list)
+    for resource in map(mapping, sequence(export.get("resourceSpans"))):
+        for scope in map(mapping, sequence(resource.get("scopeSpans"))):
+            spans: defaultdict[str, list[Any]] = defaultdict(list)
+            for span in sequence(scope.get("spans")):
+                spans[text(mapping(span).get("traceId"))].append(span)
+            for trace_id, own in spans.items():
+                parts[trace_id].append(resource | {"scopeSpans": [scope | {"spans": own}]})
+    return [{"resourceSpans": resources} for resources in parts.values()]
+
+
+def _wrapped(export: Json) -> Json:
     spans = list(_spans(export))
     root = _root(spans) or next(iter(spans), None)
     attributes = root.attributes if root else {}
