@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from sessions.access.models import Project
 from sessions.audit.log import log_administration
+from sessions.capture.leases import cue_untraced
 from sessions.capture.models import Connection
 from sessions.capture.remote import Remote, RemoteError
 from sessions.errors import Refused
@@ -38,6 +39,7 @@ def connect(project: Project, key: str, base_url: str, since: date | None, *, by
             sealed_webhook_secret=webhook_secret or "",
         )
         project.watches.exclude(problem="").update(due_at=timezone.now())
+        cue_untraced(project.pk)
         log_administration(project, "connection.made", by=by, base_url=base_url, since=since and since.isoformat())
         announce(project.pk, "capture")
     return connection

@@ -77,17 +77,18 @@ class _Dispatcher:
         while True:
             self.watchers = {pk: pair for pk, pair in self.watchers.items() if not pair[1].done()}
             self.shared.crowded = len(self.watchers) >= MOST_STREAMS
-            if self.watchers and time.monotonic() - renewed_at > pace.lease / 4:
+            if time.monotonic() - renewed_at > pace.lease / 4:
                 renewed_at = time.monotonic()
                 streaming = [pk for pk, (watcher, _) in self.watchers.items() if watcher.listener.open]
-                for lost in self.watchers.keys() - await store.run(leases.renew, self.project_id, streaming):
+                held = await store.run(leases.renew, self.project_id, set(self.watchers), streaming)
+                for lost in self.watchers.keys() - held:
                     self.watchers.pop(lost)[1].cancel()
             backfilling = sum(not watcher.watch.active for watcher, _ in self.watchers.values())
             cued, claimed = await store.run(
                 self._claim, MOST_STREAMS - len(self.watchers), BACKFILLS_AT_ONCE - backfilling
             )
             for pk in self.watchers.keys() & cued:
-                self.watchers[pk][0].cued.set()
+                self.watchers[pk][0].cue()
             for watch in claimed:
                 watcher = Watcher(watch, self.shared)
                 self.watchers[watch.pk] = watcher, (task := self.tasks.create_task(watcher.run()))
@@ -103,6 +104,6 @@ class _Dispatcher:
             return [], []
         connection.traces_refused_at = current["traces_refused_at"]
         live = leases.claim_watches(self.project_id, active=True, most=min(stream_room, CLAIMS_PER_TICK))
-        return leases.take_cues(self.project_id), live + leases.claim_watches(
+        return leases.cued(self.project_id), live + leases.claim_watches(
             self.project_id, active=False, most=backfill_room
         )

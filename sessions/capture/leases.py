@@ -31,20 +31,28 @@ class Leases:
         free.filter(pk__in=wanted).update(due_at=None, **self._held())
         return list(self._watches().filter(pk__in=wanted))
 
-    def take_cues(self, project_id: int) -> list[int]:
+    def cued(self, project_id: int) -> list[int]:
         """The sessions that we hold and have been asked to read again."""
-        cued = list(self._watches().filter(project=project_id, due_at__lte=timezone.now()).values_list("pk", flat=True))
-        if cued:
-            Watch.objects.filter(pk__in=cued).update(due_at=None)
-        return cued
+        return list(self._watches().filter(project=project_id, due_at__lte=timezone.now()).values_list("pk", flat=True))
 
-    def renew(self, project_id: int, streaming: Collection[int]) -> set[int]:
+    def take_cue(self, watch: Watch) -> None:
+        """Only just before the read that answers it, so that a cue outlasts a watcher that is finishing."""
+        self._watches().filter(pk=watch.pk).update(due_at=None)
+
+    def renew(self, project_id: int, watched: set[int], streaming: Collection[int]) -> set[int]:
         """Return the sessions that are still ours."""
+        # A pass over the list can outlast its lease, above all while it waits out a `Retry-After`.
+        Connection.objects.filter(project=project_id, owner=self.owner).update(**self._held())
         ours = self._watches().filter(project=project_id)
-        ours.update(**self._held())
+        held = set(ours.values_list("pk", flat=True))
+        # A store error can hide a claim that was committed, or stop a release.
+        if unwatched := held - watched:
+            ours.filter(pk__in=unwatched).update(owner="", lease_until=None, due_at=timezone.now())
+        if held:
+            ours.update(**self._held())
         if streaming:
             ours.filter(pk__in=streaming).update(heard_at=timezone.now())
-        return set(ours.values_list("pk", flat=True))
+        return held - unwatched
 
     def note(self, watch: Watch, **changes: Any) -> None:
         self._watches().filter(pk=watch.pk).update(**changes)
@@ -63,6 +71,13 @@ class Leases:
 
     def _held(self) -> dict[str, Any]:
         return {"owner": self.owner, "lease_until": timezone.now() + self._length}
+
+
+def cue_untraced(project_id: int) -> None:
+    """Have the traces read that were passed over while their export was refused."""
+    Watch.objects.filter(project=project_id, gone_at=None, progress__has_key="untraced_since").update(
+        due_at=timezone.now()
+    )
 
 
 def cue(project_id: int, session_id: str) -> None:

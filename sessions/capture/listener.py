@@ -27,6 +27,7 @@ class Listener:
         self.id, self.remote, self.writer = session_id, remote, writer
         self.heard_at, self.open = heard_at, False
         self.first_opened_at: float | None = None
+        self.ever_opened = False
         self.tried = asyncio.Event()
         self._reason = "Watchbill was not following the session."
 
@@ -65,7 +66,7 @@ class Listener:
         if self.heard_at is None and self.first_opened_at is None:
             self.first_opened_at = time.time()
         self.close_gap()
-        self.open = True
+        self.open = self.ever_opened = True
         self.tried.set()
 
     async def _read(self, chunks: AsyncIterator[bytes], on_event: Callable[[Json], None]) -> None:

@@ -1,7 +1,8 @@
 """Read what OpenAI has saved of one session: everything that its stream leaves out, or that was missed."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -15,10 +16,22 @@ from sessions.formats.lenient import digest, mapping, text, whole
 
 ROOT = ""
 TRACES_PER_PAGE = 20
+TRACES_REFUSED = (403, 404)
 
 
 class Gone(Exception):
     """OpenAI no longer has the session."""
+
+
+@contextmanager
+def _put_off(refusals: list[RemoteError]) -> Iterator[None]:
+    """One list that is refused must not keep the others from being read."""
+    try:
+        yield
+    except RemoteError as error:
+        if error.temporary or error.status == 401:
+            raise
+        refusals.append(error)
 
 
 class SavedState:
@@ -31,14 +44,18 @@ class SavedState:
         self.settled_through: dict[str, str] = progress.get("settled_through", {})
         """For each agent, the last of its turns that needs no more reading."""
         self.closed: dict[str, int | None] = progress.get("closed", {})
+        self.untraced_since: int | None = progress.get("untraced_since")
+        """The start of the first turn that ended while traces were refused."""
         self.trace_problem: RemoteError | None = None
+        self.traces_exported = False
         self.subagents_open = False
         self._stored: dict[str, bytes] = {}
 
     @property
     def progress(self) -> Json:
         turns = {key: asdict(turn) for key, turn in self.turns.items()}
-        return {"turns": turns, "settled_through": dict(self.settled_through), "closed": dict(self.closed)}
+        owed = {} if self.untraced_since is None else {"untraced_since": self.untraced_since}
+        return {"turns": turns, "settled_through": dict(self.settled_through), "closed": dict(self.closed), **owed}
 
     @property
     def running(self) -> dict[str, OpenTurn]:
@@ -76,20 +93,22 @@ class SavedState:
 
     async def read_work(self, *, running_items: bool, traces: bool) -> None:
         """`running_items` also reads the root's running turn, which its stream otherwise covers."""
+        refusals: list[RemoteError] = []
         await self._read_turns(ROOT, running_items)
         if mapping(mapping(self.session.get("agent")).get("multi_agent")).get("enabled") is not False:
-            await self._read_subagents()
+            with _put_off(refusals):
+                await self._read_subagents()
         ended = [turn for turn in self.turns.values() if turn.ended_at and not turn.owner]
         if ended and mapping(self.session.get("environment")).get("type") == "openai_hosted":
-            await self._keep_all(self.remote.sessions.artifacts.list, self.id)
+            with _put_off(refusals):
+                await self._keep_all(self.remote.sessions.artifacts.list, self.id)
         if ended and (outcome := text(mapping(self.session.get("outcome")).get("id"))):
-            await self._keep_all(self.remote.sessions.outcome_evaluations.list, outcome, session_id=self.id)
-        self.trace_problem = None
-        if traces and any(not turn.traced for turn in ended):
-            await self._read_traces(since=min(turn.created_at for turn in ended))
-        for turn in ended:
-            turn.traced |= not traces or bool(self.trace_problem)
+            with _put_off(refusals):
+                await self._keep_all(self.remote.sessions.outcome_evaluations.list, outcome, session_id=self.id)
+        await self._read_owed_traces(ended, allowed=traces)
         await self.writer.wait(self.id)
+        if refusals:
+            raise refusals[0]
         self._retire_settled_turns()
 
     async def _read_turns(self, owner: str, running_items: bool) -> None:
@@ -101,7 +120,9 @@ class SavedState:
             if body.get("subagent_id") and not owner:
                 continue
             self._keep(at, body)
-            turn = self.turns.setdefault(body["id"], OpenTurn(owner, whole(body.get("created_at"), 2**40) or 0))
+            # Put back in the list's order, which PostgreSQL's JSON does not keep and whole seconds cannot give.
+            turn = self.turns.pop(body["id"], None) or OpenTurn(owner, whole(body.get("created_at"), 2**40) or 0)
+            self.turns[body["id"]] = turn
             turn.see(body, at, self.pace)
             if not turn.items_read and (turn.ended_at or running_items):
                 await self._read_items(body["id"], turn)
@@ -132,7 +153,19 @@ class SavedState:
                 await self._read_turns(key, running_items=True)
                 self.closed[key] = closed_at
 
-    async def _read_traces(self, since: int, limit: int = TRACES_PER_PAGE) -> None:
+    async def _read_owed_traces(self, ended: list[OpenTurn], *, allowed: bool) -> None:
+        self.trace_problem, self.traces_exported = None, False
+        if self.untraced_since is None and all(turn.traced for turn in ended):
+            return
+        starts = [self.untraced_since, *(turn.created_at for turn in ended)]
+        since = min(start for start in starts if start is not None)
+        problem = self.trace_problem = await self._read_traces(since) if allowed else None
+        self.traces_exported = allowed and not problem
+        self.untraced_since = since if not allowed or (problem and problem.status in TRACES_REFUSED) else None
+        for turn in ended:
+            turn.traced |= not self.traces_exported
+
+    async def _read_traces(self, since: int, limit: int = TRACES_PER_PAGE) -> RemoteError | None:
         """Newest first and from the top each time, because a cursor can pass a trace that is not published yet."""
         try:
             async for at, trace in self._objects(self.remote.sessions.traces.list, self.id, order="desc", limit=limit):
@@ -140,19 +173,22 @@ class SavedState:
                     self._keep(at, trace)
                     self.turns[trace["id"]].traced = True
                 elif (whole(trace.get("created_at"), 2**40) or 0) < since:
-                    return
+                    break
+                elif self.untraced_since is not None:
+                    self._keep(at, trace)
         except RemoteError as error:
             if error.code == "trace_too_large" and limit > 1:
-                await self._read_traces(since, limit=1)
-            elif error.temporary or error.status == 401:
+                return await self._read_traces(since, limit=1)
+            if error.temporary or error.status == 401:
                 raise
-            else:
-                self.trace_problem = error
+            return error
+        return None
 
     def _retire_settled_turns(self) -> None:
         now = time.time()
-        # A root turn's count includes its subagents', so it cannot be final while one of them runs.
-        blocked = {ROOT} if any(turn.owner for turn in self.running.values()) else set()
+        # A root turn's count includes its subagents', so it cannot be final before theirs are.
+        delegated = [turn for turn in self.turns.values() if turn.owner]
+        blocked = {ROOT} if any(not turn.ended_at or turn.awaits_usage(now, self.pace) for turn in delegated) else set()
         for key, turn in sorted(self.turns.items(), key=lambda pair: pair[1].created_at):
             waiting = not turn.items_read or turn.awaits_usage(now, self.pace) or turn.awaits_trace(now, self.pace)
             if waiting or turn.owner in blocked:

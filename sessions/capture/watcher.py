@@ -5,23 +5,26 @@ import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from django.db import transaction
 from django.utils import timezone
 
 from sessions.capture.discovery import ACTIVE
-from sessions.capture.leases import Leases
+from sessions.capture.leases import Leases, cue_untraced
 from sessions.capture.listener import Listener
 from sessions.capture.models import Connection, Watch
 from sessions.capture.pace import Pace
 from sessions.capture.remote import Remote, RemoteError
-from sessions.capture.saved_state import Gone, SavedState
+from sessions.capture.saved_state import TRACES_REFUSED, Gone, SavedState
 from sessions.capture.store import Store, Writer
 from sessions.formats.exact_json import Json
 from sessions.formats.lenient import text, whole
 from sessions.live import announce
 
 TRY_TRACES_AGAIN_AFTER = timedelta(hours=1)
+# A session that is stuck is read again after this share of the time for which it has been quiet.
+_BACK_OFF = 0.1
 _CUES = ("turn.completed", "turn.failed", "turn.cancelled", "subagent.created", "subagent.active", "subagent.closed")
 logger = logging.getLogger(__name__)
 
@@ -46,10 +49,15 @@ class Watcher:
         heard_at = watch.heard_at.timestamp() if watch.heard_at else None
         self.listener = Listener(watch.session_id, shared.remote, shared.writer, heard_at)
         self.cued = asyncio.Event()
+        self._cue_stands = False
         self._listening: asyncio.Task[None] | None = None
         self._missed_events = True
         self._last_event_at = 0.0
         self._turns_heard_starting: set[str] = set()
+
+    def cue(self) -> None:
+        self._cue_stands = True
+        self.cued.set()
 
     async def run(self) -> None:
         wait: float | None = None
@@ -58,6 +66,8 @@ class Watcher:
             wait = await self._follow()
             self.listener.close_gap()
         except Gone:
+            if not self.listener.ever_opened:  # Otherwise it was the deletion that ended the stream.
+                self.listener.close_gap()
             outcome |= {
                 "gone_at": timezone.now(),
                 "awaiting": self.saved.awaiting if self.saved.session else self.watch.awaiting,
@@ -66,7 +76,7 @@ class Watcher:
             if not isinstance(error, RemoteError):
                 logger.exception("Reading %s failed", self.watch.session_id)
             passing = isinstance(error, RemoteError) and (error.temporary or error.status == 401)
-            wait = self.pace.after_error * (1 if passing else 30)
+            wait = self.pace.after_error if passing else self._backed_off(self.pace.after_error * 30)
             outcome = {"problem": str(error) if isinstance(error, RemoteError) else "Watchbill could not read it."}
         finally:
             if self._listening:
@@ -81,18 +91,43 @@ class Watcher:
             await self._subscribe()
         while True:
             self.cued.clear()
-            await self.saved.read_session()
-            if self._worth_a_stream() and not self._listening:
-                await self._subscribe()
-                continue
-            await self._read_work()
-            wait = self.saved.next_read_in()
-            if not self._worth_a_stream():
-                return wait if wait is None or not self.saved.running else max(wait, self.pace.check)
+            try:
+                await self._read()
+            except RemoteError as error:
+                # A read can be repeated, but what the stream carries meanwhile cannot.
+                if error.status == 401 or not self.listener.open or (self.saved.session and not self._worth_a_stream()):
+                    raise
+                self._missed_events = True
+                await self._note(problem=str(error), active=True)
+                wait: float | None = self.pace.after_error if error.temporary else None
+            else:
+                wait = self.saved.next_read_in()
+                if not self._worth_a_stream():
+                    return wait and self._wait_without_stream(wait)
             longest = min(self.pace.check, self.pace.linger) if self.listener.open else self.pace.poll
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.cued.wait(), min(wait or longest, longest))
             await asyncio.sleep(self.pace.tick)  # Cues come in bursts.
+
+    def _wait_without_stream(self, wait: float) -> float:
+        if not self.saved.running:
+            return wait
+        settling = set(self.saved.awaiting) - {"subagents"}
+        return max(wait, self.pace.check if settling else self._backed_off(self.pace.check))
+
+    def _backed_off(self, least: float) -> float:
+        """Each read is logged, so a turn that never ends or a list that is always refused must not be read forever."""
+        return max(least, self._quiet_for() * _BACK_OFF) if self.saved.session.get("last_active_at") else least
+
+    async def _read(self) -> None:
+        if self._cue_stands:
+            self._cue_stands = False
+            await self.shared.store.run(self.shared.leases.take_cue, self.watch)
+        await self.saved.read_session()
+        if self._worth_a_stream() and not self._listening:
+            await self._subscribe()
+            await self.saved.read_session()
+        await self._read_work()
 
     async def _subscribe(self) -> None:
         """Before reading, so that nothing falls between the read and the stream."""
@@ -112,26 +147,33 @@ class Watcher:
             raise
         self._record_late_start()
         problem = self.saved.trace_problem
-        if problem and problem.status in (403, 404):
+        if problem and problem.status in TRACES_REFUSED:
             await self.saved.read_session()  # A deleted session gives a 404 too.
-            await self.shared.store.run(self._note_traces_refused)
-        state = {
-            "progress": self.saved.progress,
-            "awaiting": self.saved.awaiting,
-            "problem": f"Its trace could not be exported. {problem}" if problem and problem.status == 400 else "",
-            "active": bool(self._listening),
-            "gone_at": None,
-        }
+            await self.shared.store.run(self._note_traces_refused, timezone.now())
+        elif refused_at and self.saved.traces_exported:
+            await self.shared.store.run(self._note_traces_refused, None)
+        await self._note(
+            progress=self.saved.progress,
+            awaiting=self.saved.awaiting,
+            problem=f"Its trace could not be exported. {problem}" if problem and problem.status == 400 else "",
+            active=bool(self._listening),
+            gone_at=None,
+        )
+
+    async def _note(self, **state: object) -> None:
         if self.listener.open and self.watch.heard_at is None:
             state["heard_at"] = timezone.now()
         if any(getattr(self.watch, name) != value for name, value in state.items()):
             vars(self.watch).update(state)
             await self.shared.store.run(self.shared.leases.note, self.watch, **state)
 
-    def _note_traces_refused(self) -> None:
+    @transaction.atomic
+    def _note_traces_refused(self, at: datetime | None) -> None:
         connection = self.shared.connection
-        connection.traces_refused_at = timezone.now()
-        Connection.objects.filter(pk=connection.pk).update(traces_refused_at=connection.traces_refused_at)
+        connection.traces_refused_at = at
+        Connection.objects.filter(pk=connection.pk).update(traces_refused_at=at)
+        if at is None:
+            cue_untraced(connection.project_id)
         announce(connection.project_id, "capture")
 
     def _record_late_start(self) -> None:
@@ -146,9 +188,11 @@ class Watcher:
         session = self.saved.session
         if session.get("status") in ACTIVE:
             return True
-        last_active = max(self._last_event_at, whole(session.get("last_active_at"), 2**40) or 0)
-        recent = time.time() - last_active < (0 if self.shared.crowded else self.pace.linger)
+        recent = self._quiet_for() < (0 if self.shared.crowded else self.pace.linger)
         return recent and session.get("status") not in ("failed", "expired")
+
+    def _quiet_for(self) -> float:
+        return time.time() - max(self._last_event_at, whole(self.saved.session.get("last_active_at"), 2**40) or 0)
 
     def _hear(self, event: Json) -> None:
         self._last_event_at = time.time()

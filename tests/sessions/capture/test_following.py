@@ -72,11 +72,14 @@ def test_subagents_work_appears_while_they_still_run(project, simulator, followi
     assert simulated.object["status"] == "in_progress"
 
 
-def test_each_revision_of_a_count_is_kept(project, simulator, following):
-    simulator.behaviour.usage_delay = 0.45
+def test_each_revision_of_a_count_is_kept(project, simulator, connection, start_follower):
+    simulator.behaviour.usage_delay = 0
+    start_follower(replace(QUICK, settle=600))
     simulated = followed_from_the_start(simulator, HELLO)
-    counts = [usage for _, usage in settled(project, simulated).turns.get().revisions]
-    assert counts == [Usage(*(count // 2 for count in true_usage(simulated))), true_usage(simulated)]
+    first = eventually(lambda: (session := project.sessions.first()) and session.usage)
+    revised = simulated.usage[simulated.turns[0]["id"]] = first.plus(Usage(100))
+    eventually(lambda: project.sessions.get().usage == revised)
+    assert [usage for _, usage in project.sessions.get().turns.get().revisions] == [first, revised]
 
 
 def test_history_is_backfilled_through_every_page(project, simulator, connection, start_follower):
