@@ -17,7 +17,8 @@ from sessions.live import group_name
 # Topics are gathered for this long, so that a busy project sends a page a few messages a second and no more.
 GATHER_SECONDS = 0.05
 RECHECK_SECONDS = 10
-QUIET_SECONDS = 300
+# A page takes a longer silence than this for a dead socket (static/js/live.js).
+QUIET_SECONDS = 20
 
 
 class ProjectSocket(AsyncJsonWebsocketConsumer):

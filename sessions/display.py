@@ -15,11 +15,13 @@ from django.utils.safestring import mark_safe
 
 from sessions.formats import exact_json
 from sessions.formats.lenient import whole
+from sessions.pages.capture_panel import capture_panel
 from sessions.tree.money import exact
 
 register = template.Library()
 register.filter("exact", exact)
 register.filter("pretty_json", exact_json.pretty)
+register.simple_tag(capture_panel)
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]")
@@ -35,14 +37,20 @@ _KIND_NAMES = {
     "unknown": "Unknown item",
 }
 _STATUSES = {  # tone and icon
-    "good": ("check", ["completed", "ok", "approved", "succeeded", "done"]),
+    "good": ("check", ["completed", "ok", "approved", "succeeded", "done", "passed"]),
     "bad": ("cross", ["failed", "denied"]),
     "warn": ("warning", ["completed_with_errors", "outcome_unknown", "incomplete"]),
     "plain": ("retry", ["recovered"]),
     "busy": ("clock", ["running", "waiting", "pending", "claimed", "queued", "in_progress", "open"]),
     "stopped": ("stop", ["cancelled", "expired", "withdrawn", "cut_off"]),
 }
-_LOOKS = {status: (tone, name) for tone, (name, statuses) in _STATUSES.items() for status in statuses}
+_LOOKS = {status: (tone, name) for tone, (name, statuses) in _STATUSES.items() for status in statuses} | {
+    "live": ("good", "live"),
+    "backfilling": ("busy", "retry"),
+    "delayed": ("warn", "clock"),
+    "stalled": ("bad", "warning"),
+}
+_CONTAINER = re.compile(r"container/(\d+)g")
 
 
 class Costed(Protocol):
@@ -114,6 +122,20 @@ def when(moment: datetime | None, precision: str = "minute") -> str:
 @register.filter
 def words(name: Any) -> str:
     return str(name).replace("_", " ")
+
+
+@register.filter
+def container_name(subject: str) -> str:
+    """From the price book's `container/4g`."""
+    found = _CONTAINER.fullmatch(subject)
+    return f"{found[1]} GB of memory" if found else subject.removeprefix("container/")
+
+
+@register.filter
+def with_code(text: str) -> str:
+    """For our own messages, which put commands in backticks."""
+    parts = enumerate(text.split("`"))
+    return mark_safe("".join(format_html("<code>{}</code>", part) if n % 2 else escape(part) for n, part in parts))
 
 
 @register.filter

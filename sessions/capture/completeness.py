@@ -8,7 +8,7 @@ from django.db.models import Count, Q
 from sessions.capture.models import Watch
 from sessions.formats.facts import NoteKind
 from sessions.formats.times import maybe_datetime
-from sessions.tree.models import Session
+from sessions.tree.models import Session, seconds_between
 
 AWAITED = {
     "usage": "token counts",
@@ -25,11 +25,16 @@ class Gap:
     end: datetime | None
     dropped: int | None
 
+    @property
+    def seconds(self) -> float | None:
+        return seconds_between(self.start, self.end)
+
 
 @dataclass
 class Completeness:
     live_turns: int
     root_turns: int
+    traced_turns: int
     gaps: list[Gap]
     watch: Watch | None
     """Set if the project's connection has found the session."""
@@ -63,4 +68,5 @@ def completeness(session: Session) -> Completeness:
         for gap in (note.state.values for note in session.notes.filter(kind=NoteKind.GAP).order_by("at", "key"))
     ]
     watch = Watch.objects.filter(project=session.project_id, session_id=session.key).first()
-    return Completeness(**counts, gaps=gaps, watch=watch)
+    traced_turns = session.notes.filter(kind=NoteKind.TRACE).count()
+    return Completeness(**counts, traced_turns=traced_turns, gaps=gaps, watch=watch)

@@ -4,16 +4,23 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
-from sessions.formats.facts import Usage
+from sessions.formats.facts import NoteKind, Usage
+from sessions.formats.times import maybe_datetime
+from sessions.pages.folds import Spans
+from sessions.pages.timings import timing_of
+from sessions.tree.assignment import Stint, stints_in
 from sessions.tree.family import ROOT, Family
-from sessions.tree.models import Item, Session, Subagent, Task, Turn, seconds_between, usage_in
+from sessions.tree.items import drafted_text
+from sessions.tree.models import Item, Note, Session, Subagent, Task, Turn, seconds_between, usage_in
 
 WINDOW = 200
 """Rows of one agent that are shown at a time."""
+STREAMING_ROWS = 4
+STREAMING_CHARACTERS = 2000
 
 
 @dataclass
@@ -22,6 +29,7 @@ class Branch:
 
     subagent: Subagent
     turns: list[Turn] = field(default_factory=list)
+    stints: list[Stint] = field(default_factory=list)
     steps: int = 0
     troubles: int = 0
     descendants: int = 0
@@ -29,6 +37,9 @@ class Branch:
 
     @property
     def span(self) -> tuple[datetime | None, datetime | None]:
+        if self.stints and len(self.stints) >= len(self.turns) and all(each.start and each.end for each in self.stints):
+            times = [at for each in self.stints for at in (each.start, each.end) if at]
+            return maybe_datetime(min(times)), maybe_datetime(max(times))
         if self.turns:
             return self.turns[0].started_at, self.turns[-1].ended_at
         return self.subagent.opened_at, self.subagent.closed_at
@@ -36,6 +47,15 @@ class Branch:
     @property
     def seconds(self) -> float | None:
         return seconds_between(*self.span)
+
+    @property
+    def models(self) -> list[str]:
+        return sorted({stint.model for stint in self.stints if stint.model})
+
+    @property
+    def traced(self) -> bool:
+        """Whether a trace puts all this work in the task. Otherwise its times do."""
+        return bool(self.stints) and all(turn.traced for turn in self.turns)
 
 
 @dataclass
@@ -47,12 +67,17 @@ class Row:
     open: bool = False
     bar: str = ""
     """Inline style placing the row on its task's time axis, where its times are known."""
+    seconds: float | None = None
+    streaming: str = ""
+    """The end of the text that has arrived for a step which is under way."""
 
 
 class Window(NamedTuple):
     owner: str
     start: int
     hidden: int
+    edge: int
+    """Where the rows on show begin or end."""
 
 
 class _Placed(NamedTuple):
@@ -66,8 +91,10 @@ class _Placed(NamedTuple):
 
 
 class Outline:
-    def __init__(self, task: Task, turns: list[Turn], family: Family, opened_here: list[str]) -> None:
-        self.task, self.family = task, family
+    def __init__(
+        self, task: Task, turns: list[Turn], family: Family, opened_here: list[str], trace: Note | None
+    ) -> None:
+        self.task, self.family, self.trace = task, family, trace
         self.root_turns = [turn for turn in turns if not turn.subagent_key]
         self.branches: dict[str, Branch] = {}
         for key in [*(turn.subagent_key for turn in turns), *opened_here]:
@@ -78,13 +105,20 @@ class Outline:
         for turn in turns:
             if turn.subagent_key:
                 self.branches[turn.subagent_key].turns.append(turn)
+        for stint in stints_in(trace) if trace else ():
+            if stint.subagent_key in self.branches:
+                self.branches[stint.subagent_key].stints.append(stint)
         self.children: defaultdict[str, list[Branch]] = defaultdict(list)
         for key in filter(self.branches.__contains__, family.subagents):
             self.children[family.parent_of[key]].append(self.branches[key])
         self._total_branches()
         times = [moment for turn in turns for moment in (turn.started_at, turn.ended_at) if moment]
-        if task.ended_at is None and task.session.unfinished_as != "cut_off" and task.session.last_seen_at and times:
+        self.under_way = task.ended_at is None and task.session.unfinished_as != "cut_off"
+        if self.under_way and task.session.last_seen_at and times:
             times.append(task.session.last_seen_at)
+        # A turn's times are rounded down to the second, so its last steps would fall off the axis.
+        if times and trace and (traced_end := maybe_datetime(trace.state.get("at") or None)):
+            times.append(traced_end)
         self.start, self.end = min(times, default=None), max(times, default=None)
 
     @property
@@ -96,16 +130,17 @@ class Outline:
         """Subagents that ran in this task, but whose work is not in the capture."""
         return [branch for branch in self.branches.values() if not any(turn.item_count for turn in branch.turns)]
 
-    def rows(self, owner: str = ROOT, start: int = 0, reveal: Item | Subagent | None = None) -> list[Row]:
-        """One agent's rows from `start`, with subagents folded except on the way to `reveal`."""
+    def rows(self, owner: str = ROOT, spans: Spans | None = None, reveal: Item | Subagent | None = None) -> list[Row]:
+        """One agent's rows, with subagents folded except those in `spans` and those on the way to `reveal`."""
+        spans = spans or {}
         holder = (
             reveal.turn.subagent_key if isinstance(reveal, Item) and reveal.turn else reveal.key if reveal else ROOT
         )
-        path = set(self.family.lineage(holder)) & self.branches.keys()
+        path = {*self.family.lineage(holder), *spans} & self.branches.keys()
         placed = self._placed_items({owner, *path})
         rows: list[Row] = []
         depth = len(list(self.family.lineage(owner)))
-        stack = [self._window(owner, start, placed, path, reveal)]
+        stack = [self._window(owner, spans, placed, path, reveal)]
         while stack:
             row = next(stack[-1], None)
             if row is None:
@@ -115,7 +150,7 @@ class Outline:
             row.depth = depth + len(stack)
             rows.append(row)
             if row.open:
-                stack.append(self._window(row.subject.subagent.key, 0, placed, path, reveal))
+                stack.append(self._window(row.subject.subagent.key, spans, placed, path, reveal))
         self._fill_in(rows)
         return rows
 
@@ -144,18 +179,20 @@ class Outline:
         return placed
 
     def _window(
-        self, owner: str, start: int, placed: dict[int, list[_Placed]], path: set[str], reveal: Item | Subagent | None
+        self, owner: str, spans: Spans, placed: dict[int, list[_Placed]], path: set[str], reveal: Item | Subagent | None
     ) -> Iterator[Row]:
         rows = list(self._all_rows(owner, placed))
+        span = spans.get(owner, slice(0, WINDOW))
         for index, row in enumerate(rows):
             row.open = row.kind == "subagent" and row.subject.subagent.key in path
-            if row.open or (row.kind == "item" and isinstance(reveal, Item) and row.subject == reveal.pk):
-                start = index - index % WINDOW
-        if start:
-            yield Row("earlier", Window(owner, max(0, start - WINDOW), start))
-        yield from rows[start : start + WINDOW]
-        if len(rows) > start + WINDOW:
-            yield Row("later", Window(owner, start + WINDOW, len(rows) - start - WINDOW))
+            revealed = row.open or (row.kind == "item" and isinstance(reveal, Item) and row.subject == reveal.pk)
+            if revealed and owner not in spans:
+                span = window_from(index - index % WINDOW)
+        if span.start:
+            yield Row("earlier", Window(owner, max(0, span.start - WINDOW), span.start, span.start))
+        yield from rows[span]
+        if len(rows) > span.stop:
+            yield Row("later", Window(owner, span.stop, len(rows) - span.stop, span.stop))
 
     def _all_rows(self, owner: str, placed: dict[int, list[_Placed]]) -> Iterator[Row]:
         # The call that starts a subagent does not name it, so calls and subagents are paired in order.
@@ -174,20 +211,29 @@ class Outline:
         for row in rows:
             if row.kind == "item":
                 row.subject = item = items[row.subject]
-                measured = timedelta(milliseconds=item.duration_ms or 0)
-                row.bar = self._bar(item.started_at or (item.ended_at and item.ended_at - measured), item.ended_at)
+                start, end, row.seconds, _ = timing_of(item, self.trace)
+                row.bar = self._bar(start, end, is_open=item.outcome == "open")
             elif row.kind == "subagent":
-                row.bar = self._bar(*row.subject.span)
+                row.bar = self._bar(*row.subject.span, is_open=True)
             elif row.kind == "turn":
-                row.bar = self._bar(row.subject.started_at, row.subject.ended_at)
+                row.bar = self._bar(row.subject.started_at, row.subject.ended_at, is_open=True)
+        if self.under_way:
+            for row in [row for row in rows if row.kind == "item" and row.subject.has_drafts][-STREAMING_ROWS:]:
+                row.streaming = drafted_text(row.subject)[-STREAMING_CHARACTERS:]
 
-    def _bar(self, start: datetime | None, end: datetime | None) -> str:
+    def _bar(self, start: datetime | None, end: datetime | None, *, is_open: bool) -> str:
+        if end is None and is_open and self.under_way:
+            end = self.end
         if not (start and self.start and self.seconds):
             return ""
         left, right = (
             min(100, max(0, 100 * (at - self.start).total_seconds() / self.seconds)) for at in (start, end or start)
         )
         return f"--from:{left:.2f}%;--length:{max(0, right - left):.2f}%"
+
+
+def window_from(start: int) -> slice:
+    return slice(start, start + WINDOW)
 
 
 def _in_order(items: list[_Placed]) -> list[_Placed]:
@@ -212,7 +258,10 @@ def outlines(tasks: list[Task]) -> dict[str, Outline]:
     opened_in = defaultdict(list)
     for key, task_key in tasks_by_opening(session, family).items():
         opened_in[task_key].append(key)
-    return {task.key: Outline(task, turns[task.key], family, opened_in[task.key]) for task in tasks}
+    traces = {note.key: note for note in session.notes.filter(kind=NoteKind.TRACE, key__in=list(turns))}
+    return {
+        task.key: Outline(task, turns[task.key], family, opened_in[task.key], traces.get(task.key)) for task in tasks
+    }
 
 
 def tasks_by_opening(session: Session, family: Family) -> dict[str, str]:

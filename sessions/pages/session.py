@@ -12,8 +12,10 @@ from sessions.access.middleware import ProjectRequest
 from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import identifier
 from sessions.formats.steps import Outcome
-from sessions.pages.outline import WINDOW, Outline, outlines
+from sessions.pages.folds import Spans, open_folds
+from sessions.pages.outline import WINDOW, Outline, outlines, window_from
 from sessions.pages.selection import Selection, select, shown_blocks
+from sessions.pages.timings import timing_of
 from sessions.rendering import render
 from sessions.tree.family import ROOT
 from sessions.tree.models import Item, Note, Session, Task, Verdict
@@ -41,11 +43,19 @@ def tree(request: ProjectRequest, session_id: str, view: str = "tree") -> HttpRe
 
     tasks = session.tasks.filter(turn_count__gt=0)
     page = page_of_tasks(tasks, request.GET.get("page") or _page_holding(tasks, selection.task))
-    opened = [task for index, task in enumerate(page) if index < TASKS_OPEN_AT_FIRST or task == selection.task]
+    folds = open_folds(request)
+    if folds is None:
+        opened = [task for index, task in enumerate(page) if index < TASKS_OPEN_AT_FIRST or task == selection.task]
+    else:
+        # A task that the reader's page does not have yet arrives unfolded.
+        opened = [task for task in page if folds.get(task.key, True)]
     shown = outlines([*opened, *filter(None, [selection.task])])
     context |= {
         "page": page,
-        "tasks": [_task_row(task, number, shown, selection) for number, task in enumerate(page, page.start_index())],
+        "tasks": [
+            _task_row(task, number, shown[task.key] if task in opened else None, selection, folds)
+            for number, task in enumerate(page, page.start_index())
+        ],
         "troubled": tasks.filter(verdict=session.verdict).order_by("dated_at").first()
         if session.verdict != Verdict.COMPLETED
         else None,
@@ -67,7 +77,9 @@ def branch(request: ProjectRequest, session_id: str) -> HttpResponse:
     if not (start.isdecimal() and len(start) < 10) or (owner != ROOT and owner not in outline.branches):
         raise Http404
     # A run of rows that replaces "later" must not offer the earlier rows again, nor the other way round.
-    rows = [row for row in outline.rows(owner, int(start)) if row.kind != request.GET.get("without")]
+    rows = [
+        row for row in outline.rows(owner, {owner: window_from(int(start))}) if row.kind != request.GET.get("without")
+    ]
     context = {"session": session, "task": task, "outline": outline, "rows": rows, **_approval_context(session)}
     return render(request, "sessions/rows.html", context)
 
@@ -90,23 +102,33 @@ def _page_holding(tasks: QuerySet[Task], task: Task | None) -> int:
     return tasks.filter(before).count() // TASKS_PER_PAGE + 1
 
 
-def _task_row(task: Task, number: int, shown: dict[str, Outline], selection: Selection) -> dict[str, Any]:
-    outline = shown.get(task.key)
-    reveal = (selection.item or selection.subagent) if task == selection.task else None
-    return {"task": task, "number": number, "outline": outline, "rows": outline.rows(reveal=reveal) if outline else []}
+def _task_row(
+    task: Task, number: int, outline: Outline | None, selection: Selection, folds: dict[str, Spans] | None
+) -> dict[str, Any]:
+    spans = (folds or {}).get(task.key)
+    reveal = (selection.item or selection.subagent) if task == selection.task and not spans else None
+    rows = outline.rows(spans=spans, reveal=reveal) if outline else []
+    return {"task": task, "number": number, "outline": outline, "rows": rows}
 
 
 def _detail(selection: Selection, shown: dict[str, Outline]) -> dict[str, Any]:
     task, item, subagent = selection.task, selection.item, selection.subagent
     if item:
         reasons = [reason for reason in (task.reasons if task else []) if reason["item_id"] == item.key]
-        return {"item": item, "blocks": shown_blocks(item), "reasons": reasons}
+        trace = task.session.notes.filter(kind=NoteKind.TRACE, key=task.key).first() if task else None
+        return {"item": item, "blocks": shown_blocks(item), "reasons": reasons, "timing": timing_of(item, trace)}
     if subagent:
         return {"subagent": subagent, "branch": shown[task.key].branches.get(subagent.key) if task else None}
     if task:
         evaluations = task.session.notes.filter(kind=NoteKind.EVALUATION, turn_key=task.key).order_by("at")
         charges = task.charges.select_related("rate").order_by("pk")
-        return {"charges": charges, "evaluations": evaluations, "selected_outline": shown[task.key]}
+        checks = task.session.notes.filter(kind=NoteKind.CHECK, task_key=task.key).order_by("at", "key")
+        return {
+            "charges": charges,
+            "evaluations": evaluations,
+            "checks": _first_page(checks) if task.checked else None,
+            "selected_outline": shown[task.key],
+        }
     return {}
 
 

@@ -27,13 +27,15 @@ class Shown(NamedTuple):
 def setup(request: ProjectRequest, session_id: str) -> HttpResponse:
     session = find_session(request, session_id)
     artifacts = Paginator(session.notes.filter(kind=NoteKind.ARTIFACT).order_by("at", "key"), ARTIFACTS_PER_PAGE)
+    page = artifacts.get_page(request.GET.get("page"))
     context = {
         "session": session,
         "view": "setup",
         "agent": list(_fields(session.state.get("agent"))),
         "environment": list(_fields(session.state.get("environment"))),
         "general": list(_fields({name: session.state.get(name) for name in _GENERAL})),
-        "artifacts": artifacts.get_page(request.GET.get("page")),
+        "artifacts": page,
+        "unarchived": any(not note.state.get("sha256") for note in page),
     }
     return render(request, "sessions/setup.html", context)
 

@@ -1,10 +1,8 @@
 // Draws the figures that the server put in the page, in the colours of the present theme.
 
 const SERIES = ["--tokens", "--containers", "--tools"];
-const charts = [...document.querySelectorAll("[data-chart]")].map((element) => ({
-  element,
-  figure: JSON.parse(document.getElementById(element.dataset.chart).textContent),
-}));
+const drawnFrom = new WeakMap();
+let plotly;
 
 // Theme variables hold light-dark() pairs, which only a computed style resolves.
 function colour(variable) {
@@ -15,7 +13,7 @@ function colour(variable) {
   return color;
 }
 
-function draw({ element, figure }) {
+function draw(element, figure) {
   const axis = { gridcolor: colour("--line"), zerolinecolor: colour("--line"), automargin: true, fixedrange: true };
   const room = element.clientWidth < 600 ? 20 : Infinity;
   const ticktext = figure.layout.yaxis.ticktext?.map((text) => (text.length > room ? `${text.slice(0, room)}…` : text));
@@ -35,16 +33,25 @@ function draw({ element, figure }) {
   return Plotly.react(element, figure.data, layout, options);
 }
 
-async function start() {
-  for (const chart of charts) {
-    await draw(chart);
-    chart.element.on("plotly_click", ({ points }) => location.assign(points[0].customdata));
-  }
-  const redraw = () => charts.forEach(draw);
-  document.addEventListener("theme-changed", redraw);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
+function load(src) {
+  return new Promise((onload) => document.head.append(Object.assign(document.createElement("script"), { src, onload })));
 }
 
-if (charts.length) {
-  document.head.append(Object.assign(document.createElement("script"), { src: charts[0].figure.script, onload: start }));
+async function drawAll({ unchangedToo }) {
+  for (const element of document.querySelectorAll("[data-chart]")) {
+    const source = document.getElementById(element.dataset.chart).textContent;
+    if (drawnFrom.get(element) === source && !unchangedToo) continue;
+    const isNew = !drawnFrom.has(element);
+    const figure = JSON.parse(source);
+    drawnFrom.set(element, source);
+    await (plotly ??= load(figure.script));
+    await draw(element, figure);
+    if (isNew) element.on("plotly_click", ({ points }) => location.assign(points[0].customdata));
+  }
 }
+
+const recolour = () => drawAll({ unchangedToo: true });
+document.addEventListener("theme-changed", recolour);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", recolour);
+document.addEventListener("region-updated", () => drawAll({}));
+drawAll({});

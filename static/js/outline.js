@@ -1,8 +1,41 @@
 // Folding a session's tree, and showing the chosen row beside it.
 
+import { refresh } from "./live.js";
+
+const WINDOW = 200;
+const GROWS_TO = 1000;
+
 function fold(twist, open) {
   twist.setAttribute("aria-expanded", open);
+  // Rows are not kept up to date while they are folded away.
+  if (open) setTimeout(refresh, 0, [document.getElementById("session")]);
 }
+
+const isOpen = (fold) => fold.querySelector(".twist").getAttribute("aria-expanded") === "true";
+
+// Which of an agent's rows are on the page. Rows that arrive at the end join them, up to a point.
+function span(fold) {
+  const rows = [...fold.querySelector(".children").children].filter((row) => row.dataset.key);
+  const [start, stop] = ["earlier", "later"].map((edge) => Number(rows.find((row) => row.dataset[edge])?.dataset[edge] ?? 0));
+  const count = rows.length - Boolean(start);
+  return [start, stop || start + Math.max(GROWS_TO, Math.ceil(count / WINDOW) * WINDOW)];
+}
+
+function openFolds(task) {
+  if (!isOpen(task)) return {};
+  const subagents = [...task.querySelectorAll("[data-subagent]")].filter(isOpen);
+  return Object.fromEntries([task, ...subagents].map((fold) => [fold.dataset.subagent ?? "", span(fold)]));
+}
+
+// A live update must draw what the reader has open and selected, which the address alone does not say.
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  if (detail.elt.id !== "session" || !document.getElementById("outline")) return;
+  const tasks = [...document.querySelectorAll("[data-task]")].map((task) => [task.dataset.task, openFolds(task)]);
+  detail.headers["X-Folds"] = encodeURIComponent(JSON.stringify(Object.fromEntries(tasks)));
+  const selected = document.querySelector("#outline [aria-current]");
+  const page = new URLSearchParams(location.search).get("page");
+  if (selected) detail.path = selected.href + (page ? `&page=${encodeURIComponent(page)}` : "");
+});
 
 async function show(link, byPointer) {
   const detail = document.getElementById("detail");
