@@ -19,14 +19,14 @@ class Recorder:
         self._url, self._key, self._spool, self._patience = url, key, spool, patience
         self.exit_wait, self.closed, self._delivered = exit_wait, False, False
         self.renew()
-        self._server.prepare()
+        self.server.prepare()
         self._outbox.start()
         _open.add(self)
 
     def renew(self) -> None:
         """A forked child has none of the threads, and must leave the parent's locks, sockets and records alone."""
-        self._server = Server(self._url, self._key)
-        self._outbox = Outbox(self._server, self._spool)
+        self.server = Server(self._url, self._key)
+        self._outbox = Outbox(self.server, self._spool)
         self.follower = Follower(self.put, self._patience)
         self.connections = Connections()
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import httpx2
 
@@ -10,6 +11,8 @@ from watchbill_client._records import mapping, parse
 from watchbill_client._retry_after import retry_after
 
 TIMEOUT = httpx2.Timeout(30, connect=5)
+# Each call that waits for approval holds a connection, and must not keep others from one.
+LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
 
 
 class Away(Exception):
@@ -27,19 +30,22 @@ class Server:
     @cached_property
     def _http(self) -> httpx2.Client:
         headers = {"Authorization": f"Bearer {self._key}", "User-Agent": "watchbill-client"}
-        return httpx2.Client(base_url=f"{self._url}/api/v1", headers=headers, timeout=TIMEOUT)
+        return httpx2.Client(base_url=f"{self._url}/api/v1", headers=headers, timeout=TIMEOUT, limits=LIMITS)
 
     def prepare(self) -> None:
         """The HTTP client imports modules, and a fork while another thread did that would hang the child."""
         with suppress(Exception):  # The first request will report it.
             _ = self._http
 
-    def post_events(self, lines: list[bytes]) -> list[bytes]:
-        """Return the lines that Watchbill will never take."""
+    def request(self, method: str, path: str, **options: Any) -> httpx2.Response:
         try:
-            reply = self._http.post("/events", content=b"".join(lines), headers={"Content-Type": "application/jsonl"})
+            return self._http.request(method, path, **options)
         except Exception as error:  # Bad proxy or certificate settings raise errors of other kinds.
             raise Away(f"it cannot be reached ({type(error).__name__})") from error
+
+    def post_events(self, lines: list[bytes]) -> list[bytes]:
+        """Return the lines that Watchbill will never take."""
+        reply = self.request("POST", "/events", content=b"".join(lines), headers={"Content-Type": "application/jsonl"})
         status, body = reply.status_code, parse(reply.content)
         if status == 413 and len(lines) > 1:
             half = len(lines) // 2

@@ -3,24 +3,49 @@
 import hashlib
 import math
 import os
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal, InvalidOperation
 from functools import cache
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 from urllib.parse import urlsplit
 
 import anyio.to_thread
+import httpx2
 import platformdirs
-from openai import AsyncOpenAI, OpenAI
+from openai import AsyncOpenAI, OpenAI, not_given
+from openai.types.beta import AgentSessionInputMessageParam
 
+from watchbill_client._agent_session import AgentSession
+from watchbill_client._dispatcher import Dispatcher
 from watchbill_client._follower import Patience
+from watchbill_client._gate import GateSettings
+from watchbill_client._gated import Gated
+from watchbill_client._handlers import ErrorObserver, Handler, Runner
 from watchbill_client._hooks import attach
 from watchbill_client._log import log
 from watchbill_client._recorder import Recorder
 from watchbill_client._records import Json, own_record
+from watchbill_client._runtime import Tasks, Threads, finish
 from watchbill_client._spool import Spool
+from watchbill_client._streams import AsyncSessionStream, SessionStream
+from watchbill_client._turn_loop import TurnLoop
 
 Client = TypeVar("Client", bound=OpenAI | AsyncOpenAI)
+
+
+class DispatchOptions(TypedDict, total=False):
+    tool_handlers: Mapping[str, Handler] | None
+    on_tool_error: ErrorObserver | None
+    requested_by: str | None
+    extra_headers: Mapping[str, str] | None
+    timeout: float | httpx2.Timeout | None
+
+
+class StreamOptions(DispatchOptions, total=False):
+    input: str | Iterable[AgentSessionInputMessageParam] | None
+    output_type: type[Any] | None
+    idempotency_key: str | None
 
 
 class Watchbill:
@@ -28,13 +53,15 @@ class Watchbill:
 
     Args:
         url: The server's address. Defaults to `WATCHBILL_URL`.
-        key: A key with the `ingest` scope. Defaults to `WATCHBILL_KEY`.
+        key: A key with the `ingest` scope to capture, and `ask` to gate. Defaults to `WATCHBILL_KEY`.
         spool_dir: Where records wait while Watchbill is away. Defaults to a folder in the user's state directory.
         spool_bytes: How much they may take up there.
         settle_time: Seconds for which a turn's usage must stay the same to count as settled.
         usage_wait: Seconds after a turn for which its usage is read again, in the background.
         delete_wait: The most seconds by which `sessions.delete()` is held back, for the session to be read first.
         exit_wait: The most seconds that closing takes by default, as when the process ends.
+        patience: Seconds for which gating keeps trying while Watchbill, or OpenAI, cannot be reached.
+        result_wait: Seconds to wait for the result of a call that another process claimed, before calling it unknown.
     """
 
     def __init__(
@@ -48,6 +75,8 @@ class Watchbill:
         usage_wait: float = 120,
         delete_wait: float = 15,
         exit_wait: float = 15,
+        patience: float = 60,
+        result_wait: float = 60,
     ) -> None:
         url = (url or os.environ.get("WATCHBILL_URL", "")).strip().rstrip("/")
         key = (key or os.environ.get("WATCHBILL_KEY", "")).strip()
@@ -55,13 +84,15 @@ class Watchbill:
             raise ValueError("Pass `url`, or set WATCHBILL_URL, to an address such as https://watchbill.example.com.")
         if not (key and key.isascii() and key.isprintable()):
             raise ValueError("Pass `key`, or set WATCHBILL_KEY. `watchbill key add NAME --scope ingest` makes one.")
-        if not all(0 <= each < math.inf for each in (spool_bytes, settle_time, usage_wait, delete_wait, exit_wait)):
+        amounts = spool_bytes, settle_time, usage_wait, delete_wait, exit_wait, patience, result_wait
+        if not all(0 <= each < math.inf for each in amounts):
             raise ValueError("Sizes and times must be finite, and not negative.")
         # A folder for each key, so that one project is never sent another's records.
         name = hashlib.sha256(f"{url} {key}".encode()).hexdigest()[:16]
         folder = Path(spool_dir or platformdirs.user_state_path("watchbill-client")).absolute() / name
-        patience = Patience(settle_time, usage_wait, delete_wait)
-        self._recorder = Recorder(url, key, Spool(folder, spool_bytes), patience, exit_wait)
+        reading = Patience(settle_time, usage_wait, delete_wait)
+        self._recorder = Recorder(url, key, Spool(folder, spool_bytes), reading, exit_wait)
+        self._gating = GateSettings(self._recorder, patience, result_wait)
 
     def capture(self, client: Client) -> Client:
         """Record the agent sessions that this client and its `with_options()` copies use, and return it."""
@@ -69,6 +100,60 @@ class Watchbill:
             raise TypeError(f"Pass an OpenAI or AsyncOpenAI client, not {type(client).__name__}.")
         attach(client, self._recorder)
         return client
+
+    @overload
+    def gated(self, function: Handler, /, *, name: str | None = None) -> Gated: ...
+
+    @overload
+    def gated(self, /, *, name: str | None = None) -> Callable[[Handler], Gated]: ...
+
+    def gated(
+        self, function: Handler | None = None, /, *, name: str | None = None
+    ) -> Gated | Callable[[Handler], Gated]:
+        """Decorate a tool function, sync or async, so that it runs at most once a call, and only if approved.
+
+        `name` is the tool's name in `Gated.call`, by default the function's. Elsewhere the agent's call names it.
+        """
+        if function is None:
+            return lambda function: Gated(self._gating, function, name)
+        return Gated(self._gating, function, name)
+
+    @overload
+    def stream(self, client: OpenAI, session_id: str, **options: Unpack[StreamOptions]) -> SessionStream: ...
+
+    @overload
+    def stream(self, client: AsyncOpenAI, session_id: str, **options: Unpack[StreamOptions]) -> AsyncSessionStream: ...
+
+    def stream(
+        self, client: OpenAI | AsyncOpenAI, session_id: str, **options: Unpack[StreamOptions]
+    ) -> SessionStream | AsyncSessionStream:
+        """The SDK's `sessions.stream()`, with the same options, for `tool_handlers` of which some are gated.
+
+        Without `input`, it resumes the session's latest turn. `requested_by` names the person on whose behalf the
+        agent works, who then cannot approve its calls.
+        """
+        dispatcher = self._dispatcher(client, session_id, options, StreamOptions)
+        headers = {name.lower(): value for name, value in (options.get("extra_headers") or {}).items()}
+        loop = TurnLoop(
+            dispatcher, options.get("input"), headers.get("idempotency-key", options.get("idempotency_key"))
+        )
+        face = AsyncSessionStream if isinstance(client, AsyncOpenAI) else SessionStream
+        return face(loop, options.get("output_type"))
+
+    def dispatch(self, client: OpenAI, session_id: str, **options: Unpack[DispatchOptions]) -> list[str]:
+        """Ask about the session's pending calls, and run and answer those that are decided, waiting for nobody.
+
+        Returns the ids of the approvals that are still open. Call it again when one is decided.
+        """
+        if isinstance(client, AsyncOpenAI):
+            raise TypeError("Use `adispatch` with AsyncOpenAI.")
+        return finish(self._dispatcher(client, session_id, options, DispatchOptions).once())
+
+    async def adispatch(self, client: AsyncOpenAI, session_id: str, **options: Unpack[DispatchOptions]) -> list[str]:
+        """`dispatch`, for AsyncOpenAI."""
+        if isinstance(client, OpenAI):
+            raise TypeError("Use `dispatch` with OpenAI.")
+        return await self._dispatcher(client, session_id, options, DispatchOptions).once()
 
     def check(
         self, session_id: str, *, passed: bool, name: str, detail: str | None = None, task_id: str | None = None
@@ -120,6 +205,19 @@ class Watchbill:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    def _dispatcher(
+        self, client: OpenAI | AsyncOpenAI, session_id: str, options: DispatchOptions, allowed: type[Any]
+    ) -> Dispatcher:
+        if unknown := options.keys() - allowed.__optional_keys__:
+            raise TypeError(f"Unknown arguments: {', '.join(sorted(unknown))}.")
+        # The input's idempotency key must not be used for results too.
+        headers = {k: v for k, v in (options.get("extra_headers") or {}).items() if k.lower() != "idempotency-key"}
+        request: Json = {"extra_headers": headers, "timeout": options.get("timeout", not_given)}
+        runtime = Tasks() if isinstance(client, AsyncOpenAI) else Threads()
+        session = AgentSession(client, session_id, runtime, self._gating.patience, request)
+        runner = Runner(runtime, options.get("on_tool_error"))
+        return Dispatcher(session, options.get("tool_handlers"), runner, options.get("requested_by"))
 
     def _record(self, session_id: str, kind: str, fields: Json) -> None:
         if not all(isinstance(each, str) and each.strip() for each in (session_id, fields["name"])):

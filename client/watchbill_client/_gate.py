@@ -1,0 +1,161 @@
+"""Take one call through ask, wait, claim, run and report. Only a claim's 200 ever runs the function."""
+
+import secrets
+import time
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from watchbill_client import _exact
+from watchbill_client._approvals import Approvals, Refused
+from watchbill_client._calls import HANDLER_FAILED, Call, Outcome, failure
+from watchbill_client._handlers import OUTPUT_LOST, Handler, Runner
+from watchbill_client._log import log
+from watchbill_client._recorder import Recorder
+from watchbill_client._records import Json, mapping
+from watchbill_client._retrying import FIRST_PAUSE, pause_after
+from watchbill_client._server import Away
+
+LONG_POLL = 20
+OUTCOME_UNKNOWN = "This call was started, but its outcome is unknown. Check whether it took effect before trying again."
+
+_approval_id: ContextVar[str] = ContextVar("watchbill_approval_id")
+
+
+def approval_id() -> str:
+    """Inside a gated function, the id of its approval, which makes a good idempotency key."""
+    try:
+        return _approval_id.get()
+    except LookupError:
+        raise RuntimeError("approval_id() works only while a gated function runs.") from None
+
+
+@dataclass(frozen=True)
+class GateSettings:
+    recorder: Recorder
+    patience: float
+    result_wait: float
+
+
+class Gate:
+    """`wait` has no effects, so it can go on in the background and be abandoned. `act` has them."""
+
+    def __init__(self, settings: GateSettings, function: Handler, call: Call, runner: Runner) -> None:
+        self.call, self._function, self._runner, self._result_wait = call, function, runner, settings.result_wait
+        self._approvals = Approvals(settings.recorder, settings.patience, runner.runtime)
+        self._request: Json = {}
+        self._given_up: Outcome | None = None
+        self._refused_claims = 0
+        self.abandoned = False
+
+    @property
+    def approval_id(self) -> str:
+        return str(self._request["id"])
+
+    @property
+    def approved(self) -> bool:
+        return self._given_up is None and self._status == "approved"
+
+    @property
+    def _status(self) -> str | None:
+        return self._request.get("status")
+
+    async def ask(self) -> None:
+        try:
+            self._request = await self._approvals.ask(self.call)
+        except Exception as error:
+            self._give_up(error)
+
+    async def wait(self) -> None:
+        """Return when `act` is worth trying."""
+        if not self._request:
+            await self.ask()
+        try:
+            if self.approved and self._refused_claims:  # Frozen.
+                await self._poll(pause_after(self._refused_claims))
+            while self._status == "pending" and not self.abandoned:
+                await self._poll(LONG_POLL)
+            # Whoever claimed it may be at work, or dead. Only a result would tell.
+            deadline = time.monotonic() + self._result_wait
+            while self._status == "claimed" and not self.abandoned:
+                if (left := deadline - time.monotonic()) <= 0:
+                    self._given_up = failure(OUTCOME_UNKNOWN)
+                    return
+                await self._poll(min(left, LONG_POLL))
+        except Exception as error:
+            self._give_up(error)
+
+    async def act(self) -> Outcome | None:
+        """Run the function if the call can be claimed. None means that there is nothing to tell the agent yet."""
+        if self.approved and await self._claim():
+            return await self._run()
+        if self._given_up or self._status in ("pending", "approved", "claimed"):
+            return self._given_up
+        if self._status in ("succeeded", "failed"):
+            output = mapping(self._request.get("result")).get("output")
+            if self._status == "succeeded":
+                # An application that does not use this client may have reported any JSON.
+                return Outcome(True, output if isinstance(output, str | list | None) else _exact.dumps(output))
+            return failure(output if output and isinstance(output, str) else HANDLER_FAILED)
+        # Word for word: Watchbill may post the same result, and the service refuses only one that differs.
+        return failure(self._request.get("refusal") or f"The request to approve this call is {self._status}.")
+
+    async def settle(self) -> Outcome:
+        while True:
+            await self.wait()
+            if outcome := await self.act():
+                return outcome
+
+    async def _poll(self, seconds: float) -> None:
+        before, self._request = self._status, await self._approvals.read(self._request, seconds)
+        if self._status == before:  # Do not spin if something in between cuts long polls short.
+            await self._runner.runtime.sleep(FIRST_PAUSE)
+
+    async def _claim(self) -> bool:
+        try:
+            try:
+                # The key is never stored, so a restarted process cannot win the same claim again.
+                self._request = await self._approvals.claim(self._request, secrets.token_urlsafe(32))
+            except Refused as refusal:
+                if refusal.status != 409:
+                    raise
+                self._refused_claims += 1
+                self._request = await self._approvals.read(self._request)
+                return False
+            if self._status != "claimed" or not isinstance(self._request.get("arguments"), dict):
+                raise Refused("it did not release the arguments")
+        except Exception as error:
+            self._give_up(error)
+            return False
+        return True
+
+    async def _run(self) -> Outcome:
+        token = _approval_id.set(self.approval_id)
+        try:
+            # An agent that took a finished action for a failure would try it again.
+            outcome = await self._runner.run(
+                self._function, self.call, self._request["arguments"], if_output_is_bad=Outcome(True, OUTPUT_LOST)
+            )
+        finally:
+            _approval_id.reset(token)
+        try:
+            await self._approvals.report(self._request, outcome)
+        except (Away, Refused) as error:
+            log.error("%s ran, but Watchbill did not take its result, as %s.", self.approval_id, error)
+        return outcome
+
+    def _give_up(self, error: Exception) -> None:
+        if isinstance(error, Away | Refused):
+            cause = f"Watchbill could not approve it, as {error}"
+        else:
+            cause = f"it could not be put to Watchbill ({type(error).__name__})"
+        if not self.abandoned:
+            unforeseen = None if isinstance(error, Away | Refused) else error
+            log.error(
+                "The call %s of %s was not run: %s.", self.call.call_id, self.call.tool, cause, exc_info=unforeseen
+            )
+        if self._status == "claimed":
+            self._given_up = failure(OUTCOME_UNKNOWN)
+        elif self.call.inherited and not self._request:
+            self._given_up = failure(f"This call was not run now: {cause}. Whether it ran earlier is unknown.")
+        else:
+            self._given_up = failure(f"This call was not run: {cause}.")
