@@ -94,6 +94,8 @@ def compact(count: int | None) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return ""
+    if 0 < seconds < 0.001:
+        return "<1 ms"
     if seconds < 10 and seconds != int(seconds):
         return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)

@@ -111,6 +111,10 @@ class Outline:
         self.children: defaultdict[str, list[Branch]] = defaultdict(list)
         for key in filter(self.branches.__contains__, family.subagents):
             self.children[family.parent_of[key]].append(self.branches[key])
+        # Subagents are dated to the second. A trace tells apart those that started within the same one.
+        for siblings in self.children.values():
+            if all(branch.stints for branch in siblings):
+                siblings.sort(key=lambda branch: min(stint.start or 0 for stint in branch.stints))
         self._total_branches()
         times = [moment for turn in turns for moment in (turn.started_at, turn.ended_at) if moment]
         self.under_way = task.ended_at is None and task.session.unfinished_as != "cut_off"
