@@ -7,15 +7,19 @@ from ninja import Field, Query, Router, Schema
 from ninja import Status as Reply
 from pydantic import AfterValidator, StrictBool
 
-from approvals import lifecycle
-from approvals.models import ApprovalRequest, Status
+from approvals import asking, releasing, voting
+from approvals.models import ApprovalRequest, Kind, Status
+from approvals.policy.rules import Call
+from approvals.reviewers import requesters
+from approvals.transitions import current
 from sessions.access.bearer import KeyRequest, key_with
 from sessions.access.models import Scope
 from sessions.api.paging import Paging
 from sessions.api.shapes import Error, iso
 from sessions.errors import Forbidden
+from sessions.formats import exact_json
 from sessions.formats.exact_json import Json
-from sessions.formats.lenient import identifier
+from sessions.formats.lenient import identifier, label
 from sessions.formats.limits import ID_LENGTH
 from sessions.formats.records import SESSION_ID
 
@@ -24,6 +28,7 @@ POLL_SECONDS = 0.1
 
 router = Router(tags=["Approvals"])
 asker, reader = key_with(Scope.ASK), key_with(Scope.READ, Scope.ASK, Scope.REVIEW)
+_WHILE: Any = Query(Status.PENDING, alias="while", description="The status to wait through")  # type: ignore[type-arg]
 
 
 def _length(least: int, most: int) -> AfterValidator:
@@ -48,11 +53,16 @@ class Question(Schema):
     arguments: Any
     requested_by: Name | None = None
     reason: Reason | None = None
+    agent: Name | None = Field(None, description="The agent's name, for policy to use until the session is captured")
+    metadata: dict[Any, Any] | None = Field(None, description="The session's metadata, likewise")
 
 
 class Vote(Schema):
     decision: Literal["approve", "deny"]
-    reason: Reason | None = None
+    reason: Reason | None = Field(None, description="Required to deny")
+    revision: int | None = Field(
+        None, description="The revision that you read. Required to approve one that was edited"
+    )
 
 
 class Result(Schema):
@@ -64,18 +74,25 @@ class DecisionShape(Schema):
     decision: Literal["approve", "deny"]
     by: str
     reason: str
+    revision: int
     at: str
 
 
 class Approval(Schema):
     id: str
     status: str
+    kind: Kind
     session_id: str
     call_id: str
     tool: str
     arguments: Any
+    revision: int = Field(description="How many times the arguments have been edited")
     requested_by: str | None
     reason: str | None
+    rule: str | None
+    approvals_needed: int
+    refusal: str | None = Field(description="What to tell the agent if the call is not to run")
+    result: Result | None
     created_at: str
     expires_at: str
     decisions: list[DecisionShape]
@@ -89,12 +106,11 @@ class ApprovalList(Schema):
 @router.post("/approvals", auth=asker, response={201: Approval, 200: Approval, 409: Error})
 def ask(request: KeyRequest, question: Question) -> Any:
     """Ask before running a call. Asking again about the same call returns the same request."""
-    approval, opened = lifecycle.ask(
+    approval, opened = asking.ask(
         request.auth.project,
         question.session_id,
         identifier(question.call_id),
-        identifier(question.tool),
-        question.arguments,
+        Call(identifier(question.tool), question.arguments, label(question.agent) or None, question.metadata),
         by=request.auth.actor,
         requested_by=identifier((question.requested_by or "").strip()),
         reason=question.reason or "",
@@ -108,21 +124,21 @@ def list_approvals(
 ) -> Json:
     """Newest first."""
     approvals = ApprovalRequest.objects.filter(project=request.auth.project)
-    for overdue in approvals.overdue():
-        lifecycle.current(overdue)
+    for overdue in approvals.due():
+        current(overdue)
     wanted = {"status": status, "session_id": identifier(session_id)}
     approvals = approvals.filter(**{name: value for name, value in wanted.items() if value})
-    page, cursor = paging.of_rows(approvals.prefetch_related("decisions__member__user"), ("-created_at", "id"))
+    page, cursor = paging.of_rows(
+        approvals.prefetch_related("decisions__member__user", "policy"), ("-created_at", "id")
+    )
     return {"data": [_json(approval) for approval in page], "next": cursor}
 
 
 @router.get("/approvals/{approval_id}", auth=reader, response=Approval)
-def get_approval(request: KeyRequest, approval_id: str, wait: float = 0) -> Json:
+def get_approval(request: KeyRequest, approval_id: str, wait: float = 0, status: Status = _WHILE) -> Json:
     """With `wait`, the reply comes as soon as the request leaves `pending`, or after that many seconds (60 at most)."""
     until = time.monotonic() + min(wait, LONGEST_WAIT_SECONDS)
-    while (
-        approval := lifecycle.current(_find(request, approval_id))
-    ).status == Status.PENDING and time.monotonic() < until:
+    while (approval := current(_find(request, approval_id))).status == status and time.monotonic() < until:
         if connection.vendor == "postgresql":
             close_old_connections()  # Waiting callers must not hold the pool's connections.
         time.sleep(POLL_SECONDS)
@@ -135,7 +151,8 @@ def decide(request: KeyRequest, approval_id: str, vote: Vote) -> Json:
     approval = _find(request, approval_id)
     if request.auth.owner is None:
         raise Forbidden("Only people decide, and this key has no owner.")
-    lifecycle.decide(approval, by=request.auth.owner, approve=vote.decision == "approve", reason=vote.reason or "")
+    approve = vote.decision == "approve"
+    voting.decide(approval, by=request.auth.owner, approve=approve, reason=vote.reason or "", revision=vote.revision)
     return _json(approval)
 
 
@@ -146,14 +163,14 @@ def claim(request: KeyRequest, approval_id: str) -> Json:
     Send a random `Idempotency-Key` header, held in memory only, to be able to retry after a lost reply.
     """
     approval = _find(request, approval_id)
-    lifecycle.claim(approval, by=request.auth.actor, idempotency_key=request.headers.get("Idempotency-Key", ""))
+    releasing.claim(approval, by=request.auth.actor, idempotency_key=request.headers.get("Idempotency-Key", ""))
     return _json(approval)
 
 
 @router.post("/approvals/{approval_id}/result", auth=asker, response={200: Approval, 409: Error})
 def report(request: KeyRequest, approval_id: str, result: Result) -> Json:
     approval = _find(request, approval_id)
-    lifecycle.report(approval, by=request.auth.actor, success=result.success, output=result.output)
+    releasing.report(approval, by=request.auth.actor, success=result.success, output=result.output)
     return _json(approval)
 
 
@@ -167,14 +184,19 @@ def _json(approval: ApprovalRequest) -> Json:
             "decision": "approve" if each.approve else "deny",
             "by": str(each.member),
             "reason": each.reason,
+            "revision": each.revision,
             "at": iso(each.at),
         }
         for each in approval.decisions.all()
     ]
+    reported = approval.status in (Status.SUCCEEDED, Status.FAILED)
+    result = {"success": approval.status == Status.SUCCEEDED, "output": exact_json.loads(approval.output_json)}
+    as_they_are = ("id", "status", "kind", "session_id", "call_id", "tool", "arguments", "revision", "approvals_needed")
     return {
-        **{name: getattr(approval, name) for name in ("id", "status", "session_id", "call_id", "tool", "arguments")},
-        "requested_by": approval.requested_by or None,
-        "reason": approval.reason or None,
+        **{name: getattr(approval, name) for name in as_they_are},
+        **{name: getattr(approval, name) or None for name in ("reason", "rule", "refusal")},
+        "requested_by": next(iter(requesters(approval)), None),
+        "result": result if reported else None,
         "created_at": iso(approval.created_at),
         "expires_at": iso(approval.expires_at),
         "decisions": decisions,

@@ -1,5 +1,5 @@
 import secrets
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from django.db import models
@@ -23,12 +23,43 @@ class Status(models.TextChoices):
     WITHDRAWN = "withdrawn"
 
 
+UNRELEASED = (Status.PENDING, Status.APPROVED)
+RELEASED = (Status.CLAIMED, Status.SUCCEEDED, Status.FAILED, Status.OUTCOME_UNKNOWN)
+WITHHELD = (Status.DENIED, Status.EXPIRED)
+
+
+class Kind(models.TextChoices):
+    """The application runs a function. For the others, Watchbill gives OpenAI the answer."""
+
+    FUNCTION = "function"
+    MCP = "mcp"
+    ORIGIN = "browser_origin"
+    SIGN_IN = "browser_sign_in"
+
+
+class PolicyVersion(models.Model):
+    project = models.ForeignKey(Project, models.PROTECT, related_name="policies", db_index=False)
+    number = models.PositiveIntegerField()
+    source = models.TextField()
+    by = models.CharField(max_length=255)
+    at = models.DateTimeField(default=timezone.now)
+    checked_through = models.BigIntegerField(null=True, default=0)
+    """The last session whose earlier calls have been checked against it. Null once they all have."""
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "number"], name="one_policy_per_number")]
+
+
 class Requests(models.QuerySet["ApprovalRequest"]):
     def awaiting_decision(self) -> "Requests":
         return self.filter(status=Status.PENDING, deadline__gt=timezone.now())
 
-    def overdue(self) -> "Requests":
-        return self.filter(deadline__lte=timezone.now())
+    def due(self) -> "Requests":
+        now = timezone.now()
+        return self.filter(models.Q(deadline__lte=now) | models.Q(status=Status.PENDING, escalates_at__lte=now))
+
+    def for_rows(self) -> "Requests":
+        return self.select_related("project").prefetch_related("decisions")
 
 
 def new_request_id() -> str:
@@ -36,25 +67,50 @@ def new_request_id() -> str:
 
 
 class ApprovalRequest(models.Model):
-    """One call, with exactly these arguments."""
+    """One call, with exactly these arguments. It keeps the terms of the rule that it was opened under."""
 
     id = models.CharField(primary_key=True, max_length=40, default=new_request_id)
     project = models.ForeignKey(Project, models.PROTECT, related_name="approval_requests", db_index=False)
+    kind = models.CharField(max_length=20, choices=Kind, default=Kind.FUNCTION)
     session_id = models.CharField(max_length=ID_LENGTH)
     call_id = models.CharField(max_length=ID_LENGTH)
+    turn_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    listed = models.BooleanField(default=False)
+    """Whether the session's `required_actions` have been seen to hold it."""
+    item_key = models.CharField(max_length=ID_LENGTH, blank=True)
+    """For a call with no id of its own, the one item that this approval covers."""
     tool = models.CharField(max_length=ID_LENGTH)
     arguments_json = models.TextField()
     digest = models.CharField(max_length=64)
+    """Of the call as it was asked, whatever has been edited since."""
+    revision = models.PositiveIntegerField(default=0)
+    agent = models.CharField(max_length=ID_LENGTH, blank=True)
+    metadata_json = models.TextField(default="null")
     requested_by = models.CharField(max_length=ID_LENGTH, blank=True)
     reason = models.TextField(blank=True)
-    asker = models.CharField(max_length=255)
+    asker = models.CharField(max_length=255, blank=True)
+    """Empty while no application has asked."""
+
+    policy = models.ForeignKey(PolicyVersion, models.PROTECT, null=True, related_name="+")
+    rule = models.CharField(max_length=ID_LENGTH, blank=True)
+    approvals_needed = models.PositiveIntegerField(default=1)
+    reviewers = models.JSONField(default=list)
+    escalate_to = models.JSONField(default=list)
+    escalates_at = models.DateTimeField(null=True, db_index=True)
+    escalated = models.BooleanField(default=False)
+    use_within = models.DurationField()
+    report_within = models.DurationField()
+
     status = models.CharField(max_length=20, choices=Status, default=Status.PENDING)
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField()
     expires_at = models.DateTimeField()
-    use_within = models.DurationField(default=timedelta(minutes=15))
+    approved_at = models.DateTimeField(null=True)
     deadline = models.DateTimeField(null=True, db_index=True)
     """When the present status lapses: the time to decide, to claim or to report. Null once it is settled."""
+    refusal = models.TextField(blank=True)
+    """What the agent is told when the call does not run."""
     claim_digest = models.CharField(max_length=64, blank=True)
+    output_json = models.TextField(default="null")
 
     objects = Requests.as_manager()
 
@@ -81,17 +137,76 @@ class ApprovalRequest(models.Model):
         pairs = arguments.items() if isinstance(arguments, dict) else [("", arguments)]
         return " · ".join(f"{name} {', '.join(exact_json.leaves(value))[:80]}".strip() for name, value in pairs)[:200]
 
+    @property
+    def votes(self) -> list["Decision"]:
+        """Approvals of the arguments as they are now."""
+        return [each for each in self.decisions.all() if each.approve and each.revision == self.revision]
+
     def is_overdue(self, now: datetime) -> bool:
         return self.deadline is not None and self.deadline <= now
+
+    def is_due_to_escalate(self, now: datetime) -> bool:
+        return self.status == Status.PENDING and self.escalates_at is not None and self.escalates_at <= now
 
 
 class Decision(models.Model):
     request = models.ForeignKey(ApprovalRequest, models.PROTECT, related_name="decisions", db_index=False)
     member = models.ForeignKey(Membership, models.PROTECT, related_name="decisions")
+    revision = models.PositiveIntegerField()
     approve = models.BooleanField()
     reason = models.TextField(blank=True)
-    at = models.DateTimeField(default=timezone.now)
+    at = models.DateTimeField()
 
     class Meta:
         ordering = ["at"]
-        constraints = [models.UniqueConstraint(fields=["request", "member"], name="one_decision_per_person")]
+        constraints = [
+            models.UniqueConstraint(fields=["request", "revision", "member"], name="one_decision_per_person")
+        ]
+
+
+class Edit(models.Model):
+    request = models.ForeignKey(ApprovalRequest, models.PROTECT, related_name="edits")
+    member = models.ForeignKey(Membership, models.PROTECT, related_name="+")
+    replaced_json = models.TextField()
+
+    class Meta:
+        ordering = ["pk"]
+
+
+class Freeze(models.Model):
+    class Scope(models.TextChoices):
+        PROJECT = "project", "The whole project"
+        AGENT = "agent", "An agent"
+        TOOL = "tool", "A tool"
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="freezes", db_index=False)
+    scope = models.CharField(max_length=20, choices=Scope)
+    name = models.CharField(max_length=ID_LENGTH, blank=True)
+    reason = models.TextField()
+    by = models.CharField(max_length=255)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "scope", "name"], name="one_freeze_per_subject")]
+
+    def __str__(self) -> str:
+        return f"the {self.scope} {self.name}".strip()
+
+
+class Webhook(models.Model):
+    """Where a project's decisions are announced."""
+
+    project = models.OneToOneField(Project, models.PROTECT, related_name="decision_webhook")
+    url = models.CharField(max_length=2000)
+    sealed_secret = models.TextField()
+
+
+class Notice(models.Model):
+    """A decision that the webhook has not taken yet."""
+
+    request = models.ForeignKey(ApprovalRequest, models.PROTECT, related_name="notices")
+    status = models.CharField(max_length=20, choices=Status)
+    at = models.DateTimeField(default=timezone.now)
+    attempts = models.PositiveIntegerField(default=0)
+    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
+    problem = models.TextField(default="")

@@ -1,10 +1,20 @@
 from django.urls import path
 
-from approvals import views
+from approvals.pages import acting, freezes, inbox, policy, statistics, webhook
 
 urlpatterns = [
-    path("", views.inbox, name="approvals"),
-    path("count/", views.pending_count, name="pending-count"),
-    path("<slug:approval_id>/", views.inbox, name="approval"),
-    path("<slug:approval_id>/decide/", views.decide, name="decide"),
+    path("approvals/", inbox.inbox, name="approvals"),
+    path("approvals/count/", inbox.pending_count, name="pending-count"),
+    path("approvals/policy/", policy.policy, name="policy"),
+    path("approvals/policy/<int:number>/", policy.policy, name="policy-version"),
+    path("approvals/policy/edit/", policy.edit_policy, name="edit-policy"),
+    path("approvals/freezes/", freezes.freeze, name="freezes"),
+    path("approvals/freezes/<int:freeze_id>/lift/", freezes.thaw, name="thaw"),
+    path("approvals/statistics/", statistics.statistics, name="approval-statistics"),
+    path("approvals/<slug:approval_id>/", inbox.inbox, name="approval"),
+    path("approvals/<slug:approval_id>/decide/", acting.decide, name="decide"),
+    path("approvals/<slug:approval_id>/edit/", acting.edit, name="edit-arguments"),
+    path("approvals/<slug:approval_id>/outcome/", acting.record_outcome, name="record-outcome"),
+    path("approvals/<slug:approval_id>/deliver/", acting.deliver_again, name="deliver-again"),
+    path("settings/webhook/", webhook.webhook, name="decision-webhook"),
 ]

@@ -7,6 +7,8 @@ app.set_default()
 
 SWEEPS = {  # seconds between runs
     "approvals.tasks.expire_requests": 5,
+    "approvals.tasks.send_notices": 5,
+    "approvals.tasks.check_history": 15,
     "sessions.tasks.run_errands": 5,
     "sessions.tasks.check_capture": 15,
     "sessions.tasks.send_alerts": 15,

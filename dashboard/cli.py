@@ -15,6 +15,7 @@ usage: watchbill COMMAND [OPTIONS]
   demo      Run the dashboard on simulated sessions
   ingest    Store captures from files, folders or standard input
   connect   Follow the OpenAI project of OPENAI_API_KEY
+  policy    Load or check the rules for approvals
   user      Add an account, or make a link to reset its password
   key       Make an API key
   verify    Check that the log has not been changed

@@ -16,5 +16,6 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
         "member": member,
         "can": {role: member.has(role) for role in Role.values},
         "projects": Project.objects.filter(memberships__user=member.user, memberships__active=True).order_by("name"),
+        "freezes": member.project.freezes.order_by("at"),
         "pending_count": ApprovalRequest.objects.filter(project=member.project).awaiting_decision().count,
     }

@@ -3,6 +3,7 @@ from datetime import timedelta
 from django.http import HttpResponse
 from django.utils import timezone
 
+from approvals.attention import needing_an_operator
 from approvals.models import ApprovalRequest
 from dashboard.costs.charts import chart_by_day
 from dashboard.costs.spending import Period, add_up, spending
@@ -22,9 +23,11 @@ def overview(request: ProjectRequest) -> HttpResponse:
     unfinished = recent.filter(verdict=Verdict.UNFINISHED, task_count__gt=0)
     stuck = unfinished.filter(last_seen_at__lt=now - SILENCE_BEFORE_CUT_OFF)
     troubled = recent.filter(verdict=Verdict.FAILED) | stuck
-    pending = ApprovalRequest.objects.filter(project=project).awaiting_decision().select_related("project")
+    pending = ApprovalRequest.objects.filter(project=project).awaiting_decision().for_rows()
     context: dict[str, object] = {
         "health": capture_health(project),
+        "unresolved": needing_an_operator(project),
+        "open_findings": project.findings.filter(acknowledged_at=None).count(),
         "has_sessions": project.sessions.exists(),
         "pending": pending.order_by("expires_at")[:SHOWN],
         "troubled": troubled.order_by("-last_seen_at")[:SHOWN],

@@ -13,7 +13,7 @@ project_pages: list[URLPattern | URLResolver] = [
     path("costs/", costs.costs, name="costs"),
     path("sessions/<session_id:session_id>/costs/", costs.session_costs, name="session-costs"),
     path("reports/", site.reports, name="reports"),
-    path("approvals/", include("approvals.urls")),
+    path("", include("approvals.urls")),
     path("", include(session_urls)),
 ]
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from typing import NamedTuple
 
 from django.db import transaction
 
@@ -12,6 +13,7 @@ from sessions.access.models import Project
 from sessions.audit.log import Entry, read_segment, read_segments, remember
 from sessions.audit.models import Channel, Fingerprint, Stream
 from sessions.checks.evidence import judge_tasks
+from sessions.checks.findings import derive_findings
 from sessions.costs.book import PriceBook
 from sessions.costs.metering import meter_environment
 from sessions.costs.models import MeteringDue
@@ -23,7 +25,7 @@ from sessions.live import announce
 from sessions.search.index import forget_texts, index_texts
 from sessions.totals import total_up
 from sessions.tree.merge import merge_facts
-from sessions.tree.models import Draft, Session
+from sessions.tree.models import Draft, Item, Session
 from sessions.tree.tasks import regroup
 
 # Enough to single out a few records in a full batch, without retrying every one when they all fail.
@@ -32,9 +34,15 @@ _MOST_SPLITS = 32
 logger = logging.getLogger(__name__)
 
 
-def derive(session: Session, entries: list[Entry], book: PriceBook) -> None:
+class Derived(NamedTuple):
+    session: Session
+    items: list[Item]
+    """Those that the entries named."""
+
+
+def derive(session: Session, entries: list[Entry], book: PriceBook) -> Derived:
     """Runs in the transaction that appended the entries. If it fails they are stored all the same."""
-    parts, splits = [entries], 0
+    parts, splits, items = [entries], 0, list[Item]()
     while parts:
         part = parts.pop()
         if part is not entries:
@@ -42,15 +50,16 @@ def derive(session: Session, entries: list[Entry], book: PriceBook) -> None:
         if len(part) == 1 or splits == _MOST_SPLITS:
             first, last = part[0].ordinal + 1, part[-1].ordinal + 1
             with _marking_faults([session], f"record {first}" if first == last else f"records {first} to {last}"):
-                _derive(session, part, book)
+                items += _derive(session, part, book)
             continue
         try:
             with transaction.atomic():
-                _derive(session, part, book)
+                items += _derive(session, part, book)
         except Exception:
             # Halving finds the record at fault, so that it keeps no other out of the tree.
             parts += [part[len(part) // 2 :], part[: len(part) // 2]]
             splits += 1
+    return Derived(session, items)
 
 
 @contextmanager
@@ -65,8 +74,9 @@ def _marking_faults(sessions: list[Session], work: str) -> Iterator[None]:
         logger.exception("Session %s is marked: %s", sessions[0].key, fault)
 
 
-def _derive(session: Session, entries: list[Entry], book: PriceBook) -> None:
+def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Item]:
     changes = merge_facts(session, [(entry, fact) for entry in entries for fact in _facts(entry)])
+    derive_findings(session, entries)
     index_texts(session, changes.texts)
     groups, retimed_from = regroup(session, changes)
     judge_tasks(session, groups)
@@ -84,6 +94,7 @@ def _derive(session: Session, entries: list[Entry], book: PriceBook) -> None:
     session.state.see({"first_seen": min(times)}, [-min(times)])
     session.last_seen_at = max(to_datetime(max(times)), session.last_seen_at or to_datetime(0))
     total_up(session, book)
+    return changes.items
 
 
 def _facts(entry: Entry) -> Iterator[Fact]:
@@ -155,6 +166,7 @@ def _emptied_session(stream: Stream) -> Session:
     if old := Session.objects.filter(stream=stream).first():
         forget_texts(old)
         Draft.objects.filter(item__session=old).delete()
+        old.findings.all().delete()
         for derived in (old.items, old.turns, old.subagents, old.tasks, old.notes, old.labels, old.model_choices):
             derived.all().only("pk").delete()
         session.pk = old.pk

@@ -24,7 +24,9 @@ register.filter("pretty_json", exact_json.pretty)
 register.simple_tag(capture_panel)
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_NOT_ASCII = re.compile(r"[^\x00-\x7e]")
+_UNUSUAL = re.compile(r"[^\n\x20-\x7e]")
+# Python counts these as printable, but they draw nothing: fillers, joiners and variation selectors.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _JSON_TOKEN = re.compile(rf"({_STRING})(?=:)|({_STRING}?)|(-?\d[\d.eE+-]*|true|false|null)")
 _KIND_NAMES = {
@@ -146,9 +148,13 @@ def without_terminal_codes(text: str) -> str:
 
 
 @register.filter
-def nothing_hidden(json_text: str) -> str:
+def nothing_hidden(text: str) -> str:
     """Escape characters that are invisible or that reorder their neighbours, so that what is read is what runs."""
-    return _NOT_ASCII.sub(lambda found: found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1], json_text)
+
+    def shown(found: re.Match[str]) -> str:
+        return found[0] if found[0].isprintable() and not _BLANK.match(found[0]) else json.dumps(found[0])[1:-1]
+
+    return _UNUSUAL.sub(shown, text)
 
 
 @register.simple_tag
@@ -168,8 +174,8 @@ def status(name: str, session: Any = None, *, quiet: bool = False) -> str:
 
 
 @register.filter
-def at_key(mapping: dict[Any, Any], key: Any) -> Any:
-    return mapping.get(key, [])
+def of_item(by_call: dict[str, Any], item: Any) -> Any:
+    return by_call.get(item.call_id or item.key, [])
 
 
 @register.filter

@@ -4,6 +4,7 @@ from sessions.access.models import ApiKey, Link, Membership, Project, ReviewerGr
 from sessions.alerts.models import Alert, Destination
 from sessions.audit.models import Fingerprint, Segment, Stream
 from sessions.capture.models import Connection, Errand, Watch
+from sessions.checks.models import Finding
 from sessions.costs.models import Charge, MeteringDue, PriceEdition, Rate
 from sessions.search.models import Passage
 from sessions.tree.models import Draft, Item, Label, ModelChoice, Note, Session, Subagent, Task, Turn
@@ -17,6 +18,7 @@ __all__ = [
     "Destination",
     "Draft",
     "Errand",
+    "Finding",
     "Fingerprint",
     "Item",
     "Label",

@@ -5,7 +5,7 @@ from sessions.access import key_views, people_views, project_views
 from sessions.alerts import views as alert_views
 from sessions.capture import session_views, settings_views
 from sessions.formats.records import SESSION_ID
-from sessions.pages import listing, log, session, setup, step_text, uploading
+from sessions.pages import findings, listing, log, session, setup, step_text, uploading
 
 
 class SessionIdConverter(StringConverter):
@@ -26,6 +26,8 @@ urlpatterns = [
     path("sessions/<session_id:session_id>/cancel/", session_views.cancel, name="session-cancel"),
     path("sessions/<session_id:session_id>/archive/", session_views.archive, name="session-archive"),
     path("sessions/<session_id:session_id>/artifact/", session_views.download_artifact, name="session-artifact"),
+    path("findings/", findings.findings, name="findings"),
+    path("findings/acknowledge/", findings.acknowledge, name="acknowledge"),
     path("import/", uploading.uploads, name="import"),
     path("settings/", people_views.people, name="settings"),
     path("settings/people/<int:member_id>/", people_views.person, name="person"),

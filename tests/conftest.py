@@ -10,6 +10,7 @@ from sessions.access.keys import create_key
 from sessions.access.people import add_member, create_user
 from sessions.access.projects import create_project
 from sessions.costs.published import update_price_book
+from tests.support.following import connection_to_openai, start_follower  # noqa: F401
 from tests.support.install import Install
 from tests.support.log_guards import unguarded_log
 

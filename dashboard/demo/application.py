@@ -44,18 +44,19 @@ class Application:
     def _answer(self, session_id: str, event: Json, outputs: Json) -> None:
         for call in event["session"]["required_actions"]:
             if call["type"] == "function_call":
-                result = self._run(session_id, call, outputs[call["name"]])
+                result = self._run(event["session"], call, outputs[call["name"]])
                 self._send(session_id, "tool_result", turn_id=call["turn_id"], call_id=call["call_id"], **result)
 
-    def _run(self, session_id: str, call: Json, output: Any) -> Json:
+    def _run(self, session: Json, call: Json, output: Any) -> Json:
         if call["name"] in GATED_TOOLS:
             about = {"call_id": call["call_id"], "tool": call["name"], "arguments": call["arguments"]}
-            request = self.watchbill.post("/approvals", json={"session_id": session_id, **about}).json()
+            about |= {"session_id": session["id"], "agent": session["agent"]["name"], "metadata": session["metadata"]}
+            request = self.watchbill.post("/approvals", json=about).json()
             address = f"/approvals/{request['id']}"
             while request["status"] == "pending":
                 request = self.watchbill.get(address, params={"wait": 30}).json()
-            if not self.watchbill.post(f"{address}/claim").is_success:
-                return {"success": False, "error": f"The request for approval was {request['status']}."}
+            if not (claim := self.watchbill.post(f"{address}/claim")).is_success:
+                return {"success": False, "error": request["refusal"] or claim.json()["detail"]}
             self.watchbill.post(f"{address}/result", json={"success": True, "output": output})
         return {"success": True, "output": json.dumps(output)}
 

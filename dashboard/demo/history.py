@@ -2,23 +2,25 @@
 
 import json
 import time
+from functools import partial
 from io import BufferedReader, BytesIO
 from random import Random
 
+from dashboard.demo.reviews import SIMULATOR, add_reviewers_and_policy, review
 from dashboard.demo.stories import STORIES
 from dashboard.simulator.recording import Recording
-from sessions.access.models import Project
+from sessions.access.models import Membership, Project
 from sessions.audit.log import Origin
 from sessions.audit.models import Channel
 from sessions.importing import Import
 
 DAY = 86_400
 DAYS = 30
-SIMULATOR = "the simulator"
 
 
-def add_history(project: Project) -> None:
+def add_history(project: Project, visitor: Membership) -> None:
     random, now, envelopes = Random(1), time.time(), []
+    add_reviewers_and_policy(project, visitor, since=now - (DAYS + 1) * DAY)
     for days_ago in range(DAYS, 0, -1):
         weekend = time.gmtime(now - days_ago * DAY).tm_wday >= 5
         for _ in range(random.randint(1, 3) if weekend else random.randint(4, 8)):
@@ -26,7 +28,7 @@ def add_history(project: Project) -> None:
             start = now - days_ago * DAY + random.uniform(0, 0.9 * DAY)
             recording = Recording(story.agent, story.metadata, start, random)
             for script in story.scripts:
-                recording.play(script)
+                recording.play(script, partial(review, project, recording, random=random))
             recording.read_saved_objects()
             recording.read_traces()
             envelopes += recording.envelopes

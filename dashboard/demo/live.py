@@ -11,14 +11,16 @@ from threading import Thread
 import httpx2
 import openai
 
+from approvals.voting import decide
 from dashboard.demo.application import Application
-from dashboard.demo.history import SIMULATOR
+from dashboard.demo.reviews import SIMULATOR
 from dashboard.demo.stories import Story, migration, refund, research
 from dashboard.simulator.server import Simulator
 from dashboard.simulator.service import API_KEY
 from sessions.access.keys import create_key, revoke_key
 from sessions.access.models import Project, Scope
 from sessions.capture.connections import connect, set_webhook_secret
+from sessions.errors import Refused
 
 KEY_NAME = "Demo agents"
 DESKS = {refund: 15, migration: 60, research: 180}
@@ -35,6 +37,7 @@ def live_agents(project: Project, site: str) -> Iterator[None]:
         application = Application(_sdk(simulator), _watchbill(project, site))
         for tell, pause in DESKS.items():
             Thread(target=_staff, args=(simulator, application, tell, pause), daemon=True).start()
+        Thread(target=_give_first_votes, args=(project,), daemon=True).start()
         yield
 
 
@@ -58,3 +61,13 @@ def _staff(simulator: Simulator, application: Application, tell: Callable[[Rando
         with suppress(openai.APIError, httpx2.HTTPError, KeyError):
             application.work_on(story)
         time.sleep(pause)
+
+
+def _give_first_votes(project: Project) -> None:
+    """A simulated colleague, so that one visitor can complete a quorum of two."""
+    colleague = project.memberships.filter(user__username="platform-reviewer")
+    while True:
+        time.sleep(5)
+        for request in project.approval_requests.filter(status="pending", approvals_needed=2, decisions=None):
+            with suppress(Refused):
+                decide(request, by=colleague.get(), approve=True, reason="The rehearsal looks right.")

@@ -92,7 +92,8 @@ def refund(random: Random) -> Story:
         ),
     ]
     script = Script(f"Refund order {order}: the {product} {complaint}.", steps)
-    return Story(REFUND_DESK, {"team": "support", "region": random.choice(["emea", "americas", "apac"])}, [script])
+    metadata = {"team": "support", "region": random.choice(["emea", "americas", "apac"]), "user": "support-desk"}
+    return Story(REFUND_DESK, metadata, [script])
 
 
 def migration(random: Random) -> Story:
@@ -120,6 +121,8 @@ def migration(random: Random) -> Story:
     ]
     if random.random() < 0.25:
         rehearsal.append(Run("./scripts/replica_lag.sh", "could not connect to replica-2: timed out\n", 2, 30))
+    if random.random() < 0.15:
+        rehearsal.append(Run("rm -rf /data/old_dumps", seconds=3))
     rehearsal.append(Say(f"The copy is ready, with {rows:,} rows in {table}.", final=True))
     steps: list[Step] = [
         Say("I will find what reads this table and rehearse on a copy before changing anything."),

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from ninja import Field, Schema
 
 from sessions.capture.completeness import Completeness, completeness
+from sessions.checks import models as checks
 from sessions.formats.exact_json import Json
 from sessions.formats.facts import Usage
 from sessions.formats.lenient import mapping
@@ -81,6 +82,8 @@ class Finding(Schema):
     rule: str
     severity: str
     message: str
+    item_id: str | None
+    acknowledged: bool
 
 
 class SessionRow(Schema):
@@ -168,7 +171,7 @@ def session_json(session: Session) -> Json:
             }
             for subagent in family.subagents.values()
         ],
-        "findings": [],
+        "findings": [_finding(each) for each in session.findings.order_by("at", "rule", "key")],
         "capture": _capture(completeness(session)),
     }
 
@@ -184,6 +187,11 @@ def item_json(item: Item) -> Json:
         "streamed_text": drafted_text(item) if item.has_drafts else None,
     }
     return item.state.values | {"id": item.key, "watchbill": known}
+
+
+def _finding(finding: checks.Finding) -> Json:
+    found = {name: getattr(finding, name) for name in ("rule", "severity", "message")}
+    return found | {"item_id": finding.item_key or None, "acknowledged": bool(finding.acknowledged_at)}
 
 
 def _capture(known: Completeness) -> Json:

@@ -35,7 +35,7 @@ def archive_artifacts(session: Session, *, by: str) -> None:
         raise Conflict("Only a project that is connected to OpenAI can archive artifacts.")
     record_act(session.project, session.key, {"type": "artifact.archive_requested"}, by=by)
     archived = [note.key for note in session.notes.filter(kind=NoteKind.ARTIFACT) if note.state.get("sha256")]
-    send_errand(session.project, session.key, ARCHIVE, already=archived)
+    send_errand(session.project, session.key, ARCHIVE.name, already=archived)
 
 
 async def _attempt(errand: Errand, remote: Remote) -> Done:

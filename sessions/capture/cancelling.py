@@ -17,7 +17,7 @@ def cancel_turn(session: Session, turn_id: str, *, by: str, reason: str = "") ->
         raise Conflict("That turn is no longer running.")
     act = {"type": "turn.cancel_requested", "turn_id": turn_id, "reason": reason or None}
     record_act(session.project, session.key, act, by=by)
-    send_errand(session.project, session.key, CANCEL, turn_id)
+    send_errand(session.project, session.key, CANCEL.name, turn_id)
 
 
 async def _attempt(errand: Errand, remote: Remote) -> Done:

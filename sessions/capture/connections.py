@@ -92,4 +92,14 @@ def disconnect(connection: Connection, *, by: str) -> None:
 
 
 def remote_for(connection: Connection) -> Remote:
-    return Remote(connection.base_url, unseal(connection.sealed_key))
+    remote = Remote(connection.base_url, unseal(connection.sealed_key))
+    remote.paused_until = connection.paused_until
+    return remote
+
+
+def share_pause(connection: Connection, remote: Remote) -> None:
+    """A rate limit is on the key, so what one process is told binds the others."""
+    if remote.paused_until > connection.paused_until:
+        earlier = Connection.objects.filter(pk=connection.pk, paused_until__lt=remote.paused_until)
+        earlier.update(paused_until=remote.paused_until)
+    remote.paused_until = connection.paused_until = max(remote.paused_until, connection.paused_until)

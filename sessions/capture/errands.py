@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.db import transaction
 from django.db.models import Min
@@ -13,13 +13,13 @@ from django.utils import timezone
 
 from sessions.access.models import Project
 from sessions.audit.log import WATCHBILL
-from sessions.capture.connections import remote_for
+from sessions.capture.connections import remote_for, share_pause
 from sessions.capture.leases import cue
 from sessions.capture.models import Connection, Errand
 from sessions.capture.remote import Remote, RemoteError
 from sessions.errors import Refused
 from sessions.formats.exact_json import Json
-from sessions.ingest import record_act
+from sessions.ingest import lock_session, record_act
 from sessions.live import announce
 from sessions.waking import wake
 
@@ -27,6 +27,7 @@ MOST_ATTEMPTS = 10
 FIRST_RETRY_SECONDS = 0.5
 STAYS_FOR_SECONDS = 2
 """A worker waits for a retry that is due this soon, rather than leaving it to the sweep."""
+_REVIVED = {"status": Errand.Status.WAITING, "attempts": 0, "problem": ""}
 logger = logging.getLogger(__name__)
 
 
@@ -46,6 +47,10 @@ class Kind:
     attempt: Callable[[Errand, Remote], Awaitable[Done]]
     longest: timedelta = timedelta(minutes=3)
     """After this long, an attempt is taken to have died with its worker."""
+    prepare: Callable[[Errand], None] = lambda _: None
+    """Runs before each attempt. Unlike the attempt, it can use the database."""
+    conclude: Callable[[Errand], None] = lambda _: None
+    """Runs in the transaction that marks the errand done or failed."""
 
 
 _kinds: dict[str, Kind] = {}
@@ -55,20 +60,29 @@ def register(kind: Kind) -> Kind:
     return _kinds.setdefault(kind.name, kind)
 
 
-def send_errand(project: Project, session_id: str, kind: Kind, subject: str = "", **details: object) -> Errand:
+def send_errand(
+    project: Project,
+    session_id: str,
+    kind: str,
+    subject: str = "",
+    *,
+    after: timedelta = timedelta(),
+    **details: object,
+) -> None:
     """Sending one again revives it, under the same idempotency key."""
-    fresh = {
-        "status": Errand.Status.WAITING,
-        "attempts": 0,
-        "due_at": timezone.now(),
-        "problem": "",
-        "details": details,
-    }
-    errand, made = project.errands.get_or_create(session_id=session_id, kind=kind.name, subject=subject, defaults=fresh)
+    fresh = {"due_at": timezone.now() + after, "details": details}
+    errand, made = project.errands.get_or_create(session_id=session_id, kind=kind, subject=subject, defaults=fresh)
     if not made:
-        project.errands.filter(pk=errand.pk).exclude(status=Errand.Status.WAITING).update(**fresh)
+        project.errands.filter(pk=errand.pk).exclude(status=Errand.Status.WAITING).update(**_REVIVED, **fresh)
     wake("sessions.tasks.run_errands")
-    return errand
+
+
+def retry_errand(errand: Errand) -> None:
+    """Try one that has failed, or is waiting to be tried again, now."""
+    idle = Errand.objects.filter(pk=errand.pk).exclude(status=Errand.Status.DONE).exclude(problem="")
+    if idle.update(**_REVIVED, due_at=timezone.now()):
+        announce(errand.project_id, "errands")
+        wake("sessions.tasks.run_errands")
 
 
 def run_due_errands() -> None:
@@ -85,7 +99,8 @@ def run_due_errands() -> None:
 def _claim(errand: Errand) -> bool:
     unclaimed = Errand.objects.filter(pk=errand.pk, due_at=errand.due_at, attempts=errand.attempts)
     errand.attempts += 1
-    return bool(unclaimed.update(attempts=errand.attempts, due_at=timezone.now() + _kinds[errand.kind].longest))
+    dead_at = timezone.now() + _kinds[errand.kind].longest
+    return bool(unclaimed.update(attempts=errand.attempts, due_at=dead_at, problem=""))
 
 
 def _run(errand: Errand) -> None:
@@ -94,13 +109,19 @@ def _run(errand: Errand) -> None:
             return await _kinds[errand.kind].attempt(errand, remote)
 
     connection, paused_for = Connection.objects.filter(project=errand.project).first(), 0.0
+    if connection and connection.paused_until > time.time():
+        resumes_at = datetime.fromtimestamp(connection.paused_until, UTC)
+        Errand.objects.filter(pk=errand.pk).update(due_at=resumes_at, attempts=errand.attempts - 1)
+        return
     try:
         if connection is None:
             raise Refused("The project is not connected to OpenAI.")
         remote = remote_for(connection)
+        _kinds[errand.kind].prepare(errand)
         try:
             done = asyncio.run(attempt(remote))
         finally:
+            share_pause(connection, remote)
             paused_for = remote.paused_until - time.time()
     except Exception as error:
         _give_up_or_retry(errand, error, paused_for)
@@ -116,7 +137,10 @@ def _give_up_or_retry(errand: Errand, error: Exception, paused_for: float) -> No
     passing = isinstance(error, NotYet) or (isinstance(error, RemoteError) and error.temporary)
     if passing and errand.attempts < MOST_ATTEMPTS:
         wait = timedelta(seconds=max(paused_for, FIRST_RETRY_SECONDS * 2 ** (errand.attempts - 1)))
-        Errand.objects.filter(pk=errand.pk).update(due_at=timezone.now() + wait, problem=problem)
+        Errand.objects.filter(pk=errand.pk).update(
+            due_at=timezone.now() + wait, problem=problem, details=errand.details
+        )
+        announce(errand.project_id, "errands")
     else:
         failure = {"type": "errand.failed", "errand": errand.kind, "subject": errand.subject, "problem": problem}
         _finish(errand, Errand.Status.FAILED, [failure], problem)
@@ -124,9 +148,12 @@ def _give_up_or_retry(errand: Errand, error: Exception, paused_for: float) -> No
 
 @transaction.atomic
 def _finish(errand: Errand, status: str, acts: list[Json], problem: str = "") -> None:
+    lock_session(errand.project, errand.session_id)
     for act in acts:
         record_act(errand.project, errand.session_id, act, by=WATCHBILL)
-    Errand.objects.filter(pk=errand.pk).update(status=status, due_at=None, problem=problem)
+    errand.status, errand.due_at, errand.problem = status, None, problem
+    errand.save()
+    _kinds[errand.kind].conclude(errand)
     if status == Errand.Status.DONE:
         cue(errand.project_id, errand.session_id)
     announce(errand.project_id, f"session/{errand.session_id}", "errands")

@@ -6,7 +6,7 @@ import time
 import uuid
 from contextlib import suppress
 
-from sessions.capture.connections import remote_for
+from sessions.capture.connections import remote_for, share_pause
 from sessions.capture.discovery import Discovery
 from sessions.capture.leases import Leases
 from sessions.capture.models import Connection, Watch
@@ -99,10 +99,13 @@ class _Dispatcher:
 
     def _claim(self, stream_room: int, backfill_room: int) -> tuple[list[int], list[Watch]]:
         leases, connection = self.shared.leases, self.shared.connection
-        current = Connection.objects.filter(pk=connection.pk).values("problem", "traces_refused_at").first()
+        current = (
+            Connection.objects.filter(pk=connection.pk).values("problem", "traces_refused_at", "paused_until").first()
+        )
         if current is None or current["problem"] == Connection.Problem.KEY_REFUSED:
             return [], []
-        connection.traces_refused_at = current["traces_refused_at"]
+        connection.traces_refused_at, connection.paused_until = current["traces_refused_at"], current["paused_until"]
+        share_pause(connection, self.shared.remote)
         live = leases.claim_watches(self.project_id, active=True, most=min(stream_room, CLAIMS_PER_TICK))
         return leases.cued(self.project_id), live + leases.claim_watches(
             self.project_id, active=False, most=backfill_room

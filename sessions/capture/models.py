@@ -43,6 +43,8 @@ class Connection(Leased):
     history_listed = models.BooleanField(default=False)
     traces_refused_at = models.DateTimeField(null=True)
     last_webhook_at = models.DateTimeField(null=True)
+    paused_until = models.FloatField(default=0)
+    """When OpenAI said to try again, in epoch seconds. It binds every process."""
     stall_announced = models.BooleanField(default=False)
 
     @property

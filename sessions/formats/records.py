@@ -78,6 +78,8 @@ def _payload(value: Json) -> Json:
         inner = value.get(key)
         if isinstance(inner, str) and inner.startswith("{"):
             inner = _decoded(inner)
+        elif "resourceSpans" in mapping(inner):
+            return traces.as_trace(mapping(inner))
         elif isinstance(inner, list) and not _is_record(value):
             inner = {"object": "list", "data": inner}
         # An event of an unknown type may have a `data` field of its own, and is no envelope.
@@ -114,6 +116,8 @@ def _objection(body: Any, session_id: str) -> str | None:
         return "This is a Responses API record. Only Agents API records can be read."
     if body.get("type") in reports.TYPES and (problem := reports.objection(body)):
         return problem
+    if body.get("object") == "agent.session.trace" and not text(body.get("id")):
+        return "This trace names no turn."
     if session_id:
         return None if SESSION_ID.fullmatch(session_id) else f"{label(session_id, 40)!r} is refused. {SESSION_ID_RULE}"
     return None if text(body.get("turn_id")) else "The record names no session. " + HOW_TO_NAME_A_SESSION

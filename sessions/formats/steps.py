@@ -42,6 +42,9 @@ class Step:
     problem: str = ""
     action: Any = None
     """What was attempted. Two steps with equal actions are tries of the same thing."""
+    tool: str = ""
+    """With `arguments`, the step as a policy sees it. Empty unless it is a call or a command."""
+    arguments: Any = None
     call_id: str = ""
     duration_ms: int | None = None
     has_result: bool = True
@@ -91,18 +94,19 @@ def _value(heading: str, value: Any) -> list[Block]:
     """Tools return JSON, JSON in a string, content parts, or plain text."""
     if isinstance(value, list) and value and all("text" in mapping(p) or "image_url" in mapping(p) for p in value):
         return [*_value(heading, joined_text(value)), *_content(heading, value)[1:]]
-    value = _parsed(value)
+    value = parsed(value)
     return [Block("output" if isinstance(value, str) else "json", heading, value)]
 
 
-def _parsed(value: Any) -> Any:
+def parsed(value: Any) -> Any:
+    """The object or array in a string of JSON. Anything else is returned as it is."""
     if not text(value).startswith(("{", "[")):
         return value
     try:
-        parsed = exact_json.loads(value)
+        decoded = exact_json.loads(value)
     except (ValueError, RecursionError):
         return value
-    return parsed if exact_json.depth(parsed) <= limits.NESTING else value
+    return decoded if exact_json.depth(decoded) <= limits.NESTING else value
 
 
 def _message(item: Json) -> Step:
@@ -126,17 +130,20 @@ def _command(item: Json) -> Step:
         [Block("command", text(item.get("cwd")), command), Block("output", "Output", text(item.get("output")))],
         problem=f"exited with code {exact_json.dumps(code)[:20]}" if code not in (None, 0, "0") else "",
         action=[command, item.get("cwd")],
+        tool="shell" if command else "",
+        arguments={"command": wrapped[2] if wrapped else command, "cwd": item.get("cwd")},
         duration_ms=whole(item.get("duration_ms")),
         has_result=bool(item.get("output")),
     )
 
 
 def _call(kind: str, name: str, item: Json) -> Step:
-    arguments = _parsed(item.get("arguments"))
+    arguments = parsed(item.get("arguments"))
     blocks = [*_value("Arguments", arguments), *_result(item)]
     title = f"{name}({', '.join(exact_json.leaves(arguments))[:200]})"
     problem = "returned an error" if item.get("error") else ""
-    return Step(kind, title, blocks, problem=problem, action=[name, arguments], call_id=_call_id(item))
+    call = {"tool": name, "arguments": arguments, "call_id": _call_id(item)}
+    return Step(kind, title, blocks, problem=problem, action=[name, arguments], **call)
 
 
 def _result(item: Json) -> list[Block]:

@@ -61,6 +61,7 @@ def tree(request: ProjectRequest, session_id: str, view: str = "tree") -> HttpRe
         else None,
         "work_missing": any(outline.uncaptured for outline in shown.values()) or _lacks_subagent_work(session),
         "usage_missing": tasks.filter(usage_complete=False).exclude(verdict=Verdict.UNFINISHED).exists(),
+        "findings": _first_page(session.findings.select_related("session__project").order_by("severity", "at")),
         "notices": _first_page(session.notes.filter(kind__in=_NOTICES).order_by("at", "key")),
         "loose_items": _first_page(session.items.filter(turn=None).defer("packed_state").order_by(*Item.ORDER)),
         "loose_subagents": None if page.paginator.count else _first_page(session.subagents.order_by("key")),
@@ -116,7 +117,8 @@ def _detail(selection: Selection, shown: dict[str, Outline]) -> dict[str, Any]:
     if item:
         reasons = [reason for reason in (task.reasons if task else []) if reason["item_id"] == item.key]
         trace = task.session.notes.filter(kind=NoteKind.TRACE, key=task.key).first() if task else None
-        return {"item": item, "blocks": shown_blocks(item), "reasons": reasons, "timing": timing_of(item, trace)}
+        shown_item = {"item": item, "blocks": shown_blocks(item), "reasons": reasons, "timing": timing_of(item, trace)}
+        return shown_item | {"item_findings": item.session.findings.filter(item_key=item.key)}
     if subagent:
         return {"subagent": subagent, "branch": shown[task.key].branches.get(subagent.key) if task else None}
     if task:
@@ -137,5 +139,6 @@ def _approval_context(session: Session) -> dict[str, Any]:
     steps: defaultdict[str, list[Note]] = defaultdict(list)
     for note in session.notes.filter(kind=NoteKind.APPROVAL).order_by("record"):
         steps[note.call_id].append(note)
+    by_item = {each.state.get("item_id"): history for history in steps.values() for each in history}
     # A template's `approvals.values` would find a call with that id before the method.
-    return {"approvals": dict(steps), "approval_histories": list(steps.values())}
+    return {"approvals": {**steps, **by_item}, "approval_histories": list(steps.values())}

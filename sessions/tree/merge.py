@@ -21,7 +21,7 @@ from sessions.formats.lenient import identifier, label, mapping, printable, text
 from sessions.formats.times import SECOND, maybe_datetime, to_datetime
 from sessions.tree import rows
 from sessions.tree.items import ItemMerge
-from sessions.tree.models import Label, ModelChoice, Note, Session, Subagent, Turn
+from sessions.tree.models import Item, Label, ModelChoice, Note, Session, Subagent, Turn
 from sessions.tree.state import Stamp
 
 # Longer than this is not believable, and its container time could overflow a column.
@@ -38,6 +38,7 @@ class Changes:
     every_task: bool = False
     """Something changed that bears on all the session's tasks, such as its model or its environment."""
     call_ids: set[str] = field(default_factory=set)
+    items: list[Item] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     left_environment: str | None = None
     """The session's earlier environment, if it has changed."""
@@ -72,6 +73,7 @@ class _Merge:
             _read_off_subagent(subagent)
         rows.save(Turn, turns.values())
         self.items.save(turns)
+        self.changes.items = list(self.items.items.values())
         rows.save(Subagent, self.subagents.values())
         rows.save(Note, self.notes.values())
         self._save_model_choices()

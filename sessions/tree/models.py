@@ -276,6 +276,14 @@ class Item(Merged):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "key"], name="one_item_per_key")]
 
+    def get_absolute_url(self) -> str:
+        return reverse("session", args=[self.session.project.slug, self.session.key], query={"step": self.key})
+
+    @property
+    def happened_at(self) -> datetime | None:
+        """As nearly as is known."""
+        return self.started_at or self.ended_at or (self.turn.dated_at if self.turn else None)
+
     @property
     def step(self) -> Step:
         # A finished item may state no status, which leaves the one that it had while under way.

@@ -22,6 +22,7 @@ document.addEventListener("click", (event) => {
   if (!button) return;
   if (button.dataset.confirm && !confirm(button.dataset.confirm)) event.preventDefault();
   if (button.dataset.copy) copy(button);
+  if ("chooseAll" in button.dataset) for (const box of button.form.querySelectorAll("[type=checkbox]")) box.checked = true;
   if ("switchTheme" in button.dataset) switchTheme();
   if ("showShortcuts" in button.dataset) document.getElementById("shortcuts").showModal();
 });
@@ -44,3 +45,17 @@ setInterval(() => {
     time.textContent = minutes < 0 ? "expired" : `${left} left`;
   }
 }, 10_000);
+
+document.addEventListener("change", ({ target }) => {
+  if (target.form && "submitOnChange" in target.form.dataset) target.form.requestSubmit();
+});
+
+for (const editor of document.querySelectorAll(".numbered")) {
+  const [numbers, source] = editor.children;
+  const follow = () => {
+    numbers.textContent = source.value.split("\n").map((_, index) => `${index + 1}\n`).join("") + "\n\n";
+    numbers.scrollTop = source.scrollTop;
+  };
+  for (const event of ["input", "scroll"]) source.addEventListener(event, follow);
+  follow();
+}

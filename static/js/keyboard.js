@@ -31,6 +31,7 @@ const shortcuts = {
   k: () => move(-1),
   a: approve,
   d: () => document.querySelector("[data-reason]")?.focus(),
+  e: () => document.querySelector("[data-edit]")?.click(),
   "?": () => document.getElementById("shortcuts").showModal(),
 };
 

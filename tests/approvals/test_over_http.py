@@ -1,68 +1,13 @@
 import json
 import time
-from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
-from threading import Barrier
 
 import pytest
-from django.db import connection
-from django.utils import timezone
 
-from approvals.models import ApprovalRequest
 from approvals.tasks import expire_requests
-from sessions.audit.log import read_entries
 from sessions.audit.verify import verify_log
 from sessions.derive import rebuild_project
+from tests.approvals.support import APPROVE, DENY, ask_exactly, let_the_deadline_pass, post, steps, together
 from tests.support.captures import item, session, store, turn
-
-APPROVE, DENY = {"decision": "approve"}, {"decision": "deny", "reason": "Not ours"}
-
-
-@pytest.fixture
-def application(api):
-    return api("ask")
-
-
-@pytest.fixture
-def reviewer(api, member):
-    return api("review", owner=member("reviewer"))
-
-
-@pytest.fixture
-def approval(ask):
-    return ask().json()["id"]
-
-
-def post(client, approval, step, body="", **headers):
-    return client.post(f"/api/v1/approvals/{approval}/{step}", body, content_type="application/json", headers=headers)
-
-
-def ask_exactly(client, arguments):
-    body = f'{{"session_id": "sess_1", "call_id": "call_1", "tool": "pay", "arguments": {arguments}}}'
-    return client.post("/api/v1/approvals", body, content_type="application/json")
-
-
-def steps(project):
-    entries = read_entries(project.sessions.get().stream)
-    return [entry.record.body["type"].removeprefix("approval.") for entry in entries if entry.origin.channel == "act"]
-
-
-def let_the_deadline_pass():
-    ApprovalRequest.objects.update(deadline=timezone.now() - timedelta(seconds=1))
-
-
-def together(*calls):
-    start = Barrier(len(calls))
-
-    def run(call):
-        start.wait()
-        try:
-            return call()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(len(calls)) as pool:
-        return list(pool.map(run, calls))
 
 
 def test_each_step_is_in_the_log_and_on_the_session_page_even_after_a_rebuild(
@@ -205,3 +150,35 @@ def test_arguments_nested_to_the_limit_are_shown_and_deeper_ones_refused(applica
 def test_a_question_past_the_size_limit_is_refused_as_too_large(application, settings):
     settings.DATA_UPLOAD_MAX_MEMORY_SIZE = 1000
     assert ask_exactly(application, f'"{"x" * 1000}"').status_code == 413
+
+
+def test_characters_that_count_as_printable_but_draw_nothing_are_shown_too(ask, viewer):
+    ask(arguments={"to": "a\u3164b\ufe0f\U000e0100"}, tool="pay\u034f", reason="fine\u202e")
+    page = viewer.get("/p/default/approvals/").text
+    assert not set(page) & set("\u3164\ufe0f\U000e0100\u034f\u202e")
+    assert r"a\u3164b\ufe0f" in page
+
+
+def test_an_approval_covers_neither_other_arguments_nor_another_call(ask, reviewer):
+    post(reviewer, ask("call_1", tool="delete", arguments={"name": "a"}).json()["id"], "decisions", APPROVE)
+    later = [ask(call, tool="delete", arguments={"name": name}) for call, name in (("call_2", "b"), ("call_3", "a"))]
+    assert [reply.json()["status"] for reply in later] == ["pending", "pending"]
+
+
+def test_two_pending_calls_to_one_tool_settle_alone(ask, application, reviewer):
+    first, second = (ask(call).json()["id"] for call in ("call_1", "call_2"))
+    post(reviewer, second, "decisions", DENY)
+    post(reviewer, first, "decisions", APPROVE)
+    assert [post(application, each, "claim").status_code for each in (second, first)] == [409, 200]
+
+
+def test_a_denial_needs_a_reason_and_the_agent_is_told_it(approval, reviewer):
+    assert post(reviewer, approval, "decisions", {"decision": "deny", "reason": " "}).status_code == 400
+    assert post(reviewer, approval, "decisions", DENY).json()["refusal"].endswith("Not ours")
+
+
+def test_a_restarted_application_reads_back_the_result_that_it_reported(ask, approval, application, reviewer):
+    post(reviewer, approval, "decisions", APPROVE)
+    post(application, approval, "claim")
+    post(application, approval, "result", {"success": True, "output": {"refund": 7}})
+    assert ask().json()["result"] == {"success": True, "output": {"refund": 7}}

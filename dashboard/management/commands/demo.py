@@ -35,5 +35,4 @@ class Command(WatchbillCommand):
 def _fill(project: Project) -> None:
     project.name, project.simulated = "Demo", True
     project.save()
-    add_member(project, create_user(USERNAME, password=None), Role.values, by=COMMAND_LINE)
-    add_history(project)
+    add_history(project, add_member(project, create_user(USERNAME, password=None), Role.values, by=COMMAND_LINE))

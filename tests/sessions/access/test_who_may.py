@@ -29,6 +29,18 @@ PROJECT_PAGES = {  # who is let in, the method, and the status that they get
     "approval": (EVERYONE, "get", 200),
     "pending-count": (EVERYONE, "get", 200),
     "decide": (["reviewer"], "post", 302),
+    "edit-arguments": (["reviewer"], "get", 200),
+    "record-outcome": (["operator"], "post", 302),
+    "deliver-again": (["operator"], "post", 302),
+    "policy": (EVERYONE, "get", 200),
+    "policy-version": (EVERYONE, "get", 200),
+    "edit-policy": (["admin"], "get", 200),
+    "approval-statistics": (EVERYONE, "get", 200),
+    "freezes": (["operator"], "get", 200),
+    "thaw": (["operator"], "post", 302),
+    "decision-webhook": (["admin"], "get", 200),
+    "findings": (EVERYONE, "get", 200),
+    "acknowledge": (["operator"], "post", 302),
     "import": (["operator"], "get", 200),
     "reports": (["auditor"], "post", 200),
     "settings": (["admin"], "get", 200),
@@ -69,7 +81,7 @@ ROUTES = {
     "post /approvals/{approval_id}/claim": ["ask"],
     "post /approvals/{approval_id}/result": ["ask"],
 }
-FIELDS = {"task": "turn_1", "step": "cmd_1", "block": "0", "decision": "deny", "remove": ""}
+FIELDS = {"task": "turn_1", "step": "cmd_1", "block": "0", "decision": "deny", "remove": "", "outcome": "failed"}
 BODY = {"decision": "deny", "success": True, "session_id": "sess_1", "call_id": "c", "tool": "t", "arguments": {}}
 BODY |= {"passed": True, "name": "n", "amount": "1"}
 
@@ -91,15 +103,17 @@ def address(name, values):
 @pytest.fixture
 def things(project, member, ask):
     store(project, session(), turn(), command("cmd_1"))
+    project.policies.create(number=1, source="rules: []")
     issue_link(project, "invitation", username="invited", roles=["viewer"])
     return {
         "project": "default",
         "session_id": "sess_1",
         "number": 1,
-        "approval_id": ask().json()["id"],
+        "approval_id": ask(tool="wire_money").json()["id"],
         "member_id": member("viewer", name="colleague").pk,
         "link_id": project.links.get().pk,
         "destination_id": project.destinations.create(name="Team chat").pk,
+        "freeze_id": project.freezes.create(scope="tool", name="other").pk,
         "key_id": project.keys.get().pk,
     }
 
@@ -135,8 +149,8 @@ def test_a_member_of_another_project_finds_nothing_here_or_through_their_own(thi
         send = getattr(client, method)
         assert send(address(name, things), FIELDS).status_code == 404, name
         own = send(address(name, things | {"project": "other"}), FIELDS)
-        assert own.status_code == (404 if len(dict(pages())[name]) > 1 else 200), name
-        assert not any(leak in own.text for leak in ("sess_1", "issue_refund", "colleague")), name
+        assert own.status_code == (404 if len(dict(pages())[name]) > 1 else PROJECT_PAGES[name][2]), name
+        assert not any(leak in own.text for leak in ("sess_1", "wire_money", "colleague")), name
 
 
 def test_pages_outside_any_project_answer_as_listed(viewer):

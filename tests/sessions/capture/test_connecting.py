@@ -12,8 +12,8 @@ from sessions.audit.log import read_entries
 from sessions.capture.connections import connect, set_webhook_secret
 from sessions.capture.models import Connection
 from sessions.errors import Refused
-from tests.sessions.capture.conftest import QUICK
 from tests.support.agents import past_session
+from tests.support.following import QUICK
 from tests.support.programs import eventually
 
 PAGE = "/p/default/settings/connection/"

@@ -12,8 +12,8 @@ from sessions.capture.connections import connect
 from sessions.capture.health import capture_health
 from sessions.capture.models import Watch
 from sessions.formats.facts import Usage
-from tests.sessions.capture.conftest import QUICK
 from tests.support.agents import AGENT, HELLO, RESEARCH, WAITS_FOR_A_RESULT, past_session
+from tests.support.following import QUICK
 from tests.support.programs import eventually
 
 

@@ -15,9 +15,9 @@ from sessions.capture.connections import connect
 from sessions.capture.leases import Leases, cue
 from sessions.capture.models import Connection
 from sessions.formats.facts import Usage
-from tests.sessions.capture.conftest import QUICK
 from tests.sessions.capture.test_following import followed_from_the_start, settled, true_usage
 from tests.support.agents import HELLO, RESEARCH, WAITS_FOR_A_RESULT, past_session
+from tests.support.following import QUICK
 from tests.support.programs import eventually
 
 

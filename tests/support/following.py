@@ -42,8 +42,8 @@ class Follower:
             self.thread.join()
 
 
-@pytest.fixture
-def connection(transactional_db, project, simulator):
+@pytest.fixture(name="connection")
+def connection_to_openai(transactional_db, project, simulator):
     return connect(project, API_KEY, simulator.base_url, None, by="a test")
 
 

@@ -1,0 +1,99 @@
+"""Opening a request, and withdrawing one that no longer needs an answer."""
+
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.calls import call_in, digest_of, required_actions
+from approvals.freezes import freeze_on
+from approvals.models import ApprovalRequest, Kind, PolicyVersion, Status
+from approvals.policy.rules import ONE_APPROVAL, Action, Call, Rule
+from approvals.policy.versions import current_version, policy_in
+from approvals.transitions import alert, current, log, move, update, withdraw
+from sessions.access.models import Project
+from sessions.audit.log import WATCHBILL
+from sessions.capture.settling import ENDED
+from sessions.errors import Conflict
+from sessions.formats import exact_json
+from sessions.formats.lenient import label, printable
+from sessions.ingest import lock_session
+from sessions.tree.models import Session
+
+SIGN_IN_LASTS = timedelta(minutes=5)
+
+
+@transaction.atomic
+def ask(
+    project: Project, session_id: str, call_id: str, asked: Call, *, by: str, requested_by: str = "", reason: str = ""
+) -> tuple[ApprovalRequest, bool]:
+    """Return the call's request, and whether this opened it."""
+    lock_session(project, session_id)
+    said: dict[str, Any] = {"asker": by, "requested_by": requested_by, "reason": printable(reason)}
+    if known := project.approval_requests.filter(session_id=session_id, call_id=call_id).first():
+        if known.digest != digest_of(asked.tool, asked.arguments):
+            raise Conflict("This call was already asked about, with another tool or other arguments.")
+        if not known.asker:
+            update(known, **said | {"reason": said["reason"] or known.reason})
+            log(known, "joined", by, requested_by=requested_by, reason=reason)
+        return current(known), False
+    session, version = project.sessions.filter(key=session_id).first(), current_version(project)
+    call = call_in(session, asked.tool, asked.arguments, asked.agent, asked.metadata)
+    request = ApprovalRequest(project=project, session_id=session_id, call_id=call_id, **said)
+    for action in required_actions(session and session.state.get("required_actions")):
+        if action.id == call_id and digest_of(action.tool, action.arguments) == digest_of(call.tool, call.arguments):
+            request.listed, request.turn_id = True, action.turn_id
+    dead = why_dead(session, request) if session else ""
+    open_request(request, call, policy_in(version).rule_for(call), version, dead=dead)
+    return request, True
+
+
+def open_request(
+    request: ApprovalRequest, call: Call, rule: Rule | None, version: PolicyVersion | None, *, dead: str = ""
+) -> None:
+    """The caller holds the session's lock."""
+    rule, now = rule or ONE_APPROVAL, timezone.now()
+    if rule.action == Action.ALLOW and freeze_on(request.project, call.tool, call.agent):
+        rule = replace(rule, action=Action.REVIEW)
+    request.tool, request.arguments_json = call.tool, exact_json.dumps(call.arguments)
+    request.digest = digest_of(call.tool, call.arguments)
+    request.agent, request.metadata_json = label(call.agent), exact_json.dumps(call.metadata)
+    request.policy, request.rule = version, rule.name
+    request.approvals_needed = rule.approvals if rule.action == Action.REVIEW else 0
+    request.reviewers, request.escalate_to = list(rule.reviewers), list(rule.escalate_to)
+    request.use_within, request.report_within = rule.use_within, rule.report_within
+    request.created_at, request.escalates_at = now, now + rule.escalate_after if rule.escalate_after else None
+    to_decide = min(rule.expires_in, SIGN_IN_LASTS) if request.kind == Kind.SIGN_IN else rule.expires_in
+    request.expires_at = request.deadline = now + to_decide
+    request.save(force_insert=True)
+
+    logged = ("kind", "arguments", "digest", "requested_by", "reason", "rule", "approvals_needed", "reviewers")
+    details = {name: getattr(request, name) for name in logged}
+    log(request, "requested", request.asker or WATCHBILL, policy=version and version.number, **details)
+    if dead:
+        withdraw(request, dead)
+    elif rule.action == Action.ALLOW:
+        move(request, Status.APPROVED, WATCHBILL, reason=f"Allowed by the rule “{rule.name}”.")
+    elif rule.action == Action.DENY:
+        reason = f"The rule “{rule.name}” forbids this call."
+        move(request, Status.DENIED, WATCHBILL, refusal=reason, reason=reason)
+    else:
+        reviewers = f" from {' or '.join(rule.reviewers)}" if rule.reviewers else ""
+        needs = f"{rule.approvals} approval{'s' * (rule.approvals > 1)}{reviewers}"
+        alert(request, "Approval needed", f"{request.agent or 'An agent'} is waiting for {needs}.")
+
+
+def why_dead(session: Session, request: ApprovalRequest) -> str:
+    """Why nothing is waiting for this request's answer any more, or nothing if something may be."""
+    items = list(session.items.filter(call_id=request.call_id).values_list("kind", "turn__key"))
+    turn_ids = {request.turn_id, *(turn_id for _, turn_id in items)}
+    if any(kind == "result" for kind, _ in items):
+        return "Someone else answered the call."
+    if session.turns.filter(key__in=turn_ids, status__in=ENDED).exists():
+        return "Its turn ended."
+    if session.status in ("failed", "expired"):
+        return f"Its session {session.status}."
+    waiting_for = {action.id for action in required_actions(session.state.get("required_actions"))}
+    return "OpenAI is no longer waiting for an answer." if request.listed and request.call_id not in waiting_for else ""

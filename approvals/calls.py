@@ -1,0 +1,70 @@
+"""Calls as a policy sees them, from recorded items and from the actions that OpenAI is waiting on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils.crypto import salted_hmac
+
+from approvals.models import Kind
+from approvals.policy.rules import BROWSER, Call
+from sessions.formats import exact_json
+from sessions.formats.exact_json import Json
+from sessions.formats.lenient import identifier, mapping, sequence, text
+from sessions.formats.steps import parsed
+from sessions.tree.models import Item, Session
+
+CALL_KINDS = ("function", "mcp", "command")
+
+
+def digest_of(tool: str, arguments: Any) -> str:
+    """Keyed, so that it cannot confirm a guess at arguments that have been erased."""
+    return salted_hmac("watchbill.call", exact_json.canonical([tool, arguments]), algorithm="sha256").hexdigest()
+
+
+def call_in(
+    session: Session | None, tool: str, arguments: Any, agent: str | None = None, metadata: Json | None = None
+) -> Call:
+    """`agent` and `metadata` are the asker's word, which stands only until the session is captured."""
+    if session and session.agent:
+        agent, metadata = session.agent, mapping(session.state.get("metadata"))
+    return Call(tool, arguments, agent, metadata)
+
+
+def recorded_call(session: Session, item: Item) -> Call | None:
+    step = item.step
+    return call_in(session, identifier(step.tool), step.arguments) if step.tool else None
+
+
+@dataclass
+class RequiredAction:
+    kind: Kind
+    id: str
+    turn_id: str
+    tool: str
+    arguments: Any
+    reason: str = ""
+
+
+def required_actions(listed: Any) -> Iterator[RequiredAction]:
+    for action in map(mapping, sequence(listed)):
+        if (id := identifier(action.get("call_id") or action.get("request_id"))) and (what := _describe(action)):
+            kind, tool, arguments, reason = what
+            yield RequiredAction(kind, id, identifier(action.get("turn_id")), identifier(tool), arguments, text(reason))
+
+
+def _describe(action: Json) -> tuple[Kind, str, Any, Any] | None:
+    request = mapping(action.get("request"))
+    match request.get("type") or action.get("type"):
+        case "function_call":
+            return Kind.FUNCTION, text(action.get("name")), parsed(action.get("arguments")), ""
+        case "mcp_tool_call":
+            tool = f"{text(request.get('server_label'))}/{text(request.get('name'))}"
+            return Kind.MCP, tool, parsed(request.get("arguments")), request.get("message")
+        case "browser_origin_access":
+            return Kind.ORIGIN, BROWSER, {"origin": request.get("origin"), "sign_in": False}, request.get("reason")
+        case "browser_authentication":
+            asks_for = [mapping(each).get("label") for each in sequence(request.get("fields"))]
+            arguments = {"origin": request.get("credential_origin"), "sign_in": True, "fields": asks_for}
+            return Kind.SIGN_IN, BROWSER, arguments, request.get("reason")
+    return None

@@ -1,0 +1,1 @@
+"""Which calls are allowed, denied or sent to review."""

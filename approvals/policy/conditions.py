@@ -1,0 +1,146 @@
+"""A rule's `when`, in CEL.
+
+cel-python keeps integers and doubles apart, but in JSON 3 and 3.0 are one number. So its operators are replaced by ones
+that mix the two, and that compare every digit.
+"""
+
+import operator
+from collections.abc import Callable
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+import celpy
+import re2
+from celpy import celtypes
+from celpy.adapter import json_to_cel
+from celpy.celparser import CELParseError
+from celpy.evaluation import CELEvalError, base_functions
+from lark import Tree
+
+from sessions.formats.exact_json import Json
+
+VARIABLES = ("args", "tool", "agent", "metadata")
+_MACROS = ("all", "exists", "exists_one", "filter", "map")
+_QUIET = re2.Options()
+_QUIET.log_errors = False
+
+
+class Condition:
+    def __init__(self, source: str) -> None:
+        """Raises ValueError, with a message for the policy's author."""
+        try:
+            tree = _environment().compile(source)
+        except CELParseError as error:
+            raise ValueError(f"this is not valid CEL, at character {error.column}") from None
+        _check_names(tree)
+        _check_patterns(tree)
+        probes = (call for call in tree.find_data("ident_arg") if call.children[0] == "has")
+        self._probed = {str(name.children[0]) for call in probes for name in call.find_data("ident")} & {*VARIABLES}
+        self._program = _environment().program(tree, _FUNCTIONS)
+
+    def holds(self, variables: Json) -> bool | None:
+        """None if it cannot be evaluated, as when a field is missing or of the wrong type."""
+        if self._probed - variables.keys():
+            return None  # has() would take a session that is not known for one that lacks the field.
+        try:
+            result = self._program.evaluate({name: _to_cel(value) for name, value in variables.items()})
+        except Exception:
+            return None
+        return bool(result) if isinstance(result, celtypes.BoolType | bool) else None
+
+
+@cache
+def _environment() -> celpy.Environment:
+    return celpy.Environment()
+
+
+def _check_names(tree: Tree[Any]) -> None:
+    """A misspelt name would make the condition fail on every call."""
+    known = {*VARIABLES, *base_functions, *_MACROS, "has", "dyn"}
+    methods = list(tree.find_data("member_dot_arg"))
+    for macro in (each for each in methods if each.children[1] in _MACROS):
+        known.update(str(bound.children[0]) for bound in _first_argument(macro).find_data("ident"))
+    used = [node.children[0] for kind in ("ident", "ident_arg") for node in tree.find_data(kind)]
+    for name in [*used, *(method.children[1] for method in methods)]:
+        if name not in known:
+            raise ValueError(f"`{name}` is not known. The variables are {', '.join(VARIABLES)}")
+
+
+def _check_patterns(tree: Tree[Any]) -> None:
+    for method in tree.find_data("member_dot_arg"):
+        if method.children[1] == "matches" and not any((argument := _first_argument(method)).find_data("ident")):
+            try:
+                re2.compile(_environment().program(argument).evaluate({}), _QUIET)
+            except (re2.error, CELEvalError, TypeError):
+                raise ValueError("the pattern in `matches` is not a valid RE2 regular expression") from None
+
+
+def _first_argument(method: Any) -> Any:
+    if len(method.children) < 3:
+        raise ValueError(f"`{method.children[1]}` needs an argument")
+    return method.children[2].children[0]
+
+
+class _Exact(celtypes.DoubleType):
+    digits: Decimal
+
+
+def _to_cel(value: Any) -> Any:
+    if isinstance(value, dict):
+        return celtypes.MapType({celtypes.StringType(name): _to_cel(each) for name, each in value.items()})
+    if isinstance(value, list):
+        return celtypes.ListType([_to_cel(each) for each in value])
+    if not _is_number(value):
+        return json_to_cel(value)
+    digits = _digits(value)
+    if -(2**63) <= digits < 2**63 and digits == digits.to_integral_value():
+        return celtypes.IntType(int(digits))
+    number = _Exact(float(digits))
+    number.digits = digits
+    return number
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool | celtypes.BoolType)
+
+
+def _digits(number: Any) -> Decimal:
+    if isinstance(number, _Exact):
+        return number.digits
+    return Decimal(float.__repr__(number) if isinstance(number, float) else number)
+
+
+def _comparing(name: str, compare: Callable[[Decimal, Decimal], bool]) -> Callable[[Any, Any], Any]:
+    def apply(left: Any, right: Any) -> Any:
+        if _is_number(left) and _is_number(right):
+            return celtypes.BoolType(compare(_digits(left), _digits(right)))
+        if (_is_number(left) and right is not None) or (_is_number(right) and left is not None):
+            raise TypeError("a number is compared with something else")
+        return base_functions[name](left, right)
+
+    return apply
+
+
+def _mixing(name: str) -> Callable[[Any, Any], Any]:
+    def apply(left: Any, right: Any) -> Any:
+        if _is_number(left) and _is_number(right) and float in (*type(left).__mro__, *type(right).__mro__):
+            left, right = celtypes.DoubleType(left), celtypes.DoubleType(right)
+        return base_functions[name](left, right)
+
+    return apply
+
+
+def _within(item: Any, container: Any) -> Any:
+    if _is_number(item) and isinstance(container, list) and all(map(_is_number, container)):
+        return celtypes.BoolType(_digits(item) in map(_digits, container))
+    return base_functions["_in_"](item, container)
+
+
+_COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
+_FUNCTIONS: dict[str, Any] = {
+    **{f"_{sign}_": _comparing(f"_{sign}_", getattr(operator, name)) for sign, name in _COMPARISONS.items()},
+    **{f"_{sign}_": _mixing(f"_{sign}_") for sign in "+-*/"},
+    "_in_": _within,
+    "matches": lambda text, pattern: celtypes.BoolType(re2.search(pattern, text, _QUIET) is not None),
+}

@@ -1,0 +1,155 @@
+"""Read a policy's YAML. It is read as nodes, so that an error can name its line and `no` stays a word."""
+
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from difflib import get_close_matches
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any, NoReturn, TypeVar
+
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from approvals.policy.rules import Action, Policy, Response, Rule
+from sessions.errors import Refused
+from sessions.formats.lenient import label
+
+Choice = TypeVar("Choice", bound=StrEnum)
+
+LONGEST_POLICY = 100_000
+LONGEST_CONDITION = 2000
+LONGEST_DURATION = timedelta(days=30)
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_QUOTE_IT = "Put a value in quotes if it starts with * or !, or has a colon and a space in it."
+
+
+@lru_cache(64)
+def read_policy(source: str) -> Policy:
+    if len(source) > LONGEST_POLICY:
+        raise Refused(f"A policy can have {LONGEST_POLICY:,} characters at most.")
+    try:
+        root = yaml.compose(source, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Refused(f"Line {line}: this is not valid YAML ({error.problem}). {_QUOTE_IT}") from None
+    except yaml.reader.ReaderError as error:
+        line = source.count("\n", 0, error.position) + 1
+        raise Refused(f"Line {line}: there is a control character here.") from None
+    except RecursionError:
+        raise Refused("The policy is nested too deeply.") from None
+    if root is None:
+        raise Refused("The policy is empty. For one with no rules, write `rules: []`.")
+    fields = _mapping(root, {"rules": _rules, "requester_key": _text}, required=["rules"])
+    return Policy(**fields)
+
+
+def _rules(node: Node) -> tuple[Rule, ...]:
+    if not isinstance(node, SequenceNode):
+        _refuse(node, "`rules` must be a list, with a dash before each rule")
+    rules: dict[str, Rule] = {}
+    for each in node.value:
+        rule = _rule(each)
+        if earlier := rules.get(rule.name):
+            _refuse(each, f"the rule on line {earlier.line} has this name already")
+        rules[rule.name] = rule
+    return tuple(rules.values())
+
+
+def _rule(node: Node) -> Rule:
+    of_any_rule: dict[str, Callable[[Node], Any]] = {
+        "name": lambda each: label(_text(each), 100),
+        "tool": _texts,
+        "when": _condition,
+        "action": lambda each: _choice(each, Action),
+        "use_within": _duration,
+        "report_within": _duration,
+        "if_it_runs": lambda each: _choice(each, Response),
+    }
+    of_a_review = {"approvals": _count, "reviewers": _texts, "expires_in": _duration, "escalate": _escalation}
+    fields = _mapping(node, of_any_rule | of_a_review, required=["tool", "action"])
+    for key, _ in node.value:
+        if key.value in of_a_review and fields["action"] != Action.REVIEW:
+            _refuse(key, f"`{key.value}` has no effect unless the action is review")
+    line, escalation = node.start_mark.line + 1, fields.pop("escalate", {})
+    fields = {"name": ", ".join(fields["tool"])[:80] + f" (line {line})"} | fields | escalation
+    rule = Rule(tools=fields.pop("tool"), line=line, **fields)
+    if rule.escalate_after and rule.escalate_after >= rule.expires_in:
+        _refuse(node, "the request would expire before it escalates")
+    return rule
+
+
+def _mapping(node: Node, readers: dict[str, Callable[[Node], Any]], *, required: list[str]) -> dict[str, Any]:
+    if not isinstance(node, MappingNode):
+        _refuse(node, f"expected `{required[0]}:` and its value here")
+    fields = {}
+    for key, value in node.value:
+        name = _text(key)
+        if name not in readers:
+            likely = get_close_matches(name, readers, 1) or list(readers)
+            _refuse(key, f"`{label(name, 40)}` is not known here. Use {' or '.join(likely)}")
+        if name in fields:
+            _refuse(key, f"`{name}` is given twice. A new rule starts with a dash")
+        fields[name] = readers[name](value)
+    for name in required:
+        if name not in fields:
+            _refuse(node, f"`{name}` is missing")
+    return fields
+
+
+def _escalation(node: Node) -> dict[str, Any]:
+    fields = _mapping(node, {"after": _duration, "to": _texts}, required=["after", "to"])
+    return {f"escalate_{name}": value for name, value in fields.items()}
+
+
+def _text(node: Node) -> str:
+    # YAML takes a leading ! as a tag and drops it, which would turn a condition into its opposite.
+    if (node.start_mark.buffer or "").startswith("!", node.start_mark.pointer):
+        _refuse(node, "put this value in quotes, because it starts with !")
+    if not isinstance(node, ScalarNode) or not node.value.strip():
+        _refuse(node, "expected a single value here")
+    return str(node.value.strip())
+
+
+def _texts(node: Node) -> tuple[str, ...]:
+    if isinstance(node, SequenceNode) and not node.value:
+        _refuse(node, "this list is empty")
+    return tuple(map(_text, node.value if isinstance(node, SequenceNode) else [node]))
+
+
+def _choice(node: Node, choices: type[Choice]) -> Choice:
+    try:
+        return choices(_text(node))
+    except ValueError:
+        _refuse(node, f"this must be one of {', '.join(choices)}")
+
+
+def _count(node: Node) -> int:
+    if not re.fullmatch("[1-9][0-9]?", _text(node)):
+        _refuse(node, "`approvals` must be a whole number from 1 to 99")
+    return int(node.value)
+
+
+def _duration(node: Node) -> timedelta:
+    written = _text(node).replace(" ", "")
+    if not re.fullmatch("([0-9]{1,7}[smhd]){1,4}", written):
+        _refuse(node, "write a length of time with its unit, such as 45s, 30m, 1h30m or 2d")
+    length = timedelta(seconds=sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(\w)", written)))
+    if not timedelta() < length <= LONGEST_DURATION:
+        _refuse(node, f"this must be from 1s to {LONGEST_DURATION.days}d")
+    return length
+
+
+def _condition(node: Node) -> Any:
+    from approvals.policy.conditions import Condition  # Half a second that a policy with no conditions does without.
+
+    if len(source := _text(node)) > LONGEST_CONDITION:
+        _refuse(node, f"a condition can have {LONGEST_CONDITION:,} characters at most")
+    try:
+        return Condition(source)
+    except ValueError as error:
+        _refuse(node, str(error))
+
+
+def _refuse(node: Node, problem: str) -> NoReturn:
+    raise Refused(f"Line {node.start_mark.line + 1}: {problem}.")

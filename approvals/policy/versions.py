@@ -1,0 +1,53 @@
+"""A project's policies. The newest is current, and none is ever changed."""
+
+from collections.abc import Iterator
+
+from django.db import transaction
+
+from approvals.models import PolicyVersion
+from approvals.policy.reading import read_policy
+from approvals.policy.rules import Action, Policy
+from approvals.reviewers import reviewers_in
+from sessions.access.models import Project
+from sessions.audit.log import lock_streams, log_administration
+from sessions.audit.models import Stream
+from sessions.errors import Conflict
+from sessions.waking import wake
+
+
+def current_version(project: Project) -> PolicyVersion | None:
+    return project.policies.order_by("-number").first()
+
+
+def policy_in(version: PolicyVersion | None) -> Policy:
+    return read_policy(version.source) if version else Policy()
+
+
+def save_policy(project: Project, source: str, *, by: str, replacing: int | None = None) -> PolicyVersion:
+    """`replacing` is the version that the author was editing."""
+    source = source.replace("\r\n", "\n")
+    read_policy(source)
+    with transaction.atomic():
+        lock_streams(project, [Stream.ADMINISTRATION])
+        current = current_version(project)
+        if current and current.source == source:
+            return current
+        if current and replacing not in (None, current.number):
+            raise Conflict(f"Version {current.number} was saved while you were editing. Read it before you replace it.")
+        version = project.policies.create(number=current.number + 1 if current else 1, source=source, by=by)
+        log_administration(project, "policy.saved", by=by, version=version.number, source=source)
+        wake("approvals.tasks.check_history")
+    return version
+
+
+def warnings_about(project: Project, policy: Policy) -> Iterator[str]:
+    groups = set(project.groups.values_list("name", flat=True))
+    for index, rule in enumerate(policy.rules):
+        for name in sorted({*rule.reviewers, *rule.escalate_to} - groups):
+            yield f"Line {rule.line}: there is no reviewer group named {name}."
+        if rule.action == Action.REVIEW and (count := len(reviewers_in(project, rule.reviewers))) < rule.approvals:
+            needs = f"{rule.approvals} approval{'s' * (rule.approvals > 1)}"
+            yield f"Line {rule.line}: “{rule.name}” needs {needs}, but has {count} reviewer{'s' * (count != 1)}."
+        unconditional = [earlier for earlier in policy.rules[:index] if not earlier.when]
+        if all(any(earlier.covers(tool) for earlier in unconditional) for tool in rule.tools):
+            yield f"Line {rule.line}: “{rule.name}” can never apply, because an earlier rule takes all its tools."

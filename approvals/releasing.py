@@ -1,0 +1,56 @@
+"""Handing an approved call to the one party that runs it, and hearing how it went."""
+
+from typing import Any
+
+from django.utils.crypto import constant_time_compare
+
+from approvals.freezes import freeze_on_request
+from approvals.models import ApprovalRequest, Kind, Status
+from approvals.reviewers import standing_votes
+from approvals.transitions import locked, move, said, update, withdraw
+from sessions.audit.log import WATCHBILL
+from sessions.errors import Conflict, Refused
+from sessions.formats import exact_json
+from sessions.formats.lenient import digest
+
+
+def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> None:
+    """Release the arguments to one caller. Only that caller's own key lets it ask again, after a lost reply."""
+    key_digest = digest(idempotency_key).hex() if idempotency_key else ""
+    with locked(request):
+        if request.kind != Kind.FUNCTION and by != WATCHBILL:
+            raise Conflict("Watchbill gives OpenAI this decision itself, so it cannot be claimed.")
+        if request.status in (Status.APPROVED, Status.CLAIMED) and (freeze := freeze_on_request(request)):
+            raise Conflict(f"An operator has frozen {freeze}: {freeze.reason}")
+        if request.status == Status.CLAIMED and key_digest and constant_time_compare(key_digest, request.claim_digest):
+            return
+        if request.status != Status.APPROVED:
+            raise Conflict(f"This request is {said(request)}, so it cannot be claimed.")
+        if len(standing_votes(request)) >= request.approvals_needed:
+            update(request, claim_digest=key_digest)
+            move(request, Status.CLAIMED, by, revision=request.revision)
+            return
+        update(request, approved_at=None)
+        withdraw(request, "Someone who approved it is no longer allowed to.")
+    raise Conflict(request.refusal)
+
+
+def report(request: ApprovalRequest, *, by: str, success: bool, output: Any = None) -> None:
+    status = Status.SUCCEEDED if success else Status.FAILED
+    with locked(request):
+        if request.status == status:
+            return
+        if request.status not in (Status.CLAIMED, Status.OUTCOME_UNKNOWN) or request.kind != Kind.FUNCTION:
+            raise Conflict(f"This request is {said(request)}, so it takes no result.")
+        update(request, output_json=exact_json.dumps(output))
+        move(request, status, by, output=output)
+
+
+def record_outcome(request: ApprovalRequest, *, by: str, success: bool, note: str) -> None:
+    """An operator's word on a call that was released and never reported."""
+    with locked(request):
+        if request.status != Status.OUTCOME_UNKNOWN:
+            raise Conflict(f"This request is {said(request)}, so there is nothing to record.")
+        if not note.strip():
+            raise Refused("Say how you found out what happened.")
+        move(request, Status.SUCCEEDED if success else Status.FAILED, by, reason=note.strip())

@@ -1,0 +1,76 @@
+"""React to what is captured: open requests for what OpenAI is waiting on, and withdraw those that are dead."""
+
+from collections import defaultdict
+
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from approvals.asking import open_request, why_dead
+from approvals.calls import RequiredAction, call_in, required_actions
+from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion
+from approvals.policy.rules import Action
+from approvals.policy.versions import current_version, policy_in
+from approvals.slips import HISTORY_AFTER, flag_new_calls, pair_with_requests
+from approvals.transitions import answer_openai, current, locked, update, withdraw
+from sessions.access.models import Project
+from sessions.audit.log import Origin
+from sessions.audit.models import Channel
+from sessions.capture.leases import cue
+from sessions.capture.models import Connection, Watch
+from sessions.derive import Derived
+from sessions.formats.lenient import printable
+from sessions.formats.times import to_datetime
+from sessions.tree.models import Session
+
+
+def after_ingest(project: Project, batch: list[Derived], origin: Origin) -> None:
+    version, unsettled = current_version(project), defaultdict(list)
+    keys = [each.session.key for each in batch]
+    for request in project.approval_requests.filter(session_id__in=keys, status__in=UNRELEASED):
+        unsettled[request.session_id].append(request)
+    confirmed = origin.channel == Channel.CONNECTION
+    for session, items in batch:
+        # The provider's own clock, because a capture with no times of its own takes those of its import.
+        fresh = not session.provider_clock or timezone.now() - to_datetime(session.provider_clock) < HISTORY_AFTER
+        for request in unsettled[session.key]:
+            if (reason := why_dead(session, request)) and current(request).status in UNRELEASED:
+                withdraw(request, reason)
+        if confirmed or fresh:
+            for action in required_actions(session.state.get("required_actions")):
+                _notice(project, session, action, version, confirmed=confirmed)
+        pair_with_requests(project, session, items)
+        if version:
+            flag_new_calls(project, session, items, version, fresh=fresh, confirmed=confirmed)
+
+
+def _notice(
+    project: Project, session: Session, action: RequiredAction, version: PolicyVersion | None, *, confirmed: bool
+) -> None:
+    if known := project.approval_requests.filter(session_id=session.key, call_id=action.id).first():
+        if not known.listed:
+            update(known, listed=True, turn_id=action.turn_id)
+            answer_openai(known)
+        return
+    call = call_in(session, action.tool, action.arguments)
+    rule = policy_in(version).rule_for(call)
+    allowed = rule is not None and rule.action == Action.ALLOW
+    if (action.kind == Kind.FUNCTION and (allowed or rule is None)) or (action.kind == Kind.SIGN_IN and allowed):
+        return
+    about = {"call_id": action.id, "turn_id": action.turn_id, "kind": action.kind, "reason": printable(action.reason)}
+    request = ApprovalRequest(project=project, session_id=session.key, listed=True, **about)
+    if why_dead(session, request):
+        return
+    if not confirmed and Connection.objects.filter(project=project).exists():
+        cue(project.pk, session.key)  # Nothing goes to OpenAI on the word of an upload.
+    elif confirmed or not allowed:
+        open_request(request, call, rule, version)
+
+
+def sweep_requests() -> None:
+    for request in ApprovalRequest.objects.due().select_related("project"):
+        current(request)
+    gone = Watch.objects.filter(project=OuterRef("project"), session_id=OuterRef("session_id"), gone_at__isnull=False)
+    for request in ApprovalRequest.objects.filter(Exists(gone), deadline__isnull=False, listed=True):
+        with locked(request):
+            if request.status in UNRELEASED:
+                withdraw(request, "OpenAI no longer has its session.")

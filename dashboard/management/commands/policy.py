@@ -1,0 +1,63 @@
+import json
+from argparse import ArgumentParser
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError
+
+from approvals.policy.preview import preview
+from approvals.policy.reading import LONGEST_POLICY, read_policy
+from approvals.policy.rules import Action, Rule
+from approvals.policy.versions import current_version, policy_in, save_policy, warnings_about
+from approvals.slips import check_history
+from dashboard.management.base import WatchbillCommand, add_project_option
+from sessions.audit.log import COMMAND_LINE
+
+
+class Command(WatchbillCommand):
+    help = "Load a policy, check one without loading it, or print the current or the starter policy."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("action", choices=["load", "check", "show", "starter"])
+        parser.add_argument("file", nargs="?", type=Path, help="YAML, to load or check")
+        add_project_option(parser)
+
+    def handle(self, *, action: str, file: Path | None, **options: Any) -> None:
+        if action == "starter":
+            self.stdout.write(files("approvals.policy").joinpath("starter.yaml").read_text("utf-8"))
+            return
+        project = self.project(options["project"]) if action == "load" else self.projects(options["project"])[0]
+        version = current_version(project)
+        if action == "show":
+            self.stdout.write(version.source if version else "rules: []")
+            return
+        if file is None:
+            raise CommandError(f"Name the file to {action}.")
+        policy = read_policy(source := _read(file))
+        for warning in warnings_about(project, policy):
+            self.stderr.write(f"Warning. {warning}", style_func=str)
+        for effect in preview(project, policy, policy_in(version)):
+            self.stdout.write(
+                f"{_describe(effect.rule)}: {effect.count} recorded, {effect.changed} treated differently"
+            )
+        if action == "load":
+            self.stdout.write(f"Version {save_policy(project, source, by=COMMAND_LINE).number} is now the policy.")
+            check_history()
+
+
+def _read(file: Path) -> str:
+    with file.open("rb") as opened:
+        content = opened.read(4 * LONGEST_POLICY + 8)
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise CommandError(f"Line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def _describe(rule: Rule | None) -> str:
+    if rule is None:
+        return "No rule"
+    reach = "" if rule.action == Action.ALLOW else f", {rule.reach.replace('_', ' ')}"
+    return f"{rule.name} ({rule.action}{reach})"
