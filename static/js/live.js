@@ -84,7 +84,7 @@ document.addEventListener("htmx:beforeSend", ({ detail: { elt, xhr, requestConfi
     setTimeout(() => {
       resting.delete(elt.id);
       refreshStale();
-    }, Math.min("eager" in elt.dataset ? cost / 2 : 100 + cost * 2, 3000));
+    }, Math.min("eager" in elt.dataset ? cost / 4 : 100 + cost * 2, 3000));
   });
 });
 
