@@ -3,7 +3,17 @@ import pytest
 
 from dashboard.simulator.service import API_KEY
 from tests.client.support import REFUND, RESEARCH, Inbox
+from tests.support.install import Install
 from watchbill_client import Watchbill
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    install = Install(tmp_path_factory.mktemp("watchbill"))
+    install.key = install.add_key("ingest,read,ask")
+    install.serve()
+    yield install
+    install.stop()
 
 
 @pytest.fixture

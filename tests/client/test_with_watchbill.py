@@ -6,16 +6,6 @@ from decimal import Decimal
 import pytest
 
 from tests.client.support import run, run_async
-from tests.support.install import Install
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    install = Install(tmp_path_factory.mktemp("watchbill"))
-    install.key = install.add_key("ingest,read")
-    install.serve()
-    yield install
-    install.stop()
 
 
 @pytest.fixture(scope="module")

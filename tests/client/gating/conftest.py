@@ -1,0 +1,43 @@
+import pytest
+
+from tests.client.gating.support import Application, Reviewer, Scene
+
+
+@pytest.fixture(scope="package")
+def reviewer(server):
+    server.add_user("rita", "reviewer")
+    with server.api("review,read", "--user", "rita") as api:
+        yield Reviewer(api)
+
+
+@pytest.fixture
+def wb(server, connect):
+    return connect(server.url, server.key)
+
+
+@pytest.fixture
+def scene(simulator, reviewer):
+    return Scene(simulator, reviewer)
+
+
+@pytest.fixture
+def ran():
+    """The arguments of each run of `refund`."""
+    return []
+
+
+@pytest.fixture
+def refund(wb, ran):
+    @wb.gated
+    def refund(arguments):
+        ran.append(arguments)
+        return {"refunded": arguments}
+
+    return refund
+
+
+@pytest.fixture(params=["sync", "async"])
+def app(request, wb, sdk, async_sdk, scene):
+    application = Application(wb, sdk if request.param == "sync" else async_sdk, scene)
+    yield application
+    scene.cancel()
