@@ -53,6 +53,8 @@ _LOOKS = {status: (tone, name) for tone, (name, statuses) in _STATUSES.items() f
     "stalled": ("bad", "warning"),
 }
 _CONTAINER = re.compile(r"container/(\d+)g")
+_LOOKS |= {"enforced": ("good", "approvals"), "partly_enforced": ("warn", "eye"), "observed": ("warn", "eye")}
+_LOOKS |= {"critical": ("bad", "warning"), "warning": ("warn", "warning")}
 
 
 class Costed(Protocol):

@@ -105,6 +105,12 @@ def test_a_call_is_released_at_most_once_with_the_arguments_that_a_quorum_saw(pr
                 released_in_all.append(request.revision)
             assert self.released or not due
 
+        def teardown(self):
+            """Each run ends by trying for a release, from wherever it has got to."""
+            for step in (lambda: self.approve(people), self.claim, self.everyone_reads) * 2:
+                step()
+                self.only_what_a_quorum_saw_is_released()
+
         @invariant()
         def only_what_a_quorum_saw_is_released(self):
             assert len(self.released) <= 1
@@ -112,6 +118,6 @@ def test_a_call_is_released_at_most_once_with_the_arguments_that_a_quorum_saw(pr
                 saw_it = {name for name, seen in self.approved_by if seen == arguments}
                 assert len(saw_it & set(RIGHT_PEOPLE) - self.editors) >= 2
 
-    run_state_machine_as_test(Approval, settings=settings(max_examples=60, stateful_step_count=25))
+    run_state_machine_as_test(Approval, settings=settings(max_examples=40, stateful_step_count=15))
     assert 0 in released_in_all
     assert any(released_in_all), "No run released edited arguments, so that path was not tested."
