@@ -37,7 +37,8 @@ class Reviewer:
         return exact_json.loads(reply.text)["data"]
 
     def approve(self, request):
-        self.api.post(f"/approvals/{request['id']}/decisions", json={"decision": "approve"}).raise_for_status()
+        vote = {"decision": "approve", "revision": request["revision"]}
+        self.api.post(f"/approvals/{request['id']}/decisions", json=vote).raise_for_status()
 
     def deny(self, request, reason="Too much."):
         vote = {"decision": "deny", "reason": reason}

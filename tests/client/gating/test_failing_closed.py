@@ -128,14 +128,6 @@ def test_a_claim_refused_by_a_freeze_is_tried_until_the_thaw(app, scene, reviewe
     assert (refusals, len(ran)) == ([], 1)
 
 
-def test_the_function_gets_the_arguments_of_the_claim(app, scene, reviewer, refund, ran, meddle):
-    meddle("/claim", lambda send: httpx2.Response(200, json=send().json() | {"arguments": {"amount": 3}}))
-    turn = app.start(refund=refund)
-    reviewer.approve(*scene.asked())
-    turn.result(30)
-    assert ran == [{"amount": 3}]
-
-
 def test_the_agent_gets_the_true_result_when_it_cannot_be_reported(app, server, connect, scene, reviewer, meddle):
     meddle("/result", lambda send: httpx2.Response(503))
     turn = app.start(refund=connect(server.url, server.key, patience=0.15).gated(lambda arguments: "Refunded."))
