@@ -1,7 +1,8 @@
 """A rule's `when`, in CEL.
 
 cel-python keeps integers and doubles apart, but in JSON 3 and 3.0 are one number. So its operators are replaced by ones
-that mix the two, and that compare every digit.
+that mix the two, and that compare every digit. Where it would answer "false" about a value of the wrong type, they fail
+instead, because a false lets the call past a `deny` rule.
 """
 
 import operator
@@ -37,22 +38,27 @@ class Condition:
         _check_patterns(tree)
         probes = (call for call in tree.find_data("ident_arg") if call.children[0] == "has")
         self._probed = {str(name.children[0]) for call in probes for name in call.find_data("ident")} & {*VARIABLES}
-        self._program = _environment().program(tree, _FUNCTIONS)
+        self._program = _program(tree)
 
     def holds(self, variables: Json) -> bool | None:
         """None if it cannot be evaluated, as when a field is missing or of the wrong type."""
-        if self._probed - variables.keys():
-            return None  # has() would take a session that is not known for one that lacks the field.
+        if not all(isinstance(variables.get(name), dict) for name in self._probed):
+            return None  # has() would take an unknown session, or unreadable arguments, for ones that lack the field.
         try:
             result = self._program.evaluate({name: _to_cel(value) for name, value in variables.items()})
         except Exception:
             return None
-        return bool(result) if isinstance(result, celtypes.BoolType | bool) else None
+        return bool(result) if _is_bool(result) else None
 
 
 @cache
 def _environment() -> celpy.Environment:
     return celpy.Environment()
+
+
+def _program(tree: Tree[Any]) -> celpy.Runner:
+    """`Environment.program` returns its result by way of an attribute, which another thread can overwrite."""
+    return celpy.InterpretedRunner(_environment(), tree, _FUNCTIONS)
 
 
 def _check_names(tree: Tree[Any]) -> None:
@@ -71,8 +77,8 @@ def _check_patterns(tree: Tree[Any]) -> None:
     for method in tree.find_data("member_dot_arg"):
         if method.children[1] == "matches" and not any((argument := _first_argument(method)).find_data("ident")):
             try:
-                re2.compile(_environment().program(argument).evaluate({}), _QUIET)
-            except (re2.error, CELEvalError, TypeError):
+                re2.compile(_program(argument).evaluate({}), _QUIET)
+            except (re2.error, CELEvalError, TypeError, ValueError, OverflowError, RecursionError):
                 raise ValueError("the pattern in `matches` is not a valid RE2 regular expression") from None
 
 
@@ -102,7 +108,11 @@ def _to_cel(value: Any) -> Any:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | Decimal) and not isinstance(value, bool | celtypes.BoolType)
+    return isinstance(value, int | float | Decimal) and not _is_bool(value)
+
+
+def _is_bool(value: Any) -> bool:
+    return isinstance(value, bool | celtypes.BoolType)
 
 
 def _digits(number: Any) -> Decimal:
@@ -115,8 +125,8 @@ def _comparing(name: str, compare: Callable[[Decimal, Decimal], bool]) -> Callab
     def apply(left: Any, right: Any) -> Any:
         if _is_number(left) and _is_number(right):
             return celtypes.BoolType(compare(_digits(left), _digits(right)))
-        if (_is_number(left) and right is not None) or (_is_number(right) and left is not None):
-            raise TypeError("a number is compared with something else")
+        if left is not None and right is not None and any(test(left) != test(right) for test in (_is_number, _is_bool)):
+            raise TypeError("values of different types are compared")
         return base_functions[name](left, right)
 
     return apply
@@ -142,5 +152,7 @@ _FUNCTIONS: dict[str, Any] = {
     **{f"_{sign}_": _comparing(f"_{sign}_", getattr(operator, name)) for sign, name in _COMPARISONS.items()},
     **{f"_{sign}_": _mixing(f"_{sign}_") for sign in "+-*/"},
     "_in_": _within,
+    "contains": lambda text, part: celtypes.BoolType(str.__contains__(text, part)),
+    "size": lambda value: celtypes.IntType(len(value)),
     "matches": lambda text, pattern: celtypes.BoolType(re2.search(pattern, text, _QUIET) is not None),
 }

@@ -13,7 +13,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from approvals.policy.rules import Action, Policy, Response, Rule
 from sessions.errors import Refused
-from sessions.formats.lenient import label
+from sessions.formats.lenient import label, printable
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
@@ -29,13 +29,15 @@ def read_policy(source: str) -> Policy:
     if len(source) > LONGEST_POLICY:
         raise Refused(f"A policy can have {LONGEST_POLICY:,} characters at most.")
     try:
-        root = yaml.compose(source, yaml.SafeLoader)
+        root = (loader := yaml.SafeLoader(source)).get_single_node()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise Refused(f"Line {line}: this is not valid YAML ({error.problem}). {_QUOTE_IT}") from None
     except yaml.reader.ReaderError as error:
         line = source.count("\n", 0, error.position) + 1
         raise Refused(f"Line {line}: there is a control character here.") from None
+    except (ValueError, OverflowError):
+        raise Refused(f"Line {loader.line + 1}: this escape is not a Unicode character.") from None
     except RecursionError:
         raise Refused("The policy is nested too deeply.") from None
     if root is None:
@@ -108,6 +110,8 @@ def _text(node: Node) -> str:
         _refuse(node, "put this value in quotes, because it starts with !")
     if not isinstance(node, ScalarNode) or not node.value.strip():
         _refuse(node, "expected a single value here")
+    if printable(node.value) != node.value:
+        _refuse(node, "this has an escape for a NUL or for half a character")
     return str(node.value.strip())
 
 

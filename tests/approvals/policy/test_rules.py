@@ -102,3 +102,42 @@ def test_the_starter_policy_covers_the_usual_irreversible_actions():
     assert [line for line in destructive + harmless if policy.rule_for(Call("shell", {"command": line}))] == destructive
     assert policy.rule_for(Call("get_refund", {})) is None
     assert [rule.reach for rule in policy.rules[-2:]] == ["enforced", "observed"]
+
+
+@pytest.mark.parametrize(
+    ("when", "arguments"),
+    [
+        ("args.force == true", '{"force": "true"}'),
+        ("args.force != false", '{"force": "false"}'),
+        ("args.command.contains('rm')", '{"command": ["rm -rf /"]}'),
+        ("args.command.contains('rm')", '{"command": {"run": "rm"}}'),
+        ("size(args.to) > 3", '{"to": null}'),
+        ("!has(args.force)", "null"),
+        ("!has(args.force)", '"{\\"force\\": tru"'),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_not_taken_for_a_harmless_one(when, arguments):
+    assert (applies("deny", when, arguments), applies("allow", when, arguments)) == (True, False)
+
+
+def test_values_of_the_right_type_still_decide():
+    arguments = '{"force": false, "command": "ls", "to": ["a"]}'
+    when = "args.force == true || args.command.contains('rm') || args.to.size() > 3 || args.force != has(args.other)"
+    assert not applies("deny", when, arguments)
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        r'reviewers: "a\0"',
+        r'reviewers: "\ud800"',
+        r'name: "\UFFFFFFFF"',
+        r'name: "\U00110000"',
+        r"when: tool.matches('\UFFFFFFFF')",
+        r"when: tool.matches('\ud800')",
+        pytest.param(f"when: tool.matches({'(' * 900}'a'{')' * 900})", id="deep"),
+    ],
+)
+def test_what_cannot_be_stored_or_compiled_is_refused_by_its_line(field):
+    with pytest.raises(Refused, match=r"^Line 4: (?!'utf-8')"):
+        read_policy(f"rules:\n- tool: pay\n  action: review\n  {field}")
