@@ -8,6 +8,7 @@ from ninja import Status as Reply
 from pydantic import AfterValidator, StrictBool
 
 from approvals import asking, releasing, voting
+from approvals.calls import sessions_of
 from approvals.models import ApprovalRequest, Kind, Status
 from approvals.policy.rules import Call
 from approvals.reviewers import requesters
@@ -22,6 +23,7 @@ from sessions.formats.exact_json import Json
 from sessions.formats.lenient import identifier, label
 from sessions.formats.limits import ID_LENGTH
 from sessions.formats.records import SESSION_ID
+from sessions.tree.models import Session
 
 LONGEST_WAIT_SECONDS = 60
 POLL_SECONDS = 0.1
@@ -131,7 +133,8 @@ def list_approvals(
     page, cursor = paging.of_rows(
         approvals.prefetch_related("decisions__member__user", "policy"), ("-created_at", "id")
     )
-    return {"data": [_json(approval) for approval in page], "next": cursor}
+    sessions = sessions_of(request.auth.project, page)
+    return {"data": [_json(approval, sessions) for approval in page], "next": cursor}
 
 
 @router.get("/approvals/{approval_id}", auth=reader, response=Approval)
@@ -178,7 +181,7 @@ def _find(request: KeyRequest, approval_id: str) -> ApprovalRequest:
     return get_object_or_404(request.auth.project.approval_requests, pk=identifier(approval_id))
 
 
-def _json(approval: ApprovalRequest) -> Json:
+def _json(approval: ApprovalRequest, sessions: dict[str, Session] | None = None) -> Json:
     decisions = [
         {
             "decision": "approve" if each.approve else "deny",
@@ -195,7 +198,7 @@ def _json(approval: ApprovalRequest) -> Json:
     return {
         **{name: getattr(approval, name) for name in as_they_are},
         **{name: getattr(approval, name) or None for name in ("reason", "rule", "refusal")},
-        "requested_by": next(iter(requesters(approval)), None),
+        "requested_by": next(iter(requesters(approval, sessions)), None),
         "result": result if reported else None,
         "created_at": iso(approval.created_at),
         "expires_at": iso(approval.expires_at),

@@ -1,13 +1,14 @@
 """Calls as a policy sees them, from recorded items and from the actions that OpenAI is waiting on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from django.utils.crypto import salted_hmac
 
-from approvals.models import Kind
+from approvals.models import ApprovalRequest, Kind
 from approvals.policy.rules import BROWSER, Call
+from sessions.access.models import Project
 from sessions.formats import exact_json
 from sessions.formats.exact_json import Json
 from sessions.formats.lenient import identifier, mapping, sequence, text
@@ -31,6 +32,14 @@ def call_in(
     return Call(tool, arguments, agent, metadata)
 
 
+def sessions_of(project: Project, requests: Iterable[ApprovalRequest]) -> dict[str, Session]:
+    return {each.key: each for each in project.sessions.filter(key__in={each.session_id for each in requests})}
+
+
+def requested_call(session: Session | None, request: ApprovalRequest, arguments: Any) -> Call:
+    return call_in(session, request.tool, arguments, request.agent or None, exact_json.loads(request.metadata_json))
+
+
 def recorded_call(session: Session, item: Item) -> Call | None:
     step = item.step
     return call_in(session, identifier(step.tool), step.arguments) if step.tool else None
@@ -44,6 +53,11 @@ class RequiredAction:
     tool: str
     arguments: Any
     reason: str = ""
+
+    @property
+    def nameless(self) -> bool:
+        """OpenAI can ask about an MCP call without saying which tool it is."""
+        return self.kind == Kind.MCP and self.tool.endswith("/")
 
 
 def required_actions(listed: Any) -> Iterator[RequiredAction]:

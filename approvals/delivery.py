@@ -34,7 +34,8 @@ def _request(errand: Errand) -> ApprovalRequest:
 def _prepare(errand: Errand) -> None:
     request = current(_request(errand))
     progress = errand.details.get("progress", Progress.UNSENT)
-    if request.status in (Status.APPROVED, Status.CLAIMED):
+    # Once OpenAI has answered, all that is left is to look, which a freeze need not stop.
+    if request.status in (Status.APPROVED, Status.CLAIMED) and progress in (Progress.UNSENT, Progress.SENDING):
         try:
             claim(request, by=WATCHBILL, idempotency_key=str(errand.idempotency_key))
         except Conflict as held:

@@ -1,12 +1,14 @@
 """Who may decide a request."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
+from approvals.calls import sessions_of
 from approvals.models import ApprovalRequest, Decision, Kind
 from approvals.policy.reading import read_policy
 from sessions.access.models import Membership, Project, Role
 from sessions.formats import exact_json
 from sessions.formats.lenient import identifier, mapping
+from sessions.tree.models import Session
 
 
 def reviewers_in(project: Project, groups: Collection[str]) -> list[Membership]:
@@ -19,11 +21,11 @@ def groups_for(request: ApprovalRequest) -> list[str]:
     return [*request.reviewers, *(request.escalate_to if request.escalated and request.reviewers else ())]
 
 
-def requesters(request: ApprovalRequest) -> list[str]:
+def requesters(request: ApprovalRequest, sessions: Mapping[str, Session] | None = None) -> list[str]:
     """On whose behalf it was asked, by the application's word and by the session's, which can arrive later."""
     names = [request.requested_by]
     if request.policy and (policy := read_policy(request.policy.source)).requester_key:
-        session = request.project.sessions.filter(key=request.session_id).first()
+        session = (sessions or sessions_of(request.project, [request])).get(request.session_id)
         for metadata in (exact_json.loads(request.metadata_json), session and session.state.get("metadata")):
             names.append(identifier(policy.requester_in(mapping(metadata)).strip()))
     return list(dict.fromkeys(filter(None, names)))

@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from approvals import slips
-from approvals.watching import sweep_requests
+from approvals.sweeping import sweep_requests
 from approvals.webhooks import send_due_notices
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from approvals.calls import call_in
+from approvals.calls import requested_call
 from approvals.models import ApprovalRequest, Kind, Status
 from approvals.policy.rules import Action
 from approvals.policy.versions import policy_in
@@ -66,10 +66,12 @@ def _require_unchanged(request: ApprovalRequest, revision: int) -> None:
 def _require_no_stricter_rule(request: ApprovalRequest, arguments: Any) -> None:
     """Otherwise a small refund could be edited into a large one, and pass with a small one's approvals."""
     session = request.project.sessions.filter(key=request.session_id).first()
-    call = call_in(session, request.tool, arguments, request.agent or None, exact_json.loads(request.metadata_json))
-    rule = policy_in(request.policy).rule_for(call)
+    rule = policy_in(request.policy).rule_for(requested_call(session, request, arguments))
     if rule is None or rule.action == Action.ALLOW or rule.name == request.rule:
         return
-    same_people = not rule.reviewers or bool(request.reviewers and set(request.reviewers) <= set(rule.reviewers))
+    same_people = not rule.reviewers or (
+        set() < set(request.reviewers) <= set(rule.reviewers)
+        and set(request.escalate_to) <= {*rule.reviewers, *rule.escalate_to}
+    )
     if rule.action == Action.DENY or rule.approvals > request.approvals_needed or not same_people:
         raise Refused(f"Those arguments fall under the stricter rule “{rule.name}”. Deny this and say what to ask for.")

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from approvals.asking import open_request, why_dead
@@ -11,12 +10,12 @@ from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion
 from approvals.policy.rules import Action
 from approvals.policy.versions import current_version, policy_in
 from approvals.slips import HISTORY_AFTER, flag_new_calls, pair_with_requests
-from approvals.transitions import answer_openai, current, locked, update, withdraw
+from approvals.transitions import answer_openai, current, update, withdraw
 from sessions.access.models import Project
 from sessions.audit.log import Origin
 from sessions.audit.models import Channel
 from sessions.capture.leases import cue
-from sessions.capture.models import Connection, Watch
+from sessions.capture.models import Connection
 from sessions.derive import Derived
 from sessions.formats.lenient import printable
 from sessions.formats.times import to_datetime
@@ -54,6 +53,8 @@ def _notice(
     call = call_in(session, action.tool, action.arguments)
     rule = policy_in(version).rule_for(call)
     allowed = rule is not None and rule.action == Action.ALLOW
+    if allowed and action.nameless:
+        rule, allowed = None, False  # It could be a tool that an earlier rule forbids.
     if (action.kind == Kind.FUNCTION and (allowed or rule is None)) or (action.kind == Kind.SIGN_IN and allowed):
         return
     about = {"call_id": action.id, "turn_id": action.turn_id, "kind": action.kind, "reason": printable(action.reason)}
@@ -64,13 +65,3 @@ def _notice(
         cue(project.pk, session.key)  # Nothing goes to OpenAI on the word of an upload.
     elif confirmed or not allowed:
         open_request(request, call, rule, version)
-
-
-def sweep_requests() -> None:
-    for request in ApprovalRequest.objects.due().select_related("project"):
-        current(request)
-    gone = Watch.objects.filter(project=OuterRef("project"), session_id=OuterRef("session_id"), gone_at__isnull=False)
-    for request in ApprovalRequest.objects.filter(Exists(gone), deadline__isnull=False, listed=True):
-        with locked(request):
-            if request.status in UNRELEASED:
-                withdraw(request, "OpenAI no longer has its session.")

@@ -55,7 +55,9 @@ def send_due_notices() -> None:
     for notice in Notice.objects.filter(due_at__lte=timezone.now()).select_related("request").order_by("pk"):
         row, last = Notice.objects.filter(pk=notice.pk), notice.attempts + 1 >= MOST_ATTEMPTS
         retry_at = None if last else timezone.now() + FIRST_RETRY * 2**notice.attempts
-        if not row.filter(attempts=notice.attempts).update(attempts=F("attempts") + 1, due_at=retry_at):
+        # If the worker dies in the last attempt, an operator must still be offered another.
+        taken = {"due_at": retry_at, "problem": "The last attempt did not finish." if last else notice.problem}
+        if not row.filter(attempts=notice.attempts).update(attempts=F("attempts") + 1, **taken):
             continue
         if problem := _send(notice):
             row.update(problem=problem)

@@ -38,7 +38,7 @@ def inbox(request: ProjectRequest, approval_id: str = "") -> HttpResponse:
     history = request.GET.get("show") == "history"
     shown = requests.order_by("-created_at") if history else requests.awaiting_decision().order_by("expires_at")
     chosen = RequestFilter(request.GET, shown)
-    page = Paginator(chosen.qs, PAGE_SIZE).get_page(request.GET.get("page"))
+    page = Paginator(chosen.qs if chosen.is_valid() else shown.none(), PAGE_SIZE).get_page(request.GET.get("page"))
     selected = get_object_or_404(requests, pk=approval_id) if approval_id else next(iter(page), None)
     context = {
         "page": page,

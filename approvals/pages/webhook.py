@@ -1,5 +1,7 @@
+from contextlib import suppress
+from urllib.parse import urlsplit
+
 from django import forms
-from django.core.validators import URLValidator
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
@@ -11,9 +13,17 @@ from sessions.rendering import render
 
 
 class WebhookForm(forms.Form):
-    url = forms.CharField(
-        label="Your application's address", max_length=2000, validators=[URLValidator(["https", "http"])]
-    )
+    url = forms.CharField(label="Your application's address", max_length=2000)
+
+    def clean_url(self) -> str:
+        """Django's own validator refuses a host with no domain, which is how containers name each other."""
+        url: str = self.cleaned_data["url"]
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            host = (parts.hostname or "").encode("idna")
+            if parts.scheme in ("http", "https") and host and parts.port != 0 and url.split() == [url]:
+                return url
+        raise forms.ValidationError("Write a full address, such as https://app.example.com/decided.")
 
 
 @requires(Role.ADMIN)

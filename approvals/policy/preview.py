@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from approvals.calls import CALL_KINDS, call_in, recorded_call
+from approvals.calls import CALL_KINDS, recorded_call, requested_call, sessions_of
 from approvals.policy.rules import Call, Policy, Rule
 from sessions.access.models import Project
 from sessions.tree.models import Item
@@ -46,7 +46,8 @@ def _latest_calls(project: Project) -> Iterator[tuple[Call, str]]:
             yield call, item.get_absolute_url()
     # Some requests leave no item, and some sessions are never captured.
     requests = list(project.approval_requests.order_by("-created_at")[: LATEST_CALLS - len(seen)])
-    sessions = {each.key: each for each in project.sessions.filter(key__in=[each.session_id for each in requests])}
+    sessions = sessions_of(project, requests)
     for request in requests:
         if (request.session_id, request.item_key or request.call_id) not in seen:
-            yield call_in(sessions.get(request.session_id), request.tool, request.arguments), request.get_absolute_url()
+            call = requested_call(sessions.get(request.session_id), request, request.arguments)
+            yield call, request.get_absolute_url()

@@ -85,6 +85,16 @@ def retry_errand(errand: Errand) -> None:
         wake("sessions.tasks.run_errands")
 
 
+@transaction.atomic
+def close_errand(errand: Errand) -> None:
+    """End one that has failed, now that the record shows that nothing is left to do."""
+    lock_session(errand.project, errand.session_id)
+    if Errand.objects.filter(pk=errand.pk, status=Errand.Status.FAILED).update(status=Errand.Status.DONE, problem=""):
+        errand.refresh_from_db()
+        _kinds[errand.kind].conclude(errand)
+        announce(errand.project_id, f"session/{errand.session_id}", "errands")
+
+
 def run_due_errands() -> None:
     while soonest := Errand.objects.aggregate(at=Min("due_at"))["at"]:
         wait = (soonest - timezone.now()).total_seconds()

@@ -27,7 +27,7 @@ def findings(request: ProjectRequest) -> HttpResponse:
     acknowledged = request.GET.get("show") == "acknowledged"
     shown = request.project.findings.filter(acknowledged_at__isnull=not acknowledged).select_related("session__project")
     chosen = FindingFilter(request.GET, shown.defer("session__packed_state").order_by("severity", "-at", "pk"))
-    page = Paginator(chosen.qs, PAGE_SIZE).get_page(request.GET.get("page"))
+    page = Paginator(chosen.qs if chosen.is_valid() else chosen.qs.none(), PAGE_SIZE).get_page(request.GET.get("page"))
     items = Item.objects.filter(
         session__in={each.session_id for each in page}, key__in={each.item_key for each in page}
     )
@@ -36,6 +36,7 @@ def findings(request: ProjectRequest) -> HttpResponse:
         "page": page,
         "rows": [(each, titles.get((each.session_id, each.item_key))) for each in page],
         "acknowledged": acknowledged,
+        "filtered": any(request.GET.get(name) for name in chosen.filters),
         "rules": request.project.findings.order_by("rule").values_list("rule", flat=True).distinct(),
         "severities": Severity.values,
     }

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from approvals import transitions
+from approvals.attention import needing_an_operator
 from approvals.freezes import freeze, thaw
 from approvals.models import ApprovalRequest
 from approvals.tasks import expire_requests
@@ -196,3 +197,35 @@ def test_asking_about_a_call_that_was_answered_long_ago_releases_nothing(project
     policy(project, "tool: '*', action: allow")
     store(project, session(), turn(), item("function_call_output", "out_1", call_id="call_1", output="paid"))
     assert ask().json()["status"] == "withdrawn"
+
+
+def test_an_mcp_call_with_no_name_is_not_allowed_by_a_wildcard(project, play):
+    policy(project, "tool: github/delete_*, action: deny", "tool: github/*, action: allow")
+    play(UseMcp("github", None, {}, "Deleted", needs_approval=True))
+    assert status(opened()) == "pending"
+
+
+def test_a_freeze_does_not_hold_up_an_approval_that_openai_has_taken(project, simulator, play, reviewer, operator):
+    simulator.behaviour.apply_delay = 3600
+    simulated = play(MERGE)
+    post(reviewer, approval := opened(), "decisions", APPROVE)
+    run_due_errands()
+    freeze(project, "project", "", "Incident", by="a test")
+    simulator.call(lambda: simulated.object["required_actions"].clear())
+    operator.post(f"/p/default/approvals/{approval}/deliver/")
+    run_due_errands()
+    assert status(approval) == "succeeded"
+
+
+def test_a_failed_delivery_stops_needing_an_operator_once_its_turn_ends(project, reviewer):
+    asked = {"type": "mcp_tool_call", "server_label": "github", "name": "merge", "arguments": {}}
+    action = {"type": "mcp_approval_request", "request_id": "req_1", "turn_id": "turn_1", "request": asked}
+    waiting = session(status="requires_action", created_at=(now := int(time.time())), required_actions=[action])
+    store(project, turn(start=now, seconds=None, status="waiting"), event("requires_action", session=waiting))
+    post(reviewer, opened(), "decisions", DENY)
+    run_due_errands()
+    expire_requests()
+    assert needing_an_operator(project).count() == 1
+    store(project, turn(start=now, status="cancelled"))
+    expire_requests()
+    assert (needing_an_operator(project).count(), "delivered" in steps(project)) == (0, False)

@@ -201,3 +201,12 @@ def test_an_edit_racing_the_last_vote_never_releases_what_was_not_seen(
     assert (released, "edited" in steps(project)) == (
         ([{"amount": 10}], False) if vote.status_code == 200 else ([], True)
     )
+
+
+def test_an_edit_cannot_put_a_call_before_a_group_that_only_its_old_rule_escalates_to(
+    project, ask, reviewer_key, signed_in
+):
+    large = "name: Large, tool: '*', when: args.amount > 100, action: review, reviewers: finance"
+    policy(project, large, "tool: '*', action: review, reviewers: finance, escalate: {after: 1m, to: support}")
+    editor, edit = signed_in(reviewer_key("editor", "finance").member), {"arguments": '{"amount": 900}', "revision": 0}
+    assert "stricter rule" in editor.post(f"/p/default/approvals/{ask().json()['id']}/edit/", edit).text

@@ -1,8 +1,10 @@
 import re
+import sys
 
 import pytest
 from standardwebhooks import Webhook
 
+from approvals import webhooks
 from approvals.models import Notice
 from approvals.webhooks import send_due_notices
 from tests.approvals.support import APPROVE, post
@@ -38,3 +40,22 @@ def test_a_failed_post_is_shown_and_can_be_sent_again(listening, approval, revie
     operator.post(f"/p/default/approvals/{approval}/deliver/")
     send_due_notices()
     assert (len(listening.received), Notice.objects.count()) == (1, 0)
+
+
+def test_an_address_can_name_a_host_with_no_domain(member, signed_in):
+    admin = signed_in(member("admin"))
+    assert "whsec_" in admin.post("/p/default/settings/webhook/", {"url": "http://backend:8000/decided"}).text
+
+
+@pytest.mark.parametrize("url", ["ftp://example.com", "backend", "http://", "http://[", "http://a:b", "http://a..b"])
+def test_an_address_that_cannot_be_posted_to_is_refused(member, signed_in, url):
+    assert "whsec_" not in signed_in(member("admin")).post("/p/default/settings/webhook/", {"url": url}).text
+
+
+def test_a_last_attempt_that_died_can_be_sent_again(listening, approval, reviewer, operator, monkeypatch):
+    post(reviewer, approval, "decisions", APPROVE)
+    monkeypatch.setattr(webhooks, "MOST_ATTEMPTS", 1)
+    monkeypatch.setattr(webhooks, "_send", lambda _: sys.exit())
+    with pytest.raises(SystemExit):
+        send_due_notices()
+    assert "Try again" in operator.get(f"/p/default/approvals/{approval}/").text

@@ -1,0 +1,43 @@
+"""Settle what no event announces: deadlines, deleted sessions, and deliveries that nothing waits for any more."""
+
+import logging
+from collections.abc import Callable, Iterable
+
+from django.db.models import Exists, OuterRef
+
+from approvals.asking import why_dead
+from approvals.attention import with_failed_delivery
+from approvals.delivery import delivery_of
+from approvals.models import UNRELEASED, ApprovalRequest
+from approvals.transitions import current, locked, withdraw
+from sessions.capture.errands import close_errand
+from sessions.capture.models import Errand, Watch
+
+logger = logging.getLogger(__name__)
+
+
+def sweep_requests() -> None:
+    requests = ApprovalRequest.objects.select_related("project")
+    gone = Watch.objects.filter(project=OuterRef("project"), session_id=OuterRef("session_id"), gone_at__isnull=False)
+    _for_each(requests.due(), current)
+    _for_each(requests.filter(Exists(gone), deadline__isnull=False, listed=True), _withdraw_orphan)
+    _for_each(requests.filter(with_failed_delivery(Errand.objects.all())), _close_needless_delivery)
+
+
+def _for_each(requests: Iterable[ApprovalRequest], settle: Callable[[ApprovalRequest], object]) -> None:
+    for request in requests:
+        try:
+            settle(request)
+        except Exception:
+            logger.exception("Request %s could not be swept. The others are swept all the same.", request.pk)
+
+
+def _withdraw_orphan(request: ApprovalRequest) -> None:
+    with locked(request):
+        if request.status in UNRELEASED:
+            withdraw(request, "OpenAI no longer has its session.")
+
+
+def _close_needless_delivery(request: ApprovalRequest) -> None:
+    if why_dead(request.project.sessions.get(key=request.session_id), request) and (errand := delivery_of(request)):
+        close_errand(errand)
