@@ -16,6 +16,7 @@ usage: watchbill COMMAND [OPTIONS]
   ingest    Store captures from files, folders or standard input
   connect   Follow the OpenAI project of OPENAI_API_KEY
   policy    Load or check the rules for approvals
+  bill      Import a reply of OpenAI's Costs API
   user      Add an account, or make a link to reset its password
   key       Make an API key
   verify    Check that the log has not been changed

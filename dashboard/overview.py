@@ -5,11 +5,13 @@ from django.utils import timezone
 
 from approvals.attention import needing_an_operator
 from approvals.models import ApprovalRequest
-from dashboard.costs.charts import chart_by_day
-from dashboard.costs.spending import Period, add_up, spending
+from dashboard.budgets.views import gauges
+from dashboard.costs.breakdowns import by_day
+from dashboard.costs.figures import render_figures
+from dashboard.costs.scope import Scope, reporting_zone
+from dashboard.costs.spending import add_up, spending
 from sessions.access.middleware import ProjectRequest
 from sessions.capture.health import capture_health
-from sessions.rendering import render
 from sessions.tree.models import SILENCE_BEFORE_CUT_OFF, Verdict
 
 SHOWN = 6
@@ -28,14 +30,14 @@ def overview(request: ProjectRequest) -> HttpResponse:
         "health": capture_health(project),
         "unresolved": needing_an_operator(project),
         "open_findings": project.findings.filter(acknowledged_at=None).count(),
+        "gauges": [gauge for gauge in gauges(project) if gauge.tone != "good"],
         "has_sessions": project.sessions.exists(),
         "pending": pending.order_by("expires_at")[:SHOWN],
         "troubled": troubled.order_by("-last_seen_at")[:SHOWN],
         "troubled_count": troubled.count(),
         "latest": project.sessions.defer("packed_state").order_by("-started_at")[:SHOWN],
     }
-    if not request.htmx:
-        period = Period.up_to_latest_task(project, timezone.get_current_timezone())
-        days = spending(project, period, "day")
-        context |= {"period": period, "total": add_up(days), "chart": chart_by_day(project, days, period)}
-    return render(request, "dashboard/overview.html", context)
+    period = Scope(project, None, None, reporting_zone(project)).or_recent()
+    days = spending(period, "day")
+    context |= {"period": period, "total": add_up(days), "figure": by_day(period, days)}
+    return render_figures(request, "dashboard/overview.html", context)

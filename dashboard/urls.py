@@ -3,7 +3,11 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from dashboard import overview, site
 from dashboard.api import api
+from dashboard.billing import views as billing
+from dashboard.budgets import views as budgets
+from dashboard.costs import comparing, prices
 from dashboard.costs import views as costs
+from dashboard.costs.plotly_script import plotly_script
 from sessions import urls as session_urls
 from sessions.access import link_views
 from sessions.capture import webhooks
@@ -11,6 +15,15 @@ from sessions.capture import webhooks
 project_pages: list[URLPattern | URLResolver] = [
     path("", overview.overview, name="overview"),
     path("costs/", costs.costs, name="costs"),
+    path("costs/tasks/", costs.tasks, name="cost-tasks"),
+    path("costs/compare/", comparing.compare, name="compare"),
+    path("costs/budgets/", budgets.budgets, name="budgets"),
+    path("costs/budgets/new/", budgets.add_budget, name="add-budget"),
+    path("costs/budgets/<int:budget_id>/remove/", budgets.remove_budget, name="remove-budget"),
+    path("costs/bill/", billing.bill, name="bill"),
+    path("costs/bill/source/", billing.bill_source, name="bill-source"),
+    path("costs/prices/", prices.prices, name="prices"),
+    path("costs/prices/<slug:kind>/", prices.set_price, name="set-price"),
     path("sessions/<session_id:session_id>/costs/", costs.session_costs, name="session-costs"),
     path("reports/", site.reports, name="reports"),
     path("", include("approvals.urls")),
@@ -20,7 +33,7 @@ project_pages: list[URLPattern | URLResolver] = [
 urlpatterns = [
     path("", site.home, name="home"),
     path("healthz", site.health, name="health"),
-    path("plotly/<str:version>.js", costs.plotly_script, name="plotly-script"),
+    path("plotly/<str:version>.js", plotly_script, name="plotly-script"),
     path("accounts/login/", account.login, name="account_login"),
     path("accounts/logout/", account.logout, name="account_logout"),
     path("accounts/inactive/", account.account_inactive, name="account_inactive"),

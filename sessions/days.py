@@ -1,8 +1,9 @@
 """Calendar days in someone's time zone."""
 
 from datetime import UTC, date, datetime, time, tzinfo
+from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from django import forms
 from django.db.models import Q
@@ -23,6 +24,22 @@ class DayField(forms.DateField):
     def __init__(self, **options: Any) -> None:
         options.setdefault("required", False)
         super().__init__(**options)
+
+
+class ZoneField(forms.ChoiceField):
+    default_error_messages = {"invalid_choice": "That is not a time zone. Use a name such as Europe/Paris."}
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(choices=_zone_choices, **options)
+
+    def valid_value(self, value: str) -> bool:
+        return find_zone(value) is not None
+
+
+@cache
+def _zone_choices() -> list[tuple[str, str]]:
+    places = sorted(name for name in available_timezones() if "/" in name and not name.startswith("Etc/"))
+    return [(name, name.replace("_", " ")) for name in ("UTC", *places)]
 
 
 def find_zone(name: str) -> tzinfo | None:

@@ -67,6 +67,8 @@ class Costed(Protocol):
 @register.filter
 def usd(amount: Decimal) -> str:
     """Cents from a dollar up. Smaller amounts keep enough places to be told apart."""
+    if amount < 0:
+        return f"−{usd(-amount)}"
     if 0 < amount < Decimal("0.0001"):
         return "<$0.0001"
     places = 4 if 0 < amount < 1 else 2
@@ -131,10 +133,21 @@ def words(name: Any) -> str:
 
 
 @register.filter
-def container_name(subject: str) -> str:
-    """From the price book's `container/4g`."""
-    found = _CONTAINER.fullmatch(subject)
-    return f"{found[1]} GB of memory" if found else subject.removeprefix("container/")
+def priced_thing(subject: str) -> str:
+    """From a subject of the price book, such as `container/4g`."""
+    kind, slash, name = subject.partition("/")
+    if found := _CONTAINER.fullmatch(subject):
+        return f"{found[1]} GB container"
+    if slash and kind in ("container", "function", "mcp"):
+        return f"Container of {name}" if kind == "container" else name
+    return {"self_hosted": "Self-hosted compute", "web_search": "Web search", "file_search": "File search"}.get(
+        subject, subject
+    )
+
+
+@register.filter
+def cents(count: int | None) -> str:
+    return "unknown" if count is None else usd(Decimal(count) / 100)
 
 
 @register.filter

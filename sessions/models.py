@@ -5,7 +5,7 @@ from sessions.alerts.models import Alert, Destination
 from sessions.audit.models import Fingerprint, Segment, Stream
 from sessions.capture.models import Connection, Errand, Watch
 from sessions.checks.models import Finding
-from sessions.costs.models import Charge, MeteringDue, PriceEdition, Rate
+from sessions.costs.models import Charge, MeteringDue, PriceEdition, Rate, RepricingDue
 from sessions.search.models import Passage
 from sessions.tree.models import Draft, Item, Label, ModelChoice, Note, Session, Subagent, Task, Turn
 from sessions.uploads.models import Upload
@@ -31,6 +31,7 @@ __all__ = [
     "PriceEdition",
     "Project",
     "Rate",
+    "RepricingDue",
     "ReviewerGroup",
     "Segment",
     "Session",

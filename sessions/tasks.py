@@ -7,6 +7,7 @@ from sessions.capture import archiving, cancelling  # noqa: F401 (they register 
 from sessions.capture.errands import run_due_errands
 from sessions.capture.health import announce_stalls
 from sessions.derive import meter_due_environments
+from sessions.repricing import reprice_due_sessions
 from sessions.uploads.work import import_waiting_uploads
 
 
@@ -18,6 +19,11 @@ def import_uploads() -> None:
 @shared_task
 def meter_environments() -> None:
     meter_due_environments()
+
+
+@shared_task
+def reprice() -> None:
+    reprice_due_sessions()
 
 
 @shared_task

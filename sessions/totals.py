@@ -1,5 +1,6 @@
 """Add a session's tasks up into the figures that its row shows."""
 
+from decimal import Decimal
 from typing import Any
 
 from django.db.models import Count, Min, Q, Sum
@@ -35,7 +36,7 @@ def total_up(session: Session, book: PriceBook) -> None:
         return sum(group[name] or 0 for group in groups)
 
     for name in COSTS:
-        setattr(session, name, total(f"all_{name}"))
+        setattr(session, name, (int if name == "container_minutes" else Decimal)(total(f"all_{name}")))
     counted = any(group["all_input_tokens"] is not None for group in groups)
     session.usage = Usage(*(int(total(f"all_{name}")) for name in Usage._fields)) if counted else None
     session.task_count, session.active_seconds = total("count"), total("all_seconds")

@@ -9,6 +9,7 @@ from hypothesis import settings as hypothesis_settings
 from sessions.access.keys import create_key
 from sessions.access.people import add_member, create_user
 from sessions.access.projects import create_project
+from sessions.alerts.sending import add_destination
 from sessions.costs.published import update_price_book
 from tests.support.following import connection_to_openai, start_follower  # noqa: F401
 from tests.support.install import Install
@@ -51,6 +52,12 @@ def django_db_setup(django_db_setup, django_db_blocker):
 def _quick_sign_ins(settings):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     cache.clear()
+
+
+@pytest.fixture(autouse=True)
+def _no_hook_fails_unnoticed(caplog):
+    yield
+    assert [each.message for each in caplog.get_records("call") if each.name == "sessions.ingest"] == []
 
 
 @pytest.fixture
@@ -117,3 +124,10 @@ def ask(api):
         return asker.post("/api/v1/approvals", question, content_type="application/json")
 
     return about
+
+
+@pytest.fixture
+def alerts(project):
+    """The alerts that are waiting to be sent."""
+    add_destination(project, "Chat", "json://127.0.0.1:9/", by="a test")
+    return lambda: list(project.destinations.get().alerts.order_by("pk").values_list("title", "body"))

@@ -1,14 +1,14 @@
 from datetime import date
-from typing import Annotated
 
 from ninja import Field, Query, Router, Schema
 
-from dashboard.costs.spending import Period, Row, spending
+from dashboard.costs.scope import Scope as TaskScope
+from dashboard.costs.spending import Row, spending
 from sessions.access.bearer import KeyRequest, key_with
 from sessions.access.models import Scope
 from sessions.api.paging import Paging
 from sessions.api.shapes import Cost, Tokens, cost_json, usage_json
-from sessions.days import require_zone
+from sessions.errors import Refused
 from sessions.formats.exact_json import Json
 
 router = Router(tags=["Costs"])
@@ -26,17 +26,27 @@ class CostList(Schema):
     next: str | None
 
 
+class Filters(Schema):
+    """For the reference only. The route reads them as the page does."""
+
+    first: date | None = Field(None, alias="from")
+    to: date | None = Field(None, description="Included, like `from`")
+    tz: str = Field("", description="By default, the project's reporting time zone")
+    agent: str = ""
+    model: str = ""
+    verdict: str = ""
+    tool: str = ""
+    session: str = ""
+    metadata: str = Field("", description="KEY=VALUE")
+
+
 @router.get("/costs", auth=key_with(Scope.READ), response=CostList, exclude_unset=True)
-def list_costs(
-    request: KeyRequest,
-    paging: Query[Paging],
-    group: str = "day",
-    first: Annotated[date | None, Query(alias="from")] = None,
-    to: date | None = None,
-    tz: str = "UTC",
-) -> Json:
-    """Costs by `day`, `task`, `session`, `model`, `agent`, `verdict` or `metadata.KEY`. Both days are included."""
-    rows, cursor = paging.of_list(spending(request.auth.project, Period(first, to, require_zone(tz)), group))
+def list_costs(request: KeyRequest, paging: Query[Paging], filters: Query[Filters], group: str = "day") -> Json:
+    """Costs by `day`, `task`, `session`, `model`, `agent`, `verdict`, `tool` or `metadata.KEY`."""
+    scope, problems = TaskScope.read(request.auth.project, request.GET)
+    if problems:
+        raise Refused(" ".join(f"{name}: {problem}" for name, problem in problems.items()))
+    rows, cursor = paging.of_list(spending(scope, group))
     return {"data": [_json(row) for row in rows], "next": cursor}
 
 

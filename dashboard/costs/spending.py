@@ -1,52 +1,33 @@
 """Add tasks' costs up by day, model or anything else. Pages, charts and the API all read these same rows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from datetime import date, timedelta, tzinfo
+from dataclasses import dataclass, replace
+from datetime import datetime
 from decimal import Decimal
+from typing import Any
 
-from django.db.models import F, OuterRef, QuerySet, Subquery
-from django.utils import timezone
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum, Value
 
-from sessions.access.models import Project
-from sessions.days import between_days
+from dashboard.costs.scope import Scope
+from sessions.costs.models import Charge
+from sessions.costs.pricing import QUARTER_HOUR
 from sessions.errors import Refused
 from sessions.formats.facts import Usage
 from sessions.formats.lenient import label
-from sessions.totals import COSTS
 from sessions.tree.models import Label, Task
-from sessions.tree.money import ZERO
+from sessions.tree.money import ZERO, money_sum, summed
 
-DEFAULT_DAYS = 30
+MONEY = ("token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
+INSIGHTS = ("cache_savings", "delegated_cost", "minimum_cost")
 GROUPS = {
-    "day": "dated_at",
+    "day": "quarter_hour",
     "task": "key",
     "session": "session__key",
     "model": "model",
     "agent": "session__agent",
     "verdict": "verdict",
+    "tool": "",
 }
-
-
-@dataclass(frozen=True)
-class Period:
-    """Both days are included, and either may be open."""
-
-    first: date | None
-    last: date | None
-    zone: tzinfo
-
-    @classmethod
-    def up_to_latest_task(cls, project: Project, zone: tzinfo) -> "Period":
-        """The last 30 days, or for a project that holds only older captures, its own last 30."""
-        today = timezone.localdate(timezone=zone)
-        latest = project.tasks.filter(dated_at__lte=timezone.now()).order_by("dated_at").values("dated_at").last()
-        last = latest["dated_at"].astimezone(zone).date() if latest else today
-        last = today if (today - last).days < DEFAULT_DAYS else last
-        return cls(last - timedelta(days=DEFAULT_DAYS - 1), last, zone)
-
-    def tasks(self, project: Project) -> QuerySet[Task]:
-        return project.tasks.filter(between_days("dated_at", self.first, self.last, self.zone))
 
 
 @dataclass
@@ -61,6 +42,9 @@ class Row:
     tool_cost: Decimal = ZERO
     total_cost: Decimal = ZERO
     high_cost: Decimal = ZERO
+    cache_savings: Decimal = ZERO
+    delegated_cost: Decimal = ZERO
+    minimum_cost: Decimal = ZERO
     session_id: str | None = None
     """Set on the row of a task, whose id is unique only within its session."""
 
@@ -71,13 +55,15 @@ class Row:
     def add(self, other: "Row") -> None:
         if other.usage:
             self.usage = other.usage.plus(self.usage or Usage())
-        for name in ("tasks", "incomplete_tasks", *COSTS):
+        for name in ("tasks", "incomplete_tasks", "container_minutes", *MONEY, *INSIGHTS):
             setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
-def spending(project: Project, period: Period, group: str) -> list[Row]:
+def spending(scope: Scope, group: str) -> list[Row]:
+    """Whatever the grouping, the rows add up to the same total."""
     rows: dict[tuple[str | None, str | None], Row] = {}
-    for row in _task_rows(period.tasks(project), group, period.zone):
+    tasks = scope.tasks()
+    for row in [*_sums(tasks, group, scope), *_moves(tasks, group)]:
         rows.setdefault((row.key, row.session_id), Row(row.key, session_id=row.session_id)).add(row)
     return sorted(rows.values(), key=lambda row: (row.key is None, row.key, row.session_id))
 
@@ -89,18 +75,61 @@ def add_up(rows: Iterable[Row]) -> Row:
     return total
 
 
-def _task_rows(tasks: QuerySet[Task], group: str, zone: tzinfo) -> Iterator[Row]:
+def total_in(scope: Scope) -> Row:
+    return add_up(_sums(scope.tasks(), "verdict", scope))
+
+
+def tool_name(subject: str) -> str:
+    return subject.removeprefix("function/").removeprefix("mcp/")
+
+
+def _sums(tasks: QuerySet[Task], group: str, scope: Scope) -> Iterator[Row]:
+    key: Any
     if group.startswith("metadata."):
         labels = Label.objects.filter(session=OuterRef("session"), name=label(group.removeprefix("metadata.")))
-        keyed = tasks.annotate(group=Subquery(labels.values("value")[:1]))
+        key = Subquery(labels.values("value")[:1])
     elif group in GROUPS:
-        keyed = tasks.annotate(group=F(GROUPS[group]))
+        key = F(GROUPS[group] or "project")
     else:
         raise Refused(f"`group` must be one of {', '.join(GROUPS)} or metadata.KEY.")
-    columns = keyed.values_list("group", "session__key", "turn_count", "cost_complete", *Usage._fields, *COSTS)
-    for key, session_id, turn_count, complete, *figures in columns.iterator(chunk_size=5000):
-        name = key.astimezone(zone).date().isoformat() if group == "day" else key or None
-        usage = None if figures[0] is None else Usage(*figures[:4])
-        row = Row(name, int(turn_count > 0), int(not complete), usage, *figures[4:])
-        row.session_id = session_id if group == "task" else None
+    grouped: Any = tasks.values(name=key, session_id_=F("session__key") if group == "task" else Value("")).annotate(
+        count=Count("pk", filter=Q(turn_count__gt=0)),
+        incomplete=Count("pk", filter=Q(cost_complete=False)),
+        **{f"all_{name}": Sum(name) for name in ("container_minutes", *Usage._fields)},
+        **money_sum(*MONEY, *INSIGHTS),
+    )
+    for sums in grouped:
+        name = None if group == "tool" else sums["name"] or None
+        if group == "day":
+            name = datetime.fromtimestamp(sums["name"] * QUARTER_HOUR, scope.zone).date().isoformat()
+        counts = [sums[f"all_{each}"] for each in Usage._fields]
+        usage = None if counts[0] is None else Usage(*map(int, counts))
+        money: Any = {each: summed(sums, each) for each in (*MONEY, *INSIGHTS)}
+        row = Row(name, sums["count"], sums["incomplete"], usage, int(sums["all_container_minutes"]), **money)
+        row.session_id = sums["session_id_"] or None
         yield row
+
+
+def _moves(tasks: QuerySet[Task], group: str) -> Iterator[Row]:
+    """A task can use several models and tools. Each part is moved out of the task's row and into its own."""
+    if group == "tool":
+        charges: Any = Charge.objects.filter(task__in=tasks, kind=Charge.Kind.TOOLS).values("subject")
+        for sums in charges.annotate(count=Count("task", distinct=True), **money_sum("amount")):
+            cost = summed(sums, "amount")
+            part = Row(
+                tool_name(sums["subject"]) or None, sums["count"], tool_cost=cost, total_cost=cost, high_cost=cost
+            )
+            yield from (part, _taken_from(None, part))
+    elif group == "model":
+        columns = ("model", "usage_by_model", "cost_by_model", "cost_complete")
+        for own, usages, costs, complete in tasks.filter(cost_by_model__isnull=False).values_list(*columns):
+            for model, (total, high) in costs.items():
+                money: Any = {"token_cost": Decimal(total), "total_cost": Decimal(total), "high_cost": Decimal(high)}
+                part = Row(model, 1, int(not complete), Usage(*usages[model]), **money)
+                yield from (part, _taken_from(own or None, part))
+
+
+def _taken_from(key: str | None, part: Row) -> Row:
+    usage = Usage(*(-count for count in part.usage)) if part.usage else None
+    money: Any = {name: -getattr(part, name) for name in MONEY}
+    return replace(Row(key, usage=usage), **money)

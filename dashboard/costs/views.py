@@ -1,59 +1,118 @@
-import gzip
-from functools import cache
+"""The cost page, the tasks behind its bars, and one session's costs."""
 
-from django import forms
-from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
-from django.views.decorators.cache import cache_control
-from django.views.decorators.vary import vary_on_headers
-from plotly.offline import get_plotlyjs
+from decimal import Decimal
+from typing import Any
 
-from dashboard.costs.charts import chart_by_day, chart_by_task
-from dashboard.costs.spending import Period, add_up, spending
+import django_filters
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+
+from dashboard.costs import breakdowns, insights
+from dashboard.costs.figures import render_figures
+from dashboard.costs.scope import PeriodForm, Scope
+from dashboard.costs.spending import Row, add_up, spending
 from sessions.access.middleware import ProjectRequest
-from sessions.days import DayField
+from sessions.formats.lenient import identifier
 from sessions.pages.session import find_session, page_of_tasks
-from sessions.rendering import render
+from sessions.tree.models import Label, Verdict
 
 DEAREST_SHOWN = 12
+TASKS_PER_PAGE = 25
+GROUPS = ("agent", "model", "tool", "verdict")
+_DEAREST_BY = {"cost": "-total_cost", "tokens": "-input_tokens", "minutes": "-container_minutes"}
+_AMOUNT = {"min_value": Decimal(0), "max_value": Decimal(10**6)}
 
 
-class PeriodForm(forms.Form):
-    to = DayField()
+class CostBand(django_filters.FilterSet):
+    min_cost = django_filters.NumberFilter("total_cost", "gte", **_AMOUNT)
+    under = django_filters.NumberFilter("total_cost", "lt", **_AMOUNT)
 
 
-PeriodForm.base_fields["from"] = DayField()
+def toolbar(request: ProjectRequest) -> tuple[Scope, dict[str, Any]]:
+    scope, problems = Scope.read(request.project, request.GET)
+    scope, sessions = scope.or_recent(), request.project.sessions
+    choices = {
+        name: sorted(
+            {*sessions.exclude(**{name: ""}).values_list(name, flat=True).distinct()[:200], scope.filters.get(name, "")}
+            - {""}
+        )
+        for name in ("agent", "model")
+    }
+    return scope, {
+        "scope": scope,
+        "problems": problems,
+        "zone_field": PeriodForm(initial={"tz": str(scope.zone)})["tz"],
+        "agents": choices["agent"],
+        "models": choices["model"],
+        "verdicts": Verdict.choices,
+        "other_filters": {
+            name: value for name, value in scope.filters.items() if name not in ("agent", "model", "verdict")
+        },
+        "measure": request.GET["measure"] if request.GET.get("measure") in breakdowns.MEASURES else "cost",
+    }
 
 
 def costs(request: ProjectRequest) -> HttpResponse:
-    project, zone, form = request.project, timezone.get_current_timezone(), PeriodForm(request.GET)
-    period = Period.up_to_latest_task(project, zone)
-    form.full_clean()  # A day that cannot be read is left out, and the other still applies.
-    if any(form.cleaned_data.values()):
-        period = Period(form.cleaned_data.get("from"), form.cleaned_data.get("to"), zone)
-    days = spending(project, period, "day")
-    dearest = list(period.tasks(project).select_related("session__project").order_by("-total_cost")[:DEAREST_SHOWN])
-    context = {"form": form, "period": period, "days": days, "total": add_up(days), "dearest": dearest}
-    charts = {"by_day": chart_by_day(project, days, period), "by_task": chart_by_task(dearest)}
-    return render(request, "dashboard/costs.html", context | charts)
+    scope, context = toolbar(request)
+    keys = Label.objects.filter(session__project=request.project).order_by("name").values_list("name", flat=True)
+    groups = [*GROUPS, *(f"metadata.{key}" for key in keys.distinct()[:100])]
+    group = identifier(request.GET.get("group"))
+    group, measure = group if group in GROUPS or group.startswith("metadata.") else GROUPS[0], context["measure"]
+    days, tasks = spending(scope, "day"), scope.tasks()
+    total = add_up(days)
+    costs = sorted(tasks.filter(turn_count__gt=0).values_list("total_cost", flat=True))
+    dearest = tasks.exclude(input_tokens=None) if measure == "tokens" else tasks
+    dearest = dearest.prefetch_related("session__project").order_by(_DEAREST_BY[measure], "pk")[:DEAREST_SHOWN]
+    context |= {
+        "groups": {name: name.replace("metadata.", "metadata: ") for name in [*groups, group]},
+        "group": group,
+        "total": total,
+        "change": insights.change_on_previous(scope, total),
+        "projection": insights.projection(scope),
+        "failed": next((row for row in spending(scope.where("verdict", "failed"), "verdict")), Row(None))
+        if scope.filters.get("verdict", "failed") == "failed"
+        else Row(None),
+        "minimums": max(Decimal(0), total.minimum_cost),
+        "waiting": insights.container_seconds_waiting(request.project, tasks),
+        "median": costs and breakdowns.percentile(costs, 50),
+        "p95": costs and breakdowns.percentile(costs, 95),
+        "by_day": breakdowns.by_day(scope, days, measure),
+        "by_group": breakdowns.by_group(scope, spending(scope, group), group, measure),
+        "by_task": breakdowns.by_task(
+            list(dearest), "Dearest tasks" if measure == "cost" else "Largest tasks", measure
+        ),
+        "spread": breakdowns.spread(scope, costs),
+        "tasks_address": breakdowns.tasks_address(scope),
+        "failed_address": breakdowns.tasks_address(scope.where("verdict", "failed")),
+        "incomplete_address": breakdowns.tasks_address(scope, incomplete="1"),
+    }
+    return render_figures(request, "costs/overview.html", context)
+
+
+def tasks(request: ProjectRequest) -> HttpResponse:
+    scope, context = toolbar(request)
+    chosen = CostBand(request.GET, scope.tasks()).qs.prefetch_related("session__project").order_by("-total_cost", "pk")
+    chosen = chosen.filter(cost_complete=False) if request.GET.get("incomplete") else chosen
+    page = Paginator(chosen, TASKS_PER_PAGE).get_page(request.GET.get("page"))
+    figure = breakdowns.by_task(list(chosen if "csv" in request.GET else page), "By task", context["measure"])
+    narrowed = any(request.GET.get(name) for name in ("min_cost", "under", "incomplete"))
+    return render_figures(
+        request, "costs/tasks.html", context | {"page": page, "by_task": figure, "narrowed": narrowed}
+    )
 
 
 def session_costs(request: ProjectRequest, session_id: str) -> HttpResponse:
     session = find_session(request, session_id)
-    tasks = page_of_tasks(session.tasks.prefetch_related("charges__rate"), request.GET.get("page"))
-    context = {"session": session, "view": "costs", "tasks": tasks, "chart": chart_by_task(list(tasks))}
-    return render(request, "dashboard/session_costs.html", context)
-
-
-@cache_control(private=True, max_age=365 * 86_400, immutable=True)
-@vary_on_headers("Accept-Encoding")
-def plotly_script(request: HttpRequest, version: str) -> HttpResponse:
-    """The copy inside the plotly package. Its version is in the address only so that an upgrade is fetched."""
-    if "gzip" in request.headers.get("Accept-Encoding", ""):
-        return HttpResponse(_compressed_plotly(), "text/javascript", headers={"Content-Encoding": "gzip"})
-    return HttpResponse(get_plotlyjs(), "text/javascript")
-
-
-@cache
-def _compressed_plotly() -> bytes:
-    return gzip.compress(get_plotlyjs().encode(), compresslevel=5)
+    page = page_of_tasks(session.tasks.prefetch_related("charges__rate"), request.GET.get("page"))
+    chosen = session.tasks.filter(key=identifier(request.GET.get("task"))).first()
+    chosen = chosen or session.tasks.order_by("-total_cost", "key").first()
+    listed = list(session.tasks.order_by("dated_at", "key") if "csv" in request.GET else page)
+    context = {
+        "session": session,
+        "view": "costs",
+        "tasks": page,
+        "by_task": breakdowns.by_task(listed, "By task"),
+        "parts": breakdowns.parts_of(chosen) if chosen and chosen.total_cost else None,
+        "waiting": insights.container_seconds_waiting(request.project, session.tasks.all()),
+    }
+    return render_figures(request, "costs/session.html", context)

@@ -2,12 +2,15 @@
 
 import json
 import time
+from decimal import Decimal
 from functools import partial
 from io import BufferedReader, BytesIO
 from random import Random
 
+from dashboard.billing.statements import store_statement
 from dashboard.demo.reviews import SIMULATOR, add_reviewers_and_policy, review
-from dashboard.demo.stories import STORIES
+from dashboard.demo.stories import STORIES, research
+from dashboard.simulator.billing import costs_page
 from dashboard.simulator.recording import Recording
 from sessions.access.models import Membership, Project
 from sessions.audit.log import Origin
@@ -16,10 +19,13 @@ from sessions.importing import Import
 
 DAY = 86_400
 DAYS = 30
+MISSED_DAY = 6
+"""A session on this day is billed and never captured, for the reconciliation to find."""
 
 
 def add_history(project: Project, visitor: Membership) -> None:
     random, now, envelopes = Random(1), time.time(), []
+    sessions = []
     add_reviewers_and_policy(project, visitor, since=now - (DAYS + 1) * DAY)
     for days_ago in range(DAYS, 0, -1):
         weekend = time.gmtime(now - days_ago * DAY).tm_wday >= 5
@@ -32,6 +38,17 @@ def add_history(project: Project, visitor: Membership) -> None:
             recording.read_saved_objects()
             recording.read_traces()
             envelopes += recording.envelopes
+            sessions.append(recording.session)
+        if days_ago == MISSED_DAY:
+            story = research(random)
+            uncaptured = Recording(story.agent, story.metadata, now - days_ago * DAY, random)
+            uncaptured.play(story.scripts[0])
+            sessions.append(uncaptured.session)
     run = Import(project, Origin(Channel.COMMAND, SIMULATOR))
     run.read(BufferedReader(BytesIO("\n".join(map(json.dumps, envelopes)).encode())))
     run.finish()
+    store_statement(project, [costs_page(sessions, int(now) - DAYS * DAY, DAYS)], by=SIMULATOR)
+    project.budgets.create(limit=Decimal(75), per="month", thresholds=[50, 80, 100])
+    project.budgets.create(
+        limit=Decimal(5), per="session", filters={"agent": "researcher"}, thresholds=[100], cancels=True
+    )

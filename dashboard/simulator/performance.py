@@ -93,7 +93,8 @@ class _Actor:
             "usage": None,
         }
         session.turns.append(self.turn)
-        self.spans = Spans(session, self.turn, model or session.object["agent"]["model"], parent)
+        self.model = model or session.object["agent"]["model"]
+        self.spans = Spans(session, self.turn, self.model, parent)
         self.open_items: dict[str, tuple[Json, int, float]] = {}
 
     def work(self, steps: list[Step]) -> Generator[Wait, None, None]:
@@ -119,6 +120,7 @@ class _Actor:
             self._finish(item, status="incomplete")
         self.turn |= {"status": status, "error": error, "completed_at": self.session.now()}
         self.session.usage[self.turn["id"]] = self._usage_with_helpers() if self.streamed else self.usage
+        self.session.consumed.append((self.turn["started_at"], self.model, self.usage))
         self.spans.end_turn(self.usage, self.session.usage[self.turn["id"]])
 
     def _usage_with_helpers(self) -> Usage:

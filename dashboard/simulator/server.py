@@ -17,13 +17,15 @@ import uvicorn
 from standardwebhooks import Webhook
 
 from dashboard.simulator import routes
+from dashboard.simulator.billing import costs_page
 from dashboard.simulator.script import Agent, Script
-from dashboard.simulator.service import ApiError, Service, text_of
+from dashboard.simulator.service import ADMIN_KEY, ApiError, Service, text_of
 from dashboard.simulator.session import SimulatedSession
 from sessions.formats import exact_json
 from sessions.formats.exact_json import Json
 
 Result = TypeVar("Result")
+_COSTS = "/v1/organization/costs"
 _PREFIX = "/v1/agents/sessions"
 
 
@@ -120,7 +122,7 @@ class Simulator:
             await send({"type": "http.response.start", "status": status, "headers": reply_headers})
 
         try:
-            self._admit(key)
+            self._admit(key, scope["path"])
             status, reply = self._route(scope, exact_json.loads(body.decode() or "{}"), headers.get("idempotency-key"))
         except ApiError as error:
             status, reply = error.status, {"error": {"type": error.code, "code": error.code, "message": str(error)}}
@@ -132,8 +134,8 @@ class Simulator:
             content = reply if isinstance(reply, bytes) else exact_json.dumps(reply).encode()
             await send({"type": "http.response.body", "body": content})
 
-    def _admit(self, key: str) -> None:
-        if key not in self.behaviour.keys:
+    def _admit(self, key: str, path: str) -> None:
+        if key not in ({ADMIN_KEY} if path == _COSTS else self.behaviour.keys):
             raise ApiError(401, "unauthorized", f"Incorrect API key provided: {key}.")
         if self.behaviour.throttled_requests > 0:
             self.behaviour.throttled_requests -= 1
@@ -144,6 +146,10 @@ class Simulator:
     ) -> tuple[int, Json | bytes | SimulatedSession]:
         """A session in the reply stands for its event stream."""
         service, path = self.service, scope["path"].removeprefix(_PREFIX).split("/")[1:]
+        query = dict(parse_qsl(scope["query_string"].decode()))
+        if scope["path"] == _COSTS:
+            days = min(int(query.get("limit", 7)), self.behaviour.largest_page)
+            return 200, costs_page(service.sessions.values(), int(query.get("page") or query["start_time"]), days)
         match scope["method"], path:
             case "POST", []:
                 session = routes.create_session(service, body)
@@ -160,7 +166,7 @@ class Simulator:
             case "DELETE", [session_id]:
                 self._delete(session_id)
                 return 200, {"id": session_id, "object": "agent.session.deleted", "deleted": True}
-        return 200, routes.read(service, path, dict(parse_qsl(scope["query_string"].decode())))
+        return 200, routes.read(service, path, query)
 
     async def _stream(
         self, session: SimulatedSession, subscriber: _Subscriber, start: Any, receive: Any, send: Any, *, creating: bool

@@ -14,6 +14,7 @@ from sessions.formats.exact_json import Json
 from sessions.formats.facts import Usage
 
 API_KEY = "sk-simulated"
+ADMIN_KEY = "sk-admin-simulated"
 
 
 class ApiError(Exception):

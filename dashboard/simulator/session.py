@@ -25,6 +25,8 @@ class SimulatedSession:
         self.files: dict[str, bytes] = {}
         self.usage: dict[str, Usage] = {}
         """By turn. A root turn's includes its subagents'."""
+        self.consumed: list[tuple[int, str, Usage]] = []
+        """When each turn started, its model, and its own usage. Only the bill shows these."""
         self.results: dict[str, Json] = {}
         """The answers to required actions, by call or request id."""
         self.object: Json = {

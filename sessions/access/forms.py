@@ -8,6 +8,7 @@ from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.core.exceptions import ValidationError
 
 from sessions.access.models import Project, ReviewerGroup, Role, Scope
+from sessions.days import ZoneField
 from sessions.errors import Refused
 
 
@@ -81,6 +82,10 @@ class KeyForm(forms.Form):
 
 class ProjectNameForm(forms.Form):
     name = forms.CharField(max_length=100)
+
+
+class ProjectForm(ProjectNameForm):
+    reporting_zone = ZoneField(label="Reporting time zone", help_text="Where a day of costs, or of a budget, starts.")
 
 
 class NewProjectForm(ProjectNameForm):

@@ -36,6 +36,7 @@ class Project(models.Model):
     uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
     """Names the project in every hash, so that a segment cannot be moved to another project."""
     simulated = models.BooleanField(default=False)
+    reporting_zone = models.CharField(max_length=100, default="UTC")
 
 
 class ReviewerGroup(models.Model):

@@ -14,7 +14,7 @@ def create_project(slug: str, name: str, *, by: str) -> Project:
 
 
 @transaction.atomic
-def rename_project(project: Project, name: str, *, by: str) -> None:
-    project.name = name
-    project.save(update_fields=["name"])
-    log_administration(project, "project.renamed", by=by, name=name)
+def change_project(project: Project, *, by: str, **settings: object) -> None:
+    vars(project).update(settings)
+    project.save(update_fields=list(settings))
+    log_administration(project, "project.changed", by=by, **settings)

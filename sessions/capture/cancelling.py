@@ -1,5 +1,8 @@
+from contextlib import suppress
+
 from django.db import transaction
 
+from sessions.audit.log import WATCHBILL
 from sessions.capture.errands import Done, Kind, NotYet, register, send_errand
 from sessions.capture.models import Connection, Errand
 from sessions.capture.remote import Remote
@@ -18,6 +21,13 @@ def cancel_turn(session: Session, turn_id: str, *, by: str, reason: str = "") ->
     act = {"type": "turn.cancel_requested", "turn_id": turn_id, "reason": reason or None}
     record_act(session.project, session.key, act, by=by)
     send_errand(session.project, session.key, CANCEL.name, turn_id)
+
+
+def cancel_turn_once(session: Session, turn_id: str, *, reason: str) -> None:
+    """Watchbill's own cancel, which does nothing if it cannot, or if someone has asked already."""
+    if not session.project.errands.filter(session_id=session.key, kind=CANCEL.name, subject=turn_id).exists():
+        with suppress(Conflict):
+            cancel_turn(session, turn_id, by=WATCHBILL, reason=reason)
 
 
 async def _attempt(errand: Errand, remote: Remote) -> Done:

@@ -45,7 +45,7 @@ def connect(project: Project, key: str, base_url: str, since: date | None, *, by
     return connection
 
 
-def try_key(base_url: str, key: str) -> None:
+def require_safe_for_key(base_url: str, key: str) -> None:
     try:
         address = urlsplit(base_url)
         _ = address.port
@@ -57,6 +57,10 @@ def try_key(base_url: str, key: str) -> None:
         raise Refused("The base URL must use https, or the key would travel unencrypted.")
     if not (key and key.isascii() and key.isprintable()):
         raise Refused("That is not an API key.")
+
+
+def try_key(base_url: str, key: str) -> None:
+    require_safe_for_key(base_url, key)
 
     async def list_one() -> object:
         async with Remote(base_url, key) as remote:

@@ -63,13 +63,23 @@ class Remote:
             # The SDK would take these from the server's environment, which belongs to no one project.
             unset: Any = {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
             return openai.AsyncOpenAI(
-                api_key=key, base_url=base_url, max_retries=0, timeout=timeout, http_client=http, default_headers=unset
+                api_key=key,
+                admin_api_key=key,
+                base_url=base_url,
+                max_retries=0,
+                timeout=timeout,
+                http_client=http,
+                default_headers=unset,
             )
 
         # Streams have a pool of their own, because each request scans every connection in its pool.
         self._clients = client(REQUEST_SECONDS), client(SILENT_STREAM_SECONDS)
         self.sessions = self._clients[0].beta.agents.sessions.with_raw_response
         self._key, self._turnstile, self.paused_until = key, asyncio.Semaphore(REQUESTS_AT_ONCE), 0.0
+
+    @property
+    def usage(self) -> Any:
+        return self._clients[0].admin.organization.usage.with_raw_response
 
     async def __aenter__(self) -> Self:
         return self
@@ -79,7 +89,7 @@ class Remote:
             await client.close()
 
     async def call(self, method: Callable[..., Any], *args: str, attempts: int = ATTEMPTS, **options: Any) -> Reading:
-        """`method` is one of those under `self.sessions`."""
+        """`method` is one of those under `self.sessions` or `self.usage`."""
         while True:
             attempts -= 1
             try:

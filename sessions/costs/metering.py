@@ -1,5 +1,6 @@
 """Share an environment's billed minutes among the tasks that used it, whichever sessions they are in."""
 
+import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -21,8 +22,10 @@ def meter_environment(sessions: list[Session], since: datetime, book: PriceBook)
         until = max(start, task.ended_at or start)
         in_blocks = billed_in_blocks(task, book)
         billed = 0 if active is None else billed_minutes(active / SECOND, in_blocks=in_blocks)
+        worked = math.ceil((active or 0) / SECOND / 60)
         active = (active or 0) + (until - start) // timedelta(microseconds=1)
-        share = (billed_minutes(active / SECOND, in_blocks=in_blocks) - billed, active, until)
-        if share != (task.container_minutes, task.metered_micros, task.metered_until):
-            task.container_minutes, task.metered_micros, task.metered_until = share
+        minutes = billed_minutes(active / SECOND, in_blocks=in_blocks) - billed
+        share = (minutes, minutes - (math.ceil(active / SECOND / 60) - worked), active, until)
+        if share != (task.container_minutes, task.minimum_minutes, task.metered_micros, task.metered_until):
+            task.container_minutes, task.minimum_minutes, task.metered_micros, task.metered_until = share
             yield task

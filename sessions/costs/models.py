@@ -1,10 +1,13 @@
+from datetime import date
 from decimal import Decimal
 
 from django.db import models
 
 from sessions.access.models import Project
-from sessions.tree.models import Task, short_text
-from sessions.tree.money import MoneyField
+from sessions.tree.models import Session, Task, short_text
+from sessions.tree.money import PLACES, MoneyField
+
+ALWAYS = date(2000, 1, 1)
 
 
 class Meter(models.TextChoices):
@@ -19,25 +22,42 @@ class Meter(models.TextChoices):
     REPORTED = "reported", "Reported by the application"
 
 
+TOKEN_METERS = (Meter.INPUT, Meter.CACHED_INPUT, Meter.CACHE_WRITE, Meter.CACHE_WRITE_12H, Meter.OUTPUT)
+SELF_HOSTED = "self_hosted"
+
+
 class Rate(models.Model):
     """One dated price. Rows are added and never changed, so a past charge keeps its price."""
 
+    project = models.ForeignKey(Project, models.PROTECT, null=True, related_name="rates")
+    """Set for a project's own price, which outranks a published one."""
     subject = short_text()
-    """A model, `container/SIZE`, or a tool."""
+    """A model, a tool, `container/SIZE`, `self_hosted`, `function/NAME`, `mcp/SERVER` or `mcp/SERVER/NAME`."""
     tier = short_text()
     meter = models.CharField(max_length=20, choices=Meter)
     starts_on = models.DateField()
     usd = MoneyField()
     per = models.PositiveIntegerField()
     source = models.CharField(max_length=200)
+    ends_own_price = models.BooleanField(default=False)
+    """From this day the published price, if there is one, applies again."""
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["subject", "tier", "meter", "starts_on"], name="one_rate_per_day")
+            models.UniqueConstraint(
+                fields=["subject", "tier", "meter", "starts_on"],
+                condition=models.Q(project=None),
+                name="one_rate_per_day",
+            )
         ]
 
+    @property
+    def is_dated(self) -> bool:
+        return self.starts_on > ALWAYS
+
     def times(self, quantity: int) -> Decimal:
-        return self.usd * quantity / self.per
+        """To the places that are stored, so that a sum of charges is the same however it is made."""
+        return round(self.usd * quantity / self.per, PLACES)
 
 
 class PriceEdition(models.Model):
@@ -69,3 +89,9 @@ class MeteringDue(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     environment_key = short_text()
     since = models.DateTimeField()
+
+
+class RepricingDue(models.Model):
+    """A session whose tasks must be priced again, because an admin has set a price from a past day."""
+
+    session = models.OneToOneField(Session, models.CASCADE, related_name="+")

@@ -5,16 +5,17 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from sessions.costs.book import PriceBook
-from sessions.costs.models import Charge, Meter
+from sessions.costs.models import SELF_HOSTED, Charge, Meter, Rate
 from sessions.costs.published import BLOCK_MINUTES, STANDARD_TIER
 from sessions.formats.facts import Usage
 from sessions.formats.lenient import mapping, text
 from sessions.tree import rows
 from sessions.tree.models import Session, Task
-from sessions.tree.money import ZERO
+from sessions.tree.money import ZERO, exact
 
 MINIMUM_MINUTES = 5
 LONG_CONTEXT_TOKENS = 272_000
+QUARTER_HOUR = 900
 MEMORY_BY_SIZE = {"small": "1g", "medium": "4g", "large": "16g"}
 
 
@@ -31,25 +32,43 @@ def billed_in_blocks(task: Task, book: PriceBook) -> bool:
 
 def charge_tasks(session: Session, tasks: Iterable[Task], book: PriceBook) -> None:
     """Price tasks afresh, and save them with their charges."""
-    bills = [_Bill(session, task, book) for task in tasks]
+    bills = [Bill(session, task, book) for task in tasks]
     if stale := [bill.task for bill in bills if bill.task.pk]:
         Charge.objects.filter(task__in=stale).delete()
     rows.save(Task, [bill.task for bill in bills])
     Charge.objects.bulk_create([charge for bill in bills for charge in bill.charges])
 
 
-class _Bill:
+class Bill:
+    """Making one prices the task, without saving it."""
+
     def __init__(self, session: Session, task: Task, book: PriceBook) -> None:
         self.task, self.book, self.day = task, book, task.dated_at.date()
+        self.tier = STANDARD_TIER if task.tier in ("", "auto") else task.tier
         self.charges: list[Charge] = []
         self.unreported = ZERO
         """The most that what the service does not report could add."""
         task.cost_complete, task.cost_notes = True, []
+        task.cost_by_model, task.cache_savings, task.minimum_cost = None, ZERO, ZERO
+        task.quarter_hour = int(task.dated_at.timestamp() // QUARTER_HOUR)
         task.token_cost = self._tokens()
+        task.delegated_cost = min(task.token_cost, sum(self.by_subagent().values(), ZERO))
         task.container_cost = self._container(session)
         task.tool_cost = self._tools()
         task.total_cost = task.token_cost + task.container_cost + task.tool_cost
         task.high_cost = task.total_cost + self.unreported
+
+    def by_subagent(self) -> dict[str, Decimal]:
+        """Each subagent's part of the token cost."""
+        costs: dict[str, Decimal] = {}
+        for key, model, counts in self.task.usage_by_subagent:
+            for meter, quantity in _metered(Usage(*counts)).items():
+                rate = self._rate(model or self.task.model, meter, self.tier)
+                costs[key] = costs.get(key, ZERO) + (rate.times(quantity) if rate else ZERO)
+        return costs
+
+    def _rate(self, subject: str, meter: Meter, tier: str = STANDARD_TIER) -> Rate | None:
+        return self.book.rate(subject, meter, self.day, tier, self.task.project_id)
 
     def _tokens(self) -> Decimal:
         task, usage = self.task, self.task.usage
@@ -67,18 +86,28 @@ class _Bill:
         shares = {model: Usage(*counts) for model, counts in task.usage_by_model.items() if model != task.model}
         for share in shares.values():
             usage = usage.less(share)
-        return sum((self._tokens_on(model, share) for model, share in {task.model: usage, **shares}.items()), ZERO)
+        total = self._tokens_on(task.model, usage)
+        for model, share in shares.items():
+            before, cost = self.unreported, self._tokens_on(model, share)
+            high = cost + self.unreported - before
+            task.cost_by_model = (task.cost_by_model or {}) | {model: [exact(cost), exact(high)]}
+            total += cost
+        return total
 
     def _tokens_on(self, model: str, usage: Usage) -> Decimal:
-        tier = STANDARD_TIER if self.task.tier in ("", "auto") else self.task.tier
-        uncached = usage.input_tokens - usage.cached_tokens
-        fresh = self._charge(Charge.Kind.TOKENS, model, Meter.INPUT, uncached, tier)
-        cached = self._charge(Charge.Kind.TOKENS, model, Meter.CACHED_INPUT, usage.cached_tokens, tier)
-        output = self._charge(Charge.Kind.TOKENS, model, Meter.OUTPUT, usage.output_tokens, tier)
+        quantities = _metered(usage)
+        amounts = {
+            meter: self._charge(Charge.Kind.TOKENS, model, meter, quantity, self.tier)
+            for meter, quantity in quantities.items()
+        }
         write = Meter.CACHE_WRITE_12H if self.task.cache_ttl == "12h" else Meter.CACHE_WRITE
-        if write_rate := self.book.rate(model, write, self.day, tier):
-            self.unreported += max(ZERO, write_rate.times(uncached) - fresh)
-        return fresh + cached + output
+        if write_rate := self._rate(model, write, self.tier):
+            self.unreported += max(ZERO, write_rate.times(quantities[Meter.INPUT]) - amounts[Meter.INPUT])
+        if (full_rate := self._rate(model, Meter.INPUT, self.tier)) and self._rate(
+            model, Meter.CACHED_INPUT, self.tier
+        ):
+            self.task.cache_savings += full_rate.times(usage.cached_tokens) - amounts[Meter.CACHED_INPUT]
+        return sum(amounts.values(), ZERO)
 
     def _container(self, session: Session) -> Decimal:
         task = self.task
@@ -86,7 +115,7 @@ class _Bill:
             self._missing("The session's environment is not in the capture, so any container time is left out.")
         if not session.environment_key:
             task.container_minutes = 0
-            return ZERO
+            return self._own_compute() if session.environment_type == SELF_HOSTED else ZERO
         if task.ended_at is None:
             self._missing("The task has no recorded end, so its container time is not known.")
         if task.started_at is None:
@@ -99,14 +128,26 @@ class _Bill:
         in_blocks = billed_in_blocks(task, self.book)
         meter, unit = (Meter.BLOCK, BLOCK_MINUTES) if in_blocks else (Meter.MINUTE, 1)
         amount = self._charge(Charge.Kind.CONTAINER, subject, meter, task.container_minutes // unit)
-        if rate := self.book.rate(subject, meter, self.day):
+        if rate := self._rate(subject, meter):
+            task.minimum_cost = rate.times(task.minimum_minutes) / unit
             self.unreported += max(ZERO, rate.times(billed_minutes(task.seconds, in_blocks=in_blocks) // unit) - amount)
         return amount
 
+    def _own_compute(self) -> Decimal:
+        if not self._rate(SELF_HOSTED, Meter.MINUTE) or not self.task.turn_count:
+            return ZERO
+        if self.task.ended_at is None:
+            self._missing("The task has no recorded end, so its compute time is not known.")
+        return self._charge(Charge.Kind.CONTAINER, SELF_HOSTED, Meter.MINUTE, math.ceil(self.task.seconds / 60))
+
     def _tools(self) -> Decimal:
-        if self.task.page_visits and (rate := self.book.rate("web_search", Meter.CALL, self.day)):
+        if self.task.page_visits and (rate := self._rate("web_search", Meter.CALL)):
             self.unreported += rate.times(self.task.page_visits)
         searches = self._charge(Charge.Kind.TOOLS, "web_search", Meter.CALL, self.task.searches)
+        priced = {
+            subject: count for subject, count in sorted(self.task.calls.items()) if self._rate(subject, Meter.CALL)
+        }
+        calls = sum(self._charge(Charge.Kind.TOOLS, subject, Meter.CALL, count) for subject, count in priced.items())
         fees = [
             Charge(
                 task=self.task,
@@ -119,12 +160,12 @@ class _Bill:
             for name, usd in self.task.fees
         ]
         self.charges += fees
-        return searches + sum(fee.amount for fee in fees)
+        return searches + calls + sum(fee.amount for fee in fees)
 
     def _charge(self, kind: str, subject: str, meter: Meter, quantity: int, tier: str = STANDARD_TIER) -> Decimal:
         if not quantity:
             return ZERO
-        rate = self.book.rate(subject, meter, self.day, tier)
+        rate = self._rate(subject, meter, tier)
         if rate is None and not subject:
             self._missing("The session's model is not in the capture, so its tokens have no price.")
         elif rate is None:
@@ -140,3 +181,8 @@ class _Bill:
         self.task.cost_complete = False
         if note not in self.task.cost_notes:
             self.task.cost_notes.append(note)
+
+
+def _metered(usage: Usage) -> dict[Meter, int]:
+    uncached = usage.input_tokens - usage.cached_tokens
+    return {Meter.INPUT: uncached, Meter.CACHED_INPUT: usage.cached_tokens, Meter.OUTPUT: usage.output_tokens}

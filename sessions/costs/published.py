@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from django.utils import timezone
 
-from sessions.costs.models import Meter, PriceEdition, Rate
+from sessions.costs.models import ALWAYS, Meter, PriceEdition, Rate
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
 STANDARD_TIER = "default"
-ALWAYS = date(2000, 1, 1)
 BLOCK_MINUTES = 20
 _OURS = Path(__file__).with_name("rates.toml")
 _MILLION = 10**6
@@ -36,7 +35,10 @@ def update_price_book() -> None:
     if PriceEdition.objects.filter(name=edition).exists():
         return
     tomorrow = date.fromordinal(timezone.now().toordinal() + 1)
-    held, published = _histories(Rate.objects.order_by("starts_on")), _histories(_published_rates())
+    held, published = (
+        _histories(Rate.objects.filter(project=None).order_by("starts_on")),
+        _histories(_published_rates()),
+    )
     additions = []
     for name, history in published.items():
         known = held.get(name)

@@ -19,5 +19,7 @@ def read_facts(act: Json, actor: str, ordinal: int) -> Iterator[Fact]:
     elif act["type"] == "artifact.archived":
         fields = {name: act[name] for name in ("path", "turn_id", "sha256", "size_bytes")}
         yield NoteSeen(identifier(act["artifact_id"]), fields, Stage.FINAL, kind=NoteKind.ARTIFACT)
+    elif act["type"] == "budget.crossed":
+        yield NoteSeen(f"act {ordinal}", {"message": act["message"]}, kind=NoteKind.BUDGET)
     elif message := _NOTICES.get(act["type"]):
         yield NoteSeen(f"act {ordinal}", {"message": message, "actor": actor})

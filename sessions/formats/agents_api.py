@@ -113,6 +113,9 @@ def _event(event: Json) -> Iterator[Fact]:
     elif kind in _SESSION_EVENTS:
         stated = {} if kind == "created" else {"status": kind}
         yield _session(mapping(event.get("session")) | stated, announced=kind == "created")
+        if kind == "budget_reached":
+            message = "The session reached its budget at OpenAI, which paused it."
+            yield NoteSeen(_key(event, "event_id"), {"message": message}, kind=NoteKind.BUDGET)
     elif family == "subagent" and mapping(event.get("subagent")):
         yield _subagent(event["subagent"], announced=step == "created")
     elif kind.startswith("outcome.evaluation.") and mapping(event.get("evaluation")):
@@ -133,6 +136,7 @@ def _notice(kind: str, event: Json) -> NoteSeen:
     elif kind == "environment.reset":
         key, message = f"reset {whole(event.get('reset_count'))}", "The sandbox was reset and its files were lost."
     elif kind == "budget_consumed_percentage":
+        note_kind = NoteKind.BUDGET
         message = f"The session passed {whole(event.get('threshold_percentage'))}% of its budget at OpenAI."
     else:
         return _unknown(event["type"])

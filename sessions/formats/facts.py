@@ -49,6 +49,7 @@ class NoteKind(StrEnum):
     GAP = "gap"
     CHECK = "check"
     FEE = "fee"
+    BUDGET = "budget"
 
 
 @dataclass(slots=True)

@@ -22,7 +22,7 @@ from sessions.tree.models import Item, Note, Session, Task, Verdict
 
 TASKS_PER_PAGE = 50
 TASKS_OPEN_AT_FIRST = 4
-_NOTICES = (NoteKind.NOTICE, NoteKind.UNKNOWN, NoteKind.ENVIRONMENT_FAILURE)
+_NOTICES = (NoteKind.NOTICE, NoteKind.UNKNOWN, NoteKind.ENVIRONMENT_FAILURE, NoteKind.BUDGET)
 
 
 def find_session(request: ProjectRequest, session_id: str) -> Session:

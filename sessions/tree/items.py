@@ -123,6 +123,7 @@ def _read_off(item: Item, step: Step) -> None:
         step.outcome,
         label(step.problem),
     )
+    item.tool = identifier(step.tool)
     item.call_id, item.duration_ms = step.call_id, step.duration_ms
     item.action = int.from_bytes(digest(exact_json.canonical(step.action))[:7]) if step.action else None
 
@@ -133,3 +134,7 @@ def _count(item: Item, turn: Turn | None, change: int) -> None:
         turn.trouble_count += change * is_trouble(item)
         turn.searches += change * (item.kind == "search" and item.outcome == Outcome.OK)
         turn.page_visits += change * (item.kind == "page" and item.outcome == Outcome.OK)
+        if item.kind in CALLS and item.outcome == Outcome.OK:
+            subject = identifier(f"{item.kind}/{item.tool}")
+            if count := turn.calls.pop(subject, 0) + change:
+                turn.calls[subject] = count

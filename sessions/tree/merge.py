@@ -17,7 +17,7 @@ from sessions.formats.facts import (
     TextStreamed,
     TurnSeen,
 )
-from sessions.formats.lenient import identifier, label, mapping, printable, text
+from sessions.formats.lenient import identifier, label, mapping, printable, text, whole
 from sessions.formats.times import SECOND, maybe_datetime, to_datetime
 from sessions.tree import rows
 from sessions.tree.items import ItemMerge
@@ -200,6 +200,9 @@ class _Merge:
         session.status, session.model = label(state.get("status")), label(agent.get("model"))
         session.agent = label(agent.get("name")) or label(agent.get("id"))
         session.environment_type = label(environment.get("type"))
+        control = mapping(state.get("spend_control"))
+        session.service_limit_cents = whole(control.get("limit"))
+        session.service_spent_cents = whole(control.get("consumed"))
         hosted = session.environment_type == "openai_hosted"
         environment_key = (identifier(environment.get("id")) or session.key) if hosted else ""
         if environment_key != session.environment_key:

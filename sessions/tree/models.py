@@ -94,6 +94,9 @@ class Session(Merged, Spend):
     task_count = models.IntegerField(default=0)
     item_count = models.IntegerField(default=0)
     subagent_count = models.IntegerField(default=0)
+    service_limit_cents = models.BigIntegerField(null=True)
+    service_spent_cents = models.BigIntegerField(null=True)
+    """From the session's `spend_control` at OpenAI."""
     merge_fault = models.TextField(default="")
 
     class Meta:
@@ -162,6 +165,10 @@ class Task(Spend):
     """The root's count was too small to include its subagents', so theirs were added to it."""
     usage_by_model = models.JSONField(default=dict)
     """The part of its tokens that subagents used, where a trace names their models."""
+    usage_by_subagent = models.JSONField(default=list)
+    """Each as the subagent's id, its model if a trace names it, and its counts."""
+    calls = models.JSONField(default=dict)
+    """How many times each function and MCP tool completed."""
     fees = models.JSONField(default=list)
     """Names and amounts that the application reported."""
     checked = models.BooleanField(default=False)
@@ -171,7 +178,16 @@ class Task(Spend):
     metered_micros = models.BigIntegerField(null=True)
     """The environment's active time up to the end of this task, from which the next task's minutes follow."""
     metered_until = models.DateTimeField(null=True)
+    minimum_minutes = models.BigIntegerField(default=0)
+    """What the container minimum adds to its minutes. Negative for a later task that uses some of them up."""
     cost_notes = models.JSONField(default=list)
+    cost_by_model = models.JSONField(null=True)
+    """The total and the high estimate of subagents' tokens, for each model other than the task's own."""
+    cache_savings = MoneyField(default=ZERO)
+    delegated_cost = MoneyField(default=ZERO)
+    minimum_cost = MoneyField(default=ZERO)
+    quarter_hour = models.IntegerField(default=0)
+    """Of `dated_at`, since 1970. Every zone's days start on one, so the database can add up a day anywhere."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "key"], name="one_task_per_key")]
@@ -213,6 +229,7 @@ class Turn(Merged):
     trouble_count = models.IntegerField(default=0)
     searches = models.IntegerField(default=0)
     page_visits = models.IntegerField(default=0)
+    calls = models.JSONField(default=dict)
 
     class Meta:
         # The key comes first so that an item which names no session can find its turn.
@@ -260,6 +277,7 @@ class Item(Merged):
     problem = short_text()
     action = models.BigIntegerField(null=True)
     """A digest of what was attempted, equal for tries of the same command or call."""
+    tool = short_text()
     call_id = short_text()
     seen_at = models.BigIntegerField()
     position = models.BigIntegerField()
@@ -320,6 +338,7 @@ class Note(Merged):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "kind", "key"], name="one_note_per_key")]
+        indexes = [models.Index(fields=["at"], condition=models.Q(kind="budget"), name="budget_notes")]
 
 
 def usage_in(state: State, name: str) -> Usage | None:

@@ -1,9 +1,12 @@
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
+from django.db.models.functions import Cast
 
 PLACES = 12
+_HALF = 10**6
 ZERO = Decimal(0)
 
 if TYPE_CHECKING:
@@ -28,3 +31,14 @@ class MoneyField(_Field):
 def exact(amount: Decimal) -> str:
     """Every digit, with no exponent and no trailing zeros."""
     return f"{amount.normalize():f}"
+
+
+def money_sum(*columns: str) -> dict[str, Any]:
+    """Aggregates for `summed`. Each column is added in two halves, as one would overflow at nine million dollars."""
+    stored = {name: Cast(name, models.BigIntegerField()) for name in columns}
+    coarse = {f"{name}_coarse": models.Sum(each / _HALF) for name, each in stored.items()}
+    return coarse | {f"{name}_fine": models.Sum(each % _HALF) for name, each in stored.items()}
+
+
+def summed(row: Mapping[str, Any], column: str) -> Decimal:
+    return Decimal(int(row[f"{column}_coarse"] or 0) * _HALF + int(row[f"{column}_fine"] or 0)).scaleb(-PLACES)

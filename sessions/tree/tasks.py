@@ -1,7 +1,7 @@
 """Group turns into tasks, and bring the tasks that a merge touched up to date."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -77,6 +77,8 @@ def _read_off(session: Session, group: Grouped, choices: list[ModelChoice]) -> N
     usage = task_usage(root, group.children, stints, may_delegate=bool(session.subagent_count))
     task.usage, task.usage_complete, task.subagents_added = usage.total, usage.complete, usage.subagents_added
     task.usage_by_model = {model: list(counts) for model, counts in usage.by_model.items()}
+    task.usage_by_subagent = [[key, model, list(counts)] for key, model, counts in usage.by_subagent]
+    task.calls = dict(sum((Counter(turn.calls) for turn in group.turns), Counter()))
     task.fees = [[fee.state.get("name"), fee.state.get("amount")] for fee in group.noted(NoteKind.FEE)]
     task.checked = bool(group.noted(NoteKind.CHECK))
     session_ttl = mapping(session.state.get("prompt_cache_options")).get("ttl")

@@ -1,6 +1,5 @@
 // Draws the figures that the server put in the page, in the colours of the present theme.
 
-const SERIES = ["--tokens", "--containers", "--tools"];
 const drawnFrom = new WeakMap();
 let plotly;
 
@@ -13,24 +12,30 @@ function colour(variable) {
   return color;
 }
 
+// A trace's `meta` names its colour, or for a treemap the colour of each tile.
+function coloured({ meta, ...trace }) {
+  const tiles = { colors: Array.isArray(meta) && meta.map(colour), line: { color: colour("--surface"), width: 2 }, depthfade: false };
+  return { ...trace, marker: tiles.colors ? tiles : { color: colour(meta) } };
+}
+
 function draw(element, figure) {
   const axis = { gridcolor: colour("--line"), zerolinecolor: colour("--line"), automargin: true, fixedrange: true };
-  const room = element.clientWidth < 600 ? 20 : Infinity;
-  const ticktext = figure.layout.yaxis.ticktext?.map((text) => (text.length > room ? `${text.slice(0, room)}…` : text));
+  const room = element.clientWidth < 800 ? element.clientWidth / 17 : Infinity;
+  const ticktext = figure.layout.yaxis?.ticktext?.map((text) => (text.length > room ? `${text.slice(0, room)}…` : text));
   const layout = {
     ...figure.layout,
     xaxis: { ...axis, ...figure.layout.xaxis, ticklabelstandoff: 6, tickangle: 0 },
     yaxis: { ...axis, ...figure.layout.yaxis, ticktext, ticklabelstandoff: 6 },
-    colorway: SERIES.map(colour),
+    legend: { orientation: "h", traceorder: "normal", x: 0, y: 1.02, yanchor: "bottom" },
     font: { family: getComputedStyle(element).fontFamily, color: colour("--muted"), size: 12 },
     hoverlabel: { bgcolor: colour("--surface"), bordercolor: colour("--edge"), font: { color: colour("--ink") }, align: "left" },
     margin: { t: 8, r: 8, b: 8, l: 8 },
-    showlegend: false,
+    showlegend: figure.layout.showlegend ?? false,
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
   };
   const options = { responsive: true, displayModeBar: false, displaylogo: false, showSendToCloud: false };
-  return Plotly.react(element, figure.data, layout, options);
+  return Plotly.react(element, figure.data.map(coloured), layout, options);
 }
 
 function load(src) {
@@ -46,7 +51,7 @@ async function drawAll({ unchangedToo }) {
     drawnFrom.set(element, source);
     await (plotly ??= load(figure.script));
     await draw(element, figure);
-    if (isNew) element.on("plotly_click", ({ points }) => location.assign(points[0].customdata));
+    if (isNew) element.on("plotly_click", ({ points }) => points[0].customdata && location.assign(points[0].customdata));
   }
 }
 

@@ -47,7 +47,12 @@ setInterval(() => {
 }, 10_000);
 
 document.addEventListener("change", ({ target }) => {
-  if (target.form && "submitOnChange" in target.form.dataset) target.form.requestSubmit();
+  // A date changes with each digit that is typed, so it waits for the button.
+  if (target.form && "submitOnChange" in target.form.dataset && target.type !== "date") target.form.requestSubmit();
+});
+
+document.addEventListener("formdata", ({ target, formData }) => {
+  if ("submitOnChange" in target.dataset) for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
 
 for (const editor of document.querySelectorAll(".numbered")) {

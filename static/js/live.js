@@ -7,7 +7,7 @@ const LONGEST_RETRY_MS = 10_000;
 const LONGEST_SILENCE_MS = 50_000;
 // Some things change with the clock and are never announced, such as a session going silent.
 const RECHECK_MS = 30_000;
-const MORPHED = "[data-morph], #now";
+const MORPHED = "[data-morph]";
 
 const stale = new Set();
 const resting = new Set();

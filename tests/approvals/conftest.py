@@ -1,7 +1,5 @@
 import pytest
 
-from sessions.alerts.sending import add_destination
-
 
 @pytest.fixture
 def application(api):
@@ -35,10 +33,3 @@ def operator(member, signed_in):
 @pytest.fixture
 def approval(ask):
     return ask().json()["id"]
-
-
-@pytest.fixture
-def alerts(project):
-    """The alerts that are waiting to be sent."""
-    add_destination(project, "Chat", "json://127.0.0.1:9/", by="a test")
-    return lambda: list(project.destinations.get().alerts.order_by("pk").values_list("title", "body"))

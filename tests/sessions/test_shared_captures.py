@@ -3,9 +3,12 @@
 import json
 import subprocess
 import sys
+from collections import Counter
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 from random import Random
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -81,7 +84,7 @@ def assert_matches(project, truths):
         assert Decimal(shown["cost"]["total"]) == sum(Decimal(task["cost"]["total"]) for task in truth["tasks"])
 
 
-def test_the_workload_matches_its_truth_also_shuffled_repeated_split_and_rebuilt(project, other_project, tmp_path):
+def test_the_workload_matches_its_truth_also_shuffled_repeated_split_and_rebuilt(project, other_project, api, tmp_path):
     capture, truth = tmp_path / "capture.jsonl", tmp_path / "truth.json"
     generate = [sys.executable, SHARED / "tools" / "workload.py", "--sessions", "10"]
     subprocess.run([*generate, "--out", capture, "--truth", truth], check=True)
@@ -96,3 +99,11 @@ def test_the_workload_matches_its_truth_also_shuffled_repeated_split_and_rebuilt
     assert derived(other_project) == derived(project)
     list(rebuild_project(other_project))
     assert_matches(other_project, truths)
+    for zone in ("UTC", "America/Los_Angeles", "Asia/Kathmandu", "Pacific/Kiritimati"):
+        by_day = Counter()
+        for task in (task for each in truths for task in each["tasks"]):
+            by_day[str(datetime.fromtimestamp(task["started_at"], ZoneInfo(zone)).date())] += Decimal(
+                task["cost"]["total"]
+            )
+        rows = api("read").get("/api/v1/costs", {"tz": zone}).json()["data"]
+        assert {row["key"]: Decimal(row["cost"]["total"]) for row in rows} == by_day

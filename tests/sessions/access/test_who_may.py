@@ -13,6 +13,15 @@ EVERYONE = Role.values
 PROJECT_PAGES = {  # who is let in, the method, and the status that they get
     "overview": (EVERYONE, "get", 200),
     "costs": (EVERYONE, "get", 200),
+    "cost-tasks": (EVERYONE, "get", 200),
+    "compare": (EVERYONE, "get", 200),
+    "budgets": (EVERYONE, "get", 200),
+    "add-budget": (["admin"], "get", 200),
+    "remove-budget": (["admin"], "post", 302),
+    "bill": (EVERYONE, "get", 200),
+    "bill-source": (["admin"], "get", 200),
+    "prices": (EVERYONE, "get", 200),
+    "set-price": (["admin"], "get", 200),
     "sessions": (EVERYONE, "get", 200),
     "session": (EVERYONE, "get", 200),
     "session-timeline": (EVERYONE, "get", 200),
@@ -114,6 +123,8 @@ def things(project, member, ask):
         "link_id": project.links.get().pk,
         "destination_id": project.destinations.create(name="Team chat").pk,
         "freeze_id": project.freezes.create(scope="tool", name="other").pk,
+        "kind": "model",
+        "budget_id": project.budgets.create(limit=5, per="day", thresholds=[100]).pk,
         "key_id": project.keys.get().pk,
     }
 
@@ -149,7 +160,9 @@ def test_a_member_of_another_project_finds_nothing_here_or_through_their_own(thi
         send = getattr(client, method)
         assert send(address(name, things), FIELDS).status_code == 404, name
         own = send(address(name, things | {"project": "other"}), FIELDS)
-        assert own.status_code == (404 if len(dict(pages())[name]) > 1 else PROJECT_PAGES[name][2]), name
+        assert own.status_code == (404 if {*dict(pages())[name]} - {"project", "kind"} else PROJECT_PAGES[name][2]), (
+            name
+        )
         assert not any(leak in own.text for leak in ("sess_1", "wire_money", "colleague")), name
 
 

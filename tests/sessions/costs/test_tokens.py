@@ -133,3 +133,20 @@ def test_a_new_edition_of_the_prices_applies_from_tomorrow_and_never_moves_the_p
     list(rebuild_project(project))
     assert derived(project) == before
     assert [PriceBook().rate("gpt-6-astra", Meter.INPUT, today + timedelta(n)).usd for n in (0, 2)] == [10, 5]
+
+
+def test_the_task_that_the_manual_works_by_hand(project):
+    child = turn("child", T0 + 1, 2, subagent_id="subagent_1", usage=usage(10_000, 0, 500))
+    facts = {"openai.managed_agents.subagent.id": "subagent_1", "gen_ai.request.model": "gpt-6-luna"}
+    span = {"name": "invoke_agent", "startTimeUnixNano": (T0 + 1) * 10**9, "endTimeUnixNano": (T0 + 3) * 10**9}
+    span["attributes"] = [{"key": key, "value": {"stringValue": value}} for key, value in facts.items()]
+    trace = {"id": "turn_1", "object": "agent.session.trace", "session_id": "sess_1"}
+    trace["otlp"] = {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
+    web = [
+        item("web_search_call", f"web_{n}", action={"type": kind})
+        for n, kind in enumerate(["search", "search", "open_page"])
+    ]
+    root = turn(seconds=130, usage=usage(50_000, 30_000, 2000))
+    task = store(project, session(environment=hosted()), root, child, trace, *web).tasks.get()
+    figures = [task.total_cost, task.high_cost, task.cache_savings, task.delegated_cost, task.minimum_cost]
+    assert figures == list(map(Decimal, ["0.25625", "0.2915", "0.27", "0.00125", "0.012"]))

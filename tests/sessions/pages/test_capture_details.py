@@ -63,7 +63,7 @@ def test_gaps_checks_fees_and_revisions_are_shown_as_text(project, viewer):
     )
     page = viewer.get(PAGE).text
     shown = ["1 gap", "7 records dropped", "It is 5 short.", "Maps", "$0.25", "revised this count once", "111 in"]
-    assert [words for words in [*shown, "4 GB of memory"] if words not in page] == []
+    assert [words for words in [*shown, "4 GB container"] if words not in page] == []
     assert [words for words in ("<b>", "container/4g", "no price", "reported no check") if words in page] == []
 
 

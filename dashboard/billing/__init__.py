@@ -1,0 +1,1 @@
+"""What OpenAI billed, beside what Watchbill estimated."""

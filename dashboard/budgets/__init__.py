@@ -1,0 +1,1 @@
+"""Limits on spending, with an alert at each threshold."""

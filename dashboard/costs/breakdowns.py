@@ -1,0 +1,163 @@
+"""The figures of the cost page: by day, by group, by task, the spread, and one task's parts."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from datetime import date
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any
+
+from django.urls import reverse
+
+from dashboard.costs.charts import COUNT_AXIS, DAY_MILLISECONDS, MONEY_AXIS, Series, as_text, bars, day_axis, ranking
+from dashboard.costs.figures import Chart, Figure, Line
+from dashboard.costs.scope import Scope
+from dashboard.costs.spending import Row
+from sessions.costs.book import PriceBook
+from sessions.costs.models import Charge
+from sessions.costs.pricing import Bill
+from sessions.display import priced_thing, usd
+from sessions.tree.models import Task, Verdict
+from sessions.tree.money import ZERO, exact
+
+GROUPS_CHARTED = 12
+COST = [
+    Series("Tokens", "--tokens", lambda row: row.token_cost),
+    Series("Containers", "--containers", lambda row: row.container_cost),
+    Series("Tools", "--tools", lambda row: row.tool_cost),
+]
+MEASURES = {
+    "cost": COST,
+    "tokens": [
+        Series(
+            "Uncached input", "--tokens", lambda row: row.usage and row.usage.input_tokens - row.usage.cached_tokens
+        ),
+        Series("Cached input", "--cached", lambda row: row.usage and row.usage.cached_tokens),
+        Series("Output", "--tools", lambda row: row.usage and row.usage.output_tokens),
+    ],
+    "minutes": [Series("Container minutes", "--containers", lambda row: row.container_minutes)],
+}
+HEADINGS = (
+    "Tokens",
+    "Containers",
+    "Tools",
+    "Total",
+    "High estimate",
+    "Input tokens",
+    "Cached",
+    "Output tokens",
+    "Minutes",
+)
+
+
+def tasks_address(scope: Scope, **more: str) -> str:
+    return reverse("cost-tasks", args=[scope.project.slug], query=scope.query | more)
+
+
+def by_day(scope: Scope, days: list[Row], measure: str = "cost") -> Figure:
+    dates = [date.fromisoformat(row.key or "") for row in days]
+    lines = [_sum_line(row, str(day), scope.during(day, day)) for row, day in zip(days, dates, strict=True)]
+    traces = bars(MEASURES[measure], days, lines, x=[line.name for line in lines], width=DAY_MILLISECONDS * 0.8)
+    span = day_axis(scope.first or min(dates, default=scope.today), scope.last or max(dates, default=scope.today))
+    layout = {"barmode": "stack", "xaxis": span, "yaxis": _axis(measure), "showlegend": measure == "tokens"}
+    return Figure("by-day", "By day", ["Day", "Tasks", *HEADINGS, "Incomplete tasks"], lines, traces, layout)
+
+
+def by_group(scope: Scope, rows: list[Row], group: str, measure: str) -> Figure:
+    series, noun = MEASURES[measure], group.removeprefix("metadata.")
+    rows = sorted(rows, key=lambda row: -sum(each.read(row) or 0 for each in series))
+    lines = [_sum_line(row, _group_name(group, row.key), scope.where(group, row.key)) for row in rows]
+    charted = [pair for pair in zip(rows, lines, strict=True) if pair[0].key or group != "tool"][:GROUPS_CHARTED]
+    traces, layout = ranking(series, [row for row, _ in charted], [line for _, line in charted], _axis(measure))
+    title = f"By {noun}" + (f": the top {GROUPS_CHARTED} of {len(rows):,}" if len(rows) > GROUPS_CHARTED + 1 else "")
+    return Figure("by-group", title, [noun.capitalize(), "Tasks", *HEADINGS, "Incomplete tasks"], lines, traces, layout)
+
+
+def by_task(tasks: Sequence[Task], title: str, measure: str = "cost") -> Figure:
+    lines = [
+        Line(
+            task.display_title,
+            parts_address(task),
+            [*_cells(task), "yes" if task.cost_complete else "no", task.session.key, task.key],
+        )
+        for task in tasks
+    ]
+    traces, layout = ranking(MEASURES[measure], tasks, lines, _axis(measure))
+    return Figure("by-task", title, ["Task", *HEADINGS, "Complete", "Session", "Task id"], lines, traces, layout)
+
+
+def parts_address(task: Task) -> str:
+    return reverse("session-costs", args=[task.session.project.slug, task.session.key], query={"task": task.key})
+
+
+def percentile(ascending: Sequence[Decimal], percent: int) -> Decimal:
+    """By nearest rank, except that the median of an even number is halfway between the middle two."""
+    if percent == 50:
+        return (ascending[(len(ascending) - 1) // 2] + ascending[len(ascending) // 2]) / 2
+    return ascending[math.ceil(len(ascending) * percent / 100) - 1]
+
+
+def spread(scope: Scope, ascending: list[Decimal]) -> Figure:
+    """Costs run over several orders of magnitude, so each band is two or so times the one before."""
+    steps = [ZERO, *(digit * Decimal(10) ** power for power in range(-3, 8) for digit in (1, 2, 5))]
+    bands = [(low, high) for low, high in pairwise(steps) if ascending and high > ascending[0] and low <= ascending[-1]]
+    counts = [bisect_left(ascending, high) - bisect_left(ascending, low) for low, high in bands]
+    lines = [
+        Line(f"{usd(low)} to under {usd(high)}", tasks_address(scope, min_cost=exact(low), under=exact(high)), [count])
+        for (low, high), count in zip(bands, counts, strict=True)
+    ]
+    traces = bars([Series("Tasks", "--accent", int)], counts, lines, x=[place + 0.5 for place in range(len(bands))])
+    edges, every = [*(low for low, _ in bands), *(high for _, high in bands[-1:])], len(bands) // 6 + 1
+    ticks = {"tickvals": list(range(0, len(edges), every)), "ticktext": list(map(usd, edges[::every]))}
+    layout = {
+        "xaxis": ticks | {"showgrid": False, "zeroline": False},
+        "yaxis": COUNT_AXIS,
+        "bargap": 0.06,
+        "height": 220,
+    }
+    return Figure("spread", "Cost per task", ["Cost", "Tasks"], lines, traces, layout)
+
+
+def parts_of(task: Task) -> Figure:
+    stored = task.token_cost
+    delegated = Bill(task.session, Task.objects.get(pk=task.pk), PriceBook()).by_subagent()
+    names = dict(task.session.subagents.filter(key__in=delegated).values_list("key", "name"))
+    parts = [("Root agent", "--tokens", max(ZERO, stored - sum(delegated.values())))]
+    parts += [(f"Subagent {names.get(key) or key}", "--cached", cost) for key, cost in delegated.items()]
+    for charge in task.charges.exclude(kind=Charge.Kind.TOKENS).order_by("pk"):
+        colour = "--tools" if charge.kind == Charge.Kind.TOOLS else "--containers"
+        parts.append((priced_thing(charge.subject), colour, charge.amount))
+    lines = [Line(name, "", [cost]) for name, _, cost in parts]
+    treemap = {
+        "type": "treemap",
+        "ids": [str(place) for place in range(len(parts))],
+        "labels": [as_text(name) for name, _, _ in parts],
+        "parents": [""] * len(parts),
+        "values": [float(cost) for _, _, cost in parts],
+        "text": [usd(cost) for _, _, cost in parts],
+        "meta": [colour for _, colour, _ in parts],
+        "hoverinfo": "label+text",
+        "pathbar": {"visible": False},
+        "tiling": {"pad": 0},
+    }
+    return Figure("parts", task.display_title, ["Part", "Cost"], lines, [treemap], {"height": 260})
+
+
+def _axis(measure: str) -> Chart:
+    return MONEY_AXIS if measure == "cost" else COUNT_AXIS
+
+
+def _group_name(group: str, key: str | None) -> str:
+    if key is None:
+        return "Not a tool: tokens and containers" if group == "tool" else "None or unknown"
+    return str(Verdict(key).label) if group == "verdict" else key
+
+
+def _sum_line(row: Row, name: str, scope: Scope) -> Line:
+    return Line(name, tasks_address(scope), [row.tasks, *_cells(row), row.incomplete_tasks])
+
+
+def _cells(spend: Any) -> list[Any]:
+    money = [spend.token_cost, spend.container_cost, spend.tool_cost, spend.total_cost, spend.high_cost]
+    return [*money, *(spend.usage[:3] if spend.usage else [None] * 3), spend.container_minutes]

@@ -1,0 +1,85 @@
+"""Two periods, agents or models side by side, per task."""
+
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+
+from dashboard.costs.breakdowns import COST, percentile, tasks_address
+from dashboard.costs.charts import MONEY_AXIS, ranking
+from dashboard.costs.figures import Figure, Line, render_figures
+from dashboard.costs.scope import Scope
+from dashboard.costs.spending import MONEY, Row, add_up, spending
+from dashboard.costs.views import toolbar
+from sessions.access.middleware import ProjectRequest
+from sessions.days import DayField
+from sessions.formats.lenient import identifier
+from sessions.tree.models import Verdict
+
+HEADINGS = (
+    *("Tasks", "Mean cost", "Median", "95th percentile", "Tokens, mean", "Containers, mean", "Tools, mean"),
+    *("Input tokens, mean", "Output tokens, mean", "Completed cleanly", "Incomplete tasks", "Total"),
+)
+
+
+class OtherPeriodForm(forms.Form):
+    other_from = DayField()
+    other_to = DayField()
+
+
+def compare(request: ProjectRequest) -> HttpResponse:
+    scope, context = toolbar(request)
+    by = request.GET["by"] if request.GET.get("by") in ("agent", "model") else "period"
+    if by == "period":
+        form = OtherPeriodForm(request.GET)
+        context["problems"] |= {name: errors[0] for name, errors in form.errors.items()}
+        days = form.cleaned_data.get("other_from"), form.cleaned_data.get("other_to")
+        context["other"] = other = scope.during(*days) if any(days) else scope.previous() or scope
+        sides = [(_days(each), each) for each in (other, scope)]
+    else:
+        context["choices"] = choices = context[f"{by}s"]
+        asked = [identifier(request.GET.get(side)) for side in "ab"]
+        names = [name if name in choices else usual for name, usual in zip(asked, [*choices, "", ""], strict=False)]
+        context["sides"] = list(zip("ab", names, strict=True))
+        sides = [(name or "None", scope.where(by, name)) for name in names]
+    means, lines = zip(*(_per_task(name, side) for name, side in sides), strict=True)
+    figure = Figure(
+        "comparison",
+        "Mean cost of a task",
+        [by.capitalize(), *HEADINGS],
+        list(lines),
+        *ranking(COST, means, lines, MONEY_AXIS),
+    )
+    cells = zip(
+        HEADINGS, *(line.cells for line in figure.table), map(_change, *(line.cells for line in lines)), strict=True
+    )
+    return render_figures(request, "costs/compare.html", context | {"by": by, "figure": figure, "rows": list(cells)})
+
+
+def _per_task(name: str, scope: Scope) -> tuple[Row, Line]:
+    verdicts = spending(scope, "verdict")
+    total, clean = add_up(verdicts), sum(row.tasks for row in verdicts if row.key == Verdict.COMPLETED)
+    if not total.tasks:
+        return Row(name), Line(name, tasks_address(scope), [0, *["–"] * (len(HEADINGS) - 1)])
+    means: Any = {each: round(getattr(total, each) / total.tasks, 12) for each in MONEY}
+    mean, costs = (
+        Row(name, **means),
+        sorted(scope.tasks().filter(turn_count__gt=0).values_list("total_cost", flat=True)),
+    )
+    counted = scope.tasks().filter(turn_count__gt=0).exclude(input_tokens=None).count() or 1
+    tokens = [count // counted for count in total.usage[::2]] if total.usage else [None, None]
+    cells: list[Any] = [total.tasks, mean.total_cost, percentile(costs, 50), percentile(costs, 95)]
+    cells += [mean.token_cost, mean.container_cost, mean.tool_cost, *tokens, f"{clean / total.tasks:.0%}"]
+    return mean, Line(name, tasks_address(scope), [*cells, total.incomplete_tasks, total.total_cost])
+
+
+def _change(first: object, second: object) -> str:
+    if isinstance(first, Decimal | int) and isinstance(second, Decimal | int) and first:
+        return f"{Decimal(second) / first - 1:+.0%}".replace("-", "−")
+    return ""
+
+
+def _days(scope: Scope) -> str:
+    first, last = (f"{day.day} {day:%b %Y}" if day else "any day" for day in (scope.first, scope.last))
+    return f"{first} to {last}"

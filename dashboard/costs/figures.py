@@ -1,0 +1,65 @@
+"""A figure is a chart with the table that it is drawn from, which can also be downloaded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.utils.http import content_disposition_header
+
+from dashboard.spreadsheets import write_csv
+from sessions.display import usd
+from sessions.rendering import render
+
+Chart = dict[str, Any]
+
+
+class Line(NamedTuple):
+    name: str
+    address: str
+    cells: Sequence[Decimal | int | str | None]
+
+
+@dataclass
+class Figure:
+    name: str
+    title: str
+    headings: Sequence[str]
+    lines: list[Line]
+    traces: list[Chart]
+    layout: Chart
+    shown: int = 400
+    """How many lines the page's table holds. The download has them all."""
+
+    @property
+    def chart(self) -> Chart:
+        """Data and layout only: the page adds the colours of its theme."""
+        return {
+            "data": self.traces,
+            "layout": self.layout,
+            "script": reverse("plotly-script", args=[version("plotly")]),
+        }
+
+    @property
+    def table(self) -> list[Line]:
+        return [line._replace(cells=list(map(_shown, line.cells))) for line in self.lines[: self.shown]]
+
+
+def render_figures(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+    """The page, or with `?csv=NAME`, the table of the figure that has that name."""
+    for figure in context.values():
+        if isinstance(figure, Figure) and figure.name == request.GET.get("csv"):
+            headers = {"Content-Disposition": content_disposition_header(True, f"watchbill-{figure.name}.csv")}
+            response: Any = HttpResponse(content_type="text/csv; charset=utf-8", headers=headers)
+            write_csv(response, figure.headings, ([line.name, *line.cells] for line in figure.lines))
+            return response  # type: ignore[no-any-return]
+    return render(request, template, context)
+
+
+def _shown(cell: Decimal | int | str | None) -> str:
+    if isinstance(cell, Decimal):
+        return usd(cell)
+    return "unknown" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell

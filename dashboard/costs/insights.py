@@ -1,0 +1,69 @@
+"""What the cost page says about a total: its trend, and where it went."""
+
+import calendar
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from decimal import Decimal
+
+from django.db.models import Max, Q, QuerySet
+from django.utils import timezone
+
+from dashboard.costs.scope import Scope
+from dashboard.costs.spending import Row, total_in
+from sessions.access.models import Project
+from sessions.tree.models import Task
+
+
+@dataclass
+class Change:
+    before: Row
+    percent: int
+
+
+@dataclass
+class Projection:
+    so_far: Row
+    cost: Decimal
+
+
+def change_on_previous(scope: Scope, total: Row) -> Change | None:
+    previous = scope.previous()
+    if previous is None or not (before := total_in(previous)).total_cost:
+        return None
+    return Change(before, round(100 * (total.total_cost - before.total_cost) / before.total_cost))
+
+
+def projection(scope: Scope) -> Projection | None:
+    """This month, if the rest of it goes as it has so far. Less than a day is too little to go on."""
+    first = scope.today.replace(day=1)
+    so_far = total_in(scope.during(first, scope.today))
+    days = Decimal((timezone.now() - datetime.combine(first, time(), scope.zone)).total_seconds()) / 86_400
+    if days < 1 or not so_far.total_cost:
+        return None
+    return Projection(
+        so_far, so_far.total_cost * max(Decimal(1), calendar.monthrange(first.year, first.month)[1] / days)
+    )
+
+
+def container_seconds_waiting(project: Project, tasks: QuerySet[Task]) -> float:
+    """How long hosted containers stood waiting for a reviewer. OpenAI does not say whether it bills that time."""
+    hosted = tasks.exclude(session__environment_key="").filter(started_at__isnull=False, ended_at__isnull=False)
+    requests = project.approval_requests.filter(approvals_needed__gt=0, session_id__in=hosted.values("session__key"))
+    denied_at = Max("decisions__at", filter=Q(decisions__approve=False))
+    waits = defaultdict(list)
+    for request in requests.values("session_id", "created_at", "approved_at", "expires_at").annotate(
+        denied_at=denied_at
+    ):
+        decided_at = request["approved_at"] or request["denied_at"] or request["expires_at"]
+        waits[request["session_id"]].append((request["created_at"], decided_at))
+    total = timedelta()
+    for session_id, start, end in hosted.filter(session__key__in=requests.values("session_id")).values_list(
+        "session__key", "started_at", "ended_at"
+    ):
+        counted_to = start
+        for asked_at, decided_at in sorted(waits[session_id]):
+            if start and end and counted_to and start <= asked_at < end:
+                total += max(timedelta(), min(decided_at, end) - max(asked_at, counted_to))
+                counted_to = max(counted_to, decided_at)
+    return total.total_seconds()

@@ -1,0 +1,139 @@
+"""The price book's page, and the form for a project's own prices."""
+
+from datetime import UTC
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Count, Min
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+
+from sessions.access.middleware import ProjectRequest, requires
+from sessions.access.models import Project, Role
+from sessions.costs.models import SELF_HOSTED, TOKEN_METERS, Charge, Meter, Rate, RepricingDue
+from sessions.costs.published import STANDARD_TIER, listed_name
+from sessions.days import DayField
+from sessions.display import priced_thing
+from sessions.formats.lenient import digest
+from sessions.rendering import render
+from sessions.repricing import add_rates, preview_rates
+from sessions.tree.money import ZERO, exact
+
+KINDS = {
+    "model": "A model",
+    "function": "A function",
+    "mcp": "An MCP server",
+    "compute": "Compute",
+    "tool": "A hosted tool",
+}
+_CHOICES = {
+    "compute": [SELF_HOSTED, *(f"container/{memory}g" for memory in (1, 4, 16, 64))],
+    "tool": ["web_search", "file_search"],
+}
+_NAME_HINTS = {
+    "model": "As sessions name it, such as gpt-6-astra.",
+    "function": "The function's name.",
+    "mcp": "The server's label, or LABEL/TOOL for one of its tools.",
+}
+
+
+class PriceForm(forms.Form):
+    def __init__(self, kind: str, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.kind = kind
+        self.meters = TOKEN_METERS if kind == "model" else (Meter.MINUTE if kind == "compute" else Meter.CALL,)
+        if kind in _CHOICES:
+            self.fields["name"] = forms.ChoiceField(
+                label="What", choices=[(n, priced_thing(n)) for n in _CHOICES[kind]]
+            )
+        else:
+            self.fields["name"] = forms.CharField(max_length=180, help_text=_NAME_HINTS[kind])
+        if kind == "model":
+            self.fields["tier"] = forms.SlugField(label="Service tier", initial=STANDARD_TIER, max_length=50)
+        for meter in self.meters:
+            label = f"{meter.label}, $ per million" if kind == "model" else f"$ per {meter}"
+            self.fields[meter] = forms.DecimalField(
+                label=label, min_value=0, max_value=10_000, decimal_places=6, required=False
+            )
+        self.fields["starts_on"] = DayField(
+            label="From", required=True, help_text="A day in UTC. A past day reprices the past."
+        )
+        self.fields["starts_on"].widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
+        self.fields["source"] = forms.CharField(
+            max_length=200, help_text="Shown beside each charge, such as a contract's name."
+        )
+        self.fields["ends"] = forms.BooleanField(required=False, label="Instead, end our own price from that day")
+
+    def clean(self) -> None:
+        priced = any(self.cleaned_data.get(meter) is not None for meter in self.meters)
+        if priced == self.cleaned_data["ends"] and not self.errors:
+            raise forms.ValidationError("Either give a price, or end your own price.")
+
+    def rates(self, project: Project) -> list[Rate]:
+        given = self.cleaned_data
+        subject = f"{self.kind}/{given['name']}" if self.kind in ("function", "mcp") else given["name"]
+        tier = given.get("tier", STANDARD_TIER).replace("auto", STANDARD_TIER)
+        common = {"project": project, "subject": subject, "tier": tier, "per": 10**6 if self.kind == "model" else 1}
+        common |= {"starts_on": given["starts_on"], "source": given["source"], "ends_own_price": given["ends"]}
+        return [
+            Rate(meter=m, usd=given[m] or ZERO, **common) for m in self.meters if given["ends"] or given[m] is not None
+        ]
+
+
+def prices(request: ProjectRequest) -> HttpResponse:
+    project, everything = request.project, "all" in request.GET
+    unpriced = Charge.objects.filter(task__project=project, rate=None, kind=Charge.Kind.TOKENS).exclude(subject="")
+    unpriced_models = unpriced.values("subject", "task__tier").annotate(
+        tasks=Count("task", distinct=True), since=Min("task__dated_at")
+    )
+    published = Rate.objects.filter(project=None)
+    used = {listed_name(model) for model in project.tasks.values_list("model", flat=True).distinct()[:200]}
+    for_tokens = published.filter(meter__in=TOKEN_METERS, **({} if everything else {"subject__in": used}))
+    context = {
+        "kinds": KINDS,
+        "unpriced": [
+            each | {"day": each["since"].astimezone(UTC).date()} for each in unpriced_models.order_by("-tasks")[:50]
+        ],
+        "own": project.rates.order_by("subject", "tier", "meter", "-starts_on", "-pk"),
+        "models": _by_model(list(for_tokens.order_by("subject", "tier", "starts_on"))),
+        "meters": [meter.label for meter in TOKEN_METERS],
+        "others": published.exclude(meter__in=TOKEN_METERS).order_by("meter", "usd"),
+        "everything": everything,
+        "repricing": RepricingDue.objects.filter(session__project=project).count(),
+    }
+    return render(request, "costs/prices.html", context)
+
+
+@requires(Role.ADMIN)
+def set_price(request: ProjectRequest, kind: str) -> HttpResponse:
+    """A price that would move a past cost is saved only once that very change has been shown."""
+    if kind not in KINDS:
+        raise Http404
+    initial = {"starts_on": timezone.now().date()} | request.GET.dict()
+    form = PriceForm(kind, request.POST or None, initial=initial)
+    context: dict[str, Any] = {"form": form, "kind": KINDS[kind]}
+    if form.is_valid():
+        rates = form.rates(request.project)
+        effect, fingerprint = preview_rates(request.project, rates), digest(repr(form.cleaned_data)).hex()
+        if not effect.tasks or request.POST.get("reprice") == fingerprint:
+            add_rates(request.project, rates, effect, by=request.member.actor)
+            messages.success(
+                request, "The price is saved" + (", and past tasks are being repriced." if effect.tasks else ".")
+            )
+            return redirect("prices", request.project.slug)
+        context |= {"effect": effect, "fingerprint": fingerprint}
+    return render(request, "costs/set_price.html", context)
+
+
+def _by_model(rates: list[Rate]) -> list[tuple[Rate, list[str]]]:
+    """One line for each model, tier and day on which any of its prices changed."""
+    lines: dict[tuple[str, str, object], tuple[Rate, dict[str, Decimal]]] = {}
+    standing: dict[tuple[str, str], dict[str, Decimal]] = {}
+    for rate in rates:
+        standing.setdefault((rate.subject, rate.tier), {})[rate.meter] = rate.usd
+        first = lines.get(key := (rate.subject, rate.tier, rate.starts_on), (rate,))[0]
+        lines[key] = first, dict(standing[rate.subject, rate.tier])
+    return [(rate, [f"${exact(usd[m])}" if m in usd else "–" for m in TOKEN_METERS]) for rate, usd in lines.values()]

@@ -1,0 +1,117 @@
+"""Which tasks a cost page or route is about. It all lives in the address."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, timedelta, tzinfo
+
+from django import forms
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.http import QueryDict
+from django.utils import timezone
+
+from sessions.access.models import Project
+from sessions.costs.models import Charge
+from sessions.days import DayField, ZoneField, between_days, find_zone
+from sessions.formats.lenient import label, printable
+from sessions.tree.models import Label, Task
+
+DEFAULT_DAYS = 30
+FILTERS = ("agent", "model", "verdict", "tool", "session")
+NONE = "(none)"
+"""As a filter's value, it chooses the tasks that have none."""
+_COLUMNS = {"agent": "session__agent", "verdict": "verdict", "session": "session__key"}
+
+
+class PeriodForm(forms.Form):
+    to = DayField()
+    tz = ZoneField(required=False)
+
+
+PeriodForm.base_fields["from"] = DayField()  # `from` cannot be an attribute.
+
+
+def reporting_zone(project: Project) -> tzinfo:
+    return find_zone(project.reporting_zone) or UTC
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Both days are included, and either may be open."""
+
+    project: Project
+    first: date | None
+    last: date | None
+    zone: tzinfo
+    filters: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, project: Project, query: QueryDict) -> tuple["Scope", dict[str, str]]:
+        """Return it with the parameters that could not be read, which are left out."""
+        form = PeriodForm(query)
+        problems = {name: str(errors[0]) for name, errors in form.errors.items()}
+        zone = find_zone(form.cleaned_data.get("tz") or project.reporting_zone) or UTC
+        given = {label(name): printable(query.get(name, "")) for name in query}
+        key, _, value = given.get("metadata", "").partition("=")
+        given |= {f"metadata.{key.strip()}": value.strip()} if key else {}
+        if key and not value.strip():
+            problems["metadata"] = "Write it as key=value."
+        filters = {
+            name: each for name, each in given.items() if each and (name in FILTERS or name.startswith("metadata."))
+        }
+        return cls(project, form.cleaned_data.get("from"), form.cleaned_data.get("to"), zone, filters), problems
+
+    @property
+    def today(self) -> date:
+        return timezone.localdate(timezone=self.zone)
+
+    def or_recent(self) -> "Scope":
+        """With no days given: the last 30, or for a project that holds only older captures, its own last 30."""
+        if self.first or self.last:
+            return self
+        latest = self.project.tasks.filter(dated_at__lte=timezone.now()).order_by("dated_at").values("dated_at").last()
+        last = latest["dated_at"].astimezone(self.zone).date() if latest else self.today
+        last = self.today if (self.today - last).days < DEFAULT_DAYS else last
+        return self.during(last - timedelta(days=DEFAULT_DAYS - 1), last)
+
+    def during(self, first: date | None, last: date | None) -> "Scope":
+        return replace(self, first=first, last=last)
+
+    def where(self, name: str, value: str | None) -> "Scope":
+        return replace(self, filters=self.filters | {name: value or NONE})
+
+    def previous(self) -> "Scope | None":
+        """As many days again, just before."""
+        if (
+            not (self.first and self.last)
+            or not 0 <= (days := (self.last - self.first).days) < self.first.toordinal() - 1
+        ):
+            return None
+        return self.during(self.first - timedelta(days + 1), self.first - timedelta(1))
+
+    @property
+    def query(self) -> dict[str, str]:
+        days = {"from": self.first, "to": self.last}
+        zone = {"tz": str(self.zone)} if str(self.zone) != self.project.reporting_zone else {}
+        return {name: day.isoformat() for name, day in days.items() if day} | zone | self.filters
+
+    def tasks(self) -> QuerySet[Task]:
+        chosen = (_matching(name, value) for name, value in self.filters.items())
+        return self.project.tasks.filter(between_days("dated_at", self.first, self.last, self.zone), *chosen)
+
+
+def _matching(name: str, value: str) -> Q:
+    wanted = "" if value == NONE else value
+    if name in _COLUMNS:
+        return Q(**{_COLUMNS[name]: wanted})
+    charges = Charge.objects.filter(task=OuterRef("pk"))
+    if name == "model":
+        by_subagents = Exists(charges.filter(kind=Charge.Kind.TOKENS, subject=wanted))
+        return Q(model=wanted) | Q(by_subagents, cost_by_model__isnull=False)
+    if name == "tool":
+        subjects = [wanted, f"function/{wanted}", f"mcp/{wanted}"]
+        return Q(Exists(charges.filter(kind=Charge.Kind.TOOLS, subject__in=subjects))) if wanted else Q()
+    labels = Label.objects.filter(name=name.removeprefix("metadata."))
+    return (
+        Q(session__in=labels.filter(value=wanted).values("session"))
+        if wanted
+        else ~Q(session__in=labels.exclude(value="").values("session"))
+    )

@@ -1,0 +1,24 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from dashboard.billing.statements import import_statement
+from dashboard.management.base import WatchbillCommand, add_project_option
+from sessions.audit.log import COMMAND_LINE
+
+
+class Command(WatchbillCommand):
+    help = "Store a saved reply of OpenAI's Costs API, to set beside the estimate."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("action", choices=["import"])
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--openai-project", default="", metavar="ID", help="if the file covers several")
+        add_project_option(parser)
+
+    def handle(self, *, file: Path, openai_project: str, **options: Any) -> None:
+        with file.open("rb") as opened:
+            project = self.project(options["project"])
+            self.stdout.write(
+                " ".join(import_statement(project, opened, by=COMMAND_LINE, openai_project_id=openai_project))
+            )

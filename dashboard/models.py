@@ -1,0 +1,6 @@
+"""Django looks for an app's models here. Each is defined beside the code that uses it."""
+
+from dashboard.billing.models import BilledDay, BilledLine, BillingKey
+from dashboard.budgets.models import Budget, BudgetCheck, Crossing
+
+__all__ = ["BilledDay", "BilledLine", "BillingKey", "Budget", "BudgetCheck", "Crossing"]

@@ -1,0 +1,14 @@
+from celery import shared_task
+
+from dashboard.billing.fetching import read_due_bills
+from dashboard.budgets.watching import check_due_sessions
+
+
+@shared_task
+def check_budgets() -> None:
+    check_due_sessions()
+
+
+@shared_task
+def read_bills() -> None:
+    read_due_bills()

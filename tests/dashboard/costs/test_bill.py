@@ -1,0 +1,123 @@
+import json
+import time
+from decimal import Decimal
+from io import BytesIO
+from random import Random
+
+import pytest
+from django.utils import timezone
+
+from dashboard.billing.fetching import read_due_bills
+from dashboard.billing.models import BillingKey
+from dashboard.simulator.recording import Recording
+from dashboard.simulator.service import ADMIN_KEY, API_KEY
+from tests.support.agents import AGENT, RESEARCH
+from tests.support.captures import T0, item, session, store, turn, usage
+
+SOURCE, MIDNIGHT = "/p/default/costs/bill/source/", T0 // 86_400 * 86_400
+
+
+@pytest.fixture
+def admin(member, signed_in):
+    return signed_in(member("admin"))
+
+
+def statement(*results, **bucket):
+    day = {"object": "bucket", "start_time": MIDNIGHT, "end_time": MIDNIGHT + 86_400, "results": results} | bucket
+    return {"object": "page", "data": [day], "has_more": False}
+
+
+def line(name, value, currency="usd", **fields):
+    return {
+        "object": "organization.costs.result",
+        "line_item": name,
+        "amount": {"value": value, "currency": currency},
+    } | fields
+
+
+def upload(admin, page, encoding="utf-8", **fields):
+    file = BytesIO(json.dumps(page, indent=2).encode(encoding))
+    file.name = "costs.json"
+    return admin.post(SOURCE, {"action": "import", "import-file": file, **fields})
+
+
+def days(admin):
+    return [day for day in admin.get("/p/default/costs/bill/?from=2026-01-01").context["days"] if day.items]
+
+
+def set_key(admin, simulator, key):
+    return admin.post(
+        SOURCE, {"action": "key", "key": key, "openai_project_id": "proj_simulated", "base_url": simulator.base_url}
+    )
+
+
+def test_the_bill_is_read_daily_and_its_difference_is_put_down_to_its_causes(project, admin, simulator):
+    simulator.behaviour.largest_page = 70
+    noon = int(time.time()) // 86_400 * 86_400 - 43_200
+    recordings = [Recording(AGENT, {}, noon - ago * 86_400, Random(ago)) for ago in (1, 2, 3)]
+    for each in recordings:
+        each.play(RESEARCH)
+    recordings[0].read_saved_objects(), recordings[0].read_traces()
+    store(project, *recordings[0].envelopes, *recordings[1].envelopes)
+    assert "needs an admin key" in set_key(admin, simulator, API_KEY).text
+    assert set_key(admin, simulator, ADMIN_KEY).url
+    assert project.billed_days.count() == 180
+    simulator.service.sessions |= {each.session.id: each.session for each in recordings}
+    for _ in range(2):
+        BillingKey.objects.update(due_at=timezone.now())
+        read_due_bills()
+    whole, uncounted, uncaptured = days(admin)
+    assert [
+        each.name for each in whole.items if each.unexplained and "input" not in each.name and "writes" not in each.name
+    ] == []
+    assert len(whole.causes) == 1
+    assert "Cache writes" in whole.causes[0]
+    assert "unknown usage" in " ".join(uncounted.causes)
+    assert "not captured" in " ".join(uncaptured.causes)
+    assert ADMIN_KEY not in admin.get(SOURCE).text + BillingKey.objects.get().sealed_key
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_import_is_matched_by_line_item_and_importing_it_again_changes_nothing(project, admin, encoding):
+    fee = {"type": "watchbill.charge", "event_id": "fee", "session_id": "sess_1", "name": "Credit check", "amount": "5"}
+    store(
+        project,
+        session(),
+        turn(usage=usage(10**6, 10**5)),
+        item("web_search_call", "s", action={"type": "search"}),
+        fee,
+    )
+    lines = [
+        line("gpt-6-astra, input", 9.5),
+        line("gpt-6-astra, cached input", "0.1"),
+        line("web search tool calls", 0.01),
+        line("Credit", -2),
+    ]
+    for _ in range(2):
+        assert upload(admin, statement(*lines), encoding).url
+    [day] = days(admin)
+    unexplained = {"gpt-6-astra, cached input": 0, "gpt-6-astra, input": Decimal("0.5"), "Credit": -2, "Web search": 0}
+    assert {each.name: each.unexplained for each in day.items} == unexplained
+
+
+@pytest.mark.parametrize(
+    ("page", "says"),
+    [
+        (statement(line("a", 1, "eur")), "in EUR"),
+        (statement(line("a", "lots")), "not a number"),
+        (statement({"input_tokens": 5}), "Usage API"),
+        (statement(end_time=MIDNIGHT + 7 * 86_400), "must be days"),
+        (statement(line("a", 1, project_id="proj_a"), line("a", 1, project_id="proj_b")), "proj_a, proj_b"),
+        ({"error": {"message": "Missing scopes"}}, "Missing scopes"),
+        (session(), "no days of costs"),
+    ],
+)
+def test_a_file_that_is_not_this_projects_bill_stores_nothing_and_says_why(project, admin, page, says):
+    assert says in upload(admin, page).text
+    assert not project.billed_days.exists()
+
+
+def test_one_project_is_picked_out_of_an_organisations_bill(admin):
+    page = statement(line("a", 1, project_id="proj_a"), line("a", 2, project_id="proj_b"))
+    upload(admin, page, **{"import-openai_project_id": "proj_b"})
+    assert days(admin)[0].total.billed == 2

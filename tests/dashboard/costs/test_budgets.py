@@ -1,0 +1,98 @@
+import time
+
+import pytest
+
+from dashboard.budgets.watching import check_due_sessions
+from dashboard.simulator.script import Run, Script
+from sessions.audit.log import read_entries
+from sessions.capture.errands import run_due_errands
+from tests.support.agents import AGENT, HELLO
+from tests.support.captures import event, hosted, session, store, turn, usage
+from tests.support.programs import eventually
+
+
+@pytest.fixture
+def budget(member, signed_in):
+    admin = signed_in(member("admin"))
+
+    def add(limit, per, thresholds="100", **more):
+        assert admin.post(
+            "/p/default/costs/budgets/new/", {"limit": limit, "per": per, "thresholds": thresholds, **more}
+        ).url
+
+    return add
+
+
+def spend(project, dollars, key="sess_1", turn_id="turn_1", **about):
+    now = int(time.time())
+    running = turn(turn_id, now, None, "in_progress", key, usage=usage(int(dollars * 10**5)))
+    store(project, session(key, status="in_progress", created_at=now, **about), running)
+    check_due_sessions()
+
+
+def test_a_session_that_loops_past_its_budget_raises_one_alert_a_threshold_while_it_runs(
+    project, budget, alerts, viewer
+):
+    budget(5, "session", "80, 100")
+    counts = []
+    for lap in range(8):
+        spend(project, 1, turn_id=f"turn_{lap}")
+        counts.append(len(alerts()))
+    assert counts == [0, 0, 0, 1, 2, 2, 2, 2]
+    assert alerts()[1][1].endswith("/sessions/sess_1/")
+    for page in ("sessions/sess_1/", "costs/budgets/"):
+        assert "at least 100% of the budget of $5.00 a session" in viewer.get(f"/p/default/{page}").text
+    assert "Budgets running out" in viewer.get("/p/default/").text
+
+
+@pytest.mark.parametrize(("per", "expected"), [("task", 0), ("session", 1), ("day", 1), ("month", 1)])
+def test_a_budget_adds_up_only_what_it_covers(project, budget, alerts, per, expected):
+    budget(5, per, agent="billing", metadata="team=red")
+    spend(project, 9, "other_team", metadata={"team": "blue"})
+    spend(project, 9, "other_agent", name="other", metadata={"team": "red"})
+    spend(project, 3, metadata={"team": "red"})
+    assert alerts() == []
+    spend(project, 3, turn_id="turn_2", metadata={"team": "red"})
+    assert len(alerts()) == expected
+
+
+def test_container_minutes_count_though_they_follow_the_commit(project, budget, alerts):
+    budget("0.03", "task")
+    store(project, session(environment=hosted()), turn(start=int(time.time()) - 20))
+    check_due_sessions()
+    assert len(alerts()) == 1
+
+
+def test_importing_history_raises_no_alert(project, budget, alerts):
+    budget(1, "session")
+    store(project, session(), turn(usage=usage(10**6)))
+    check_due_sessions()
+    assert alerts() == []
+
+
+def test_openais_own_budget_is_shown_beside_ours_and_counts_before_usage_arrives(project, budget, alerts, viewer):
+    budget(5, "session")
+    spend(project, 0, spend_control={"limit": 900, "consumed": 612})
+    store(project, event("budget_consumed_percentage", threshold_percentage=50))
+    page = viewer.get("/p/default/costs/budgets/").text
+    assert all(words in page for words in ("$9.00", "$6.12", "50% of its budget at OpenAI", "reports usage late"))
+    assert len(alerts()) == 1
+
+
+def test_an_upload_alone_cancels_nothing(project, connection, budget):
+    budget(1, "session", cancels=True)
+    spend(project, 2)
+    assert not project.errands.exists()
+
+
+def test_a_budget_cancels_the_running_turn_and_logs_why(project, simulator, connection, start_follower, budget):
+    budget("0.03", "session", cancels=True)
+    start_follower()
+    simulated = simulator.create(AGENT)
+    for script in (HELLO, Script("Loop", [Run("loop", seconds=10**5)])):
+        simulator.start_turn(simulated, script)
+    eventually(lambda: check_due_sessions() or run_due_errands() or simulated.turns[-1]["status"] == "cancelled")
+    acts = [entry.record.body for entry in read_entries(project.sessions.get().stream)]
+    assert [act["reason"] for act in acts if act.get("type") == "turn.cancel_requested"] == [
+        "The budget of $0.03 a session is used up."
+    ]

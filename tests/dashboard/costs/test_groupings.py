@@ -1,0 +1,50 @@
+from collections import Counter
+from decimal import Decimal
+from random import Random
+from zoneinfo import ZoneInfo
+
+from django.db import transaction
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dashboard.costs.scope import Scope
+from dashboard.costs.spending import GROUPS, add_up, spending
+from dashboard.demo.stories import STORIES
+from dashboard.simulator.recording import Recording
+from sessions.costs.models import ALWAYS
+from tests.support.captures import T0, store
+
+ZONES = ["UTC", "America/Los_Angeles", "Asia/Kathmandu", "Pacific/Kiritimati", "Australia/Lord_Howe"]
+
+
+@settings(max_examples=10)
+@given(seed=st.integers(0, 2**32), zone=st.sampled_from(ZONES).map(ZoneInfo))
+def test_every_grouping_sums_to_the_same_total(project, seed, zone):
+    random = Random(seed)
+    with transaction.atomic():
+        for subject in ("function/issue_refund", "mcp/handbook"):
+            project.rates.create(
+                subject=subject, tier="default", meter="call", starts_on=ALWAYS, usd=Decimal("0.013"), per=1
+            )
+        for tell in STORIES[2:]:
+            story = tell(random)
+            recording = Recording(story.agent, story.metadata, T0 + random.uniform(-3, 3) * 86_400, random)
+            for script in story.scripts:
+                recording.play(script)
+            for read in (recording.read_saved_objects, recording.read_traces)[: random.choice([0, 1, 2, 2])]:
+                read()
+            store(project, *recording.envelopes)
+        scope, tasks = Scope(project, None, None, zone), list(project.tasks.all())
+        for group in (*GROUPS, "metadata.region"):
+            rows = spending(scope, group)
+            total = add_up(rows)
+            for name in ("token_cost", "container_cost", "tool_cost", "total_cost", "high_cost", "container_minutes"):
+                assert getattr(total, name) == sum(getattr(task, name) for task in tasks), (group, name)
+                assert min(getattr(row, name) for row in rows) >= 0
+            assert sum(total.usage or ()) == sum(sum(task.usage or ()) for task in tasks)
+        by_day = Counter()
+        for task in tasks:
+            by_day[task.dated_at.astimezone(zone).date().isoformat()] += task.total_cost
+        assert {row.key: row.total_cost for row in spending(scope, "day")} == by_day
+        assert {"issue_refund", None} <= {row.key for row in spending(scope, "tool")}
+        transaction.set_rollback(True)

@@ -1,0 +1,91 @@
+import re
+from decimal import Decimal
+
+import pytest
+
+from sessions.audit.log import read_entries
+from sessions.derive import rebuild_project
+from sessions.repricing import reprice_due_sessions
+from tests.support.captures import T0, derived, item, session, store, turn, usage
+
+DECEMBER = T0 + 28 * 86_400
+
+
+@pytest.fixture
+def admin(member, signed_in):
+    return signed_in(member("admin"))
+
+
+def set_price(admin, kind, starts_on="2026-01-01", **fields):
+    form, address = (
+        {"tier": "default", "source": "Contract", "starts_on": starts_on} | fields,
+        f"/p/default/costs/prices/{kind}/",
+    )
+    reply = admin.post(address, form)
+    if reply.status_code == 200:
+        assert admin.post(address, form | {"reprice": re.search('name="reprice" value="(.*?)"', reply.text)[1]}).url
+    reprice_due_sessions()
+    return reply
+
+
+def totals(project):
+    return list(project.tasks.order_by("dated_at").values_list("total_cost", flat=True))
+
+
+def test_a_price_that_halves_from_december_leaves_november_and_other_projects_alone(project, other_project, admin):
+    records = session(), turn(usage=usage(10**6)), turn("turn_2", DECEMBER, usage=usage(10**6))
+    store(project, *records)
+    assert (
+        "1 task would go from $10.00 to $5.00"
+        in set_price(admin, "model", "2026-12-01", name="gpt-6-astra", input=5).text
+    )
+    store(other_project, *records)
+    assert (totals(project), totals(other_project)) == ([10, 5], [10, 10])
+    *_, logged = read_entries(project.streams.get(name="administration"))
+    assert logged.record.body == {
+        "type": "prices.repriced",
+        "since": "2026-12-01",
+        "tasks": 1,
+        "before": "10",
+        "after": "5",
+    }
+    before = derived(project)
+    list(rebuild_project(project))
+    assert derived(project) == before
+
+
+def test_the_past_is_not_repriced_until_that_very_change_is_confirmed(project, admin):
+    store(project, session(), turn(usage=usage(10**6)))
+    form = {"name": "gpt-6-astra", "tier": "default", "source": "Contract", "starts_on": "2026-01-01", "input": 5}
+    shown = re.search('name="reprice" value="(.*?)"', admin.post("/p/default/costs/prices/model/", form).text)[1]
+    assert admin.post("/p/default/costs/prices/model/", form | {"input": 1, "reprice": shown}).status_code == 200
+    assert not project.rates.exists()
+
+
+def test_an_unpriced_model_is_listed_until_it_is_priced(project, admin):
+    store(project, session(model="mystery"), turn(usage=usage(1000, 0, 1000)))
+    assert "name=mystery&amp;tier=default&amp;starts_on=2026-11-03" in admin.get("/p/default/costs/prices/").text
+    set_price(admin, "model", name="mystery", input=1, output=3)
+    assert (totals(project), project.sessions.get().cost_complete) == ([Decimal("0.004")], True)
+    assert "no price" not in admin.get("/p/default/costs/prices/").text
+
+
+def test_an_own_price_can_be_corrected_and_ended(project, admin):
+    store(project, session(), turn(usage=usage(10**6)), turn("turn_2", DECEMBER, usage=usage(10**6)))
+    for usd in (1, 2):
+        set_price(admin, "model", name="gpt-6-astra", input=usd)
+    set_price(admin, "model", "2026-12-01", name="gpt-6-astra", ends=True)
+    assert totals(project) == [2, 10]
+
+
+def test_completed_calls_and_own_compute_are_charged_at_the_projects_prices(project, admin, api):
+    calls = [item("function_call", id, status=id, call_id=id, name="score") for id in ("completed", "failed")]
+    tools = [item("mcp_call", name, server_label="crm", name=name) for name in ("read", "list", "write")]
+    store(project, session(environment={"type": "self_hosted"}), turn(seconds=61, usage=usage(0)), *calls, *tools)
+    set_price(admin, "function", name="score", call="0.25")
+    set_price(admin, "mcp", name="crm", call="0.01")
+    set_price(admin, "mcp", name="crm/write", call="0.1")
+    set_price(admin, "compute", name="self_hosted", minute="0.5")
+    rows = api("read").get("/api/v1/costs?group=tool").json()["data"]
+    charged = {"crm/list": "0.01", "crm/read": "0.01", "crm/write": "0.1", "score": "0.25", None: "1"}
+    assert {row["key"]: row["cost"]["total"] for row in rows} == charged
