@@ -1,3 +1,8 @@
+const PAUSE_AFTER_WORDS_MS = 1000;
+
+let armed = false;
+let lastLetter = null;
+
 function move(step) {
   const rows = [...document.querySelectorAll("[data-row]")].filter((row) => row.checkVisibility());
   const focused = rows.indexOf(document.activeElement);
@@ -18,11 +23,25 @@ function approve(event) {
   const button = document.querySelector("[data-approve]");
   if (!button?.checkVisibility() || event.repeat) return;
   const { top, bottom } = button.getBoundingClientRect();
-  if (document.activeElement === button && top >= 0 && bottom <= innerHeight) button.click();
-  else {
+  armed = !(armed && document.activeElement === button && top >= 0 && bottom <= innerHeight);
+  if (armed) {
     button.focus();
     button.scrollIntoView({ block: "nearest" });
-  }
+  } else button.click();
+}
+
+// A space would otherwise press the button that `a` has focused.
+function disarm(event) {
+  if (armed && event.key.length === 1) document.querySelector("[data-approve]")?.blur();
+  armed = false;
+}
+
+// Words miss their box when it was never focused, or went in a refresh. Their letters must not act as shortcuts.
+function isPartOfWords(event, box) {
+  const astray = lastLetter && !lastLetter.box?.isConnected && Date.now() - lastLetter.at < PAUSE_AFTER_WORDS_MS;
+  const words = box || astray || !Object.hasOwn(shortcuts, event.key);
+  if (words && /^[^ ]$/u.test(event.key)) lastLetter = { box, at: Date.now() };
+  return words;
 }
 
 const shortcuts = {
@@ -38,10 +57,16 @@ const shortcuts = {
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") for (const menu of document.querySelectorAll(".menu[open]")) menu.open = false;
   const typing = event.target.closest("input, textarea, select, dialog[open]");
-  if (typing || event.ctrlKey || event.metaKey || event.altKey || !document.body.dataset.socket) return;
-  if (!Object.hasOwn(shortcuts, event.key)) return;
+  if (event.key !== "a") disarm(event);
+  if (event.ctrlKey || event.metaKey || event.altKey || !document.body.dataset.socket) return;
+  if (isPartOfWords(event, typing)) return;
   event.preventDefault();
   shortcuts[event.key](event);
+});
+
+document.addEventListener("click", (event) => {
+  // The next request's button can be under the pointer before the second half of a double click.
+  if (event.detail > 1 && event.target.closest("[data-approve]")) event.preventDefault();
 });
 
 if (location.hash === "#search") document.querySelector("input[type=search]")?.focus();

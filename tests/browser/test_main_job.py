@@ -73,7 +73,7 @@ def test_the_pending_count_follows_requests_without_a_reload(page, sign_in, appl
     page.wait_for_selector("body[data-connected]")
     approval = ask(application, "call_live")
     expect(page.locator("#pending-count")).to_have_text("1 pending")
-    install.signed_in("staff").post(f"/p/default{approval}/decide/", data={"decision": "deny"})
+    install.signed_in("staff").post(f"/p/default{approval}/decide/", data={"decision": "deny", "reason": "Not ours"})
     expect(page.locator("#pending-count")).to_have_text("")
 
 
