@@ -22,6 +22,11 @@ LONGEST_CONDITION = 2000
 LONGEST_DURATION = timedelta(days=30)
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _QUOTE_IT = "Put a value in quotes if it starts with * or !, or has a colon and a space in it."
+_PASTED = {
+    "```": "Remove the Markdown fence.",
+    "\t": "Use spaces instead of tabs.",
+    "\xa0": "Retype the spaces here, as one is a no-break space.",
+}
 
 
 @lru_cache(64)
@@ -32,7 +37,7 @@ def read_policy(source: str) -> Policy:
         root = (loader := yaml.SafeLoader(source)).get_single_node()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Refused(f"Line {line}: this is not valid YAML ({error.problem}). {_QUOTE_IT}") from None
+        raise Refused(f"Line {line}: this is not valid YAML ({error.problem}). {_advice(source, line)}") from None
     except yaml.reader.ReaderError as error:
         line = source.count("\n", 0, error.position) + 1
         raise Refused(f"Line {line}: there is a control character here.") from None
@@ -44,6 +49,15 @@ def read_policy(source: str) -> Policy:
         raise Refused("The policy is empty. For one with no rules, write `rules: []`.")
     fields = _mapping(root, {"rules": _rules, "requester_key": _text}, required=["rules"])
     return Policy(**fields)
+
+
+def _advice(source: str, line: int) -> str:
+    """YAML can notice a mistake a line or two after it."""
+    for number, text in reversed(list(enumerate(source.splitlines(), 1))[max(0, line - 3) : line]):
+        for mark, advice in _PASTED.items():
+            if mark in text:
+                return advice if number == line else f"See line {number}. {advice}"
+    return _QUOTE_IT
 
 
 def _rules(node: Node) -> tuple[Rule, ...]:
@@ -92,6 +106,8 @@ def _mapping(node: Node, readers: dict[str, Callable[[Node], Any]], *, required:
             _refuse(key, f"`{label(name, 40)}` is not known here. Use {' or '.join(likely)}")
         if name in fields:
             _refuse(key, f"`{name}` is given twice. A new rule starts with a dash")
+        if isinstance(value, ScalarNode) and not value.value:
+            _refuse(key, f"`{name}` has no value")
         fields[name] = readers[name](value)
     for name in required:
         if name not in fields:

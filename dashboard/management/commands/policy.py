@@ -1,6 +1,8 @@
 import json
+import sys
 from argparse import ArgumentParser
 from importlib.resources import files
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,8 @@ class Command(WatchbillCommand):
         add_project_option(parser)
 
     def handle(self, *, action: str, file: Path | None, **options: Any) -> None:
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # What `show` prints must load again, whatever the locale.
         if action == "starter":
             self.stdout.write(files("approvals.policy").joinpath("starter.yaml").read_text("utf-8"))
             return

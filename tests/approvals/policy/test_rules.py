@@ -141,3 +141,17 @@ def test_values_of_the_right_type_still_decide():
 def test_what_cannot_be_stored_or_compiled_is_refused_by_its_line(field):
     with pytest.raises(Refused, match=r"^Line 4: (?!'utf-8')"):
         read_policy(f"rules:\n- tool: pay\n  action: review\n  {field}")
+
+
+@pytest.mark.parametrize(
+    ("source", "says"),
+    [
+        ("```yaml\nrules: []\n```", "Markdown fence"),
+        ("rules:\n\t- tool: pay", "instead of tabs"),
+        ("requester_key:\xa0user\n\nrules: []", "See line 1.* no-break space"),
+        ("requester_key:\nrules: []", "Line 1: `requester_key` has no value"),
+    ],
+)
+def test_a_mistake_from_pasting_is_named(source, says):
+    with pytest.raises(Refused, match=says):
+        read_policy(source)

@@ -61,3 +61,10 @@ def test_the_command_loads_a_file_however_it_was_saved_and_checks_history(projec
         call_command("policy", "load", str(file))
     assert list(project.policies.values_list("source", flat=True)) == [SOURCE]
     assert project.findings.get().severity == "warning"
+
+
+def test_the_command_prints_a_policy_that_loads_again_in_any_locale(install):
+    (install.folder / "policy.yaml").write_text(source := "rules: [{name: Zoë, tool: pay, action: deny}]\n", "utf-8")
+    install.env |= {"PYTHONIOENCODING": "ascii"}
+    install.run("policy", "load", "policy.yaml")
+    assert install.run("policy", "show").stdout == source
