@@ -29,3 +29,4 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.live_latency
+	$(BIN)/python -m benchmarks.approval_latency
