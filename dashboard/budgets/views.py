@@ -8,8 +8,8 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
-from dashboard.budgets.models import Budget, BudgetCheck
-from dashboard.budgets.watching import current_period
+from dashboard.budgets.models import Budget
+from dashboard.budgets.watching import check_again, current_period
 from dashboard.costs.breakdowns import tasks_address
 from dashboard.costs.spending import total_in
 from sessions.access.middleware import ProjectRequest, requires
@@ -31,6 +31,7 @@ class BudgetForm(forms.Form):
         r"^[^=]+=.+$",
         label="Only this metadata (optional)",
         max_length=700,
+        strip=True,
         required=False,
         help_text="Such as team=support.",
         error_messages={"invalid": "Write it as key=value."},
@@ -40,6 +41,7 @@ class BudgetForm(forms.Form):
         label="Alert at, %",
         initial="80, 100",
         max_length=60,
+        strip=True,
         error_messages={"invalid": "Write whole percentages with commas, such as 50, 80, 100."},
     )
     cancels = forms.BooleanField(required=False, label="At the limit, cancel the running turns")
@@ -56,13 +58,14 @@ class BudgetForm(forms.Form):
 @dataclass
 class Gauge:
     budget: Budget
-    spent: Decimal
+    total_cost: Decimal
+    cost_complete: bool
     what: str
     address: str
 
     @property
     def percent(self) -> int:
-        return int(100 * self.spent / self.budget.limit)
+        return int(100 * self.total_cost / self.budget.limit)
 
     @property
     def tone(self) -> str:
@@ -95,8 +98,7 @@ def add_budget(request: ProjectRequest) -> HttpResponse:
         (budget := form.budget(request.project)).save()
         terms = {"budget": str(budget), "thresholds": budget.thresholds, "cancels": budget.cancels}
         log_administration(request.project, "budget.added", by=request.member.actor, **terms)
-        running = request.project.sessions.filter(verdict=Verdict.UNFINISHED)
-        BudgetCheck.objects.filter(session__in=running).update(due=True)
+        check_again(request.project.sessions.filter(verdict=Verdict.UNFINISHED).defer("packed_state"))
     return redirect("budgets", request.project.slug)
 
 
@@ -114,8 +116,10 @@ def _gauge(budget: Budget) -> Gauge:
     period = current_period(budget)
     if budget.per in (Budget.Per.DAY, Budget.Per.MONTH):
         what = "today" if budget.per == Budget.Per.DAY else "this month"
-        return Gauge(budget, total_in(period).total_cost, what, tasks_address(period))
+        total = total_in(period)
+        return Gauge(budget, total.total_cost, total.cost_complete, what, tasks_address(period))
     recent = period.during(period.today - timedelta(1), period.today)
-    column = "total_cost" if budget.per == Budget.Per.TASK else "session__total_cost"
-    dearest = recent.tasks().order_by(f"-{column}").values_list(column, flat=True).first() or ZERO
-    return Gauge(budget, dearest, f"in the dearest {budget.per} since yesterday", tasks_address(recent))
+    of = "" if budget.per == Budget.Per.TASK else "session__"
+    costs = recent.tasks().order_by(f"-{of}total_cost", f"{of}cost_complete")
+    cost, complete = costs.values_list(f"{of}total_cost", f"{of}cost_complete").first() or (ZERO, True)
+    return Gauge(budget, cost, complete, f"in the dearest {budget.per} since yesterday", tasks_address(recent))

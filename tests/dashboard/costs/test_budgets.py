@@ -1,11 +1,16 @@
 import time
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 
 import pytest
+from django.utils import timezone
 
 from dashboard.budgets.watching import check_due_sessions
 from dashboard.simulator.script import Run, Script
 from sessions.audit.log import read_entries
 from sessions.capture.errands import run_due_errands
+from sessions.costs.models import Rate
+from sessions.repricing import add_rates, preview_rates, reprice_due_sessions
 from tests.support.agents import AGENT, HELLO
 from tests.support.captures import event, hosted, session, store, turn, usage
 from tests.support.programs import eventually
@@ -96,3 +101,90 @@ def test_a_budget_cancels_the_running_turn_and_logs_why(project, simulator, conn
     assert [act["reason"] for act in acts if act.get("type") == "turn.cancel_requested"] == [
         "The budget of $0.03 a session is used up."
     ]
+
+
+def test_a_task_that_passes_its_limit_alerts_though_the_sessions_total_stays_the_same(project, budget, alerts):
+    budget(5, "task")
+    now = int(time.time())
+    for first, second in ((4, 4), (7, 1)):
+        turns = (turn(f"turn_{n}", now, usage=usage(dollars * 10**5)) for n, dollars in enumerate((first, second)))
+        store(project, session(created_at=now), *turns)
+        check_due_sessions()
+    assert len(alerts()) == 1
+
+
+@pytest.mark.parametrize(("covers", "about"), [("team=red", {"metadata": {"team": "red"}}), ("", {"name": "red"})])
+def test_a_session_that_comes_under_a_budget_after_spending_alerts(project, budget, alerts, covers, about):
+    budget(5, "session", metadata=covers, agent=about.get("name", ""))
+    spend(project, 9)
+    store(project, session(status="in_progress", created_at=int(time.time()), **about))
+    check_due_sessions()
+    assert len(alerts()) == 1
+
+
+def test_a_repricing_that_takes_a_running_session_past_its_budget_alerts(project, budget, alerts):
+    budget(5, "session")
+    spend(project, 3)
+    terms = {"subject": "gpt-6-astra", "tier": "default", "meter": "input", "starts_on": date(2026, 1, 1)}
+    rates = [Rate(project=project, usd=Decimal(20), per=10**6, **terms)]
+    add_rates(project, rates, preview_rates(project, rates), by="a test")
+    reprice_due_sessions()
+    check_due_sessions()
+    assert len(alerts()) == 1
+
+
+def test_minutes_that_another_session_of_the_environment_moves_here_count(project, budget, alerts):
+    budget("0.02", "session", agent="second")
+    now = int(time.time())
+    store(project, session("a", environment=hosted()), turn(session_id="a", start=now - 900, seconds=600))
+    store(project, session("b", name="second", environment=hosted()), turn("b_1", now - 800, 500, session_id="b"))
+    check_due_sessions()
+    assert alerts() == []
+    store(project, session("a", environment=hosted()), turn(session_id="a", start=now - 900, seconds=300))
+    for _ in range(2):  # The first check wakes the second.
+        check_due_sessions()
+    assert len(alerts()) == 1
+
+
+def test_a_check_that_overtakes_the_metering_is_made_again(project, budget, alerts, monkeypatch):
+    budget("0.03", "task")
+    with monkeypatch.context() as patch:
+        for module in ("dashboard.budgets.watching", "sessions.ingest"):
+            patch.setattr(f"{module}.meter_due_environments", lambda *book: None)
+        store(project, session(environment=hosted()), turn(start=int(time.time()) - 20))
+        check_due_sessions()
+    check_due_sessions()
+    assert len(alerts()) == 1
+
+
+@pytest.mark.parametrize(("per", "named"), [("day", "on 31 Oct 2026"), ("month", "in October 2026")])
+def test_usage_that_arrives_after_midnight_counts_for_the_period_of_its_task(
+    project, budget, alerts, monkeypatch, per, named
+):
+    budget(5, per)
+    midnight = datetime(2026, 11, 1, tzinfo=UTC)
+    monkeypatch.setattr(timezone, "now", lambda: midnight + timedelta(minutes=5))
+    store(project, session(), turn(start=int(midnight.timestamp()) - 60, seconds=120, usage=usage(10**6)))
+    check_due_sessions()
+    [(_, message)] = alerts()
+    assert named in message
+
+
+@pytest.mark.parametrize("metadata", ["team= ", " =red"])
+def test_half_a_metadata_filter_is_refused_rather_than_covering_everything(project, member, signed_in, metadata):
+    form = {"limit": 1, "per": "day", "thresholds": "100", "metadata": metadata}
+    assert "key=value" in signed_in(member("admin")).post("/p/default/costs/budgets/new/", form).text
+    assert not project.budgets.exists()
+
+
+def test_the_largest_budget_can_be_checked(project, budget, alerts):
+    budget(10**6, "task", "999")
+    spend(project, 1)
+    assert alerts() == []
+
+
+@pytest.mark.parametrize("per", ["task", "session", "day"])
+def test_a_gauge_does_not_show_an_unknown_cost_as_nothing(project, budget, viewer, per):
+    budget(5, per)
+    store(project, session(), turn(start=int(time.time()), seconds=0))
+    assert ">unknown</a>" in viewer.get("/p/default/costs/budgets/").text
