@@ -9,6 +9,7 @@ from typing import Any
 from django.db.models import F
 
 from dashboard.billing.models import BilledDay, BilledLine
+from dashboard.costs.amounts import CENT, to_the_cent
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import spending
 from sessions.costs.models import SELF_HOSTED, Charge, Meter
@@ -17,7 +18,6 @@ from sessions.costs.published import listed_name
 from sessions.display import usd
 from sessions.tree.money import ZERO, money_sum, summed
 
-CENT = Decimal("0.01")
 CACHE_WRITES, INPUT, CONTAINERS, NOT_ITEMISED = "cache writes", "input", "Containers", "Not itemised"
 # OpenAI does not document its line items' names, so they are told apart by their words. The first match decides.
 _TOOLS = {"web search": "Web search", "file search": "File search"}
@@ -46,6 +46,11 @@ class Item:
     @property
     def unexplained(self) -> Decimal:
         return self.billed - self.estimated
+
+    @property
+    def in_cents(self) -> "Item":
+        """For display. The difference is then of the rounded amounts, so a row adds up as it is read."""
+        return Item(self.key, to_the_cent(self.estimated), to_the_cent(self.billed))
 
 
 @dataclass
@@ -131,14 +136,13 @@ def _causes(day: Day, bill: BilledDay, incomplete_tasks: int) -> list[str]:
             (each.unexplained + min(ZERO, plain.unexplained if plain else ZERO) for each, plain in written), ZERO
         )
     ) >= CENT / 2:
-        causes.append(f"Cache writes, which the Agents API does not count, add about {usd(premium)}.")
+        causes.append(f"Cache writes, which the Agents API does not count, add about {usd(to_the_cent(premium))}.")
     if incomplete_tasks:
         causes.append(
             f"{incomplete_tasks:,} task{'s have' if incomplete_tasks > 1 else ' has'} unknown usage or no price."
         )
-    elif (
-        any(item.unexplained >= CENT for item in day.items if item.key[1] in ("output", NOT_ITEMISED))
-        or not day.total.estimated
+    elif any(item.unexplained >= CENT for item in day.items if item.key[1] in ("output", NOT_ITEMISED)) or (
+        gap > 0 and not day.total.estimated
     ):
         causes.append("More was billed than Watchbill has a record of, so some sessions were probably not captured.")
     if (containers := items.get(("", CONTAINERS))) and abs(containers.unexplained) >= CENT:
@@ -146,7 +150,7 @@ def _causes(day: Day, bill: BilledDay, incomplete_tasks: int) -> list[str]:
             "OpenAI reports no container minutes, so its rounding and minimums may differ from the estimate's."
         )
     if (other := sum(line.amount for line in bill.lines.all() if line.api_source == "unlabeled")) >= CENT:
-        causes.append(f"OpenAI does not attribute {usd(Decimal(other))} of this to the Agents API.")
+        causes.append(f"OpenAI does not attribute {usd(to_the_cent(Decimal(other)))} of this to the Agents API.")
     if gap < 0:
         causes.append("A task is estimated on the day that it starts, and at list prices unless you have set your own.")
     return causes

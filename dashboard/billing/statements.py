@@ -61,8 +61,12 @@ def _days(pages: Iterable[Json]) -> Iterator[tuple[date, list[Json]]]:
             raise Refused(f"This is an error reply from the API: {label(message)}")
         for bucket in map(mapping, [page] if "results" in page else sequence(page.get("data"))):
             start, end = (whole(bucket.get(name), 2**33) for name in ("start_time", "end_time"))
-            if start is None or end is None or start % DAY or not 0 < end - start <= DAY or "results" not in bucket:
-                raise Refused("The buckets must be days from midnight UTC, as GET /v1/organization/costs gives them.")
+            listed = isinstance(bucket.get("results"), list)
+            if start is None or end is None or start % DAY or not 0 < end - start <= DAY or not listed:
+                raise Refused(
+                    "The buckets must be days from midnight UTC, with times in seconds and a list of results, "
+                    "as GET /v1/organization/costs gives them."
+                )
             yield to_datetime(start * SECOND).date(), [mapping(each) for each in sequence(bucket["results"])]
 
 
@@ -73,12 +77,13 @@ def _line(result: Json) -> BilledLine:
     if (currency := label(amount.get("currency"), 10).lower()) not in ("", "usd"):
         raise Refused(f"The bill is in {currency.upper()}, and Watchbill's estimates are in USD.")
     try:
-        value = round(Decimal(str(amount.get("value") or 0)), PLACES)
+        value = round(Decimal(str(amount.get("value"))), PLACES)
         readable = abs(value) < LARGEST_LINE
     except InvalidOperation:
         readable = False
     if not readable:
-        raise Refused(f"An amount is not a number of dollars under {LARGEST_LINE:,}.")
+        name = label(result.get("line_item"), 60) or "a line"
+        raise Refused(f"The amount of {name} is not a number of dollars under {LARGEST_LINE:,}.")
     return BilledLine(
         amount=value, **{name: label(result.get(name)) for name in ("line_item", "model", "token_type", "api_source")}
     )

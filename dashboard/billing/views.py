@@ -43,7 +43,10 @@ class StatementForm(forms.Form):
 
 def bill(request: ProjectRequest) -> HttpResponse:
     scope, problems = Scope.read(request.project, request.GET)
-    scope = replace(scope, zone=UTC, filters={}).or_recent()
+    scope = replace(scope, zone=UTC, filters={})
+    if not (scope.first or scope.last):
+        latest = request.project.billed_days.order_by("day").last()
+        scope = scope.recent_to(latest.day if latest else scope.today)
     days = reconcile(scope)
     by_item: dict[tuple[str, str], list[Item]] = {}
     for item in (item for day in days for item in day.items):

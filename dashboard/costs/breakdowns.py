@@ -8,8 +8,10 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
+from django.db.models import Q, QuerySet
 from django.urls import reverse
 
+from dashboard.costs.amounts import known
 from dashboard.costs.charts import COUNT_AXIS, DAY_MILLISECONDS, MONEY_AXIS, Series, as_text, bars, day_axis, ranking
 from dashboard.costs.figures import Chart, Figure, Line
 from dashboard.costs.scope import Scope
@@ -22,8 +24,9 @@ from sessions.tree.models import Task, Verdict
 from sessions.tree.money import ZERO, exact
 
 GROUPS_CHARTED = 12
+MEASURED = Q(turn_count__gt=0) & (Q(cost_complete=True) | Q(total_cost__gt=ZERO))
 COST = [
-    Series("Tokens", "--tokens", lambda row: row.token_cost),
+    Series("Tokens", "--tokens", lambda row: known(row.token_cost, row)),
     Series("Containers", "--containers", lambda row: row.container_cost),
     Series("Tools", "--tools", lambda row: row.tool_cost),
 ]
@@ -91,6 +94,11 @@ def parts_address(task: Task) -> str:
     return reverse("session-costs", args=[task.session.project.slug, task.session.key], query={"task": task.key})
 
 
+def known_costs(tasks: QuerySet[Task]) -> list[Decimal]:
+    """Ascending. A task of which nothing is known is left out, since it would count as free."""
+    return sorted(tasks.filter(MEASURED).values_list("total_cost", flat=True))
+
+
 def percentile(ascending: Sequence[Decimal], percent: int) -> Decimal:
     """By nearest rank, except that the median of an even number is halfway between the middle two."""
     if percent == 50:
@@ -128,7 +136,7 @@ def parts_of(task: Task) -> Figure:
     for charge in task.charges.exclude(kind=Charge.Kind.TOKENS).order_by("pk"):
         colour = "--tools" if charge.kind == Charge.Kind.TOOLS else "--containers"
         parts.append((priced_thing(charge.subject), colour, charge.amount))
-    lines = [Line(name, "", [cost]) for name, _, cost in parts]
+    lines = [Line(name, "", [known(cost, task)]) for name, _, cost in parts]
     treemap = {
         "type": "treemap",
         "ids": [str(place) for place in range(len(parts))],
@@ -140,8 +148,11 @@ def parts_of(task: Task) -> Figure:
         "hoverinfo": "label+text",
         "pathbar": {"visible": False},
         "tiling": {"pad": 0},
+        "marker": {"pad": dict.fromkeys("tlrb", 0)},
+        "textposition": "middle center",
     }
-    return Figure("parts", task.display_title, ["Part", "Cost"], lines, [treemap], {"height": 260})
+    layout = {"height": 260, "margin": dict.fromkeys("tlrb", 0)}
+    return Figure("parts", task.display_title, ["Part", "Cost"], lines, [treemap], layout)
 
 
 def _axis(measure: str) -> Chart:
@@ -159,5 +170,6 @@ def _sum_line(row: Row, name: str, scope: Scope) -> Line:
 
 
 def _cells(spend: Any) -> list[Any]:
-    money = [spend.token_cost, spend.container_cost, spend.tool_cost, spend.total_cost, spend.high_cost]
+    money = [known(spend.token_cost, spend), spend.container_cost, spend.tool_cost]
+    money += [known(spend.total_cost, spend), known(spend.high_cost, spend)]
     return [*money, *(spend.usage[:3] if spend.usage else [None] * 3), spend.container_minutes]

@@ -6,7 +6,8 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 
-from dashboard.costs.breakdowns import COST, percentile, tasks_address
+from dashboard.costs.amounts import known
+from dashboard.costs.breakdowns import COST, known_costs, percentile, tasks_address
 from dashboard.costs.charts import MONEY_AXIS, ranking
 from dashboard.costs.figures import Figure, Line, render_figures
 from dashboard.costs.scope import Scope
@@ -63,15 +64,13 @@ def _per_task(name: str, scope: Scope) -> tuple[Row, Line]:
     if not total.tasks:
         return Row(name), Line(name, tasks_address(scope), [0, *["–"] * (len(HEADINGS) - 1)])
     means: Any = {each: round(getattr(total, each) / total.tasks, 12) for each in MONEY}
-    mean, costs = (
-        Row(name, **means),
-        sorted(scope.tasks().filter(turn_count__gt=0).values_list("total_cost", flat=True)),
-    )
+    mean, costs = Row(name, incomplete_tasks=total.incomplete_tasks, **means), known_costs(scope.tasks())
     counted = scope.tasks().filter(turn_count__gt=0).exclude(input_tokens=None).count() or 1
     tokens = [count // counted for count in total.usage[::2]] if total.usage else [None, None]
-    cells: list[Any] = [total.tasks, mean.total_cost, percentile(costs, 50), percentile(costs, 95)]
-    cells += [mean.token_cost, mean.container_cost, mean.tool_cost, *tokens, f"{clean / total.tasks:.0%}"]
-    return mean, Line(name, tasks_address(scope), [*cells, total.incomplete_tasks, total.total_cost])
+    cells: list[Any] = [total.tasks, known(mean.total_cost, mean)]
+    cells += [percentile(costs, percent) if costs else None for percent in (50, 95)]
+    cells += [known(mean.token_cost, mean), mean.container_cost, mean.tool_cost, *tokens, f"{clean / total.tasks:.0%}"]
+    return mean, Line(name, tasks_address(scope), [*cells, total.incomplete_tasks, known(total.total_cost, total)])
 
 
 def _change(first: object, second: object) -> str:

@@ -9,6 +9,7 @@ from decimal import Decimal
 from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
+from dashboard.costs.amounts import known
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import Row, total_in
 from sessions.access.models import Project
@@ -29,6 +30,8 @@ class Projection:
 
 def change_on_previous(scope: Scope, total: Row) -> Change | None:
     previous = scope.previous()
+    if known(total.total_cost, total) is None:
+        return None
     if previous is None or not (before := total_in(previous)).total_cost:
         return None
     return Change(before, round(100 * (total.total_cost - before.total_cost) / before.total_cost))

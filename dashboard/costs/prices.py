@@ -1,5 +1,6 @@
 """The price book's page, and the form for a project's own prices."""
 
+from collections.abc import Iterable
 from datetime import UTC
 from decimal import Decimal
 from typing import Any
@@ -11,6 +12,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 
+from dashboard.costs.amounts import as_price
 from sessions.access.middleware import ProjectRequest, requires
 from sessions.access.models import Project, Role
 from sessions.costs.models import SELF_HOSTED, TOKEN_METERS, Charge, Meter, Rate, RepricingDue
@@ -20,8 +22,10 @@ from sessions.display import priced_thing
 from sessions.formats.lenient import digest
 from sessions.rendering import render
 from sessions.repricing import add_rates, preview_rates
-from sessions.tree.money import ZERO, exact
+from sessions.tree.money import ZERO
 
+# A cost past what its column holds would stop the repricing, and every one queued behind it.
+LARGEST_COST = 9_000_000
 KINDS = {
     "model": "A model",
     "function": "A function",
@@ -75,7 +79,7 @@ class PriceForm(forms.Form):
     def rates(self, project: Project) -> list[Rate]:
         given = self.cleaned_data
         subject = f"{self.kind}/{given['name']}" if self.kind in ("function", "mcp") else given["name"]
-        tier = given.get("tier", STANDARD_TIER).replace("auto", STANDARD_TIER)
+        tier = STANDARD_TIER if given.get("tier", "auto") == "auto" else given["tier"]
         common = {"project": project, "subject": subject, "tier": tier, "per": 10**6 if self.kind == "model" else 1}
         common |= {"starts_on": given["starts_on"], "source": given["source"], "ends_own_price": given["ends"]}
         return [
@@ -85,22 +89,26 @@ class PriceForm(forms.Form):
 
 def prices(request: ProjectRequest) -> HttpResponse:
     project, everything = request.project, "all" in request.GET
-    unpriced = Charge.objects.filter(task__project=project, rate=None, kind=Charge.Kind.TOKENS).exclude(subject="")
-    unpriced_models = unpriced.values("subject", "task__tier").annotate(
-        tasks=Count("task", distinct=True), since=Min("task__dated_at")
+    charges = Charge.objects.filter(task__project=project, kind=Charge.Kind.TOKENS).exclude(subject="")
+    unpriced_models = (
+        charges.filter(rate=None)
+        .values("subject", "task__tier")
+        .annotate(tasks=Count("task", distinct=True), since=Min("task__dated_at"))
     )
     published = Rate.objects.filter(project=None)
-    used = {listed_name(model) for model in project.tasks.values_list("model", flat=True).distinct()[:200]}
+    models = {*project.tasks.values_list("model", flat=True).distinct()[:200]}
+    used = set(map(listed_name, models | {*charges.values_list("subject", flat=True).distinct()[:200]}))
     for_tokens = published.filter(meter__in=TOKEN_METERS, **({} if everything else {"subject__in": used}))
     context = {
         "kinds": KINDS,
         "unpriced": [
             each | {"day": each["since"].astimezone(UTC).date()} for each in unpriced_models.order_by("-tasks")[:50]
         ],
-        "own": project.rates.order_by("subject", "tier", "meter", "-starts_on", "-pk"),
+        "own": _priced(project.rates.order_by("subject", "tier", "meter", "-starts_on", "-pk")),
         "models": _by_model(list(for_tokens.order_by("subject", "tier", "starts_on"))),
         "meters": [meter.label for meter in TOKEN_METERS],
-        "others": published.exclude(meter__in=TOKEN_METERS).order_by("meter", "usd"),
+        "others": _priced(published.filter(meter__in=(Meter.MINUTE, Meter.CALL)).order_by("-meter", "usd")),
+        "blocks": _priced(published.filter(meter=Meter.BLOCK).order_by("usd")),
         "everything": everything,
         "repricing": RepricingDue.objects.filter(session__project=project).count(),
     }
@@ -118,14 +126,21 @@ def set_price(request: ProjectRequest, kind: str) -> HttpResponse:
     if form.is_valid():
         rates = form.rates(request.project)
         effect, fingerprint = preview_rates(request.project, rates), digest(repr(form.cleaned_data)).hex()
-        if not effect.tasks or request.POST.get("reprice") == fingerprint:
+        if effect.dearest_session >= LARGEST_COST:
+            form.add_error(None, "At that price a session would cost more than Watchbill can hold. Check its unit.")
+        elif not effect.tasks or request.POST.get("reprice") == fingerprint:
             add_rates(request.project, rates, effect, by=request.member.actor)
             messages.success(
                 request, "The price is saved" + (", and past tasks are being repriced." if effect.tasks else ".")
             )
             return redirect("prices", request.project.slug)
-        context |= {"effect": effect, "fingerprint": fingerprint}
+        else:
+            context |= {"effect": effect, "fingerprint": fingerprint}
     return render(request, "costs/set_price.html", context)
+
+
+def _priced(rates: Iterable[Rate]) -> list[tuple[Rate, str]]:
+    return [(rate, as_price(rate.usd)) for rate in rates]
 
 
 def _by_model(rates: list[Rate]) -> list[tuple[Rate, list[str]]]:
@@ -136,4 +151,4 @@ def _by_model(rates: list[Rate]) -> list[tuple[Rate, list[str]]]:
         standing.setdefault((rate.subject, rate.tier), {})[rate.meter] = rate.usd
         first = lines.get(key := (rate.subject, rate.tier, rate.starts_on), (rate,))[0]
         lines[key] = first, dict(standing[rate.subject, rate.tier])
-    return [(rate, [f"${exact(usd[m])}" if m in usd else "–" for m in TOKEN_METERS]) for rate, usd in lines.values()]
+    return [(rate, [as_price(usd[m]) if m in usd else "–" for m in TOKEN_METERS]) for rate, usd in lines.values()]

@@ -69,6 +69,9 @@ class Scope:
             return self
         latest = self.project.tasks.filter(dated_at__lte=timezone.now()).order_by("dated_at").values("dated_at").last()
         last = latest["dated_at"].astimezone(self.zone).date() if latest else self.today
+        return self.recent_to(last)
+
+    def recent_to(self, last: date) -> "Scope":
         last = self.today if (self.today - last).days < DEFAULT_DAYS else last
         return self.during(last - timedelta(days=DEFAULT_DAYS - 1), last)
 
@@ -78,14 +81,16 @@ class Scope:
     def where(self, name: str, value: str | None) -> "Scope":
         return replace(self, filters=self.filters | {name: value or NONE})
 
+    @property
+    def length(self) -> int:
+        """In days, or 0 if either end is open."""
+        return max(0, (self.last - self.first).days + 1) if self.first and self.last else 0
+
     def previous(self) -> "Scope | None":
         """As many days again, just before."""
-        if (
-            not (self.first and self.last)
-            or not 0 <= (days := (self.last - self.first).days) < self.first.toordinal() - 1
-        ):
+        if not self.first or not 0 < self.length < self.first.toordinal():
             return None
-        return self.during(self.first - timedelta(days + 1), self.first - timedelta(1))
+        return self.during(self.first - timedelta(self.length), self.first - timedelta(1))
 
     @property
     def query(self) -> dict[str, str]:

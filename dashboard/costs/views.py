@@ -60,7 +60,7 @@ def costs(request: ProjectRequest) -> HttpResponse:
     group, measure = group if group in GROUPS or group.startswith("metadata.") else GROUPS[0], context["measure"]
     days, tasks = spending(scope, "day"), scope.tasks()
     total = add_up(days)
-    costs = sorted(tasks.filter(turn_count__gt=0).values_list("total_cost", flat=True))
+    costs = breakdowns.known_costs(tasks)
     dearest = tasks.exclude(input_tokens=None) if measure == "tokens" else tasks
     dearest = dearest.prefetch_related("session__project").order_by(_DEAREST_BY[measure], "pk")[:DEAREST_SHOWN]
     context |= {
@@ -93,6 +93,7 @@ def tasks(request: ProjectRequest) -> HttpResponse:
     scope, context = toolbar(request)
     chosen = CostBand(request.GET, scope.tasks()).qs.prefetch_related("session__project").order_by("-total_cost", "pk")
     chosen = chosen.filter(cost_complete=False) if request.GET.get("incomplete") else chosen
+    chosen = chosen.filter(breakdowns.MEASURED) if request.GET.get("under") else chosen
     page = Paginator(chosen, TASKS_PER_PAGE).get_page(request.GET.get("page"))
     figure = breakdowns.by_task(list(chosen if "csv" in request.GET else page), "By task", context["measure"])
     narrowed = any(request.GET.get(name) for name in ("min_cost", "under", "incomplete"))

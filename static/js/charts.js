@@ -15,13 +15,19 @@ function colour(variable) {
 // A trace's `meta` names its colour, or for a treemap the colour of each tile.
 function coloured({ meta, ...trace }) {
   const tiles = { colors: Array.isArray(meta) && meta.map(colour), line: { color: colour("--surface"), width: 2 }, depthfade: false };
-  return { ...trace, marker: tiles.colors ? tiles : { color: colour(meta) } };
+  return { ...trace, marker: tiles.colors ? { ...trace.marker, ...tiles } : { color: colour(meta) } };
+}
+
+// The text is escaped, so an entity counts as one character and is never cut.
+function shortened(text, room) {
+  const characters = text.match(/&\w+;|./gu) ?? [];
+  return characters.length > room ? `${characters.slice(0, room).join("")}…` : text;
 }
 
 function draw(element, figure) {
   const axis = { gridcolor: colour("--line"), zerolinecolor: colour("--line"), automargin: true, fixedrange: true };
   const room = element.clientWidth < 800 ? element.clientWidth / 17 : Infinity;
-  const ticktext = figure.layout.yaxis?.ticktext?.map((text) => (text.length > room ? `${text.slice(0, room)}…` : text));
+  const ticktext = figure.layout.yaxis?.ticktext?.map((text) => shortened(text, room));
   const layout = {
     ...figure.layout,
     xaxis: { ...axis, ...figure.layout.xaxis, ticklabelstandoff: 6, tickangle: 0 },
@@ -29,7 +35,7 @@ function draw(element, figure) {
     legend: { orientation: "h", traceorder: "normal", x: 0, y: 1.02, yanchor: "bottom" },
     font: { family: getComputedStyle(element).fontFamily, color: colour("--muted"), size: 12 },
     hoverlabel: { bgcolor: colour("--surface"), bordercolor: colour("--edge"), font: { color: colour("--ink") }, align: "left" },
-    margin: { t: 8, r: 8, b: 8, l: 8 },
+    margin: figure.layout.margin ?? { t: 8, r: 8, b: 8, l: 8 },
     showlegend: figure.layout.showlegend ?? false,
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",

@@ -105,6 +105,9 @@ def test_an_import_is_matched_by_line_item_and_importing_it_again_changes_nothin
     [
         (statement(line("a", 1, "eur")), "in EUR"),
         (statement(line("a", "lots")), "not a number"),
+        (statement(line("a", None)), "not a number"),
+        (statement({"amount": 5}), "not a number"),
+        (statement(results=None), "must be days"),
         (statement({"input_tokens": 5}), "Usage API"),
         (statement(end_time=MIDNIGHT + 7 * 86_400), "must be days"),
         (statement(line("a", 1, project_id="proj_a"), line("a", 1, project_id="proj_b")), "proj_a, proj_b"),
@@ -121,3 +124,13 @@ def test_one_project_is_picked_out_of_an_organisations_bill(admin):
     page = statement(line("a", 1, project_id="proj_a"), line("a", 2, project_id="proj_b"))
     upload(admin, page, **{"import-openai_project_id": "proj_b"})
     assert days(admin)[0].total.billed == 2
+
+
+def test_the_page_opens_on_the_latest_days_that_have_a_bill(admin):
+    upload(admin, statement(line("a", 1), start_time=86_400 * 20_000, end_time=86_400 * 20_001))
+    assert admin.get("/p/default/costs/bill/").context["total"].billed == 1
+
+
+def test_a_credit_is_not_put_down_to_sessions_that_were_not_captured(admin):
+    upload(admin, statement(line("Credit", -2)))
+    assert "not captured" not in " ".join(days(admin)[0].causes)

@@ -4,6 +4,8 @@ from decimal import Decimal
 from io import StringIO
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from dashboard.spreadsheets import write_csv
@@ -164,3 +166,36 @@ def test_sums_past_what_one_column_holds_still_add_up(project, api):
     for key in "abcd":
         store(project, session(key, tier="ultrafast"), turn(session_id=key, usage=usage(0, 0, 9 * 10**9)))
     assert api("read").get("/api/v1/costs").json()["data"][0]["cost"]["total"] == "10800000"
+
+
+def test_no_table_or_tooltip_shows_an_unknown_cost_as_zero(project, viewer):
+    store(project, session(), turn())
+    store(project, session("before"), turn(session_id="before", start=T0 - 20 * 86_400, usage=usage(5400)))
+    page = viewer.get(f"/p/default/costs/?{NOVEMBER}").context
+    for figure in (page["by_day"], page["by_group"], page["by_task"]):
+        cells = dict(zip(figure.headings[1:], figure.table[0].cells, strict=True))
+        assert [cells[name] for name in ("Tokens", "Total", "High estimate")] == ["unknown"] * 3
+        assert figure.traces[0]["hovertext"][0].endswith("unknown")
+    assert (page["change"], page["spread"].lines) == (None, [])
+    rows = {row[0]: row[2] for row in viewer.get(f"/p/default/costs/compare/?{NOVEMBER}").context["rows"]}
+    assert [rows[name] for name in ("Mean cost", "Median", "Total")] == ["unknown"] * 3
+
+
+def test_a_task_with_no_count_has_an_unknown_root_beside_its_container(project, viewer):
+    store(project, session(environment=hosted()), turn())
+    parts = viewer.get("/p/default/sessions/sess_1/costs/").context["parts"]
+    assert [line.cells for line in parts.table] == [["unknown"], ["$0.03"]]
+
+
+@pytest.mark.parametrize("page", ["costs/", "costs/tasks/", "costs/compare/", "costs/prices/", "sessions/s0/costs/"])
+def test_queries_do_not_grow_with_the_rows(project, viewer, page):
+    counts = []
+    for numbers in (range(2), range(2, 6)):
+        for n in numbers:
+            for key in {"s0", f"s{n}"}:
+                task = turn(f"turn_{n}", T0 + n * 86_400, session_id=key, usage=usage(1000))
+                store(project, session(key, name=key, environment=hosted(key)), task)
+        with CaptureQueriesContext(connection) as queries:
+            assert viewer.get(f"/p/default/{page}?{NOVEMBER}").status_code == 200
+        counts.append(len(queries))
+    assert counts[1] <= counts[0]

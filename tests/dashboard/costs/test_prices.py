@@ -6,7 +6,7 @@ import pytest
 from sessions.audit.log import read_entries
 from sessions.derive import rebuild_project
 from sessions.repricing import reprice_due_sessions
-from tests.support.captures import T0, derived, item, session, store, turn, usage
+from tests.support.captures import T0, derived, hosted, item, session, store, turn, usage
 
 DECEMBER = T0 + 28 * 86_400
 
@@ -89,3 +89,28 @@ def test_completed_calls_and_own_compute_are_charged_at_the_projects_prices(proj
     rows = api("read").get("/api/v1/costs?group=tool").json()["data"]
     charged = {"crm/list": "0.01", "crm/read": "0.01", "crm/write": "0.1", "score": "0.25", None: "1"}
     assert {row["key"]: row["cost"]["total"] for row in rows} == charged
+
+
+def test_a_container_price_reaches_a_task_that_the_minimum_had_already_paid_for(project, admin):
+    for key, start in (("a", T0), ("b", T0 + 100)):
+        store(project, session(key, environment=hosted()), turn(start=start, session_id=key, usage=usage(0)))
+    set_price(admin, "compute", name="container/4g", minute=1)
+    assert list(project.tasks.values_list("high_cost", flat=True)) == [5, 5]
+
+
+def test_a_price_too_large_to_store_its_costs_is_refused(project, admin):
+    store(project, session(), turn(usage=usage(10**9)))
+    form = {"name": "gpt-6-astra", "tier": "default", "source": "Typo", "starts_on": "2026-01-01", "input": 10_000}
+    assert "more than Watchbill can hold" in admin.post("/p/default/costs/prices/model/", form).text
+
+
+def test_only_the_tier_auto_itself_is_read_as_standard(project, admin):
+    set_price(admin, "model", name="mystery", tier="autoscale", input=1)
+    assert project.rates.get().tier == "autoscale"
+
+
+def test_the_prices_page_lists_a_model_that_only_a_subagent_used_in_cents(project, admin):
+    store(project, session(), turn(usage=usage(100)))
+    project.tasks.get().charges.create(kind="tokens", subject="gpt-6-luna", meter="input", quantity=1, amount=0)
+    prices = {(rate.subject, rate.tier): usd for rate, usd in admin.get("/p/default/costs/prices/").context["models"]}
+    assert prices["gpt-6-luna", "default"] == ["$0.10", "$0.01", "$0.125", "$0.25", "$0.50"]
