@@ -116,10 +116,10 @@ def spread(scope: Scope, ascending: list[Decimal]) -> Figure:
         for (low, high), count in zip(bands, counts, strict=True)
     ]
     traces = bars([Series("Tasks", "--accent", int)], counts, lines, x=[place + 0.5 for place in range(len(bands))])
-    edges, every = [*(low for low, _ in bands), *(high for _, high in bands[-1:])], len(bands) // 6 + 1
+    edges, every = [*(low for low, _ in bands), *(high for _, high in bands[-1:])], len(bands) // 7 + 1
     ticks = {"tickvals": list(range(0, len(edges), every)), "ticktext": list(map(usd, edges[::every]))}
     layout = {
-        "xaxis": ticks | {"showgrid": False, "zeroline": False},
+        "xaxis": ticks | {"showgrid": False, "zeroline": False, "range": [0, len(bands)]},
         "yaxis": COUNT_AXIS,
         "bargap": 0.06,
         "height": 220,

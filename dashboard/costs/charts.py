@@ -12,7 +12,12 @@ from sessions.formats.lenient import label
 
 DAY_MILLISECONDS = 86_400_000
 DAY_LABELS = 5
-MONEY_AXIS = {"tickprefix": "$", "rangemode": "tozero", "exponentformat": "none"}
+MONEY_AXIS = {
+    "tickprefix": "$",
+    "rangemode": "tozero",
+    "exponentformat": "none",
+    "tickformatstops": [{"dtickrange": [0.01, 0.5], "value": ",.2f"}],
+}
 COUNT_AXIS = {"rangemode": "tozero"}
 
 

@@ -47,7 +47,7 @@ def compare(request: ProjectRequest) -> HttpResponse:
     means, lines = zip(*(_per_task(name, side) for name, side in sides), strict=True)
     figure = Figure(
         "comparison",
-        "Mean cost of a task",
+        "Mean estimated cost of a task",
         [by.capitalize(), *HEADINGS],
         list(lines),
         *ranking(COST, means, lines, MONEY_AXIS),
@@ -75,7 +75,8 @@ def _per_task(name: str, scope: Scope) -> tuple[Row, Line]:
 
 def _change(first: object, second: object) -> str:
     if isinstance(first, Decimal | int) and isinstance(second, Decimal | int) and first:
-        return f"{Decimal(second) / first - 1:+.0%}".replace("-", "−")
+        percent = round(100 * (Decimal(second) / first - 1))
+        return f"{percent:+}%".replace("-", "−") if percent else "0%"
     return ""
 
 

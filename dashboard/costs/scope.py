@@ -78,6 +78,9 @@ class Scope:
     def during(self, first: date | None, last: date | None) -> "Scope":
         return replace(self, first=first, last=last)
 
+    def unfiltered(self) -> "Scope":
+        return replace(self, filters={})
+
     def where(self, name: str, value: str | None) -> "Scope":
         return replace(self, filters=self.filters | {name: value or NONE})
 

@@ -12,6 +12,7 @@ from dashboard.costs.figures import render_figures
 from dashboard.costs.scope import PeriodForm, Scope
 from dashboard.costs.spending import Row, add_up, spending
 from sessions.access.middleware import ProjectRequest
+from sessions.costs.models import Charge
 from sessions.formats.lenient import identifier
 from sessions.pages.session import find_session, page_of_tasks
 from sessions.tree.models import Label, Verdict
@@ -38,6 +39,9 @@ def toolbar(request: ProjectRequest) -> tuple[Scope, dict[str, Any]]:
         )
         for name in ("agent", "model")
     }
+    mixed = scope.unfiltered().tasks().filter(cost_by_model__isnull=False)
+    of_subagents = Charge.objects.filter(task__in=mixed, kind=Charge.Kind.TOKENS).values_list("subject", flat=True)
+    choices["model"] += sorted({*of_subagents.distinct()[:200]} - {"", *choices["model"]})
     return scope, {
         "scope": scope,
         "problems": problems,

@@ -12,10 +12,17 @@ function colour(variable) {
   return color;
 }
 
+// Plotly's own choice is a grey that is too faint on the lighter tiles.
+function inkOn(background) {
+  const [red, green, blue] = background.match(/[\d.]+/g).map((channel) => (channel / 255) ** 2.2);
+  return 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 ? "black" : "white";
+}
+
 // A trace's `meta` names its colour, or for a treemap the colour of each tile.
 function coloured({ meta, ...trace }) {
   const tiles = { colors: Array.isArray(meta) && meta.map(colour), line: { color: colour("--surface"), width: 2 }, depthfade: false };
-  return { ...trace, marker: tiles.colors ? { ...trace.marker, ...tiles } : { color: colour(meta) } };
+  if (!tiles.colors) return { ...trace, marker: { color: colour(meta) } };
+  return { ...trace, marker: { ...trace.marker, ...tiles }, textfont: { color: tiles.colors.map(inkOn) } };
 }
 
 // The text is escaped, so an entity counts as one character and is never cut.

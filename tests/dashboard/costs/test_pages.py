@@ -2,13 +2,16 @@ import csv
 from datetime import UTC, datetime
 from decimal import Decimal
 from io import StringIO
+from random import Random
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from dashboard.simulator.recording import Recording
 from dashboard.spreadsheets import write_csv
+from tests.support.agents import AGENT, RESEARCH
 from tests.support.captures import T0, hosted, session, store, subagent, turn, usage
 
 NOVEMBER = "from=2026-11-01&to=2026-11-30"
@@ -199,3 +202,11 @@ def test_queries_do_not_grow_with_the_rows(project, viewer, page):
             assert viewer.get(f"/p/default/{page}?{NOVEMBER}").status_code == 200
         counts.append(len(queries))
     assert counts[1] <= counts[0]
+
+
+def test_a_model_that_only_subagents_used_can_be_chosen(project, viewer):
+    recording = Recording(AGENT, {}, T0, Random(1))
+    recording.play(RESEARCH)
+    recording.read_saved_objects(), recording.read_traces()
+    store(project, *recording.envelopes)
+    assert "gpt-6-luna" in viewer.get(f"/p/default/costs/?{NOVEMBER}").context["models"]

@@ -1,0 +1,56 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.captures import T0, lines, message, session, turn, usage
+from tests.support.install import Install
+
+MARKUP = "<a href='/elsewhere'>Refund</a>"
+CAPTURE = lines(
+    session("a", metadata={"team": "red"}),
+    turn(session_id="a", usage=usage(200_000)),
+    message("m", MARKUP, "user"),
+    session("b", "gpt-6-sol", name="research"),
+    turn("turn_2", T0 + 86_400, session_id="b", usage=usage(200_000)),
+    message("n", "Compare kettles", "user", turn_id="turn_2"),
+)
+
+
+@pytest.fixture(scope="module")
+def install(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("costs")
+    install = Install(folder)
+    try:
+        install.add_user("staff", "viewer")
+        (folder / "capture.jsonl").write_bytes(CAPTURE)
+        install.run("ingest", str(folder / "capture.jsonl"))
+        install.serve()
+        yield install
+    finally:
+        install.stop()
+
+
+@pytest.fixture
+def costs(page, sign_in, install):
+    sign_in("staff")
+    page.goto(f"{install.url}/p/default/costs/?from=2026-11-01&to=2026-11-30")
+    return page
+
+
+@pytest.mark.parametrize(("chart", "narrowed"), [("by-day", "from=2026-11-04"), ("by-group", "agent=research")])
+def test_clicking_a_bar_leads_to_its_tasks(costs, chart, narrowed):
+    # Plotly takes clicks on a layer that lies over the bars.
+    costs.locator(f"[data-chart={chart}] .trace").first.locator(".point").nth(1).click(force=True)
+    expect(costs).to_have_url(re.compile(f"/costs/tasks/.*{narrowed}"))
+    expect(costs.locator(".line-name")).to_have_text(["Compare kettles"])
+
+
+def test_changing_the_grouping_changes_the_address_and_keeps_the_days(costs):
+    costs.get_by_label("Group by").select_option("metadata.team")
+    expect(costs).to_have_url(re.compile("from=2026-11-01.*group=metadata.team"))
+    expect(costs.locator("[data-chart=by-group] .ytick")).to_have_text(["red", "None or unknown"])
+
+
+def test_markup_in_a_tasks_title_is_drawn_as_text(costs):
+    expect(costs.locator("[data-chart=by-task] .ytick").first).to_contain_text(MARKUP[:20])
