@@ -15,6 +15,7 @@ from ninja.renderers import BaseRenderer
 
 from approvals.api import router as approvals
 from dashboard.costs.api import router as costs
+from dashboard.reports.api import router as audit_reports
 from sessions.access.keys import find_key
 from sessions.api.events import router as events
 from sessions.api.reports import router as reports
@@ -62,7 +63,7 @@ api = NinjaAPI(
     parser=ExactParser(),
     renderer=ExactRenderer(),
 )
-for router in (events, reports, sessions, costs, approvals):
+for router in (events, reports, sessions, costs, approvals, audit_reports):
     api.add_router("", router)
 
 

@@ -11,6 +11,7 @@ SWEEPS = {  # seconds between runs
     "approvals.tasks.check_history": 15,
     "dashboard.tasks.check_budgets": 5,
     "dashboard.tasks.read_bills": 60,
+    "dashboard.tasks.make_reports": 15,
     "sessions.tasks.reprice": 15,
     "sessions.tasks.run_errands": 5,
     "sessions.tasks.check_capture": 15,

@@ -19,6 +19,7 @@ usage: watchbill COMMAND [OPTIONS]
   bill      Import a reply of OpenAI's Costs API
   user      Add an account, or make a link to reset its password
   key       Make an API key
+  report    Write an audit report as HTML, PDF, CSV or a bundle
   verify    Check that the log has not been changed
   rebuild   Derive trees, verdicts and costs from the log again
   follow    Capture connected projects (with REDIS_URL)

@@ -2,5 +2,6 @@
 
 from dashboard.billing.models import BilledDay, BilledLine, BillingKey
 from dashboard.budgets.models import Budget, BudgetCheck, Crossing
+from dashboard.reports.models import Report, ReportedSession
 
-__all__ = ["BilledDay", "BilledLine", "BillingKey", "Budget", "BudgetCheck", "Crossing"]
+__all__ = ["BilledDay", "BilledLine", "BillingKey", "Budget", "BudgetCheck", "Crossing", "Report", "ReportedSession"]

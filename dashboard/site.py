@@ -5,10 +5,7 @@ from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect
 
-from sessions.access.middleware import ProjectRequest, requires
-from sessions.access.models import Project, Role
-from sessions.audit.log import log_administration
-from sessions.audit.verify import verify_log
+from sessions.access.models import Project
 from sessions.rendering import render
 
 
@@ -26,15 +23,6 @@ def health(request: HttpRequest) -> HttpResponse:
     except Error:
         return JsonResponse({"detail": "The store cannot be reached."}, status=503)
     return JsonResponse({"status": "ok"})
-
-
-@requires(Role.AUDITOR)
-def reports(request: ProjectRequest) -> HttpResponse:
-    result = None
-    if request.method == "POST":
-        result = verify_log(request.project)
-        log_administration(request.project, "log.verified", by=request.member.actor, fault=result.fault or None)
-    return render(request, "dashboard/reports.html", {"result": result})
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

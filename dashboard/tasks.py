@@ -2,6 +2,7 @@ from celery import shared_task
 
 from dashboard.billing.fetching import read_due_bills
 from dashboard.budgets.watching import check_due_sessions
+from dashboard.reports.work import make_waiting_reports
 
 
 @shared_task
@@ -12,3 +13,8 @@ def check_budgets() -> None:
 @shared_task
 def read_bills() -> None:
     read_due_bills()
+
+
+@shared_task
+def make_reports() -> None:
+    make_waiting_reports()

@@ -8,6 +8,7 @@ from dashboard.budgets import views as budgets
 from dashboard.costs import comparing, prices
 from dashboard.costs import views as costs
 from dashboard.costs.plotly_script import plotly_script
+from dashboard.reports import views as reports
 from sessions import urls as session_urls
 from sessions.access import link_views
 from sessions.capture import webhooks
@@ -25,7 +26,9 @@ project_pages: list[URLPattern | URLResolver] = [
     path("costs/prices/", prices.prices, name="prices"),
     path("costs/prices/<slug:kind>/", prices.set_price, name="set-price"),
     path("sessions/<session_id:session_id>/costs/", costs.session_costs, name="session-costs"),
-    path("reports/", site.reports, name="reports"),
+    path("reports/", reports.reports, name="reports"),
+    path("reports/<slug:report_id>/download/", reports.download_report, name="download-report"),
+    path("reports/<slug:report_id>/delete/", reports.delete_report, name="delete-report"),
     path("", include("approvals.urls")),
     path("", include(session_urls)),
 ]

@@ -1,10 +1,13 @@
 """Who may reach each page and route. A new one fails here until it is given a row."""
 
 import pytest
+from django.http import QueryDict
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
 from dashboard.api import api as http_api
+from dashboard.reports.selection import Selection
+from dashboard.reports.work import request_report
 from sessions.access.links import issue_link
 from sessions.access.models import Role, Scope
 from tests.support.captures import command, session, store, turn
@@ -51,7 +54,9 @@ PROJECT_PAGES = {  # who is let in, the method, and the status that they get
     "findings": (EVERYONE, "get", 200),
     "acknowledge": (["operator"], "post", 302),
     "import": (["operator"], "get", 200),
-    "reports": (["auditor"], "post", 200),
+    "reports": (["auditor"], "get", 200),
+    "download-report": (["auditor"], "get", 302),
+    "delete-report": (["auditor"], "post", 302),
     "settings": (["admin"], "get", 200),
     "person": (["admin"], "get", 200),
     "groups": (["admin"], "get", 200),
@@ -83,6 +88,9 @@ ROUTES = {
     "get /sessions/{session_id}": ["read"],
     "get /sessions/{session_id}/items": ["read"],
     "get /costs": ["read"],
+    "post /reports": ["read"],
+    "get /reports/{report_id}": ["read"],
+    "get /reports/{report_id}/download": ["read"],
     "post /approvals": ["ask"],
     "get /approvals": ["read", "ask", "review"],
     "get /approvals/{approval_id}": ["read", "ask", "review"],
@@ -124,6 +132,7 @@ def things(project, member, ask):
         "destination_id": project.destinations.create(name="Team chat").pk,
         "freeze_id": project.freezes.create(scope="tool", name="other").pk,
         "kind": "model",
+        "report_id": request_report(Selection.read(project, QueryDict()), "csv", by="a test").pk,
         "budget_id": project.budgets.create(limit=5, per="day", thresholds=[100]).pk,
         "key_id": project.keys.get().pk,
     }

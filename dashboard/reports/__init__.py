@@ -1,0 +1,1 @@
+"""Reports for an auditor: a period, a filter or one session, as HTML, PDF, CSV or a bundle."""

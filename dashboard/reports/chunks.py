@@ -1,0 +1,123 @@
+"""The rows of a few sessions, read in a fixed number of queries."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from django.db.models import Count, Q
+
+from approvals.models import ApprovalRequest, Decision, Edit
+from dashboard.reports.selection import Selection
+from sessions.capture.completeness import Completeness, Gap
+from sessions.checks.models import Finding
+from sessions.costs.models import Charge
+from sessions.formats.facts import NoteKind
+from sessions.formats.times import maybe_datetime
+from sessions.tree.models import Item, Label, Note, Session, Task, Turn
+
+SESSIONS_PER_CHUNK = 100
+ITEMS_PER_FETCH = 20
+
+
+class Chunk:
+    """Each list is read once, so every table of a report has the same rows though a session is still running."""
+
+    def __init__(self, selection: Selection, keys: list[str]) -> None:
+        self.selection, self.keys = selection, keys
+        found = selection.project.sessions.filter(key__in=keys).defer("packed_state").order_by("started_at", "pk")
+        self.sessions: dict[int, Session] = {session.pk: session for session in found}
+        self._ours = Q(session__in=list(self.sessions))
+
+    @cached_property
+    def _all_tasks(self) -> list[Task]:
+        tasks = list(Task.objects.filter(self._ours).order_by("session__started_at", "session", "dated_at", "key"))
+        for task in tasks:
+            task.session = self.sessions[task.session_id]
+        return tasks
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        return [task for task in self._all_tasks if self.selection.includes(task.dated_at)]
+
+    @cached_property
+    def charges(self) -> list[tuple[Task, Charge]]:
+        by_task = defaultdict(list)
+        for charge in (
+            Charge.objects.filter(task__session__in=list(self.sessions)).select_related("rate").order_by("pk")
+        ):
+            by_task[charge.task_id].append(charge)
+        return [(task, charge) for task in self.tasks for charge in by_task[task.pk]]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """Whatever their dates, since one can be raised long after what it is about."""
+        findings = list(Finding.objects.filter(self._ours).order_by("session__started_at", "session", "at", "pk"))
+        for finding in findings:
+            finding.session = self.sessions[finding.session_id]
+        return findings
+
+    @cached_property
+    def requests(self) -> list[ApprovalRequest]:
+        place = {key: number for number, key in enumerate(self.keys)}
+        found = self.selection.requests().filter(session_id__in=self.keys).select_related("policy")
+        return sorted(
+            found.defer("output_json", "policy__source"), key=lambda each: (place[each.session_id], each.created_at)
+        )
+
+    @cached_property
+    def decisions(self) -> defaultdict[str, list[Decision]]:
+        by_request = defaultdict(list)
+        for decision in Decision.objects.filter(self._of_requests).select_related("member__user"):
+            by_request[decision.request_id].append(decision)
+        return by_request
+
+    @cached_property
+    def editors(self) -> defaultdict[str, list[str]]:
+        by_request = defaultdict(list)
+        for edit in Edit.objects.filter(self._of_requests).select_related("member__user").defer("replaced_json"):
+            by_request[edit.request_id].append(edit.member.actor)
+        return by_request
+
+    @cached_property
+    def approval_steps(self) -> defaultdict[str, list[Note]]:
+        by_request = defaultdict(list)
+        for note in Note.objects.filter(self._ours, kind=NoteKind.APPROVAL).order_by("record"):
+            by_request[note.state.get("approval_id")].append(note)
+        return by_request
+
+    @cached_property
+    def metadata(self) -> defaultdict[int, dict[str, str]]:
+        by_session: defaultdict[int, dict[str, str]] = defaultdict(dict)
+        for label in Label.objects.filter(self._ours).order_by("name"):
+            by_session[label.session_id][label.name] = label.value
+        return by_session
+
+    @cached_property
+    def completeness(self) -> dict[int, Completeness]:
+        """As on a session's page, but without the count of traces."""
+        watches = {each.session_id: each for each in self.selection.project.watches.filter(session_id__in=self.keys)}
+        found = {pk: Completeness(0, 0, 0, [], watches.get(session.key)) for pk, session in self.sessions.items()}
+        roots = Turn.objects.filter(self._ours, subagent_key="").values_list("session")
+        for pk, turns, live in roots.annotate(turns=Count("pk"), live=Count("pk", filter=Q(streamed=True))):
+            found[pk].root_turns, found[pk].live_turns = turns, live
+        for note in Note.objects.filter(self._ours, kind=NoteKind.GAP).order_by("at", "key"):
+            gap = note.state.values
+            start, end = maybe_datetime(gap.get("from")), maybe_datetime(gap.get("to"))
+            found[note.session_id].gaps.append(Gap(gap.get("reason") or "", start, end, gap.get("dropped")))
+        return found
+
+    def calls(self) -> Iterator[Item]:
+        """Streamed, since one session can have tens of thousands, each with a long output."""
+        elsewhen = {(each.session_id, each.key) for each in self._all_tasks} - {
+            (each.session_id, each.key) for each in self.tasks
+        }
+        items = Item.objects.filter(self._ours, ~Q(tool="") | Q(kind__in=("result", "search", "page")))
+        items = items.select_related("turn").defer("turn__packed_state")
+        for item in items.order_by("session__started_at", "session", *Item.ORDER).iterator(ITEMS_PER_FETCH):
+            if not (item.turn and (item.session_id, item.turn.task_key) in elsewhen):
+                item.session = self.sessions[item.session_id]
+                yield item
+
+    @property
+    def _of_requests(self) -> Q:
+        return Q(request__project=self.selection.project, request__session_id__in=self.keys)

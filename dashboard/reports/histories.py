@@ -1,0 +1,55 @@
+"""What became of a request for approval, step by step."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from approvals.models import ApprovalRequest
+from dashboard.reports.chunks import Chunk
+from dashboard.reports.wording import in_words, json_line, lines, moment
+from sessions.formats import exact_json
+
+
+def history(request: ApprovalRequest, chunk: Chunk) -> str:
+    steps = sorted(_steps(request, chunk), key=lambda step: step[0])
+    told = [f"{moment(at, chunk.selection.zone)}: {what}" for at, what in steps]
+    logged_edits = sum(note.state.get("step") == "edited" for note in chunk.approval_steps[request.id])
+    # Erasure takes the times of edits with it, and leaves who made them.
+    return lines(*told, *(f"Edited by {editor}" for editor in chunk.editors[request.id][logged_edits:]))
+
+
+def earlier_arguments(request: ApprovalRequest, chunk: Chunk) -> list[tuple[int, object]]:
+    """Each revision before the last. They come from the log, where secrets are masked."""
+    acts = (note.state.values for note in chunk.approval_steps[request.id])
+    versions = ((act.get("revision") or 0, act["arguments"]) for act in acts if act.get("arguments") is not None)
+    return [(revision, arguments) for revision, arguments in versions if revision < request.revision]
+
+
+def arguments_in_full(request: ApprovalRequest, chunk: Chunk) -> str:
+    if not request.revision:
+        return exact_json.pretty(request.arguments)
+    versions = [*earlier_arguments(request, chunk), (request.revision, request.arguments)]
+    return lines(*(f"{f'After edit {n}' if n else 'As asked'}: {exact_json.pretty(each)}" for n, each in versions))
+
+
+def _steps(request: ApprovalRequest, chunk: Chunk) -> Iterator[tuple[datetime, str]]:
+    asked = f"Asked by {request.asker}" if request.asker else "Asked by the agent"
+    yield (
+        request.created_at,
+        _because(asked + (request.requested_by and f" for {request.requested_by}"), request.reason),
+    )
+    decisions = chunk.decisions[request.id]
+    for each in decisions:
+        vote = f"{'Approved' if each.approve else 'Denied'} by {each.member.actor}"
+        version = f" (after edit {each.revision})" if each.revision else " (as asked)"
+        yield each.at, _because(vote + (version if request.revision else ""), each.reason)
+    voters = {each.member.actor for each in decisions}
+    for note in chunk.approval_steps[request.id]:
+        step, actor = note.state.get("step"), note.state.get("actor")
+        if step != "requested" and not (step in ("voted", "approved", "denied") and actor in voters):
+            what = "Reported as " + step if step in ("succeeded", "failed") else in_words(step)
+            yield note.at, _because(f"{what} by {actor}", note.state.get("reason"))
+
+
+def _because(what: str, reason: str | None) -> str:
+    # Quoted as JSON, so that a line break in a reason cannot pass for another step.
+    return f"{what}: {json_line(reason)}" if reason else what
