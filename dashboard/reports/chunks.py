@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from django.db.models import Count, Q
+from django.db.models import Count, Exists, OuterRef, Q
 
 from approvals.models import ApprovalRequest, Decision, Edit
 from dashboard.reports.selection import Selection
@@ -55,6 +55,13 @@ class Chunk:
         for finding in findings:
             finding.session = self.sessions[finding.session_id]
         return findings
+
+    @cached_property
+    def flagged_steps(self) -> dict[tuple[int, str], str]:
+        """The title of each step that a finding is about, by session and key."""
+        flagged = Exists(Finding.objects.filter(session=OuterRef("session"), item_key=OuterRef("key")))
+        titles = Item.objects.filter(self._ours, flagged).values_list("session", "key", "title")
+        return {(session, key): title for session, key, title in titles}
 
     @cached_property
     def requests(self) -> list[ApprovalRequest]:

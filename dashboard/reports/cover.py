@@ -43,6 +43,7 @@ def make_cover(report: Report, found: Gathered, checkpoint: "Checkpoint", now: d
         ("Sessions", f"{totals.sessions:,}"),
         ("Tasks", _broken_down(totals.verdicts)),
         ("Approvals", _broken_down(totals.outcomes)),
+        ("Findings", _broken_down(totals.findings)),
         ("Estimated cost", _cost(totals.cost)),
         ("Capture", _shares(totals.sources) or "No turns"),
     ]
@@ -60,7 +61,7 @@ def _shares(counts: Counter[str]) -> str:
 
 
 def _broken_down(counts: Counter[str]) -> str:
-    return f"{counts.total():,}: {_shares(counts)}" if counts else "0"
+    return f"{counts.total():,} ({_shares(counts)})" if counts else "0"
 
 
 def _cost(cost: Cost) -> str:

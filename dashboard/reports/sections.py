@@ -72,11 +72,12 @@ def _terms(request: ApprovalRequest) -> str:
 
 def _finding(finding: Finding, chunk: Chunk) -> Row:
     zone, seen = chunk.selection.zone, finding.acknowledged_at
+    step = chunk.flagged_steps.get((finding.session_id, finding.item_key))
     return (
         moment(finding.at, zone),
         lines(finding.session.key, finding.item_key),
         lines(in_words(finding.rule), finding.get_severity_display()),
-        finding.message,
+        lines(finding.message, step and f"The step: {step}"),
         lines(f"By {finding.acknowledged_by}", moment(seen, zone), finding.note) if seen else "No",
     )
 
@@ -112,7 +113,7 @@ def _access(selection: Selection, _: Totals) -> Iterator[Row]:
 def _policies(selection: Selection, _: Totals) -> Iterator[Row]:
     for entry, act, end in administration.policies(selection):
         start, until = moment(entry.observed_at, selection.zone), moment(end, selection.zone) or "Still in force"
-        yield str(act["version"]), start, until, entry.origin.actor, act["source"]
+        yield str(act["version"]), start, until, entry.origin.actor, act["source"].replace("\r\n", "\n").strip()
 
 
 def _changes(selection: Selection, _: Totals) -> Iterator[Row]:
@@ -152,7 +153,7 @@ def _columns(*columns: tuple[str, int] | tuple[str, int, bool]) -> tuple[Column,
 
 
 _FINDING_COLUMNS = _columns(
-    ("Raised", 15), ("Session and step", 20), ("Finding", 13), ("What was found", 34), ("Acknowledged", 18)
+    ("When", 15), ("Session and step", 20), ("Finding", 13), ("What was found", 34), ("Acknowledged", 18)
 )
 SECTIONS = (
     Section(

@@ -130,7 +130,7 @@ TABLES = (
     ),
     Table(
         "findings",
-        "session_id item_id raised_utc rule severity message acknowledged_by acknowledged_utc note",
+        "session_id item_id at_utc rule severity message acknowledged_by acknowledged_utc note",
         _findings,
     ),
 )

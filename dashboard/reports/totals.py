@@ -38,6 +38,7 @@ class Totals:
     cost: Cost = field(default_factory=Cost)
     verdicts: Counter[str] = field(default_factory=Counter)
     outcomes: Counter[str] = field(default_factory=Counter)
+    findings: Counter[str] = field(default_factory=Counter)
     sources: Counter[str] = field(default_factory=Counter)
     charged: defaultdict[tuple[str, str, Rate | None], Charged] = field(default_factory=lambda: defaultdict(Charged))
     """By subject, meter and rate."""
@@ -46,6 +47,7 @@ class Totals:
         self.sessions += len(chunk.sessions)
         self.verdicts.update(task.verdict for task in chunk.tasks)
         self.outcomes.update(request.status for request in chunk.requests)
+        self.findings.update(finding.rule for finding in chunk.findings)
         self.sources.update(each.source for each in chunk.completeness.values() if each.root_turns)
         for task in chunk.tasks:
             self.cost.add(task)
