@@ -166,8 +166,10 @@ def claim(request: KeyRequest, approval_id: str) -> Json:
     Send a random `Idempotency-Key` header, held in memory only, to be able to retry after a lost reply.
     """
     approval = _find(request, approval_id)
-    releasing.claim(approval, by=request.auth.actor, idempotency_key=request.headers.get("Idempotency-Key", ""))
-    return _json(approval)
+    released = releasing.claim(
+        approval, by=request.auth.actor, idempotency_key=request.headers.get("Idempotency-Key", "")
+    )
+    return _json(approval) | {"arguments": released}
 
 
 @router.post("/approvals/{approval_id}/result", auth=asker, response={200: Approval, 409: Error})

@@ -7,6 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
+from approvals.arguments import columns_for, masked_digest
 from approvals.calls import call_in, digest_of, required_actions
 from approvals.freezes import freeze_on
 from approvals.models import ApprovalRequest, Kind, PolicyVersion, Status
@@ -15,6 +16,7 @@ from approvals.policy.versions import current_version, policy_in
 from approvals.transitions import alert, current, log, move, update, withdraw
 from sessions.access.models import Project
 from sessions.audit.log import WATCHBILL
+from sessions.audit.redaction import Redactor
 from sessions.capture.settling import ENDED
 from sessions.errors import Conflict
 from sessions.formats import exact_json
@@ -31,7 +33,10 @@ def ask(
 ) -> tuple[ApprovalRequest, bool]:
     """Return the call's request, and whether this opened it."""
     lock_session(project, session_id)
-    said: dict[str, Any] = {"asker": by, "requested_by": requested_by, "reason": printable(reason)}
+    session, mask = project.sessions.filter(key=session_id).first(), Redactor(project).mask
+    if session and session.erased_at:
+        raise Conflict("This session has been erased.")
+    said: dict[str, Any] = {"asker": by, "requested_by": requested_by, "reason": printable(mask(reason))}
     if known := project.approval_requests.filter(session_id=session_id, call_id=call_id).first():
         if known.digest != digest_of(asked.tool, asked.arguments):
             raise Conflict("This call was already asked about, with another tool or other arguments.")
@@ -39,11 +44,11 @@ def ask(
             update(known, **said | {"reason": said["reason"] or known.reason})
             log(known, "joined", by, requested_by=requested_by, reason=reason)
         return current(known), False
-    session, version = project.sessions.filter(key=session_id).first(), current_version(project)
+    version, shown = current_version(project), masked_digest(asked.tool, mask(asked.arguments))
     call = call_in(session, asked.tool, asked.arguments, asked.agent, asked.metadata)
     request = ApprovalRequest(project=project, session_id=session_id, call_id=call_id, **said)
     for action in required_actions(session and session.state.get("required_actions")):
-        if action.id == call_id and digest_of(action.tool, action.arguments) == digest_of(call.tool, call.arguments):
+        if action.id == call_id and masked_digest(action.tool, action.arguments) == shown:
             request.listed, request.turn_id = True, action.turn_id
     dead = why_dead(session, request) if session else ""
     open_request(request, call, policy_in(version).rule_for(call), version, dead=dead)
@@ -57,9 +62,13 @@ def open_request(
     rule, now = rule or ONE_APPROVAL, timezone.now()
     if rule.action == Action.ALLOW and freeze_on(request.project, call.tool, call.agent):
         rule = replace(rule, action=Action.REVIEW)
-    request.tool, request.arguments_json = call.tool, exact_json.dumps(call.arguments)
+    vars(request).update(columns_for(request, call.arguments, revision=0), tool=call.tool)
     request.digest = digest_of(call.tool, call.arguments)
-    request.agent, request.metadata_json = label(call.agent), exact_json.dumps(call.metadata)
+    request.masked_digest = masked_digest(call.tool, request.arguments)
+    request.agent, request.metadata_json = (
+        label(call.agent),
+        exact_json.dumps(Redactor(request.project).mask(call.metadata)),
+    )
     request.policy, request.rule = version, rule.name
     request.approvals_needed = rule.approvals if rule.action == Action.REVIEW else 0
     request.reviewers, request.escalate_to = list(rule.reviewers), list(rule.escalate_to)
@@ -69,8 +78,8 @@ def open_request(
     request.expires_at = request.deadline = now + to_decide
     request.save(force_insert=True)
 
-    logged = ("kind", "arguments", "digest", "requested_by", "reason", "rule", "approvals_needed", "reviewers")
-    details = {name: getattr(request, name) for name in logged}
+    logged = ("kind", "digest", "requested_by", "reason", "rule", "approvals_needed", "reviewers")
+    details = {name: getattr(request, name) for name in logged} | {"arguments": call.arguments}
     log(request, "requested", request.asker or WATCHBILL, policy=version and version.number, **details)
     if dead:
         withdraw(request, dead)

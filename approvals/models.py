@@ -81,8 +81,13 @@ class ApprovalRequest(models.Model):
     """For a call with no id of its own, the one item that this approval covers."""
     tool = models.CharField(max_length=ID_LENGTH)
     arguments_json = models.TextField()
+    """With any secrets masked."""
+    sealed_arguments = models.TextField(blank=True)
+    """The real ones, encrypted, if they differ. They go when the request settles."""
     digest = models.CharField(max_length=64)
     """Of the call as it was asked, whatever has been edited since."""
+    masked_digest = models.CharField(max_length=64, blank=True)
+    """The same, of the call as a capture of it reads."""
     revision = models.PositiveIntegerField(default=0)
     agent = models.CharField(max_length=ID_LENGTH, blank=True)
     metadata_json = models.TextField(default="null")

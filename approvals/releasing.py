@@ -4,17 +4,19 @@ from typing import Any
 
 from django.utils.crypto import constant_time_compare
 
+from approvals.arguments import real_arguments
 from approvals.freezes import freeze_on_request
 from approvals.models import ApprovalRequest, Kind, Status
 from approvals.reviewers import standing_votes
 from approvals.transitions import locked, move, said, update, withdraw
 from sessions.audit.log import WATCHBILL
+from sessions.audit.redaction import Redactor
 from sessions.errors import Conflict, Refused
 from sessions.formats import exact_json
 from sessions.formats.lenient import digest
 
 
-def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> None:
+def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> Any:
     """Release the arguments to one caller. Only that caller's own key lets it ask again, after a lost reply."""
     key_digest = digest(idempotency_key).hex() if idempotency_key else ""
     with locked(request):
@@ -23,13 +25,13 @@ def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> No
         if request.status in (Status.APPROVED, Status.CLAIMED) and (freeze := freeze_on_request(request)):
             raise Conflict(f"An operator has frozen {freeze}: {freeze.reason}")
         if request.status == Status.CLAIMED and key_digest and constant_time_compare(key_digest, request.claim_digest):
-            return
+            return real_arguments(request)
         if request.status != Status.APPROVED:
             raise Conflict(f"This request is {said(request)}, so it cannot be claimed.")
         if len(standing_votes(request)) >= request.approvals_needed:
             update(request, claim_digest=key_digest)
             move(request, Status.CLAIMED, by, revision=request.revision)
-            return
+            return real_arguments(request)
         update(request, approved_at=None)
         withdraw(request, "Someone who approved it is no longer allowed to.")
     raise Conflict(request.refusal)
@@ -42,7 +44,8 @@ def report(request: ApprovalRequest, *, by: str, success: bool, output: Any = No
             return
         if request.status not in (Status.CLAIMED, Status.OUTCOME_UNKNOWN) or request.kind != Kind.FUNCTION:
             raise Conflict(f"This request is {said(request)}, so it takes no result.")
-        update(request, output_json=exact_json.dumps(output))
+        if not request.project.sessions.filter(key=request.session_id).exclude(erased_at=None).exists():
+            update(request, output_json=exact_json.dumps(Redactor(request.project).mask(output)))
         move(request, status, by, output=output)
 
 

@@ -1,14 +1,15 @@
 """What slipped through: calls that ran without the approval that the policy asks for."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
 
-from approvals.calls import CALL_KINDS, digest_of, recorded_call
+from approvals.arguments import masked_digest
+from approvals.calls import CALL_KINDS, recorded_call
 from approvals.models import RELEASED, UNRELEASED, WITHHELD, ApprovalRequest, PolicyVersion, Status
 from approvals.policy.rules import Action, Call, Response, Rule
 from approvals.policy.versions import current_version, policy_in
@@ -16,13 +17,12 @@ from approvals.transitions import log, update
 from sessions.access.models import Project
 from sessions.alerts.sending import raise_alert
 from sessions.audit.log import WATCHBILL
-from sessions.capture.cancelling import CANCEL, cancel_turn
+from sessions.capture.cancelling import cancel_turn_once
 from sessions.checks.models import Finding, Severity
-from sessions.errors import Conflict
 from sessions.formats.lenient import identifier, label
 from sessions.formats.steps import Outcome
 from sessions.formats.times import to_datetime
-from sessions.ingest import lock_session, record_act
+from sessions.ingest import Changed, lock_session, record_act
 from sessions.tree.models import Item, Session
 
 UNAPPROVED = "unapproved_action"
@@ -41,20 +41,16 @@ class Slip(NamedTuple):
         return f"{what} ran unapproved. The rule “{self.rule.name}” {needs}."
 
 
-def flag_new_calls(
-    project: Project, session: Session, items: list[Item], version: PolicyVersion, *, fresh: bool, confirmed: bool
-) -> None:
+def flag_new_calls(project: Project, changed: Changed, version: PolicyVersion, *, fresh: bool, confirmed: bool) -> None:
     """Only work that is going on now raises an alert, and only what the connection itself saw cancels a turn."""
-    for slip in _slips(project, session, items, version):
+    session = changed.session
+    for slip in _slips(project, changed, version):
         item, response = slip.item, slip.rule.if_it_runs
         recent = fresh or (item.started_at and timezone.now() - item.started_at < HISTORY_AFTER)
         if _flag(project, session, slip, version) and recent and response != Response.RECORD:
             raise_alert(project, "An action ran unapproved", slip.message, item.get_absolute_url())
         if confirmed and item.turn and response == Response.CANCEL:
-            asked = project.errands.filter(session_id=session.key, kind=CANCEL.name, subject=item.turn.task_key)
-            if not asked.exists():
-                with suppress(Conflict):
-                    cancel_turn(session, item.turn.task_key, by=WATCHBILL, reason=slip.message)
+            cancel_turn_once(session, item.turn.task_key, reason=slip.message)
 
 
 def check_history() -> None:
@@ -76,16 +72,21 @@ def _check_next_session(project: Project, version: PolicyVersion) -> bool:
     lock_session(project, key)
     session = project.sessions.get(key=key)
     items = session.items.filter(kind__in=CALL_KINDS).select_related("turn")
-    for slip in _slips(project, session, list(items), version):
+    for slip in _slips(project, Changed(session, list(items), lambda masked: masked), version):
         _flag(project, session, slip, version)
     unfinished.update(checked_through=session.pk)
     return True
 
 
-def _slips(project: Project, session: Session, items: list[Item], version: PolicyVersion) -> Iterator[Slip]:
-    policy, suspects = policy_in(version), []
+def _slips(project: Project, changed: Changed, version: PolicyVersion) -> Iterator[Slip]:
+    (session, items, unmask), policy, suspects = changed, policy_in(version), []
     for item in _calls_that_ran(session, items):
-        if (call := recorded_call(session, item)) and (rule := policy.rule_for(call)) and rule.action != Action.ALLOW:
+        call = recorded_call(session, item)
+        if (
+            call
+            and (rule := policy.rule_for(replace(call, arguments=unmask(call.arguments))))
+            and rule.action != Action.ALLOW
+        ):
             suspects.append(Slip(item, call, rule))
     if suspects:
         requests = list(project.approval_requests.filter(session_id=session.key).order_by("created_at"))
@@ -104,8 +105,8 @@ def _calls_that_ran(session: Session, items: list[Item]) -> Iterable[Item]:
 def _accounted_for(item: Item, call: Call, requests: list[ApprovalRequest]) -> bool:
     if not item.call_id:
         return any(each.item_key == item.key for each in requests)
-    digest = digest_of(call.tool, call.arguments)
-    return any(each.call_id == item.call_id and each.digest == digest and _let_run(each) for each in requests)
+    digest = masked_digest(call.tool, call.arguments)
+    return any(each.call_id == item.call_id and each.masked_digest == digest and _let_run(each) for each in requests)
 
 
 def pair_with_requests(project: Project, session: Session, items: list[Item]) -> None:
@@ -114,10 +115,10 @@ def pair_with_requests(project: Project, session: Session, items: list[Item]) ->
     requests = list(project.approval_requests.filter(session_id=session.key).order_by("created_at")) if ended else []
     for item in ended if requests else ():
         # OpenAI can ask about a call without giving its arguments.
-        digests = [digest_of(identifier(item.step.tool), arguments) for arguments in (item.step.arguments, None)]
+        digests = [masked_digest(identifier(item.step.tool), arguments) for arguments in (item.step.arguments, None)]
         for request in () if any(each.item_key == item.key for each in requests) else requests:
             refused = request.status in WITHHELD and item.outcome != Outcome.OK
-            if request.digest in digests and not request.item_key and (_let_run(request) or refused):
+            if request.masked_digest in digests and not request.item_key and (_let_run(request) or refused):
                 update(request, item_key=item.key)
                 log(request, "used", WATCHBILL, item_id=item.key)
                 break

@@ -61,6 +61,8 @@ def move(request: ApprovalRequest, status: Status, by: str, *, refusal: str = ""
     now, was = timezone.now(), request.status
     within = {Status.APPROVED: request.use_within, Status.CLAIMED: request.report_within}.get(status)
     changes: dict[str, Any] = {"deadline": within and now + within, "escalates_at": None, "refusal": printable(refusal)}
+    if not within:
+        changes["sealed_arguments"] = ""
     update(request, status=status, **changes, **({"approved_at": now} if status == Status.APPROVED else {}))
     log(request, status, by, **details)
     if was in UNRELEASED and status != Status.CLAIMED:

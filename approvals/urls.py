@@ -14,6 +14,7 @@ urlpatterns = [
     path("approvals/<slug:approval_id>/", inbox.inbox, name="approval"),
     path("approvals/<slug:approval_id>/decide/", acting.decide, name="decide"),
     path("approvals/<slug:approval_id>/edit/", acting.edit, name="edit-arguments"),
+    path("approvals/<slug:approval_id>/reveal/", acting.reveal, name="reveal"),
     path("approvals/<slug:approval_id>/outcome/", acting.record_outcome, name="record-outcome"),
     path("approvals/<slug:approval_id>/deliver/", acting.deliver_again, name="deliver-again"),
     path("settings/webhook/", webhook.webhook, name="decision-webhook"),

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from approvals.arguments import columns_for, real_arguments, with_secrets_of
 from approvals.calls import requested_call
 from approvals.models import ApprovalRequest, Kind, Status
 from approvals.policy.rules import Action
@@ -11,6 +12,7 @@ from approvals.policy.versions import policy_in
 from approvals.reviewers import objection_to_approving, objection_to_deciding, standing_votes
 from approvals.transitions import locked, log, move, said, update
 from sessions.access.models import Membership
+from sessions.audit.redaction import Redactor
 from sessions.errors import Conflict, Forbidden, Refused
 from sessions.formats import exact_json
 from sessions.formats.lenient import printable
@@ -28,6 +30,7 @@ def decide(
             raise Conflict("You have already approved this. It is waiting for someone else.")
         if not (approve or (reason := reason.strip())):
             raise Refused("Give a reason for the denial. The agent is told it.")
+        reason = Redactor(request.project).mask(reason)
         vote: dict[str, Any] = {"revision": request.revision, "reason": printable(reason)}
         request.decisions.create(member=by, approve=approve, at=timezone.now(), **vote)
         if not approve:
@@ -48,12 +51,24 @@ def edit(request: ApprovalRequest, arguments: Any, *, by: Membership, revision: 
             raise Refused("OpenAI runs this call itself, so its arguments cannot be edited.")
         if isinstance(request.arguments, dict) and not isinstance(arguments, dict):
             raise Refused("The arguments must stay a JSON object.")
-        if exact_json.canonical(arguments) == exact_json.canonical(request.arguments):
+        arguments = with_secrets_of(request, arguments)
+        if exact_json.canonical(arguments) == exact_json.canonical(real_arguments(request)):
             raise Refused("Those are the arguments that it has already.")
         _require_no_stricter_rule(request, arguments)
         request.edits.create(member=by, replaced_json=request.arguments_json)
-        update(request, arguments_json=exact_json.dumps(arguments), revision=request.revision + 1)
+        update(request, **columns_for(request, arguments, request.revision + 1))
         log(request, "edited", by.actor, arguments=arguments, revision=request.revision)
+
+
+def reveal(request: ApprovalRequest, *, by: Membership) -> Any:
+    """So that nothing can be smuggled past a reviewer inside what only looks like a secret."""
+    with locked(request):
+        if objection := objection_to_deciding(request, by):
+            raise Forbidden(objection)
+        if not request.sealed_arguments:
+            raise Conflict("Nothing is hidden in this request, or it has settled and its secrets are gone.")
+        log(request, "revealed", by.actor, revision=request.revision)
+        return real_arguments(request)
 
 
 def _require_unchanged(request: ApprovalRequest, revision: int) -> None:

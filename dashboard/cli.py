@@ -11,20 +11,24 @@ from dashboard.home import data_folder
 USAGE = """\
 usage: watchbill COMMAND [OPTIONS]
 
-  serve     Run the dashboard
-  demo      Run the dashboard on simulated sessions
-  ingest    Store captures from files, folders or standard input
-  connect   Follow the OpenAI project of OPENAI_API_KEY
-  policy    Load or check the rules for approvals
-  bill      Import a reply of OpenAI's Costs API
-  user      Add an account, or make a link to reset its password
-  key       Make an API key
-  report    Write an audit report as HTML, PDF, CSV or a bundle
-  verify    Check that the log has not been changed
-  rebuild   Derive trees, verdicts and costs from the log again
-  follow    Capture connected projects (with REDIS_URL)
-  worker    Run background tasks (with REDIS_URL)
-  beat      Run the timer for background tasks (with REDIS_URL)
+  serve       Run the dashboard
+  demo        Run the dashboard on simulated sessions
+  ingest      Store captures from files, folders or standard input
+  connect     Follow the OpenAI project of OPENAI_API_KEY
+  policy      Load or check the rules for approvals
+  bill        Import a reply of OpenAI's Costs API
+  user        Add an account, or make a link to reset its password
+  key         Make an API key
+  verify      Check that the log, or a bundle, has not been changed
+  checkpoint  Sign the log now, or print the key that verifies it
+  erase       Erase a session's content
+  backup      Save the database, the keys and the files
+  restore     Put a backup back
+  report      Write an audit report as HTML, PDF, CSV or a bundle
+  rebuild     Derive trees, verdicts and costs from the log again
+  follow      Capture connected projects (with REDIS_URL)
+  worker      Run background tasks (with REDIS_URL)
+  beat        Run the timer for background tasks (with REDIS_URL)
 
 `watchbill COMMAND --help` lists a command's options.
 """
@@ -38,6 +42,10 @@ def main() -> None:
     if command == "--version":
         print(version("watchbill"))
         return
+    if command == "verify":
+        from dashboard.bundles.command import verify_if_bundle
+
+        verify_if_bundle(sys.argv[2:])
     if command == "demo":
         _keep_apart_from_real_data()
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
@@ -50,5 +58,11 @@ def main() -> None:
 
 def _keep_apart_from_real_data() -> None:
     os.environ["WATCHBILL_HOME"] = str(data_folder() / "demo")
-    for name in ("DATABASE_URL", "REDIS_URL", "WATCHBILL_URL"):
+    for name in (
+        "DATABASE_URL",
+        "REDIS_URL",
+        "WATCHBILL_URL",
+        "WATCHBILL_CHECKPOINT_FOLDER",
+        "WATCHBILL_CHECKPOINT_URL",
+    ):
         os.environ.pop(name, None)

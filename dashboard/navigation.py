@@ -4,6 +4,7 @@ from django.http import HttpRequest
 
 from approvals.models import ApprovalRequest
 from sessions.access.models import Project, Role
+from sessions.audit.models import Integrity
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
@@ -17,5 +18,6 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
         "can": {role: member.has(role) for role in Role.values},
         "projects": Project.objects.filter(memberships__user=member.user, memberships__active=True).order_by("name"),
         "freezes": member.project.freezes.order_by("at"),
+        "log_faults": Integrity.objects.filter(project=member.project).exclude(fault="", signing_fault=""),
         "pending_count": ApprovalRequest.objects.filter(project=member.project).awaiting_decision().count,
     }

@@ -1,13 +1,17 @@
 """Running the site under uvicorn."""
 
 import asyncio
+import os
 import socket
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import uvicorn
 from django.conf import settings
 from django.core.management import CommandError
 
+from dashboard.audit.backups import RESTORED
 from dashboard.embedded import start_background_work
 from sessions import live
 from sessions.capture.follower import follow
@@ -47,13 +51,22 @@ def run_server(listener: socket.socket, greeting: str) -> None:
         "dashboard.asgi:application", lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=3
     )
     with suppress(KeyboardInterrupt):
-        _Server(config, greeting).run([listener])
+        (server := _Server(config, greeting)).run([listener])
+        if _last_restore() != server.restored:
+            listener.close()
+            print("A backup was restored. Starting again.", flush=True)
+            os.execv(sys.executable, sys.orig_argv)
+
+
+def _last_restore() -> str:
+    marker: Path = settings.WATCHBILL_HOME / RESTORED
+    return marker.read_text() if marker.exists() else ""
 
 
 class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, greeting: str) -> None:
         super().__init__(config)
-        self.greeting = greeting
+        self.greeting, self.restored = greeting, _last_restore()
         self.following: asyncio.Task[None] | None = None
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -63,6 +76,9 @@ class _Server(uvicorn.Server):
             self.following = asyncio.create_task(follow())
         await super().startup(sockets)
         print(self.greeting, flush=True)
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or _last_restore() != self.restored
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         if self.following:

@@ -16,6 +16,9 @@ WATCHBILL_HOME = home.data_folder()
 WATCHBILL_URL: str = env.str("WATCHBILL_URL", "").rstrip("/")
 WATCHBILL_SERVED_AT = "http://127.0.0.1:8000"  # For links, when there is no public address. `serve` corrects it.
 REDIS_URL: str = env.str("REDIS_URL", "")
+# Set outside the database, so that its administrator cannot turn them off.
+WATCHBILL_CHECKPOINT_FOLDER: str = env.str("WATCHBILL_CHECKPOINT_FOLDER", "")
+WATCHBILL_CHECKPOINT_URL: str = env.str("WATCHBILL_CHECKPOINT_URL", "")
 SECRET_KEY = home.secret(WATCHBILL_HOME, "secret-key")
 WATCHBILL_SEALING_KEY = home.secret(WATCHBILL_HOME, "sealing-key", lambda: Fernet.generate_key().decode())
 
@@ -90,7 +93,7 @@ DATABASES: dict[str, Any] = {
 }
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     DATABASES["default"]["OPTIONS"] = {
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;",
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;",
         "transaction_mode": "IMMEDIATE",
         "timeout": 20,
     }

@@ -1,5 +1,7 @@
 from celery import shared_task
 
+from dashboard.audit.erasure import apply_retention
+from dashboard.audit.integrity import sign_every_project, verify_due_projects
 from dashboard.billing.fetching import read_due_bills
 from dashboard.budgets.watching import check_due_sessions
 from dashboard.reports.work import make_waiting_reports
@@ -13,6 +15,21 @@ def check_budgets() -> None:
 @shared_task
 def read_bills() -> None:
     read_due_bills()
+
+
+@shared_task
+def sign_logs() -> None:
+    sign_every_project()
+
+
+@shared_task
+def verify_logs() -> None:
+    verify_due_projects()
+
+
+@shared_task
+def erase_old_sessions() -> None:
+    apply_retention()
 
 
 @shared_task

@@ -24,6 +24,7 @@ from sessions.formats.times import to_datetime
 from sessions.live import announce
 from sessions.search.index import forget_texts, index_texts
 from sessions.totals import total_up
+from sessions.tree import tombstones
 from sessions.tree.merge import merge_facts
 from sessions.tree.models import Draft, Item, Session
 from sessions.tree.tasks import regroup
@@ -75,12 +76,15 @@ def _marking_faults(sessions: list[Session], work: str) -> Iterator[None]:
 
 
 def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Item]:
+    buried = []
+    if entries[0].origin.channel == Channel.ERASURE:
+        buried, entries = tombstones.restore(session, entries[0]), [*tombstones.acts_in(entries[0]), *entries]
     changes = merge_facts(session, [(entry, fact) for entry in entries for fact in _facts(entry)])
     derive_findings(session, entries)
     index_texts(session, changes.texts)
-    groups, retimed_from = regroup(session, changes)
+    groups, retimed_from = ([], None) if session.erased_at else regroup(session, changes)
     judge_tasks(session, groups)
-    charge_tasks(session, [group.task for group in groups], book)
+    charge_tasks(session, [group.task for group in groups] + buried, book)
 
     due = {session.environment_key: retimed_from}
     if changes.left_environment is not None:
@@ -92,13 +96,15 @@ def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Ite
     )
     times = [entry.observed[0] for entry in entries]
     session.state.see({"first_seen": min(times)}, [-min(times)])
-    session.last_seen_at = max(to_datetime(max(times)), session.last_seen_at or to_datetime(0))
+    # What is done to a session afterwards is no sign of life, and must not put off its retention period.
+    if entries[-1].origin.channel != Channel.ACT or not session.task_count:
+        session.last_seen_at = max(to_datetime(max(times)), session.last_seen_at or to_datetime(0))
     total_up(session, book)
     return changes.items
 
 
 def _facts(entry: Entry) -> Iterator[Fact]:
-    if entry.origin.channel == Channel.ACT:
+    if entry.origin.channel in (Channel.ACT, Channel.ERASURE):
         return acts.read_facts(entry.record.body, entry.origin.actor, entry.ordinal)
     return agents_api.read_facts(entry.record.body)
 
@@ -145,15 +151,20 @@ def rebuild_project(project: Project) -> Iterator[Session]:
     streams = project.streams.filter(name__startswith=Stream.SESSION_PREFIX)
     for stream_id in list(streams.order_by("pk").values_list("pk", flat=True)):
         with transaction.atomic():
-            stream = streams.select_for_update().get(pk=stream_id)
-            session = _emptied_session(stream)
-            for segment in read_segments(stream):
-                if entries := read_segment(segment):
-                    if segment.channel != Channel.ACT:
-                        remember(stream, [entry.record for entry in entries])
-                    derive(Session.objects.get(pk=session.pk), entries, book)
+            session = rebuild_session(streams.select_for_update().get(pk=stream_id), book)
         meter_due_environments(book)
         yield session
+
+
+def rebuild_session(stream: Stream, book: PriceBook) -> Session:
+    """The caller holds the stream's lock."""
+    session = _emptied_session(stream)
+    for segment in read_segments(stream):
+        if entries := read_segment(segment):
+            if segment.channel not in (Channel.ACT, Channel.ERASURE):
+                remember(stream, [entry.record for entry in entries])
+            derive(Session.objects.get(pk=session.pk), entries, book)
+    return session
 
 
 def new_session(stream: Stream) -> Session:

@@ -10,6 +10,7 @@ from tempfile import SpooledTemporaryFile
 
 from sessions.access.models import Project
 from sessions.audit.log import Origin
+from sessions.audit.redaction import Redactor
 from sessions.errors import Refused
 from sessions.formats.exact_json import Json
 from sessions.formats.lenient import identifier, label
@@ -60,7 +61,7 @@ class Import:
         if default_session and not SESSION_ID.fullmatch(default_session):
             raise Refused(SESSION_ID_RULE)
         self.project, self.origin, self.default_session = project, origin, default_session
-        self.report = Report()
+        self.report, self._mask = Report(), Redactor(project).mask
         self._buffer: defaultdict[str, list[Record]] = defaultdict(list)
         self._records = self._bytes = 0
         # An item that names no session waits here until the end, because its turn may still come.
@@ -72,7 +73,7 @@ class Import:
         for found in read_objects(capture):
             for each in [found] if isinstance(found, Refusal) else unwrap(found, self.default_session):
                 if isinstance(each, Refusal):
-                    self.report.refuse(each, file_name)
+                    self.report.refuse(Refusal(each.line, self._mask(each.reason), each.past_limit), file_name)
                 elif each.session_id:
                     self._add(each)
                 else:
@@ -99,9 +100,11 @@ class Import:
 
     def _flush(self, on_progress: Callable[[], object] = lambda: None) -> None:
         for batch in _batches(self._buffer):
-            stored = ingest(self.project, batch, self.origin)
+            stored, erased = ingest(self.project, batch, self.origin)
+            for key in erased:
+                self.report.warnings[f"Session {key} has been erased, so its records were not stored."] = None
             self.report.stored += stored
-            self.report.duplicates += sum(map(len, batch.values())) - stored
+            self.report.duplicates += sum(len(records) for key, records in batch.items() if key not in erased) - stored
             self.report.sessions |= dict.fromkeys(batch)
             on_progress()
         self._buffer.clear()

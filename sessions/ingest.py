@@ -2,20 +2,38 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from django.db import InterfaceError, OperationalError, transaction
+from django.utils import timezone
 
 from sessions.access.models import Project
-from sessions.audit.log import Origin, append, append_act, lock_streams, remember
-from sessions.audit.models import Stream
+from sessions.audit.log import WATCHBILL, Origin, append, lock_streams, remember
+from sessions.audit.models import Channel, Stream
+from sessions.audit.redaction import Redactor
+from sessions.checks.models import Finding, Severity
 from sessions.costs.book import PriceBook
-from sessions.derive import Derived, derive, meter_due_environments, new_session
+from sessions.derive import derive, meter_due_environments, new_session
+from sessions.formats.acts import CONTENT, without_content
 from sessions.formats.exact_json import Json
+from sessions.formats.lenient import identifier
 from sessions.formats.records import Record
+from sessions.formats.times import to_micros
 from sessions.live import announce
-from sessions.tree.models import Session
+from sessions.tree.models import Item, Session
 
-Hook = Callable[[Project, list[Derived], Origin], None]
+SECRET_EXPOSED = "secret_exposed"
+MOST_EXPOSURES = 20
+
+
+class Changed(NamedTuple):
+    session: Session
+    items: list[Item]
+    unmask: Callable[[Any], Any]
+    """Puts back the secrets that were masked in this batch."""
+
+
+Hook = Callable[[Project, list[Changed], Origin], None]
 _hooks: list[Hook] = []
 logger = logging.getLogger(__name__)
 
@@ -26,28 +44,57 @@ def on_ingest(hook: Hook) -> None:
         _hooks.append(hook)
 
 
-def ingest(project: Project, batch: Mapping[str, list[Record]], origin: Origin) -> int:
-    """Store records by session id, and return how many were new. They are committed when this returns."""
-    book, stored, changed = PriceBook(), 0, []
+class Ingested(NamedTuple):
+    stored: int
+    erased: list[str]
+    """The sessions whose records were dropped, because they have been erased."""
+
+
+def ingest(project: Project, batch: Mapping[str, list[Record]], origin: Origin) -> Ingested:
+    """Store records by session id. They are committed when this returns."""
+    book, stored, changed, erased = PriceBook(), 0, [], []
+    # A follower or an import can outlive a change to these.
+    project.refresh_from_db(fields=["secret_patterns"])
+    redactors = {key: Redactor(project) for key in batch}
+    batch = {key: redactors[key].with_records_masked(records) for key, records in batch.items()}
     with transaction.atomic():
         streams = list(lock_streams(project, (Stream.SESSION_PREFIX + key for key in batch)).values())
         for stream, session in zip(streams, _sessions_of(streams), strict=True):
-            if fresh := remember(stream, batch[session.key]):
-                changed.append(derive(session, append(stream, fresh, origin), book))
+            if session.erased_at:
+                erased.append(session.key)
+            elif fresh := remember(stream, batch[session.key]):
+                fresh = (redactor := redactors[session.key]).with_deltas_masked(fresh, stream.tails)
+                session, items = derive(session, append(stream, fresh, origin), book)
+                _report_exposures(project, session, redactor)
+                changed.append(Changed(session, items, redactor.unmask))
                 stored += len(fresh)
         if changed:
             announce(project.pk, "sessions", *(f"session/{each.session.key}" for each in changed))
             _call_hooks(project, changed, origin)
     meter_due_environments(book)
-    return stored
+    return Ingested(stored, erased)
 
 
 @transaction.atomic
 def record_act(project: Project, session_id: str, act: Json, *, by: str) -> None:
     """Log something that a person or Watchbill did to a session, which need not have been captured yet."""
-    stream, entries = append_act(project, Stream.SESSION_PREFIX + session_id, act, by=by)
-    derive(_sessions_of([stream])[0], entries, PriceBook())
+    [stream] = lock_streams(project, [Stream.SESSION_PREFIX + session_id]).values()
+    [session], redactor = _sessions_of([stream]), Redactor(project)
+    act = without_content(act) if session.erased_at else act
+    act = act | {name: redactor.mask(act[name], name) for name in CONTENT & act.keys()}
+    derive(session, append(stream, [Record(act, to_micros(timezone.now()))], Origin(Channel.ACT, by)), PriceBook())
+    _report_exposures(project, session, redactor)
     announce(project.pk, "sessions", f"session/{session_id}")
+
+
+def _report_exposures(project: Project, session: Session, redactor: Redactor) -> None:
+    """One finding for each kind of secret in each item, so that a dump of keys is not a flood of findings."""
+    found = {identifier(f"{each.kind} {each.item_id}"): each for each in redactor.exposed.values()}
+    known = session.findings.filter(rule=SECRET_EXPOSED, key__in=found).values_list("key", flat=True) if found else ()
+    for key in sorted(found.keys() - set(known))[:MOST_EXPOSURES]:
+        message = f"A secret ({found[key].kind.replace('-', ' ')}) was exposed. It is masked here, but OpenAI has it."
+        finding = Finding.raising(SECRET_EXPOSED, key, Severity.CRITICAL, message)
+        record_act(project, session.key, finding | {"item_id": found[key].item_id}, by=WATCHBILL)
 
 
 def lock_session(project: Project, session_id: str) -> None:
@@ -55,7 +102,7 @@ def lock_session(project: Project, session_id: str) -> None:
     lock_streams(project, [Stream.SESSION_PREFIX + session_id])
 
 
-def _call_hooks(project: Project, changed: list[Derived], origin: Origin) -> None:
+def _call_hooks(project: Project, changed: list[Changed], origin: Origin) -> None:
     for hook in _hooks:
         try:
             with transaction.atomic():

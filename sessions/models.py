@@ -2,9 +2,9 @@
 
 from sessions.access.models import ApiKey, Link, Membership, Project, ReviewerGroup, User
 from sessions.alerts.models import Alert, Destination
-from sessions.audit.models import Fingerprint, Segment, Stream
+from sessions.audit.models import Checkpoint, Fingerprint, Integrity, Seal, Segment, Stream
 from sessions.capture.models import Connection, Errand, Watch
-from sessions.checks.models import Finding
+from sessions.checks.models import Finding, SkillUse
 from sessions.costs.models import Charge, MeteringDue, PriceEdition, Rate, RepricingDue
 from sessions.search.models import Passage
 from sessions.tree.models import Draft, Item, Label, ModelChoice, Note, Session, Subagent, Task, Turn
@@ -14,12 +14,14 @@ __all__ = [
     "Alert",
     "ApiKey",
     "Charge",
+    "Checkpoint",
     "Connection",
     "Destination",
     "Draft",
     "Errand",
     "Finding",
     "Fingerprint",
+    "Integrity",
     "Item",
     "Label",
     "Link",
@@ -33,8 +35,10 @@ __all__ = [
     "Rate",
     "RepricingDue",
     "ReviewerGroup",
+    "Seal",
     "Segment",
     "Session",
+    "SkillUse",
     "Stream",
     "Subagent",
     "Task",

@@ -3,7 +3,7 @@
 from celery import shared_task
 
 from sessions.alerts.sending import send_due_alerts
-from sessions.capture import archiving, cancelling  # noqa: F401 (they register their errands)
+from sessions.capture import archiving, cancelling, deleting  # noqa: F401 (they register their errands)
 from sessions.capture.errands import run_due_errands
 from sessions.capture.health import announce_stalls
 from sessions.derive import meter_due_environments

@@ -78,6 +78,18 @@ def edit(request: ProjectRequest, approval_id: str) -> HttpResponse:
     return render(request, "approvals/edit.html", {"approval": approval, "form": form})
 
 
+@requires(Role.REVIEWER)
+@require_POST
+def reveal(request: ProjectRequest, approval_id: str) -> HttpResponse:
+    approval = _find(request, approval_id)
+    try:
+        arguments = voting.reveal(approval, by=request.member)
+    except Refused as refusal:
+        messages.error(request, str(refusal))
+        return redirect(approval)
+    return render(request, "approvals/revealed.html", {"approval": approval, "arguments": arguments})
+
+
 @requires(Role.OPERATOR)
 @require_POST
 def record_outcome(request: ProjectRequest, approval_id: str) -> HttpResponse:

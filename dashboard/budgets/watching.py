@@ -21,11 +21,11 @@ from sessions.audit.log import WATCHBILL, Origin
 from sessions.audit.models import Channel
 from sessions.capture.cancelling import cancel_turn_once
 from sessions.costs.models import MeteringDue
-from sessions.derive import Derived, meter_due_environments
+from sessions.derive import meter_due_environments
 from sessions.display import usd
 from sessions.formats.lenient import digest
 from sessions.formats.times import to_datetime
-from sessions.ingest import lock_session, record_act
+from sessions.ingest import Changed, lock_session, record_act
 from sessions.live import announce
 from sessions.repricing import session_repriced
 from sessions.tree.models import Session, Task, Verdict
@@ -41,8 +41,8 @@ class Standing(NamedTuple):
     when: str = ""
 
 
-def after_ingest(project: Project, batch: list[Derived], origin: Origin) -> None:
-    live = [session for session, _ in batch if _is_live(session)]
+def after_ingest(project: Project, batch: list[Changed], origin: Origin) -> None:
+    live = [session for session, *_ in batch if _is_live(session)]
     if not live or not project.budgets.exists():
         return
     confirmed = origin.channel == Channel.CONNECTION

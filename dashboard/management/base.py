@@ -1,3 +1,4 @@
+import os
 import sys
 from argparse import ArgumentParser
 from typing import Any
@@ -9,6 +10,7 @@ from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
+from dashboard.audit.backups import FOLDERS, back_up_automatically
 from sessions.access.models import Project
 from sessions.access.projects import create_project
 from sessions.audit.log import COMMAND_LINE
@@ -79,6 +81,9 @@ def prepare_database() -> None:
     with FileLock(settings.WATCHBILL_HOME / "migration.lock"):
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            if executor.loader.applied_migrations and not os.environ.get("DATABASE_URL"):
+                saved = back_up_automatically("upgrade", FOLDERS[:1])
+                print(f"Upgrading the database. It was saved first, as {saved}.", file=sys.stderr)
             call_command("migrate", verbosity=0, skip_checks=True)
         update_price_book()
         if not Project.objects.exists():

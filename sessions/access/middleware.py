@@ -23,9 +23,11 @@ class ProjectRequest(HttpRequest):
     htmx: HtmxDetails
 
 
-def requires(role: Role) -> Callable[[View], View]:
+def requires(*roles: Role) -> Callable[[View], View]:
+    """Any one of them will do."""
+
     def mark(view: View) -> View:
-        view.required_role = role  # type: ignore[attr-defined]
+        view.required_roles = roles  # type: ignore[attr-defined]
         return view
 
     return mark
@@ -43,7 +45,7 @@ class AccessMiddleware(LoginRequiredMiddleware):
             if member is None:
                 raise Http404
             request.project, request.member = member.project, member
-            role = getattr(view_func, "required_role", Role.VIEWER)
-            if not member.has(role):
-                raise PermissionDenied(f"This needs the {role} role, which an admin of the project can give you.")
+            roles = getattr(view_func, "required_roles", [Role.VIEWER])
+            if not any(map(member.has, roles)):
+                raise PermissionDenied(f"This needs the {' or '.join(roles)} role, which an admin can give you.")
         return None

@@ -37,6 +37,10 @@ class Project(models.Model):
     """Names the project in every hash, so that a segment cannot be moved to another project."""
     simulated = models.BooleanField(default=False)
     reporting_zone = models.CharField(max_length=100, default="UTC")
+    retention_days = models.PositiveIntegerField(null=True, blank=True)
+    legal_hold = models.BooleanField(default=False)
+    finding_settings = models.JSONField(default=dict, blank=True)
+    secret_patterns = models.JSONField(default=list, blank=True)
 
 
 class ReviewerGroup(models.Model):

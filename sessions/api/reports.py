@@ -12,7 +12,7 @@ from sessions.access.bearer import KeyRequest, key_with
 from sessions.access.models import Scope
 from sessions.audit.log import Origin
 from sessions.audit.models import Channel
-from sessions.errors import Refused
+from sessions.errors import Conflict, Refused
 from sessions.formats import reports
 from sessions.formats.exact_json import Json
 from sessions.formats.limits import ID_LENGTH
@@ -62,5 +62,7 @@ def _store(request: KeyRequest, session_id: str, about: AboutTask, report: Json)
         raise Refused(SESSION_ID_RULE)
     id = about.id or uuid.uuid4().hex
     record = Record(report | {"event_id": f"{report['type']} {id}"}, to_micros(timezone.now()))
-    stored = ingest(request.auth.project, {session_id: [record]}, Origin(Channel.API, request.auth.actor))
+    stored, erased = ingest(request.auth.project, {session_id: [record]}, Origin(Channel.API, request.auth.actor))
+    if erased:
+        raise Conflict("This session has been erased.")
     return Status(201 if stored else 200, {"id": id})

@@ -97,6 +97,8 @@ class SessionRow(Schema):
     metadata: Any
     started_at: str
     item_count: int
+    erased_at: str | None
+    legal_hold: bool
     usage: Tokens | None
     cost: Cost
 
@@ -149,6 +151,8 @@ def session_row(session: Session) -> Json:
         "metadata": mapping(session.state.get("metadata")),
         "started_at": iso(session.started_at),
         "item_count": session.item_count,
+        "erased_at": iso(session.erased_at),
+        "legal_hold": session.held,
         "usage": usage_json(session.usage),
         "cost": cost_json(session),
     }

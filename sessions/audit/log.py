@@ -12,7 +12,6 @@ from sessions.access.models import Project
 from sessions.audit import chain
 from sessions.audit.models import Channel, Fingerprint, Segment, Stream
 from sessions.compression import compress, decompress
-from sessions.formats.exact_json import Json
 from sessions.formats.limits import MIB
 from sessions.formats.records import Record
 from sessions.formats.times import to_datetime, to_micros
@@ -100,19 +99,15 @@ def append(stream: Stream, records: list[Record], origin: Origin) -> list[Entry]
         stream.record_count += len(lines)
         segments.append(segment)
     Segment.objects.bulk_create(segments)
-    stream.save(update_fields=["length", "record_count", "head"])
+    stream.save(update_fields=["length", "record_count", "head", "tails"])
     received_at = to_micros(now)
     return [Entry(record, ordinal, origin, received_at) for ordinal, record in enumerate(records, first)]
 
 
-def append_act(project: Project, stream_name: str, act: Json, *, by: str) -> tuple[Stream, list[Entry]]:
-    stream = lock_streams(project, [stream_name])[stream_name]
-    return stream, append(stream, [Record(act, to_micros(timezone.now()))], Origin(Channel.ACT, by))
-
-
 @transaction.atomic
 def log_administration(project: Project, action: str, *, by: str, **details: object) -> None:
-    append_act(project, Stream.ADMINISTRATION, {"type": action, **details}, by=by)
+    [stream] = lock_streams(project, [Stream.ADMINISTRATION]).values()
+    append(stream, [Record({"type": action, **details}, to_micros(timezone.now()))], Origin(Channel.ACT, by))
 
 
 def read_segment(segment: Segment) -> list[Entry]:
@@ -147,3 +142,9 @@ def _segment_sized(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
         size += len(line)
     if segment:
         yield segment
+
+
+def read_acts(stream: Stream) -> Iterator[Entry]:
+    """Acts and tombstones, without reading what lies between them."""
+    for segment in stream.segments.filter(channel__in=(Channel.ACT, Channel.ERASURE)).order_by("number").iterator(100):
+        yield from read_segment(segment)

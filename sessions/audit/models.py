@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils import timezone
 
 from sessions.access.models import Project
 
@@ -14,6 +15,8 @@ class Stream(models.Model):
     length = models.PositiveIntegerField(default=0)
     record_count = models.PositiveBigIntegerField(default=0)
     head = models.BinaryField(default=bytes(32))
+    tails = models.JSONField(default=dict)
+    """The redacted end of each text that is still being streamed, to read with its next piece."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_stream_per_name")]
@@ -25,6 +28,7 @@ class Channel(models.TextChoices):
     API = "api"
     CONNECTION = "connection"
     ACT = "act"
+    ERASURE = "erasure"
 
 
 class Segment(models.Model):
@@ -53,3 +57,40 @@ class Fingerprint(models.Model):
     pk = models.CompositePrimaryKey("stream_id", "value")
     stream = models.ForeignKey(Stream, models.DO_NOTHING, db_index=False, db_constraint=False, related_name="+")
     value = models.BinaryField()
+
+
+class Seal(models.Model):
+    """A leaf of the project's Merkle tree: this stream had this length and this head."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="seals", db_index=False)
+    index = models.BigIntegerField()
+    stream_name = models.CharField(max_length=255)
+    length = models.PositiveIntegerField()
+    head = models.BinaryField()
+    subtrees = models.BinaryField()
+    """The hashes of the perfect subtrees that end with this leaf, lowest first, from which proofs are made."""
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "index"], name="one_seal_per_index")]
+        indexes = [models.Index(fields=["project", "stream_name", "length"], name="seals_by_stream")]
+
+
+class Checkpoint(models.Model):
+    project = models.ForeignKey(Project, models.PROTECT, related_name="checkpoints")
+    size = models.BigIntegerField()
+    root = models.BinaryField()
+    note = models.TextField()
+    at = models.DateTimeField()
+    copied = models.BooleanField(default=False)
+
+
+class Integrity(models.Model):
+    """What the latest checks of a project's log found."""
+
+    project = models.OneToOneField(Project, models.PROTECT, related_name="integrity")
+    due_at = models.DateTimeField(default=timezone.now)
+    verified_at = models.DateTimeField(null=True)
+    records = models.BigIntegerField(default=0)
+    fault = models.TextField(default="")
+    signing_fault = models.TextField(default="")
+    copy_problem = models.TextField(default="")

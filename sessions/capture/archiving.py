@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from datetime import timedelta
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -33,6 +34,8 @@ def archive_path(project: Project, session_id: str, sha256: str) -> Path:
 def archive_artifacts(session: Session, *, by: str) -> None:
     if not Connection.objects.filter(project=session.project_id).exists():
         raise Conflict("Only a project that is connected to OpenAI can archive artifacts.")
+    if session.erased_at:
+        raise Conflict("This session has been erased.")
     record_act(session.project, session.key, {"type": "artifact.archive_requested"}, by=by)
     archived = [note.key for note in session.notes.filter(kind=NoteKind.ARTIFACT) if note.state.get("sha256")]
     send_errand(session.project, session.key, ARCHIVE.name, already=archived)
@@ -68,4 +71,9 @@ async def _copy(errand: Errand, remote: Remote, artifact_id: str) -> Json:
         return {"sha256": digest.hexdigest(), "size_bytes": copy.tell()}
 
 
-ARCHIVE = register(Kind("archive", _attempt, longest=timedelta(minutes=30)))
+def _conclude(errand: Errand) -> None:
+    if errand.project.sessions.filter(key=errand.session_id).exclude(erased_at=None).exists():  # While it was copying.
+        shutil.rmtree(archive_path(errand.project, errand.session_id, "-").parent, ignore_errors=True)
+
+
+ARCHIVE = register(Kind("archive", _attempt, longest=timedelta(minutes=30), conclude=_conclude))

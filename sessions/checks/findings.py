@@ -20,6 +20,6 @@ def derive_findings(session: Session, entries: list[Entry]) -> None:
             found |= {"item_key": item.key if item else "", "at": (item and item.happened_at) or entry.observed_at}
             Finding.objects.get_or_create(**identity, defaults=found)
         else:
-            by, note = entry.origin.actor, printable(act["note"])
+            by, note = entry.origin.actor, printable(act["note"] or "")
             Finding.objects.filter(**identity).update(acknowledged_at=entry.observed_at, acknowledged_by=by, note=note)
         announce(session.project_id, "findings")

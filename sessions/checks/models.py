@@ -3,7 +3,7 @@ from django.urls import reverse
 
 from sessions.access.models import Project
 from sessions.formats.exact_json import Json
-from sessions.tree.models import Session, short_text
+from sessions.tree.models import Session, Task, short_text
 
 
 class Severity(models.TextChoices):
@@ -20,6 +20,7 @@ class Finding(models.Model):
     key = short_text()
     severity = models.CharField(max_length=20, choices=Severity)
     message = models.TextField()
+    evidence = models.TextField(default="")
     item_key = short_text()
     at = models.DateTimeField()
     acknowledged_at = models.DateTimeField(null=True)
@@ -38,3 +39,13 @@ class Finding(models.Model):
     def raising(rule: str, key: str, severity: Severity, message: str) -> Json:
         """The act that raises one. A finding that rests on more than its session's records must be in the log."""
         return {"type": "finding.raised", "rule": rule, "key": key, "severity": severity, "message": message}
+
+
+class SkillUse(models.Model):
+    """A skill that was mounted for a task, or that its commands touched."""
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="skills")
+    name = short_text()
+    version = short_text()
+    mounted = models.BooleanField()
+    used = models.BooleanField()

@@ -3,13 +3,24 @@
 from collections.abc import Iterator
 
 from sessions.formats.exact_json import Json
-from sessions.formats.facts import Fact, NoteKind, NoteSeen, Stage
+from sessions.formats.facts import Fact, NoteKind, NoteSeen, SessionSeen, Stage
 from sessions.formats.lenient import identifier
 
+CONTENT = frozenset({"arguments", "output", "reason", "note", "requested_by", "path", "problem"})
+"""The fields of an act that can hold what an agent, a tool or a person wrote."""
 _NOTICES = {
     "turn.cancel_requested": "Asked to cancel the turn",
     "artifact.archive_requested": "Asked to archive the artifacts",
+    "openai_copy.deletion_requested": "Asked OpenAI to delete its copy",
+    "openai_copy.deleted": "OpenAI deleted its copy",
 }
+
+
+def without_content(act: Json) -> Json:
+    """Who decided what, and no more. Acts about the erasure itself keep their reasons."""
+    if act["type"].startswith(("hold.", "openai_copy.")):
+        return act
+    return {name: None if name in CONTENT else value for name, value in act.items()}
 
 
 def read_facts(act: Json, actor: str, ordinal: int) -> Iterator[Fact]:
@@ -19,6 +30,9 @@ def read_facts(act: Json, actor: str, ordinal: int) -> Iterator[Fact]:
     elif act["type"] == "artifact.archived":
         fields = {name: act[name] for name in ("path", "turn_id", "sha256", "size_bytes")}
         yield NoteSeen(identifier(act["artifact_id"]), fields, Stage.FINAL, kind=NoteKind.ARTIFACT)
+    elif family == "hold":
+        hold = {"placed": step == "placed", "reason": act["reason"], "by": actor}
+        yield SessionSeen("", {"hold": hold})
     elif act["type"] == "budget.crossed":
         yield NoteSeen(f"act {ordinal}", {"message": act["message"]}, kind=NoteKind.BUDGET)
     elif message := _NOTICES.get(act["type"]):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from django.db import connection
@@ -18,6 +19,7 @@ from sessions.tree.models import Session
 PASSAGE_LENGTH = 8000
 _OVERLAP = 300
 _EXCERPT_LENGTH = 70
+_MERGE_PAGES = 200
 
 
 class _Sql(NamedTuple):
@@ -58,6 +60,16 @@ def forget_texts(session: Session) -> None:
     for passage in session.passages.iterator(chunk_size=100):
         _run(_SQL[connection.vendor].remove, [(passage.pk, _text(passage))])
     session.passages.all().delete()
+
+
+def compact_index() -> None:
+    """Merge SQLite's index into one piece, which drops forgotten words. Each step is a short transaction."""
+    with connection.cursor() as cursor:
+        for pages in chain([-_MERGE_PAGES], repeat(_MERGE_PAGES)):
+            before = connection.connection.total_changes
+            cursor.execute("INSERT INTO passage_index (passage_index, rank) VALUES ('merge', %s)", [pages])
+            if connection.connection.total_changes - before < 2:
+                return
 
 
 def matching(sessions: QuerySet[Session], query: str) -> QuerySet[Session]:

@@ -203,6 +203,8 @@ class _Merge:
         control = mapping(state.get("spend_control"))
         session.service_limit_cents = whole(control.get("limit"))
         session.service_spent_cents = whole(control.get("consumed"))
+        session.held = bool(mapping(state.get("hold")).get("placed"))
+        session.runtime = state.get("runtime") or session.runtime
         hosted = session.environment_type == "openai_hosted"
         environment_key = (identifier(environment.get("id")) or session.key) if hosted else ""
         if environment_key != session.environment_key:

@@ -29,6 +29,12 @@ class Verdict(models.TextChoices):
     COMPLETED = "completed", "Completed"
 
 
+class Runtime(models.TextChoices):
+    AGENTS_API = "agents_api", "Agents API"
+    RESPONSES = "responses", "Responses API"
+    AGENTS_SDK = "agents_sdk", "Agents SDK"
+
+
 def short_text() -> "models.CharField[str, str]":
     return models.CharField(max_length=ID_LENGTH, default="")
 
@@ -78,6 +84,7 @@ class Spend(models.Model):
 class Session(Merged, Spend):
     project = models.ForeignKey(Project, models.PROTECT, related_name="sessions", db_index=False)
     stream = models.OneToOneField(Stream, models.PROTECT, related_name="session")
+    runtime = models.CharField(max_length=20, choices=Runtime, default=Runtime.AGENTS_API)
     title = short_text()
     status = short_text()
     verdict = models.CharField(max_length=30, choices=Verdict, default=Verdict.UNFINISHED)
@@ -97,6 +104,8 @@ class Session(Merged, Spend):
     service_limit_cents = models.BigIntegerField(null=True)
     service_spent_cents = models.BigIntegerField(null=True)
     """From the session's `spend_control` at OpenAI."""
+    held = models.BooleanField(default=False)
+    erased_at = models.DateTimeField(null=True)
     merge_fault = models.TextField(default="")
 
     class Meta:
@@ -108,6 +117,10 @@ class Session(Merged, Spend):
 
     def get_absolute_url(self) -> str:
         return reverse("session", args=[self.project.slug, self.key])
+
+    @property
+    def display_title(self) -> str:
+        return self.title or ("Erased" if self.erased_at else "Request not in the capture")
 
     @property
     def unfinished_as(self) -> str:
@@ -169,6 +182,7 @@ class Task(Spend):
     """Each as the subagent's id, its model if a trace names it, and its counts."""
     calls = models.JSONField(default=dict)
     """How many times each function and MCP tool completed."""
+    erased = models.BooleanField(default=False)
     fees = models.JSONField(default=list)
     """Names and amounts that the application reported."""
     checked = models.BooleanField(default=False)
@@ -209,7 +223,7 @@ class Task(Spend):
             return "Tokens reported only for the whole session"
         if self.key == self.UNATTRIBUTED:
             return "Subagent work whose task is not in the capture"
-        return self.title or "Request not in the capture"
+        return self.title or ("Erased" if self.erased else "Request not in the capture")
 
 
 class Turn(Merged):

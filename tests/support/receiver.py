@@ -12,7 +12,7 @@ def receiver():
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
             if server.status == 200:
-                server.received.append(json.loads(body))
+                server.received.append(json.loads(body) if "json" in self.headers["Content-Type"] else body)
                 server.raw.append((dict(self.headers), body))
             self.send_response(server.status)
             self.send_header("Content-Length", "0")

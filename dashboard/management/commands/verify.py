@@ -1,22 +1,33 @@
 from argparse import ArgumentParser
+from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
 
+from dashboard.audit.integrity import verify_project
+from dashboard.bundles.command import add_options, read_keys, read_text
 from dashboard.management.base import WatchbillCommand
-from sessions.audit.verify import verify_log
 
 
 class Command(WatchbillCommand):
-    help = "Check the log's hash chains. The status is 1, and the first fault is named, if anything was changed."
+    help = "Check the log, or a bundle. The status is 1, and the first fault is named, if anything was changed."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--project", metavar="SLUG", help="check only this project")
+        add_options(parser)
 
-    def handle(self, **options: Any) -> None:
-        for project in self.projects(options["project"]):
-            result = verify_log(project)
+    def handle(self, *, bundle: Path | None, checkpoint: Path | None, public_key: list[str], **options: Any) -> None:
+        if bundle:
+            raise CommandError("To verify a bundle, run `watchbill verify BUNDLE --public-key KEY`.")
+        if public_key and not checkpoint:
+            raise CommandError("--public-key goes with a bundle or with --checkpoint.")
+        projects, earlier = self.projects(options["project"]), read_text(checkpoint) if checkpoint else ""
+        if earlier and not (projects := [each for each in projects if earlier.startswith(f"watchbill/{each.uid}/")]):
+            raise CommandError("That is not a checkpoint of any project here.")
+        for project in projects:
+            result = verify_project(project, earlier, read_keys(public_key))
             if result.fault:
                 raise CommandError(result.fault)
-            counts = f"records: {result.records:,}, segments: {result.segments:,}, streams: {result.streams:,}"
-            self.stdout.write(f"The log of {project.slug} is intact ({counts}).")
+            counts = f"records: {result.records:,}, erased: {result.erased:,}, seals: {result.seals:,}"
+            self.stdout.write(
+                f"The log of {project.slug} is intact ({counts}){', and extends the checkpoint' * bool(earlier)}."
+            )

@@ -1,0 +1,90 @@
+"""Check that the approvals that pages and routes show are those that the log holds."""
+
+from collections import defaultdict
+from typing import Any
+
+from django.db import transaction
+
+from sessions.access.models import Project
+from sessions.audit.log import Entry, read_acts
+from sessions.audit.models import Channel, Stream
+from sessions.formats import exact_json
+from sessions.formats.exact_json import Json
+from sessions.formats.facts import NoteKind
+from sessions.ingest import lock_session
+from sessions.tree.models import Note
+from sessions.tree.tombstones import acts_in
+
+_TERMS = ("call_id", "tool", "digest", "rule", "approvals_needed", "reviewers")
+
+
+def approvals_fault(project: Project) -> str:
+    streams = project.streams.filter(name__startswith=Stream.SESSION_PREFIX)
+    with_acts = streams.filter(segments__channel__in=(Channel.ACT, Channel.ERASURE)).values_list("name", flat=True)
+    keys = {name.removeprefix(Stream.SESSION_PREFIX) for name in with_acts.distinct()}
+    keys.update(project.approval_requests.values_list("session_id", flat=True))
+    keys.update(
+        Note.objects.filter(session__project=project, kind=NoteKind.APPROVAL).values_list("session__key", flat=True)
+    )
+    for key in sorted(keys):
+        if _disagreement(project, key):
+            with transaction.atomic():  # A decision made between the two readings would look like one.
+                lock_session(project, key)
+                if fault := _disagreement(project, key):
+                    return f"Project {project.slug} fails verification. In session {key}, {fault}."
+    return ""
+
+
+def _disagreement(project: Project, key: str) -> str:
+    steps, erased = [], False
+    for stream in project.streams.filter(name=Stream.SESSION_PREFIX + key):
+        for entry in read_acts(stream):
+            erased |= entry.origin.channel == Channel.ERASURE
+            steps += acts_in(entry) if entry.origin.channel == Channel.ERASURE else [entry]
+    steps = [step for step in steps if step.record.body["type"].startswith("approval.")]
+    logged, stored = _as_logged(steps), _as_stored(project, key)
+    for id in sorted({*logged, *stored}):
+        if id not in logged or id not in stored:
+            return f"approval {id} is only in the {'log' if id in logged else 'tables'}"
+        for name, value in stored[id].items():
+            if value != logged[id].get(name) and not (erased and name == "arguments"):
+                return f"approval {id} differs from the log in its {name.replace('_', ' ')}"
+    return _page_disagreement(project, key, steps)
+
+
+def _page_disagreement(project: Project, key: str, steps: list[Entry]) -> str:
+    session = project.sessions.filter(key=key).first()
+    states = [note.state.values for note in session.notes.filter(kind=NoteKind.APPROVAL)] if session else []
+    shown = sorted(
+        str([each.get(name) for name in ("approval_id", "type", "status", "step", "actor")]) for each in states
+    )
+    logged = sorted(
+        str([act["approval_id"], act["type"], act["status"], act["type"].partition(".")[2], step.origin.actor])
+        for step in steps
+        if (act := step.record.body)
+    )
+    return "" if shown == logged else "the steps of approvals on its page differ from the log"
+
+
+def _as_logged(steps: list[Entry]) -> dict[str, Json]:
+    requests: defaultdict[str, Json] = defaultdict(lambda: {"votes": [], "revision": 0})
+    for step in steps:
+        act, actor = step.record.body, step.origin.actor
+        request, kind = requests[act["approval_id"]], act["type"].removeprefix("approval.")
+        request["status"] = act["status"]
+        if kind == "requested":
+            request |= {name: act[name] for name in _TERMS}
+        if kind in ("requested", "edited"):
+            request |= {"arguments": exact_json.canonical(act["arguments"]), "revision": act.get("revision", 0)}
+        if kind in ("voted", "approved", "denied") and "revision" in act:
+            request["votes"] = sorted([*request["votes"], (actor, act["revision"], kind != "denied")])
+    return requests
+
+
+def _as_stored(project: Project, key: str) -> dict[str, dict[str, Any]]:
+    return {
+        request.id: {name: getattr(request, name) for name in ("status", "revision", *_TERMS)}
+        | {"arguments": exact_json.canonical(request.arguments)}
+        | {"votes": sorted((vote.member.actor, vote.revision, vote.approve) for vote in request.decisions.all())}
+        for request in project.approval_requests.filter(session_id=key).prefetch_related("decisions__member__user")
+    }

@@ -1,0 +1,85 @@
+"""Sign and verify every project's log on a timer, and keep what was found where every page shows it."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from pathlib import Path
+
+from django.conf import settings
+from django.db import transaction
+from django.urls import reverse
+from django.utils import timezone
+
+from approvals.verifying import approvals_fault
+from sessions.access.models import Project
+from sessions.alerts.sending import raise_alert
+from sessions.audit.checkpoints import make_checkpoint
+from sessions.audit.models import Checkpoint, Integrity
+from sessions.audit.notes import VerifierKey
+from sessions.audit.signing import write_durably
+from sessions.audit.verify import Verification, verify_log
+from sessions.errors import Refused
+from sessions.live import announce
+
+VERIFY_EVERY = timedelta(hours=6)
+
+
+def verify_project(project: Project, earlier: str = "", keys: Iterable[VerifierKey] = ()) -> Verification:
+    result = verify_log(project, earlier, keys)
+    result.fault = result.fault or approvals_fault(project)
+    if not (earlier and result.fault):  # The fault may lie in the file that was given.
+        _note(project, fault=result.fault, verified_at=timezone.now(), records=result.records)
+    return result
+
+
+def verify_due_projects() -> None:
+    for project in Project.objects.all():
+        integrity, now = integrity_of(project), timezone.now()
+        if Integrity.objects.filter(pk=integrity.pk, due_at__lte=now).update(due_at=now + VERIFY_EVERY):
+            verify_project(project)
+
+
+def sign_every_project() -> None:
+    for project in Project.objects.all():
+        try:
+            checkpoint = make_checkpoint(project)
+        except Refused as refusal:
+            _note(project, signing_fault=str(refusal))
+        else:
+            _note(project, signing_fault="", copy_problem=copy_outside(checkpoint))
+
+
+def copy_outside(checkpoint: Checkpoint) -> str:
+    """Return what went wrong, if anything did. A later checkpoint covers all that an earlier one did."""
+    folder, url = settings.WATCHBILL_CHECKPOINT_FOLDER, settings.WATCHBILL_CHECKPOINT_URL
+    if checkpoint.copied or not (folder or url):
+        return ""
+    import httpx2  # Slow to load, and most installs never need it.
+
+    try:
+        if folder:
+            (of_project := Path(folder) / checkpoint.project.slug).mkdir(parents=True, exist_ok=True)
+            write_durably(of_project / f"{checkpoint.at:%Y%m%dT%H%M%SZ}-{checkpoint.size}.txt", checkpoint.note)
+        headers = {"content-type": "text/plain; charset=utf-8"}
+        if url and not (reply := httpx2.post(url, content=checkpoint.note, headers=headers, timeout=10)).is_success:
+            return f"The webhook for checkpoints answered {reply.status_code}."
+    except OSError as error:
+        return f"The folder for checkpoints cannot be written: {error.strerror}."
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        return f"The webhook for checkpoints could not be reached ({type(error).__name__})."
+    Checkpoint.objects.filter(pk=checkpoint.pk).update(copied=True)
+    return ""
+
+
+def integrity_of(project: Project) -> Integrity:
+    return Integrity.objects.get_or_create(project=project)[0]
+
+
+def _note(project: Project, **found: object) -> None:
+    integrity = integrity_of(project)
+    if not (changed := {name: value for name, value in found.items() if getattr(integrity, name) != value}):
+        return
+    with transaction.atomic():
+        Integrity.objects.filter(pk=integrity.pk).update(**changed)
+        announce(project.pk, "integrity")
+        if fault := changed.get("fault") or changed.get("signing_fault"):
+            raise_alert(project, "The log fails verification", str(fault), reverse("overview", args=[project.slug]))

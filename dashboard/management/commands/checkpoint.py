@@ -1,0 +1,40 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+
+from approvals.upkeep import void_open_requests
+from dashboard.audit.integrity import copy_outside
+from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
+from sessions.audit import checkpoints, signing
+from sessions.audit.log import COMMAND_LINE
+
+
+class Command(WatchbillCommand):
+    help = "Seal the log now and print the signed checkpoint."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        instead = parser.add_mutually_exclusive_group()
+        instead.add_argument("--public-key", action="store_true", help="print the verifier key instead")
+        instead.add_argument("--rotate-key", action="store_true", help="replace the signing key first")
+        instead.add_argument(
+            "--new-epoch", action="store_true", help="accept a restored database, and void its open requests"
+        )
+        parser.add_argument("--reason", default="The database was restored.", help="for the log, with --new-epoch")
+        parser.add_argument("--project", default=DEFAULT_PROJECT, metavar="SLUG")
+        parser.add_argument("--all-projects", action="store_true")
+
+    def handle(self, **options: Any) -> None:
+        for project in self.projects(None if options["all_projects"] else options["project"]):
+            if options["public_key"]:
+                self.stdout.write(signing.verifier_key(project))
+                continue
+            if options["new_epoch"]:
+                void_open_requests(project)
+                checkpoints.start_epoch(project, by=COMMAND_LINE, reason=options["reason"])
+            elif options["rotate_key"]:
+                checkpoints.rotate_key(project, by=COMMAND_LINE)
+            checkpoint = checkpoints.make_checkpoint(project)
+            self.stdout.write(checkpoint.note)
+            if problem := copy_outside(checkpoint):
+                raise CommandError(problem)

@@ -1,0 +1,25 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+
+from dashboard.audit.erasure import erase_session
+from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
+from sessions.audit.log import COMMAND_LINE
+from sessions.formats.lenient import identifier
+
+
+class Command(WatchbillCommand):
+    help = "Erase a session's content for good. Its amounts, and who decided what, remain."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("session", metavar="SESSION")
+        parser.add_argument("--reason", required=True, metavar="TEXT", help="it stays in the log")
+        parser.add_argument("--project", default=DEFAULT_PROJECT, metavar="SLUG")
+
+    def handle(self, *, session: str, reason: str, **options: Any) -> None:
+        [project] = self.projects(options["project"])
+        if not (found := project.sessions.filter(key=identifier(session)).first()):
+            raise CommandError(f"There is no session {session} in {project.slug}.")
+        erase_session(found, reason, by=COMMAND_LINE)
+        self.stdout.write(f"Erased {found.key}. Backups, downloaded reports and OpenAI's own copy are not affected.")

@@ -1,0 +1,68 @@
+"""Backups are of the embedded store, whichever database the other tests use."""
+
+import zipfile
+from contextlib import suppress
+
+import httpx2
+import pytest
+
+from tests.approvals.support import APPROVE
+from tests.support.captures import lines, session, turn
+from tests.support.install import Install
+from tests.support.programs import eventually
+
+
+@pytest.fixture
+def embedded(tmp_path, monkeypatch):
+    monkeypatch.delenv("DATABASE_URL", raising=False)
+    installs = []
+
+    def make(name):
+        (tmp_path / name).mkdir()
+        installs.append(Install(tmp_path / name))
+        return installs[-1]
+
+    yield make
+    for each in installs:
+        each.stop()
+
+
+def test_a_backup_of_a_running_install_restores_into_another_and_releases_nothing_again(embedded, tmp_path):
+    first, second, backup = embedded("first"), embedded("second"), tmp_path / "backup.zip"
+    first.add_user("reviewer", "reviewer")
+    application, reviewer = first.api("ask,ingest,read"), first.api("review", "--user", "reviewer")
+    first.serve()
+    application.post("/events", content=lines(session(), turn()))
+    question = {"session_id": "sess_1", "call_id": "call_1", "tool": "pay", "arguments": {}}
+    approval = f"/approvals/{application.post('/approvals', json=question).json()['id']}"
+    reviewer.post(f"{approval}/decisions", json=APPROVE)
+    (tmp_path / "before").write_text(first.run("checkpoint").stdout)
+    first.run("backup", backup)
+    assert application.post(f"{approval}/claim").status_code == 200
+    (tmp_path / "after").write_text(first.run("checkpoint").stdout)
+
+    server = second.serve()
+    (tmp_path / "cut.zip").write_bytes(backup.read_bytes()[:-200])
+    assert "damaged" in second.run("restore", tmp_path / "cut.zip", check=False).stderr
+    second.run("restore", backup)
+    eventually(lambda: "Starting again" in server.log.read_text())
+    application.base_url = f"{second.url}/api/v1"
+
+    def asked_again():
+        with suppress(httpx2.TransportError):
+            return application.post("/approvals", json=question).json()
+
+    assert eventually(asked_again, seconds=60)["status"] == "withdrawn"
+    assert application.post(f"{approval}/claim").status_code == 409
+    assert application.get("/sessions/sess_1").json()["verdict"] == "completed"
+    second.run("verify", "--checkpoint", tmp_path / "before")
+    assert "A new epoch" in second.run("verify", "--checkpoint", tmp_path / "after", check=False).stderr
+    assert backup.stat().st_mode & 0o077 == 0
+
+
+def test_an_upgrade_backs_up_before_it_migrates(embedded):
+    install = embedded("old")
+    install.run("migrate", "agent_sessions", "0002")
+    assert "saved first" in install.run("verify").stderr
+    [saved] = (install.folder / "home" / "backups").iterdir()
+    assert {"watchbill.sqlite3", "keys/secret-key"} <= set(zipfile.ZipFile(saved).namelist())
