@@ -9,7 +9,7 @@ from sessions.audit.log import Entry, read_segment
 from sessions.audit.models import Segment, Stream
 from sessions.formats.exact_json import Json
 
-_ROUTINE = ("user.signed_in", "report.", "log.verified", "bill.stored")
+_ROUTINE = ("user.signed_in", "report.", "log.verified", "log.verification_requested", "bill.stored")
 
 
 @dataclass

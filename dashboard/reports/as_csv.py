@@ -54,14 +54,13 @@ def _fitted(table: Table, rows: Iterable[Cells], parts: Spool[Cells]) -> Iterato
 def _about(cover: Cover, counts: dict[str, int]) -> str:
     too_many = " (more than Excel opens: use Power Query, or a shorter period)"
     files = (f"{name}: {count:,}{too_many * (count >= EXCEL_ROWS)}" for name, count in counts.items())
-    *sealed, (_, note) = cover.checkpoint
     paragraphs = (
         cover.title,
         PURPOSE,
         "\n".join(f"{name}: {value}" for name, value in cover.summary),
         "\n".join(("Rows", *files)),
         _HOW_TO_READ,
-        "\n".join(("Checkpoint", ABOUT_CHECKPOINT, *(f"{name}: {value}" for name, value in sealed))),
-        note,
+        "\n".join(("Checkpoint", ABOUT_CHECKPOINT, *(f"{name}: {value}" for name, value in cover.sealed))),
+        cover.note,
     )
     return "\n\n".join(paragraphs)

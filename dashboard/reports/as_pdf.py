@@ -36,6 +36,9 @@ def write_pdf(cover: Cover, found: Gathered, path: Path, progress: Progress) -> 
     pages.heading("Checkpoint")
     pages.text(ABOUT_CHECKPOINT.replace("`", ""), 9, grey=MUTED)
     pages.table(_FACTS, cover.checkpoint)
+    # Copied from the page, its wrapped lines would not verify.
+    pages.pdf.embed_file(bytes=cover.note.encode(), basename="checkpoint.txt")
+    pages.text("The signed note is attached to this PDF as checkpoint.txt.", 9, grey=MUTED)
     pages.text("End of report.", 9, BOLD)
     pages.save(path)
 

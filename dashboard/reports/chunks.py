@@ -113,6 +113,11 @@ class Chunk:
             found[note.session_id].gaps.append(Gap(gap.get("reason") or "", start, end, gap.get("dropped")))
         return found
 
+    @cached_property
+    def erased(self) -> list[Session]:
+        """With their state, which says who erased them and why."""
+        return list(Session.objects.filter(pk__in=list(self.sessions), erased_at__isnull=False).order_by("started_at"))
+
     def calls(self) -> Iterator[Item]:
         """Streamed, since one session can have tens of thousands, each with a long output."""
         elsewhen = {(each.session_id, each.key) for each in self._all_tasks} - {

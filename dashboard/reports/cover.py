@@ -4,15 +4,12 @@ from base64 import b64encode
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from dashboard.reports.gathering import Gathered
 from dashboard.reports.models import Report
 from dashboard.reports.totals import Cost
 from dashboard.reports.wording import dollars, estimate, in_words, lines, moment
-
-if TYPE_CHECKING:
-    from sessions.audit.models import Checkpoint
+from sessions.audit.models import Checkpoint
 
 PURPOSE = (
     "This report is evidence for an audit of what the project's agents did, who allowed it and what it cost. It is "
@@ -31,10 +28,15 @@ Facts = list[tuple[str, str]]
 class Cover:
     title: str
     summary: Facts
-    checkpoint: Facts
+    sealed: Facts
+    note: str
+
+    @property
+    def checkpoint(self) -> Facts:
+        return [*self.sealed, ("Signed note", self.note)]
 
 
-def make_cover(report: Report, found: Gathered, checkpoint: "Checkpoint", now: datetime) -> Cover:
+def make_cover(report: Report, found: Gathered, checkpoint: Checkpoint, now: datetime) -> Cover:
     project, zone, totals = report.project, found.selection.zone, found.totals
     summary = [
         ("Project", f"{project.name} ({project.slug})" + ". Its sessions are simulated." * project.simulated),
@@ -51,9 +53,8 @@ def make_cover(report: Report, found: Gathered, checkpoint: "Checkpoint", now: d
         ("Sealed", moment(checkpoint.at, zone)),
         ("Seals in the tree", f"{checkpoint.size:,}"),
         ("Root hash", b64encode(checkpoint.root).decode()),
-        ("Signed note", checkpoint.note),
     ]
-    return Cover(f"Audit report: {project.name}", summary, sealed)
+    return Cover(f"Audit report: {project.name}", summary, sealed, checkpoint.note)
 
 
 def _shares(counts: Counter[str]) -> str:

@@ -13,7 +13,7 @@ def history(request: ApprovalRequest, chunk: Chunk) -> str:
     steps = sorted(_steps(request, chunk), key=lambda step: step[0])
     told = [f"{moment(at, chunk.selection.zone)}: {what}" for at, what in steps]
     logged_edits = sum(note.state.get("step") == "edited" for note in chunk.approval_steps[request.id])
-    # Erasure takes the times of edits with it, and leaves who made them.
+    # An edit is named even if its step could not be read from the log.
     return lines(*told, *(f"Edited by {editor}" for editor in chunk.editors[request.id][logged_edits:]))
 
 

@@ -7,18 +7,18 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from django.utils import timezone
 
+from dashboard.bundles.writing import write_bundle
 from dashboard.reports.as_csv import write_tables
 from dashboard.reports.as_html import write_html
 from dashboard.reports.cover import make_cover
-from dashboard.reports.gathering import Progress, gather, tracked
+from dashboard.reports.gathering import Progress, gather
 from dashboard.reports.models import Format, Report
 from dashboard.reports.pdf_limits import require_small_enough
+from sessions.audit.checkpoints import make_checkpoint
 
 
 def make_file(report: Report, folder: Path, progress: Progress) -> Path:
     """Write it in the folder, and note its counts, checkpoint and digest on the report without saving them."""
-    from sessions.audit.checkpoints import make_checkpoint
-
     found, path = gather(report, folder, progress), folder / "report"
     if report.format == Format.PDF:
         require_small_enough(found)
@@ -39,13 +39,11 @@ def make_file(report: Report, folder: Path, progress: Progress) -> Path:
                     progress(f"Compressing {name}", 0, 0)
                     archive.write(table, name)
         case Format.BUNDLE:
-            from dashboard.bundles.writing import write_bundle
-
             write_html(cover, found, folder / "report.html", progress)
             files = {"report.html": folder / "report.html"} | write_tables(cover, found, folder, progress)
-            keys = tracked(found.keys, "Bundling sessions", progress, every=100)
+            progress("Bundling the records", 0, 0)
             with path.open("wb") as out:
-                write_bundle(report.project, checkpoint, keys, files, report.scope, out)
+                write_bundle(report.project, checkpoint, found.keys, files, report.scope, out)
     with path.open("r+b") as file:
         report.sha256, report.size = hashlib.file_digest(file, "sha256").hexdigest(), path.stat().st_size
         os.fsync(file.fileno())

@@ -45,7 +45,7 @@ class Report(models.Model):
     total = models.BigIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now)
     touched_at = models.DateTimeField(default=timezone.now)
-    """When its worker last made progress. A long silence means that the worker has gone."""
+    """When its worker last gave a sign of life. A long silence means that the worker has gone."""
     problem = models.TextField(default="")
     counts = models.JSONField(default=dict)
     checkpoint = models.TextField(default="")

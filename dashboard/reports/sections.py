@@ -41,7 +41,7 @@ def _tasks(chunk: Chunk) -> Iterator[Row]:
         yield (
             moment(task.dated_at, chunk.selection.zone),
             lines(task.session.key, task.key),
-            "(erased)" if task.session.erased_at else task.display_title,
+            "(erased)" if task.erased else task.display_title,
             lines(task.session.agent, task.model),
             lines(task.get_verdict_display(), *(reason.get("message") for reason in task.reasons)),
             estimate(task),
@@ -142,10 +142,9 @@ def _gaps(chunk: Chunk) -> Iterator[Row]:
 
 
 def _erasures(chunk: Chunk) -> Iterator[Row]:
-    zone = chunk.selection.zone
-    for session in chunk.sessions.values():
-        if session.erased_at:
-            yield session.key, moment(session.started_at, zone), moment(session.erased_at, zone)
+    for session in chunk.erased:
+        erasure = session.state.get("erasure")
+        yield session.key, moment(session.erased_at, chunk.selection.zone), erasure["by"], erasure["reason"]
 
 
 def _columns(*columns: tuple[str, int] | tuple[str, int, bool]) -> tuple[Column, ...]:
@@ -233,7 +232,7 @@ SECTIONS = (
         "erasures",
         "Erasures",
         "Sessions in this report whose content has been erased. Their amounts, and who decided what, remain.",
-        _columns(("Session", 40), ("Started", 30), ("Erased", 30)),
+        _columns(("Session", 22), ("Erased", 16), ("By", 16), ("Reason", 46)),
         of_chunk=_erasures,
     ),
 )

@@ -7,8 +7,9 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from threading import Event, Thread
 
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -116,7 +117,20 @@ def _make(report: Report) -> Path:
 
     folder = report.workshop / str(report.attempt)
     folder.mkdir(parents=True)
-    return make_file(report, folder, progress)
+    finished = Event()
+    Thread(target=_keep_claim, args=(report, finished), name="report-claim", daemon=True).start()
+    try:
+        return make_file(report, folder, progress)
+    finally:
+        finished.set()
+
+
+def _keep_claim(report: Report, finished: Event) -> None:
+    """Some steps report no progress for minutes, and the report must not look abandoned meanwhile."""
+    while not finished.wait(ABANDONED_AFTER.total_seconds() / 5):
+        with suppress(OperationalError, InterfaceError):
+            _still_ours(report).update(touched_at=timezone.now())
+        connection.close()
 
 
 @transaction.atomic

@@ -7,11 +7,13 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from approvals.voting import decide, edit
+from dashboard.audit.erasure import erase_session
 from dashboard.reports import chunks
+from dashboard.reports.gathering import gather
 from sessions.access.keys import revoke_key
 from sessions.access.people import deactivate, set_groups, set_roles
 from tests.approvals.support import policy
-from tests.dashboard.reports.support import DAY, Document, a_session, made, table
+from tests.dashboard.reports.support import DAY, Document, a_session, made, queued, table
 from tests.support.captures import T0, command, store, turn, usage
 
 
@@ -129,6 +131,30 @@ def test_a_period_shows_what_was_given_before_it_and_not_what_ended_before_it(pr
     assert document["changes"] == []
 
 
+def test_an_erased_session_keeps_its_amounts_and_decisions_and_loses_its_content(project, ask, member):
+    erased = a_session(project, asked="Refund Ada Lovelace")
+    ask(arguments={"to": "Ada Lovelace"})
+    request = project.approval_requests.get()
+    edit(request, {"to": "Lady Lovelace"}, by=member("reviewer", name="ana"), revision=0)
+    decide(request, by=member("reviewer", name="ben"), approve=False, reason="Not Lovelace", revision=1)
+    before = made(project)
+    cost = Document(before)["tasks"][0][-1]
+    erase_session(erased, "She asked", by="user:root")
+    document, tables = Document(made(project)), made(project, "csv")
+    assert not before.path.exists()
+    assert "Lovelace" not in document.text + str([table(tables, name) for name in tables.counts])
+    assert document["tasks"][0][-1] == cost
+    assert all(step in document["approvals"][0][3] for step in ("Edited by user:ana", "Denied by user:ben"))
+    assert document["erasures"][0][2:] == ["user:root", "She asked"]
+
+
+def test_a_secret_in_arguments_is_in_no_report_though_they_were_edited(project, ask, member):
+    secret = "ghp_" + "a1B2c3" * 6
+    ask(arguments={"token": secret, "amount": 9})
+    edit(project.approval_requests.get(), {"token": secret, "amount": 1}, by=member("reviewer"), revision=0)
+    assert secret not in Document(made(project)).text + str(table(made(project, "csv"), "approvals"))
+
+
 def test_what_an_agent_wrote_stays_text_with_nothing_hidden(project, ask):
     a_session(project, asked="<script>alert(1)</script><img src=x>")
     ask(arguments={"note": "</td><iframe>\u202e\0\ud800"})
@@ -138,7 +164,7 @@ def test_what_an_agent_wrote_stays_text_with_nothing_hidden(project, ask):
     assert r"</td><iframe>\u202e\u0000\ud800" in document["approvals"][0][1]
 
 
-def test_queries_grow_with_chunks_and_not_with_rows(project, ask, member, monkeypatch):
+def test_queries_grow_with_chunks_and_not_with_rows(project, ask, member, monkeypatch, tmp_path_factory):
     reviewer = member("reviewer")
 
     def add(numbers):
@@ -149,9 +175,9 @@ def test_queries_grow_with_chunks_and_not_with_rows(project, ask, member, monkey
 
     def queries(format, per_chunk):
         monkeypatch.setattr(chunks, "SESSIONS_PER_CHUNK", per_chunk)
-        made(project, format)  # It seals whatever has grown.
+        report = queued(project, format)
         with CaptureQueriesContext(connection) as captured:
-            made(project, format)
+            gather(report, tmp_path_factory.mktemp("rows"), lambda *_: None)
         return len(captured)
 
     add(range(2))

@@ -30,6 +30,7 @@ def test_it_has_every_section_and_its_checkpoint(project):
     text = text_of(report)
     for expected in (*(each.title for each in SECTIONS), "Refund the order", report.checkpoint.splitlines()[2]):
         assert expected in text
+    assert bytes(PdfDocument(report.path).get_attachment(0).get_data()).decode() == report.checkpoint
 
 
 def test_the_fonts_have_every_promised_script(tmp_path):

@@ -7,11 +7,12 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from dashboard.reports import making
+from dashboard.reports import making, work
 from dashboard.reports.models import reports_folder
 from dashboard.reports.storage import delete_report, forget_session
 from dashboard.reports.work import MOST_ATTEMPTS, make_waiting_reports
 from tests.dashboard.reports.support import a_session, logged, made, queued
+from tests.support.programs import eventually
 
 PAGE = "/p/default/reports/"
 pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume")
@@ -131,6 +132,17 @@ def test_a_report_whose_worker_died_is_taken_up_again_but_not_for_ever(project, 
     make_waiting_reports()
     assert project.reports.get().status == status
     assert not report.workshop.exists()
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_long_step_keeps_its_claim(project, once_written, monkeypatch):
+    def a_long_step():
+        started = timezone.now()
+        eventually(lambda: project.reports.get().touched_at > started)
+
+    monkeypatch.setattr(work, "ABANDONED_AFTER", timedelta(seconds=1))
+    once_written(a_long_step)
+    made(project)
 
 
 def test_forgetting_a_session_deletes_only_the_reports_that_cover_it(project, other_project, auditor):
