@@ -28,6 +28,8 @@ _CIPHERTEXT = re.compile(r"gAAAAA[\w=-]+")
 _STRUCTURAL = re.compile(
     r"id|type|object|status|role|(event|session|turn|item|call|request|subagent|response|previous_response)_id"
 )
+_FREE_FORM = ("arguments", "metadata")
+"""Inside these, an `id` is the application's own."""
 
 
 class Exposure(NamedTuple):
@@ -42,19 +44,26 @@ class Redactor:
     def __init__(self, project: Project) -> None:
         self.exposed: dict[str, Exposure] = {}
         """By mark."""
-        self._patterns, self._salt = tuple(project.secret_patterns), f"watchbill.secret {project.uid}"
-        self._item_id = ""
+        self._own = secrets.OwnPatterns(tuple(project.secret_patterns)) if project.secret_patterns else None
+        self._salt, self._item_id = f"watchbill.secret {project.uid}", ""
 
-    def mask(self, value: Any, name: str = "") -> Any:
+    def mask(self, value: Any, name: str = "", *, free_form: bool = True) -> Any:
         if isinstance(value, str):
-            return self._mask_text(value, name)
+            return self._mask_text(value, name, free_form)
         if isinstance(value, list):
-            return [self.mask(each, name) for each in value]
+            return [self.mask(each, name, free_form=free_form) for each in value]
         if not isinstance(value, dict):
             return value
-        masked = {self._mask_text(key, "id"): self.mask(each, key) for key, each in value.items()}
-        if name == "domain_secrets" and (secret := text(value.get("value"))) and not MARK.fullmatch(secret):
-            masked["value"] = self._mark(secrets.DOMAIN_SECRET, secret)
+        free_form |= name in _FREE_FORM
+        masked = {
+            self._mask_text(key, "id", free_form): self.mask(each, key, free_form=free_form)
+            for key, each in value.items()
+        }
+        if (secret := text(value.get("value"))) and not MARK.fullmatch(secret):
+            if name == "domain_secrets":
+                masked["value"] = self._mark(secrets.DOMAIN_SECRET, secret)
+            elif text(value.get("name")).lower() in _HEADERS:
+                masked["value"] = self._mark(secrets.AUTHORIZATION, secret)
         return masked
 
     def unmask(self, value: Any) -> Any:
@@ -76,10 +85,10 @@ class Redactor:
 
     def _mask_body(self, body: Json) -> Json:
         item_id = mapping(body.get("item")).get("id") or body.get("item_id") or ("turn_id" in body and body.get("id"))
-        self._item_id = identifier(self.mask(item_id, "id"))
+        self._item_id = identifier(self.mask(item_id, "id", free_form=False))
         if any(_deltas(body)):
-            return {**self.mask(body | {"delta": ""}), "delta": body["delta"]}
-        return mapping(self.mask(body))
+            return {**self.mask(body | {"delta": ""}, free_form=False), "delta": body["delta"]}
+        return mapping(self.mask(body, free_form=False))
 
     def with_deltas_masked(self, records: list[Record], tails: dict[str, str]) -> list[Record]:
         """Read each delta with the text before it. `tails` carries that text from one batch to the next."""
@@ -107,22 +116,24 @@ class Redactor:
         return records
 
     def _may_matter(self, value: Any) -> bool:
-        return bool(self._patterns) or secrets.may_hold_secrets(exact_json.dumps(value).encode())
+        return bool(self._own) or secrets.may_hold_secrets(exact_json.dumps(value).encode())
 
-    def _mask_text(self, value: str, name: str) -> str:
+    def _mask_text(self, value: str, name: str, free_form: bool) -> str:
         if name.lower() in _HEADERS and value.strip() and not MARK.fullmatch(value):
             return self._mark(secrets.AUTHORIZATION, value)
         if name == "encrypted_content" and _CIPHERTEXT.fullmatch(value):
             return value
         encoded, parts, position = _encode(value), [], 0
-        for start, end, kind in self._find(encoded, () if _STRUCTURAL.fullmatch(name) else self._patterns):
+        for start, end, kind in self._find(
+            encoded, self._own if free_form or not _STRUCTURAL.fullmatch(name) else None
+        ):
             parts += [_decode(encoded[position:start]), self._mark(kind, _decode(encoded[start:end]))]
             position = end
         return "".join(parts) + _decode(encoded[position:]) if parts else value
 
-    def _find(self, encoded: bytes, patterns: tuple[str, ...]) -> list[Span]:
+    def _find(self, encoded: bytes, own: secrets.OwnPatterns | None) -> list[Span]:
         """A mark is not masked again, so that masking twice changes nothing."""
-        spans = secrets.find_secrets(encoded, patterns)
+        spans = secrets.find_secrets(encoded, own)
         marks = (
             {at for found in re.finditer(MARK.pattern.encode(), encoded) for at in range(*found.span())}
             if spans
@@ -135,7 +146,7 @@ class Redactor:
     def _mask_run(self, tail: str, pieces: list[bytes]) -> list[str]:
         before, run = _encode(tail), b"".join(pieces)
         whole = before + run
-        spans = [span for span in self._find(whole, self._patterns) if span.end > len(before)]
+        spans = [span for span in self._find(whole, self._own) if span.end > len(before)]
         marks = {span: self._mark(span.kind, _decode(whole[span.start : span.end])) for span in spans}
         if left_open := _OPEN_AT_END.search(tail):
             rest = Span(len(before), len(before) + secrets.continuation(run, left_open[1]), left_open[1])
@@ -147,8 +158,8 @@ class Redactor:
         closed = last.kind == secrets.PRIVATE_KEY and b"-----END" in whole[last.start :]
         if marks and last.end == len(whole) and marks[last].strip() and not closed:
             marks[last] = f"[redacted {last.kind} …]"
-        elif last.end < len(whole) and (start := secrets.unfinished_secret(whole)) is not None:
-            marks[Span(max(start, last.end), len(whole), "")] = "[redacted text …]"
+        elif last.end < len(whole) and (ending := secrets.unfinished_secret(whole)):
+            marks[ending._replace(start=max(ending.start, last.end))] = f"[redacted {ending.kind} …]"
         return list(_cut(whole, [len(piece) for piece in pieces], sorted(marks.items())))
 
     def _mark(self, kind: str, secret: str) -> str:

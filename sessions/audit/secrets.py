@@ -1,5 +1,6 @@
 """Finding secrets in text. RE2 matches in linear time, so neither a text nor a project's pattern can stall it."""
 
+import re
 import time
 from collections.abc import Iterator
 from functools import lru_cache
@@ -10,7 +11,9 @@ import re2
 from sessions.errors import Refused
 
 PRIVATE_KEY, AUTHORIZATION, DOMAIN_SECRET, OWN = "private-key", "authorization", "domain-secret", "own-pattern"
+PASSWORD = "password"
 MOST_PATTERNS = 50
+SPARE_SECONDS = 0.2
 # Each kind's start, and the rest of it.
 _FORMATS = {
     "openai-key": (r"sk-", r"[\w-]{20,}"),
@@ -32,9 +35,16 @@ _BEFORE = r"(?:^|[^A-Za-z0-9]|\\[nrt]|%[0-9A-Fa-f]{2}|\[[0-9;]*m)"
 _TOKEN = r"[\w.+/=~-]"
 _QUOTE = r"""\\*["']"""
 _HEADER = rf"(?i:authorization|x-api-key|aws_secret_access_key)(?:{_QUOTE})?[ \t]*[:=][ \t]*(?:{_QUOTE})?"
-_SCHEME = r"(?i:bearer|basic|token|apikey)[ \t]+"
+_SCHEMES = ("bearer", "basic", "token", "apikey")
+_SCHEME = rf"(?i:{'|'.join(_SCHEMES)})[ \t]+"
 _PEM = r"-----{}[A-Z0-9 ]* PRIVATE KEY[A-Z ]*-----"
 _STARTS = "|".join(start for start, _ in _FORMATS.values())
+# What has a secret's shape, and is a name, a line of code, a placeholder or prose.
+_ORDINARY = re.compile(
+    rb"sk(?!-(?:proj|ant|admin|svcacct|test|live)-)(?:-[a-z]{1,14}){3,12}"
+    rb"|(?:self|request|req|os|process|settings|config)(?:\.[A-Za-z_]{1,40}){1,8}"
+    rb"|YOUR_[A-Z_]{1,40}|(?:token|required|authentication|authorization|[/.])+"
+)
 
 
 class Span(NamedTuple):
@@ -56,12 +66,21 @@ _KNOWN = [
     (PRIVATE_KEY, _compile(f"(?s)({_PEM.format('BEGIN')}.*?(?:{_PEM.format('END')}|$))")),
     (AUTHORIZATION, _compile(rf"{_HEADER}(?:{_SCHEME}({_TOKEN}{{4,}})|({_TOKEN}{{20,}}))")),
     (AUTHORIZATION, _compile(rf"\bBearer ({_TOKEN}{{20,}})")),
-    ("password", _compile(r"""://[^\s/:@"']*:([^\s/@"'$\[][^\s/@"']*)@""")),
+    (PASSWORD, _compile(r"""://[^\s/:@"']*:([^\s/@"'$\[][^\s/@"']*)@""")),
 ]
 _ANY = _compile("|".join([*(each.pattern.decode().replace("(?s)", "") for _, each in _KNOWN), _PEM.format("BEGIN")]))
 _DOMAIN_VALUE = _compile(rf"""{_QUOTE}value{_QUOTE}\s*:\s*{_QUOTE}([^"'\\]+)""")
-_UNFINISHED = _compile(rf"{_BEFORE}((?:{_STARTS}){_TOKEN}*)$|{_HEADER}{_SCHEME}({_TOKEN}*)$")
-_CONTINUATIONS = {"": _compile(f"^{_TOKEN}*"), PRIVATE_KEY: _compile(f"(?s)^.*?(?:{_PEM.format('END')}|$)")}
+_UNFINISHED = _compile(
+    rf"{_BEFORE}((?:{_STARTS}){_TOKEN}*)$|(?:{_HEADER}{_SCHEME}|\bBearer )({_TOKEN}*)$|{_HEADER}({_TOKEN}+)$"
+)
+_UNFINISHED_PASSWORD = _compile(r"""://[^\s/:@"'\[]*:([^\s/@"'$\[][^\s/@"']*)$""")
+_PORT = re.compile(rb"\d{1,5}\W*")
+_CONTINUATIONS = {
+    "": _compile(f"^{_TOKEN}*"),
+    PRIVATE_KEY: _compile(f"(?s)^.*?(?:{_PEM.format('END')}|$)"),
+    PASSWORD: _compile(r"""^[^\s/@"']*"""),
+    DOMAIN_SECRET: _compile(r"""^[^"'\\]*"""),
+}
 _HINTS = _compile(
     "|".join(f"{start}{rest}" for start, rest in _FORMATS.values())
     + r"|PRIVATE KEY|Bearer |://[^\s/:@\x22]*:[^\s/@\x22]+@|domain_secrets|(?i:authorization|x-api-key|aws_secret_)"
@@ -73,13 +92,33 @@ def may_hold_secrets(json_text: bytes) -> bool:
     return _HINTS.search(json_text) is not None
 
 
-def find_secrets(text: bytes, own_patterns: tuple[str, ...]) -> list[Span]:
+class OwnPatterns:
+    """One match is linear, but many in a row need not be. Past its time, the rest of a text is masked unread."""
+
+    def __init__(self, patterns: tuple[str, ...]) -> None:
+        self._pattern = compile_own(patterns)
+        self._spare = SPARE_SECONDS
+        """Shared by all texts, or many short ones would each take all of it."""
+
+    def spans(self, text: bytes) -> Iterator[Span]:
+        deadline = time.thread_time() + self._spare + 0.001 + len(text) / 10**6
+        for found in self._pattern.finditer(text):
+            if time.thread_time() > deadline:
+                yield _whole_characters(text, found.start(), len(text))
+                break
+            if found.end() > found.start():
+                yield _whole_characters(text, found.start(), found.end())
+        self._spare = min(max(deadline - time.thread_time(), 0), SPARE_SECONDS)
+
+
+def find_secrets(text: bytes, own: OwnPatterns | None) -> list[Span]:
     """In order, with overlaps joined."""
     found = [span for kind, pattern in (_KNOWN if _ANY.search(text) else ()) for span in _spans(pattern, text, kind)]
+    found = [span for span in found if span.kind == PASSWORD or not _ORDINARY.fullmatch(text, span.start, span.end)]
     if b"domain_secrets" in text:
         found += _spans(_DOMAIN_VALUE, text, DOMAIN_SECRET)
-    if own_patterns:
-        found += _own_spans(compile_own(own_patterns), text)
+    if own:
+        found += own.spans(text)
     spans: list[Span] = []
     for span in sorted(found, key=lambda each: (each.start, -each.end)):
         if spans and span.start < spans[-1].end:
@@ -89,10 +128,16 @@ def find_secrets(text: bytes, own_patterns: tuple[str, ...]) -> list[Span]:
     return spans
 
 
-def unfinished_secret(text: bytes) -> int | None:
-    """Where an ending that starts like a secret begins."""
-    found = _UNFINISHED.search(text)
-    return int(max(found.start(1), found.start(2))) if found else None
+def unfinished_secret(text: bytes) -> Span | None:
+    """An ending that starts like a secret."""
+    if (found := _UNFINISHED_PASSWORD.search(text)) and not _PORT.fullmatch(found[1]):
+        return Span(found.start(1), len(text), PASSWORD)
+    if not (found := _UNFINISHED.search(text)):
+        return None
+    # Masking the start of a scheme would hide that a secret follows it.
+    if found[3] and any(scheme.startswith(found[3].decode().lower()) for scheme in _SCHEMES):
+        return None
+    return Span(found.start(found.lastindex), len(text), "text")
 
 
 def continuation(text: bytes, kind: str) -> int:
@@ -120,12 +165,10 @@ def _spans(pattern: Any, text: bytes, kind: str) -> Iterator[Span]:
     return (Span(found.start(found.lastindex), found.end(found.lastindex), kind) for found in pattern.finditer(text))
 
 
-def _own_spans(pattern: Any, text: bytes) -> Iterator[Span]:
-    """One match is linear, but many in a row need not be. Past its time, the rest of the text is masked unread."""
-    deadline = time.thread_time() + 0.2 + len(text) / 10**6
-    for found in pattern.finditer(text):
-        if time.thread_time() > deadline:
-            yield Span(found.start(), len(text), OWN)
-            return
-        if found.end() > found.start():
-            yield Span(found.start(), found.end(), OWN)
+def _whole_characters(text: bytes, start: int, end: int) -> Span:
+    """A pattern can match single bytes."""
+    while start < len(text) and text[start] & 0xC0 == 0x80:
+        start -= 1
+    while end < len(text) and text[end] & 0xC0 == 0x80:
+        end += 1
+    return Span(start, end, OWN)

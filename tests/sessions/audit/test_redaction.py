@@ -1,4 +1,6 @@
 import json
+import re
+import time
 from itertools import pairwise
 
 import pytest
@@ -33,6 +35,7 @@ PEM = "-----BEGIN " + f"RSA PRIVATE KEY-----\n{BODY}\n{BODY}\n-----END RSA PRIVA
         *({"headers": {"Authorization": BODY}}, {"domain_secrets": [{"name": "A", "value": BODY}]}),
         json.dumps({"domain_secrets": [{"name": "A", "value": BODY}]}),
         f"\ud800\0 {KEY}",
+        {"headers": [{"name": "Authorization", "value": f"Basic {BODY}"}]},
     ],
 )
 def test_a_secret_leaves_a_mark_and_a_finding_and_nothing_else(project, value):
@@ -52,6 +55,11 @@ def test_a_secret_leaves_a_mark_and_a_finding_and_nothing_else(project, value):
         "Authorization: required",
         "https://a.b:8080/@me",
         "postgres://me:$PASSWORD@db",
+        "git checkout sk-learn-pipeline-for-churn",
+        "authorization = self.request.headers.get(name)",
+        "curl -H 'Authorization: Bearer YOUR_API_KEY'",
+        "Authorization: token required",
+        "Bearer authentication/authorization",
     ],
 )
 def test_ordinary_text_is_left_alone(project, text):
@@ -146,3 +154,51 @@ def test_a_rule_sees_a_command_that_hides_inside_a_fake_private_key(project):
     policy(project, "tool: shell, when: \"args.command.contains('rm -rf')\", action: deny")
     store(project, session(), turn(), command("c", PEM.replace(BODY, "; rm -rf /")))
     assert project.findings.filter(rule="unapproved_action").exists()
+
+
+@pytest.mark.parametrize("cut", [8, 19, 32])
+@pytest.mark.parametrize(
+    "text", ["postgres://me:{}@db/x", "Bearer {} ", "X-API-Key: {} ", '"domain_secrets": [{{"value": "{}"}}]']
+)
+def test_a_credential_with_no_prefix_of_its_own_is_masked_when_it_arrives_in_parts(project, text, cut):
+    whole = text.format(BODY if " " in text[-1] else f"{BODY[:10]}!{BODY[11:]}")
+    cut += whole.index(BODY[:4])
+    for record in deltas(whole[:cut], whole[cut:]):
+        store(project, record)
+    assert not any(BODY[start : start + 4] in logged_text(project) for start in range(len(BODY) - 3))
+
+
+def test_an_address_that_ends_a_delta_with_its_port_is_left_alone(project):
+    for record in deltas("See (http://localhost:80", "00).", " Or http://[::1]"):
+        store(project, record)
+    assert logged_text(project) == "See (http://localhost:8000). Or http://[::1]"
+
+
+def test_deltas_may_hold_nuls_and_lone_surrogates(project):
+    for record in deltas("a\0", "\ud83d", "\ude00 b"):
+        store(project, record | {"event": record["event"] | {"item_id": "m\0\ud800"}})
+    assert logged_text(project) == "a\0\ud83d\ude00 b"
+
+
+def with_patterns(project, *patterns):
+    project.secret_patterns = list(patterns)
+    project.save()
+    return project
+
+
+def test_own_patterns_reach_the_ids_and_keys_inside_arguments_and_metadata(project, ask):
+    policy(with_patterns(project, r"ACCT-\d{6}"), "tool: '*', action: review")
+    content = {"id": "ACCT-918273", "balances": {"ACCT-918273": 5}}
+    store(project, session(metadata=content), turn(), item("mcp_call", "mcp_1", name="f", arguments=content))
+    assert ask(arguments=content).json()["status"] == "pending"
+    assert tables_holding("ACCT-918273") == set()
+
+
+def test_an_own_pattern_that_ends_inside_a_character_masks_all_of_it(project):
+    assert re.fullmatch(r"\[redacted [^]]+\]京", Redactor(with_patterns(project, r"pin\C")).mask("pin東京"))
+
+
+def test_a_slow_pattern_gets_no_more_time_from_many_texts_than_from_one(project):
+    started = time.thread_time()
+    Redactor(with_patterns(project, "z.*!|z")).mask(["z" * 20_000] * 40)
+    assert time.thread_time() - started < 3
