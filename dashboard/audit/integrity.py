@@ -1,11 +1,13 @@
 """Sign and verify every project's log on a timer, and keep what was found where every page shows it."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.urls import reverse
 from django.utils import timezone
 
@@ -21,11 +23,16 @@ from sessions.errors import Refused
 from sessions.live import announce
 
 VERIFY_EVERY = timedelta(hours=6)
+logger = logging.getLogger(__name__)
 
 
 def verify_project(project: Project, earlier: str = "", keys: Iterable[VerifierKey] = ()) -> Verification:
-    result = verify_log(project, earlier, keys)
-    result.fault = result.fault or approvals_fault(project)
+    try:
+        with _unreadable_is_a_fault(project):
+            result = verify_log(project, earlier, keys)
+            result.fault = result.fault or approvals_fault(project)
+    except Refused as fault:
+        result = Verification(fault=str(fault))
     if not (earlier and result.fault):  # The fault may lie in the file that was given.
         _note(project, fault=result.fault, verified_at=timezone.now(), records=result.records)
     return result
@@ -41,7 +48,8 @@ def verify_due_projects() -> None:
 def sign_every_project() -> None:
     for project in Project.objects.all():
         try:
-            checkpoint = make_checkpoint(project)
+            with _unreadable_is_a_fault(project):
+                checkpoint = make_checkpoint(project)
         except Refused as refusal:
             _note(project, signing_fault=str(refusal))
         else:
@@ -72,6 +80,21 @@ def copy_outside(checkpoint: Checkpoint) -> str:
 
 def integrity_of(project: Project) -> Integrity:
     return Integrity.objects.get_or_create(project=project)[0]
+
+
+@contextmanager
+def _unreadable_is_a_fault(project: Project) -> Iterator[None]:
+    """A row that was changed by hand can raise anything, and a check that crashed would leave "Intact" showing."""
+    try:
+        yield
+    except (Refused, OSError, InterfaceError):
+        raise
+    except Exception as error:
+        if isinstance(error, OperationalError) and "Could not decode" not in str(error):
+            raise  # The database is busy or away, which says nothing about the log.
+        logger.debug("A stored value cannot be read.", exc_info=True)
+        problem = f"A value in its log or approvals cannot be read ({type(error).__name__})."
+        raise Refused(f"Project {project.slug} fails verification. {problem}") from error
 
 
 def _note(project: Project, **found: object) -> None:

@@ -12,17 +12,16 @@ from sessions.audit.notes import VerifierKey, sign_note
 
 
 def signing_lock() -> FileLock:
+    """Its holder writes to the database, so never wait for it inside a transaction."""
     return FileLock(Path(settings.WATCHBILL_HOME) / "signing.lock", is_singleton=True)
 
 
 def sign(project: Project, text: str) -> str:
-    with signing_lock():
-        return sign_note(text, _key_name(project), _private_key(project))
+    return sign_note(text, _key_name(project), _private_key(project))
 
 
 def verifier_key(project: Project) -> str:
-    with signing_lock():
-        return _verifier_of(project, _private_key(project))
+    return _verifier_of(project, _private_key(project))
 
 
 def trusted_keys(project: Project) -> list[VerifierKey]:
@@ -43,6 +42,11 @@ def kept_checkpoint(project: Project) -> str:
     return _read(project, "last-checkpoint")
 
 
+def signed_projects() -> set[str]:
+    """The uid of every project that has a checkpoint here."""
+    return {path.parent.name for path in Path(settings.WATCHBILL_HOME).glob("keys/*/last-checkpoint")}
+
+
 def keep_checkpoint(project: Project, note: str) -> None:
     _write(project, "last-checkpoint", note)
 
@@ -56,8 +60,12 @@ def write_durably(path: Path, text: str) -> None:
 
 
 def _private_key(project: Project) -> Ed25519PrivateKey:
-    stored = _read(project, "private-key")
-    return Ed25519PrivateKey.from_private_bytes(bytes.fromhex(stored)) if stored else replace_key(project)
+    """Only making one takes the lock, which a backup holds for as long as it copies the database."""
+    if not _read(project, "private-key"):
+        with signing_lock():
+            if not _read(project, "private-key"):
+                replace_key(project)
+    return Ed25519PrivateKey.from_private_bytes(bytes.fromhex(_read(project, "private-key")))
 
 
 def _key_name(project: Project) -> str:

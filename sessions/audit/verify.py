@@ -13,7 +13,7 @@ from sessions.audit import signing
 from sessions.audit.chain import Broken, Walk, seal_hash
 from sessions.audit.log import read_segments
 from sessions.audit.merkle import Frontier
-from sessions.audit.models import Segment, Stream
+from sessions.audit.models import Checkpoint, Segment, Stream
 from sessions.audit.notes import TreeHead, VerifierKey, open_note
 from sessions.compression import decompress
 from sessions.errors import Refused
@@ -36,7 +36,8 @@ def verify_log(project: Project, earlier: str = "", keys: Iterable[VerifierKey] 
     """`earlier` is a checkpoint that was kept elsewhere, and `keys` are those to trust for it, if not the project's."""
     result = Verification()
     # Each is read before what it vouches for, so that an append made meanwhile cannot look like a fault.
-    kept, last_checkpoint = signing.kept_checkpoint(project), project.checkpoints.aggregate(pk=Max("pk"))["pk"] or 0
+    last_checkpoint = project.checkpoints.aggregate(pk=Max("pk"))["pk"] or 0
+    kept = signing.kept_checkpoint(project)
     last_seal = project.seals.aggregate(index=Max("index"))["index"]
     result.seals = 0 if last_seal is None else last_seal + 1
     try:
@@ -49,10 +50,8 @@ def verify_log(project: Project, earlier: str = "", keys: Iterable[VerifierKey] 
             (earlier, list(keys) or trusted, "The given checkpoint"),
         ]
         heads = sorted((_head(project, *each) for each in outside if each[0]), key=_size)
-        stored = (
-            project.checkpoints.filter(pk__lte=last_checkpoint).order_by("size", "pk").values_list("note", flat=True)
-        )
-        inside = (_head(project, note, trusted, "A stored checkpoint") for note in stored.iterator())
+        stored = project.checkpoints.filter(pk__lte=last_checkpoint).order_by("size", "pk")
+        inside = (_stored_head(project, each, trusted) for each in stored.iterator())
         _check_tree(project, result.seals, merge(heads, inside, key=_size))
     except Refused as fault:
         result.fault = f"Project {project.slug} fails verification. {fault}"
@@ -106,6 +105,8 @@ def _walk(project: Project, stream: Stream, seals: list[tuple[int, bytes]], *, a
 
 
 def _lines(segment: Segment) -> bytes | None:
+    if (segment.body is None) != (segment.salt is None):  # It would pass for erased, and still be read.
+        raise Broken(f"the body of segment {segment.number} has been changed")
     try:
         return None if segment.body is None else decompress(segment.body)
     except zstandard.ZstdError:
@@ -116,6 +117,13 @@ def _head(project: Project, note: str, keys: list[VerifierKey], name: str) -> tu
     head = TreeHead.parse(open_note(note, keys, name))
     if head.project != str(project.uid):
         raise Refused(f"{name} is of another project.")
+    return head, name
+
+
+def _stored_head(project: Project, checkpoint: Checkpoint, keys: list[VerifierKey]) -> tuple[TreeHead, str]:
+    head, name = _head(project, checkpoint.note, keys, "A stored checkpoint")
+    if (checkpoint.size, bytes(checkpoint.root)) != (head.size, head.root):
+        raise Refused(f"{name} differs from its signed note.")
     return head, name
 
 

@@ -3,11 +3,13 @@ from django.db import connection
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest, Decision
+from dashboard.audit.erasure import erase_session
 from dashboard.audit.integrity import sign_every_project, verify_due_projects, verify_project
 from sessions.audit import signing
 from sessions.audit.checkpoints import make_checkpoint, rotate_key, start_epoch
 from sessions.audit.log import Origin, append, read_entries
 from sessions.audit.models import Integrity, Segment
+from sessions.compression import compress
 from sessions.errors import Conflict
 from sessions.tree.models import Note
 from tests.approvals.support import DENY, post
@@ -74,6 +76,50 @@ def test_old_checkpoints_verify_after_growth_and_a_new_key_and_a_changed_one_doe
         assert "not signed by a trusted key" in verify_project(project, forged).fault
 
 
+def test_a_body_cannot_be_put_into_an_erased_segment(project, kept):
+    erase_session(stored := project.sessions.get(), "Asked to", by="a test")
+    connection.check_constraints()
+    with unguarded_log():
+        stored.stream.segments.filter(number=0).update(body=compress(b'{"at":null,"body":{"type":"forged"}}\n'))
+    assert "segment 0 has been changed" in verify_project(project).fault
+
+
+@pytest.mark.parametrize("change", [{"size": 1}, {"root": bytes(32)}])
+def test_a_stored_checkpoint_must_agree_with_its_note(project, kept, change):
+    project.checkpoints.update(**change)
+    assert "differs from its signed note" in verify_project(project).fault
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL keeps each column to its type")
+@pytest.mark.parametrize(
+    "change",
+    [
+        "segment SET body = replace(body, 'denied', 'approved')",
+        "segment SET hash = 'text'",
+        "segment SET received_at = 'yesterday'",
+        "seal SET subtrees = 'text'",
+    ],
+)
+def test_a_value_of_the_wrong_type_is_a_fault_and_stops_no_timer(project, kept, change):
+    with unguarded_log():
+        connection.cursor().execute(f"UPDATE agent_sessions_{change}")
+    sign_every_project()
+    verify_due_projects()
+    assert "cannot be read" in Integrity.objects.get(project=project).fault
+
+
+def test_a_first_checkpoint_made_during_verification_is_no_fault(project):
+    waiting = [project]
+
+    def sign_meanwhile(execute, sql, *rest):
+        if "agent_sessions_checkpoint" in sql and waiting:
+            make_checkpoint(waiting.pop())
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(sign_meanwhile):
+        assert verify_project(project).fault == ""
+
+
 def test_nothing_is_signed_again_until_something_grows(project, kept):
     assert make_checkpoint(project).note == kept
     assert project.checkpoints.count() == 1
@@ -93,6 +139,7 @@ def flip_note():
         (lambda: ApprovalRequest.objects.update(approvals_needed=0), "its approvals needed"),
         (lambda: Decision.objects.update(approve=True), "its votes"),
         (lambda: (Decision.objects.all().delete(), ApprovalRequest.objects.all().delete()), "only in the log"),
+        (lambda: ApprovalRequest.objects.update(arguments_json="{"), "cannot be read"),
         (flip_note, "on its page"),
     ],
 )
