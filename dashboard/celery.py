@@ -18,6 +18,7 @@ SWEEPS = {  # seconds between runs
     "dashboard.tasks.erase_old_sessions": 600,
     "sessions.tasks.run_errands": 5,
     "sessions.tasks.check_capture": 15,
+    "sessions.tasks.check_findings": 30,
     "sessions.tasks.send_alerts": 15,
     "sessions.tasks.import_uploads": 15,
     "sessions.tasks.meter_environments": 15,

@@ -12,6 +12,7 @@ from dashboard.costs.scope import Scope, reporting_zone
 from dashboard.costs.spending import add_up, spending
 from sessions.access.middleware import ProjectRequest
 from sessions.capture.health import capture_health
+from sessions.pages.findings import tally
 from sessions.tree.models import SILENCE_BEFORE_CUT_OFF, Verdict
 
 SHOWN = 6
@@ -26,10 +27,12 @@ def overview(request: ProjectRequest) -> HttpResponse:
     stuck = unfinished.filter(last_seen_at__lt=now - SILENCE_BEFORE_CUT_OFF)
     troubled = recent.filter(verdict=Verdict.FAILED) | stuck
     pending = ApprovalRequest.objects.filter(project=project).awaiting_decision().for_rows()
+    findings = tally(project.findings.filter(acknowledged_at=None))
     context: dict[str, object] = {
         "health": capture_health(project),
         "unresolved": needing_an_operator(project),
-        "open_findings": project.findings.filter(acknowledged_at=None).count(),
+        "open_findings": sum(each.count for each in findings),
+        "finding_kinds": findings,
         "gauges": [gauge for gauge in gauges(project) if gauge.tone != "good"],
         "has_sessions": project.sessions.exists(),
         "pending": pending.order_by("expires_at")[:SHOWN],

@@ -8,5 +8,8 @@ class SessionsConfig(AppConfig):
 
     def ready(self) -> None:
         from sessions.access.sign_ins import log_sign_in
+        from sessions.ingest import on_ingest
+        from sessions.rechecking import alert_new_findings
 
         user_logged_in.connect(log_sign_in)
+        on_ingest(alert_new_findings)

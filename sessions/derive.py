@@ -14,6 +14,7 @@ from sessions.audit.log import Entry, read_segment, read_segments, remember
 from sessions.audit.models import Channel, Fingerprint, Stream
 from sessions.checks.evidence import judge_tasks
 from sessions.checks.findings import derive_findings
+from sessions.checks.noticing import check_batch
 from sessions.costs.book import PriceBook
 from sessions.costs.metering import meter_environment
 from sessions.costs.models import MeteringDue
@@ -79,7 +80,8 @@ def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Ite
     buried = []
     if entries[0].origin.channel == Channel.ERASURE:
         buried, entries = tombstones.restore(session, entries[0]), [*tombstones.acts_in(entries[0]), *entries]
-    changes = merge_facts(session, [(entry, fact) for entry in entries for fact in _facts(entry)])
+    facts = [(entry, fact) for entry in entries for fact in _facts(entry)]
+    changes = merge_facts(session, facts)
     derive_findings(session, entries)
     index_texts(session, changes.texts)
     groups, retimed_from = ([], None) if session.erased_at else regroup(session, changes)
@@ -99,6 +101,7 @@ def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Ite
     # What is done to a session afterwards is no sign of life, and must not put off its retention period.
     if entries[-1].origin.channel != Channel.ACT or not session.task_count:
         session.last_seen_at = max(to_datetime(max(times)), session.last_seen_at or to_datetime(0))
+    check_batch(session, facts, changes, groups)
     total_up(session, book)
     return changes.items
 

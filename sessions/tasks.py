@@ -7,6 +7,7 @@ from sessions.capture import archiving, cancelling, deleting  # noqa: F401 (they
 from sessions.capture.errands import run_due_errands
 from sessions.capture.health import announce_stalls
 from sessions.derive import meter_due_environments
+from sessions.rechecking import check_due_sessions
 from sessions.repricing import reprice_due_sessions
 from sessions.uploads.work import import_waiting_uploads
 
@@ -34,6 +35,11 @@ def run_errands() -> None:
 @shared_task
 def check_capture() -> None:
     announce_stalls()
+
+
+@shared_task
+def check_findings() -> None:
+    check_due_sessions()
 
 
 @shared_task

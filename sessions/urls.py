@@ -5,7 +5,7 @@ from sessions.access import key_views, people_views, project_views
 from sessions.alerts import views as alert_views
 from sessions.capture import session_views, settings_views
 from sessions.formats.records import SESSION_ID
-from sessions.pages import findings, listing, log, session, setup, step_text, uploading
+from sessions.pages import finding_settings, findings, listing, log, session, setup, skills, step_text, uploading
 
 
 class SessionIdConverter(StringConverter):
@@ -28,6 +28,7 @@ urlpatterns = [
     path("sessions/<session_id:session_id>/artifact/", session_views.download_artifact, name="session-artifact"),
     path("findings/", findings.findings, name="findings"),
     path("findings/acknowledge/", findings.acknowledge, name="acknowledge"),
+    path("skills/", skills.skills, name="skills"),
     path("import/", uploading.uploads, name="import"),
     path("settings/", people_views.people, name="settings"),
     path("settings/people/<int:member_id>/", people_views.person, name="person"),
@@ -38,5 +39,6 @@ urlpatterns = [
     path("settings/connection/", settings_views.connection_settings, name="connection"),
     path("settings/alerts/", alert_views.destinations, name="alerts"),
     path("settings/alerts/<int:destination_id>/", alert_views.test_or_remove, name="alert-destination"),
+    path("settings/findings/", finding_settings.finding_settings, name="finding-settings"),
     path("settings/project/", project_views.project_settings, name="project-settings"),
 ]

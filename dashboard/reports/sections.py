@@ -13,6 +13,7 @@ from dashboard.reports.histories import arguments_in_full, history
 from dashboard.reports.selection import Selection
 from dashboard.reports.totals import Totals
 from dashboard.reports.wording import dollars, estimate, in_words, json_line, lines, moment
+from sessions.checks.kinds import kind_of
 from sessions.checks.models import Finding
 from sessions.costs.models import Meter
 from sessions.display import priced_thing
@@ -73,11 +74,12 @@ def _terms(request: ApprovalRequest) -> str:
 def _finding(finding: Finding, chunk: Chunk) -> Row:
     zone, seen = chunk.selection.zone, finding.acknowledged_at
     step = chunk.flagged_steps.get((finding.session_id, finding.item_key))
+    fix = kind_of(finding.rule).fix.replace("`", "")
     return (
         moment(finding.at, zone),
         lines(finding.session.key, finding.item_key),
-        lines(in_words(finding.rule), finding.get_severity_display()),
-        lines(finding.message, step and f"The step: {step}"),
+        lines(in_words(finding.rule), finding.severity.capitalize()),
+        lines(finding.message, finding.evidence, step and f"The step: {step}", fix and f"To fix it: {fix}"),
         lines(f"By {finding.acknowledged_by}", moment(seen, zone), finding.note) if seen else "No",
     )
 

@@ -9,6 +9,7 @@ from dashboard.reports.chunks import Chunk
 from dashboard.reports.histories import earlier_arguments, history
 from dashboard.reports.totals import Cost
 from dashboard.reports.wording import json_line, lines
+from sessions.checks.kinds import kind_of
 from sessions.costs.models import Meter
 
 Cells = tuple[object, ...]
@@ -92,7 +93,7 @@ def _findings(chunk: Chunk) -> Iterator[Cells]:
     for each in chunk.findings:
         yield (
             *(each.session.key, each.item_key, each.at, each.rule, each.severity, each.message),
-            *(each.acknowledged_by, each.acknowledged_at, each.note),
+            *(each.acknowledged_by, each.acknowledged_at, each.note, each.evidence, kind_of(each.rule).fix),
         )
 
 
@@ -130,7 +131,7 @@ TABLES = (
     ),
     Table(
         "findings",
-        "session_id item_id at_utc rule severity message acknowledged_by acknowledged_utc note",
+        "session_id item_id at_utc rule severity message acknowledged_by acknowledged_utc note evidence fix",
         _findings,
     ),
 )

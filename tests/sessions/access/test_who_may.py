@@ -60,6 +60,8 @@ PROJECT_PAGES = {  # who is let in, the method, and the status that they get
     "decision-webhook": (["admin"], "get", 200),
     "findings": (EVERYONE, "get", 200),
     "acknowledge": (["operator"], "post", 302),
+    "finding-settings": (["admin"], "get", 200),
+    "skills": (EVERYONE, "get", 200),
     "import": (["operator"], "get", 200),
     "reports": (["auditor"], "get", 200),
     "download-report": (["auditor"], "get", 302),

@@ -1,0 +1,85 @@
+"""Run the rules on one session, and make its findings match what they give."""
+
+from datetime import datetime
+from itertools import islice
+
+from django.utils import timezone
+
+from sessions.access.models import Project
+from sessions.checks.describing import describe
+from sessions.checks.findings import acknowledgement_of, name_of
+from sessions.checks.models import Finding
+from sessions.checks.rules import RULES, Found
+from sessions.checks.settings import Settings
+from sessions.formats.lenient import digest, printable
+from sessions.formats.times import to_datetime, to_micros
+from sessions.live import announce
+from sessions.tree.models import Note, Session
+
+CHECK_DUE = "check_due"
+"""The kind of note that has the sweep run the rules again at its time."""
+MOST_PER_RULE = 50
+_CLOCK = "clock"
+_STATED = ("severity", "message", "evidence", "item_key", "at")
+
+
+def current_settings(project_id: int) -> Settings:
+    """Read afresh, because a follower or an import can outlive a change."""
+    return Settings.read(Project.objects.values_list("finding_settings", flat=True).get(pk=project_id))
+
+
+def start_of(session: Session) -> datetime:
+    return to_datetime(session.state.get("created_at") or session.state.get("first_seen") or 0)
+
+
+def apply_rules(session: Session) -> None:
+    """The caller holds the session's lock, and saves its state, which lists the findings that are new."""
+    settings, now, found = current_settings(session.project_id), timezone.now(), {}
+    description = describe(session, settings)
+    for rule in (each for each in RULES.values() if each.is_on(settings)):
+        for each in islice(rule.check(description, settings), MOST_PER_RULE):
+            # A key is logged with its acknowledgement and outlives erasure, so it must hold nothing an agent wrote.
+            found[rule.name, digest(each.subject).hex()[:16]] = each
+    later = {identity: each.due for identity, each in found.items() if each.due and each.due > now}
+    _come_back_at(session, min(later.values(), default=None))
+    new = _store(session, {identity: each for identity, each in found.items() if identity not in later})
+    session.state.values["new_findings"] = [[*identity, bool(found[identity].due)] for identity in new]
+
+
+def _store(session: Session, wanted: dict[tuple[str, str], Found]) -> list[tuple[str, str]]:
+    held = {(each.rule, each.key): each for each in session.findings.filter(rule__in=RULES)}
+    rows = {identity: _row(session, *identity, found) for identity, found in wanted.items()}
+    same = {
+        identity
+        for identity in rows.keys() & held.keys()
+        if all(getattr(rows[identity], name) == getattr(held[identity], name) for name in _STATED)
+    }
+    if len(same) < max(len(rows), len(held)):
+        Finding.objects.filter(pk__in=[held[identity].pk for identity in held.keys() - same]).delete()
+        Finding.objects.bulk_create(row for identity, row in rows.items() if identity not in same)
+        announce(session.project_id, "findings", f"session/{session.key}")
+    return [identity for identity in rows if identity not in held]
+
+
+def _row(session: Session, rule: str, key: str, found: Found) -> Finding:
+    return Finding(
+        project_id=session.project_id,
+        session=session,
+        rule=rule,
+        key=key,
+        severity=RULES[rule].severity,
+        message=printable(found.message),
+        evidence=printable(found.evidence),
+        item_key=found.item_key,
+        at=found.due or found.at or start_of(session),
+        **acknowledgement_of(session, name_of(rule, key)),
+    )
+
+
+def _come_back_at(session: Session, due: datetime | None) -> None:
+    micros = to_micros(due) if due else None
+    if micros != session.state.get("check_due"):
+        session.state.values["check_due"] = micros
+        session.notes.filter(kind=CHECK_DUE, key=_CLOCK).delete()
+        if due:
+            Note.objects.create(session=session, kind=CHECK_DUE, key=_CLOCK, at=due)

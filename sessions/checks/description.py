@@ -1,0 +1,79 @@
+"""A session as the rules for findings see it: plain values, whichever API it ran on."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+
+class Network(NamedTuple):
+    access: str = ""
+    """`enabled`, `disabled` or `restricted`. Empty where the record does not say."""
+    allowed: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
+
+
+class RemoteServer(NamedTuple):
+    """An MCP server that OpenAI calls itself, from outside the sandbox."""
+
+    name: str
+    host: str
+
+
+class Skill(NamedTuple):
+    name: str
+    version: str
+    description: str = ""
+    path: str = ""
+
+
+class File(NamedTuple):
+    path: str
+    item_key: str = ""
+    archived: bool = False
+
+
+class Work(NamedTuple):
+    """A task."""
+
+    key: str
+    status: str
+    at: datetime
+    mounted: frozenset[str] = frozenset()
+    used: frozenset[str] = frozenset()
+
+
+class Reset(NamedTuple):
+    key: str
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Description:
+    on_agents_api: bool = False
+    agent: str = ""
+    agent_id: str = ""
+    status: str = ""
+    environment: str = ""
+    network: Network = field(default_factory=Network)
+    remote_servers: tuple[RemoteServer, ...] = ()
+    skills: tuple[Skill, ...] = ()
+    """Mounted for any of its tasks."""
+    artifacts: tuple[File, ...] = ()
+    written: tuple[File, ...] = ()
+    """Documents that its commands wrote."""
+    resets: tuple[Reset, ...] = ()
+    last_task: Work | None = None
+    completed_tasks: tuple[Work, ...] = ()
+    """Read only if the project requires a skill of this agent."""
+    last_active_at: datetime | None = None
+    expires_after: timedelta | None = None
+
+    @property
+    def hosted(self) -> bool:
+        return self.environment in ("openai_hosted", "container")
+
+    @property
+    def only_blocklist(self) -> bool:
+        """The Agents API refuses an empty allowlist, so without one its `restricted` can only mean a blocklist."""
+        network = self.network
+        return network.access == "restricted" and not network.allowed and (self.on_agents_api or bool(network.blocked))
