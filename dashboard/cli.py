@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from django.core.management import execute_from_command_line
 
+from dashboard.audit.switching import finish_restore
 from dashboard.home import data_folder
 
 USAGE = """\
@@ -50,6 +51,7 @@ def main() -> None:
         _keep_apart_from_real_data()
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     try:
+        finish_restore(data_folder())
         import dashboard.settings  # noqa: F401
     except OSError as error:
         sys.exit(f"The data folder {data_folder()} cannot be used: {error.strerror}. Set WATCHBILL_HOME to another.")

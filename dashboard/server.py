@@ -11,7 +11,7 @@ import uvicorn
 from django.conf import settings
 from django.core.management import CommandError
 
-from dashboard.audit.backups import RESTORED
+from dashboard.audit.switching import RESTORED
 from dashboard.embedded import start_background_work
 from sessions import live
 from sessions.capture.follower import follow

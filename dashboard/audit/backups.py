@@ -7,7 +7,7 @@ import subprocess
 import sys
 import zipfile
 import zlib
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 
@@ -15,27 +15,26 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
+from dashboard.audit.switching import DATABASE, FOLDERS, RESTORING, copy_database, finish_restore
 from sessions.audit.signing import signing_lock
 from sessions.errors import Refused
 
 FORMAT = "watchbill-backup 1"
-DATABASE = "watchbill.sqlite3"
-FOLDERS = ("keys", "artifacts", "reports")
-RESTORED = "restored"
-"""A file whose change tells a running server to start again, with the restored keys."""
 AUTOMATIC_KEPT = 3
 
 
 def back_up(target: Path, folders: tuple[str, ...] = FOLDERS) -> None:
     home = _home()
+    if target.is_dir() or not target.parent.is_dir():
+        raise Refused(f"{target} must name a file, in a folder that exists.")
     # Only its owner can read a temporary file, and a backup holds every key.
-    with TemporaryDirectory(dir=home) as scratch, NamedTemporaryFile(dir=target.parent, delete=False) as file:
+    with TemporaryDirectory(dir=_backups()) as scratch, NamedTemporaryFile(dir=target.parent, delete=False) as file:
         try:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as backup:
                 backup.writestr("format", FORMAT)
                 with signing_lock():  # So that the keys and the last checkpoint are those of this very database.
                     _add_folder(backup, home / "keys")
-                    _copy_database(home / DATABASE, Path(scratch) / DATABASE)
+                    copy_database(home / DATABASE, Path(scratch) / DATABASE)
                 backup.write(Path(scratch) / DATABASE, DATABASE)
                 for name in folders[1:]:
                     _add_folder(backup, home / name)
@@ -47,8 +46,8 @@ def back_up(target: Path, folders: tuple[str, ...] = FOLDERS) -> None:
 
 
 def back_up_automatically(occasion: str, folders: tuple[str, ...] = FOLDERS) -> Path:
-    (folder := _home() / "backups").mkdir(mode=0o700, exist_ok=True)
-    back_up(target := folder / f"before-{occasion}-{timezone.now():%Y%m%dT%H%M%S%fZ}.zip", folders)
+    folder = _backups()
+    back_up(target := folder / f"before-{occasion}-{_stamp()}.zip", folders)
     for old in sorted(folder.glob(f"before-{occasion}-*.zip"))[:-AUTOMATIC_KEPT]:
         old.unlink()
     return target
@@ -57,22 +56,37 @@ def back_up_automatically(occasion: str, folders: tuple[str, ...] = FOLDERS) -> 
 def restore(source: Path) -> Path:
     """Return where what was here has been saved. Nothing changes unless the backup verifies."""
     home = _home()
-    with TemporaryDirectory(dir=home) as scratch:
-        _unpack(source, staged := Path(scratch))
+    with TemporaryDirectory(dir=_backups()) as scratch:
+        _unpack(source, staged := Path(scratch) / RESTORING)
         # Its open requests are voided before it goes live, so that there is no moment at which one could be claimed.
         _run_in(staged, "verify")
         _run_in(staged, "checkpoint", "--new-epoch", "--all-projects", "--reason", "Restored from a backup.")
+        for name in FOLDERS:
+            (staged / name).mkdir(mode=0o700, exist_ok=True)
         with signing_lock():
-            saved = back_up_automatically("restore")
             connection.close()
-            _copy_database(staged / DATABASE, home / DATABASE)
-            shutil.copytree(staged / "keys", home / "keys", dirs_exist_ok=True)
-            for name in FOLDERS[1:]:
-                shutil.rmtree(home / name, ignore_errors=True)
-                if (staged / name).exists():
-                    (staged / name).rename(home / name)
-            (home / RESTORED).write_text(timezone.now().isoformat())
+            saved = _save_what_is_here(home)
+            staged.rename(home / RESTORING)
+            finish_restore(home)
     return saved
+
+
+def _save_what_is_here(home: Path) -> Path:
+    try:
+        return back_up_automatically("restore")
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname not in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            raise Refused(f"Nothing was restored, because what is here cannot be saved: {error}.") from None
+    # SQLite can neither read a damaged file nor write over one, so it is put aside as it is.
+    shutil.copytree(home / "keys", (saved := _backups() / f"damaged-{_stamp()}") / "keys")
+    for path in (*home.glob(f"{DATABASE}*"), *(home / name for name in FOLDERS[1:])):
+        if path.exists():
+            path.rename(saved / path.name)
+    return saved
+
+
+def _stamp() -> str:
+    return f"{timezone.now():%Y%m%dT%H%M%S%fZ}"
 
 
 def _home() -> Path:
@@ -81,16 +95,17 @@ def _home() -> Path:
     return Path(settings.WATCHBILL_HOME)
 
 
+def _backups() -> Path:
+    """Scratch copies go here too, so that any left by a killed process lie where copies are known to be."""
+    (folder := _home() / "backups").mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
 def _add_folder(backup: zipfile.ZipFile, folder: Path) -> None:
     for path in sorted(folder.rglob("*")):
         with suppress(FileNotFoundError):  # An erasure can remove it meanwhile.
             if path.is_file():
                 backup.write(path, path.relative_to(folder.parent))
-
-
-def _copy_database(source: Path, target: Path) -> None:
-    with closing(sqlite3.connect(source, timeout=60)) as original, closing(sqlite3.connect(target, timeout=60)) as copy:
-        original.backup(copy)
 
 
 def _unpack(source: Path, folder: Path) -> None:

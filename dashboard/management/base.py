@@ -10,7 +10,8 @@ from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
-from dashboard.audit.backups import FOLDERS, back_up_automatically
+from dashboard.audit.backups import back_up_automatically
+from dashboard.audit.switching import FOLDERS
 from sessions.access.models import Project
 from sessions.access.projects import create_project
 from sessions.audit.log import COMMAND_LINE
@@ -23,6 +24,7 @@ DEFAULT_PROJECT = "default"
 class WatchbillCommand(BaseCommand):
     """Prepares the database on first use, and reports a failure in a sentence."""
 
+    needs_database = True
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
         "--force-color",
@@ -36,7 +38,8 @@ class WatchbillCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
-            prepare_database()
+            if self.needs_database:
+                prepare_database()
             return super().execute(*args, **options)
         except ValidationError as error:
             message = " ".join(error.messages)

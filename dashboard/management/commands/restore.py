@@ -8,6 +8,7 @@ from dashboard.management.base import WatchbillCommand
 
 class Command(WatchbillCommand):
     help = "Replace everything here with a backup. A running server starts again by itself."
+    needs_database = False  # It may be damaged, which is the reason for the restore.
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path, metavar="FILE")

@@ -7,6 +7,7 @@ from django.core.management import CommandError
 from dashboard.audit.integrity import verify_project
 from dashboard.bundles.command import add_options, read_keys, read_text
 from dashboard.management.base import WatchbillCommand
+from sessions.audit.signing import signed_projects
 
 
 class Command(WatchbillCommand):
@@ -20,9 +21,15 @@ class Command(WatchbillCommand):
             raise CommandError("To verify a bundle, run `watchbill verify BUNDLE --public-key KEY`.")
         if public_key and not checkpoint:
             raise CommandError("--public-key goes with a bundle or with --checkpoint.")
+        signed = signed_projects()  # Before the projects are listed, in case one is made meanwhile.
         projects, earlier = self.projects(options["project"]), read_text(checkpoint) if checkpoint else ""
         if earlier and not (projects := [each for each in projects if earlier.startswith(f"watchbill/{each.uid}/")]):
             raise CommandError("That is not a checkpoint of any project here.")
+        if not (earlier or options["project"]) and (lost := signed - {str(each.uid) for each in projects}):
+            raise CommandError(
+                f"The log of project {min(lost)} was signed here, and is missing from the database. "
+                f"If that is on purpose, move keys/{min(lost)} out of the data folder."
+            )
         for project in projects:
             result = verify_project(project, earlier, read_keys(public_key))
             if result.fault:

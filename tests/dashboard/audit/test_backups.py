@@ -1,5 +1,7 @@
 """Backups are of the embedded store, whichever database the other tests use."""
 
+import subprocess
+import sys
 import zipfile
 from contextlib import suppress
 
@@ -66,3 +68,42 @@ def test_an_upgrade_backs_up_before_it_migrates(embedded):
     assert "saved first" in install.run("verify").stderr
     [saved] = (install.folder / "home" / "backups").iterdir()
     assert {"watchbill.sqlite3", "keys/secret-key"} <= set(zipfile.ZipFile(saved).namelist())
+
+
+@pytest.fixture
+def backup(embedded, tmp_path):
+    (source := embedded("source")).run("ingest", "-", stdin=lines(session(), turn()).decode())
+    (tmp_path / "kept").write_text(source.run("checkpoint").stdout)
+    source.run("backup", tmp_path / "backup.zip")
+    return tmp_path / "backup.zip"
+
+
+DIE_AFTER_THE_DATABASE = """
+import os, sys
+from dashboard.cli import main
+sys.addaudithook(lambda event, about: event == "os.rename" and str(about[1]).endswith("home/keys") and os._exit(9))
+main()
+"""
+
+
+def test_the_next_command_finishes_a_restore_that_was_killed(embedded, backup, tmp_path):
+    (install := embedded("killed")).run("checkpoint")
+    command = [sys.executable, "-c", DIE_AFTER_THE_DATABASE, "restore", backup]
+    assert subprocess.run(command, env=install.env).returncode == 9
+    install.run("verify", "--checkpoint", tmp_path / "kept")
+    install.run("verify")
+
+
+def test_a_damaged_database_is_put_aside_and_restored_over(embedded, backup, tmp_path):
+    (home := (install := embedded("damaged")).folder / "home").mkdir()
+    (home / "watchbill.sqlite3").write_text("Not a database. " * 500)
+    install.run("restore", backup)
+    install.run("verify", "--checkpoint", tmp_path / "kept")
+    assert next(home.glob("backups/damaged-*/watchbill.sqlite3")).read_text().startswith("Not")
+
+
+def test_a_database_that_was_replaced_whole_fails_verification(embedded):
+    (install := embedded("replaced")).run("checkpoint")
+    for path in install.folder.glob("home/watchbill.sqlite3*"):
+        path.unlink()
+    assert "is missing from the database" in install.run("verify", check=False).stderr
