@@ -3,7 +3,7 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from dashboard import overview, site
 from dashboard.api import api
-from dashboard.audit import views as audit
+from dashboard.audit import activity, keeping, panel, privacy
 from dashboard.billing import views as billing
 from dashboard.budgets import views as budgets
 from dashboard.costs import comparing, prices
@@ -26,12 +26,12 @@ project_pages: list[URLPattern | URLResolver] = [
     path("costs/bill/source/", billing.bill_source, name="bill-source"),
     path("costs/prices/", prices.prices, name="prices"),
     path("costs/prices/<slug:kind>/", prices.set_price, name="set-price"),
-    path("integrity/", audit.integrity, name="integrity"),
-    path("integrity/checkpoint/", audit.download_checkpoint, name="checkpoint"),
-    path("activity/", audit.activity, name="activity"),
-    path("settings/privacy/", audit.privacy, name="privacy"),
-    path("sessions/<session_id:session_id>/retention/", audit.keeping, name="session-retention"),
-    path("sessions/<session_id:session_id>/retention/change/", audit.change_keeping, name="change-retention"),
+    path("integrity/", panel.integrity, name="integrity"),
+    path("integrity/checkpoint/", panel.download_checkpoint, name="checkpoint"),
+    path("activity/", activity.activity, name="activity"),
+    path("settings/privacy/", privacy.privacy, name="privacy"),
+    path("sessions/<session_id:session_id>/retention/", keeping.keeping, name="session-retention"),
+    path("sessions/<session_id:session_id>/retention/change/", keeping.change_keeping, name="change-retention"),
     path("sessions/<session_id:session_id>/costs/", costs.session_costs, name="session-costs"),
     path("reports/", reports.reports, name="reports"),
     path("reports/<slug:report_id>/download/", reports.download_report, name="download-report"),

@@ -76,7 +76,7 @@ def _default(session: Session) -> Selection:
     """The cause of the session's verdict, if it has one."""
     tasks = session.tasks.filter(turn_count__gt=0).order_by("dated_at", "key")
     task = tasks.filter(verdict=session.verdict).first()
-    if task and task.verdict == Verdict.COMPLETED_WITH_ERRORS:
+    if task and task.verdict == Verdict.COMPLETED_WITH_ERRORS and task.reasons:
         return Selection(task, session.items.filter(key=task.reasons[0]["item_id"]).first())
     return Selection(task)
 
