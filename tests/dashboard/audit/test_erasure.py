@@ -1,4 +1,5 @@
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from django.db import connection
 from dashboard.audit.erasure import apply_retention, erase_session
 from dashboard.audit.integrity import verify_project
 from sessions.audit.checkpoints import make_checkpoint
+from sessions.audit.log import log_administration
 from sessions.capture.archiving import archive_path
 from sessions.capture.errands import run_due_errands
 from sessions.derive import rebuild_project
@@ -32,6 +34,7 @@ from tests.support.programs import eventually
 from tests.support.traces_left import tables_holding
 
 WORD = "zanzibarite"
+OLD = T0 - 30 * 86_400
 RECORDS = [
     session(environment=hosted(), metadata={"customer": WORD}),
     turn(usage=usage(10_000, 8000, 200), error={"message": WORD}),
@@ -66,7 +69,9 @@ def test_content_leaves_everywhere_while_amounts_and_decisions_stay_and_the_log_
 ):
     policy(project, "tool: '*', action: review")
     store(project, *RECORDS)
-    store(project, session("later", environment=hosted()), turn("turn_2", session_id="later", start=T0 + 60, seconds=400))
+    store(
+        project, session("later", environment=hosted()), turn("turn_2", session_id="later", start=T0 + 60, seconds=400)
+    )
     reviewer, application = api("review", owner=member("reviewer")), api("ask")
     denied, claimed, _ = (
         ask(f"call_{n}", arguments={"who": WORD}, reason=WORD, requested_by=WORD).json()["id"] for n in range(3)
@@ -108,7 +113,7 @@ def test_a_tombstone_cannot_itself_go_missing(project):
 
 def test_a_hold_refuses_erasure_and_retention_even_after_a_rebuild(project, admin, capsys):
     store(project, *({"at": T0, "session_id": "sess_1", "event": record} for record in RECORDS))
-    act(admin, "hold")
+    assert "Held by admin: “Case 12”" in act(admin, "hold").text
     list(rebuild_project(project))
     assert admin.post("/p/default/settings/privacy/", {"retention_days": 1}).url
     apply_retention()
@@ -149,3 +154,54 @@ def test_openais_copy_is_deleted_only_once_everything_is_saved(
     assert simulated.id not in simulator.service.sessions
     assert "OpenAI no longer has it" in admin.get(f"/p/default/sessions/{simulated.id}/retention/").text
     assert "deletion requested" in admin.get("/p/default/activity/").text
+
+
+def store_old(project, *keys):
+    records = (record for key in keys for record in (session(key), turn(session_id=key, start=OLD)))
+    store_bytes(project, lines(*({"at": OLD, "event": record} for record in records)))
+    project.retention_days = 2
+    project.save()
+
+
+def test_retention_spares_a_session_that_gets_a_record_just_before_its_turn(project):
+    store_old(project, "sess_1")
+    waiting = [{"at": int(time.time()), "session_id": "sess_1", "event": message("m", "Back again")}]
+
+    def arrive_meanwhile(execute, sql, *rest):
+        if 'INTO "agent_sessions_stream"' in sql and waiting:
+            store(project, waiting.pop())
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(arrive_meanwhile):
+        apply_retention()
+    assert (waiting, project.sessions.get().erased_at) == ([], None)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_other_writers_get_their_turn_during_a_long_retention_pass(project):
+    store_old(project, *(f"sess_{n}" for n in range(120)))
+    waits = []
+    with ThreadPoolExecutor(1) as pool:
+        erasing = pool.submit(lambda: (apply_retention(), connection.close()))
+        while not erasing.done():
+            before = project.sessions.filter(erased_at=None).count()
+            log_administration(project, "test.written", by="a test")
+            waits.append(before - project.sessions.filter(erased_at=None).count())
+            time.sleep(0.05)
+        erasing.result()
+    assert max(waits) < 40
+
+
+def test_what_openai_said_about_a_failed_errand_is_erased_too(project):
+    stored = store(project, *RECORDS)
+    project.errands.create(session_id="sess_1", kind="cancel", status="failed", due_at=None, problem=WORD)
+    erase_session(stored, "Asked to", by="a test")
+    assert tables_holding(WORD) == set()
+
+
+def test_an_erased_task_that_had_errors_and_an_odd_reason_still_has_its_pages(project, admin):
+    stored = store(project, *RECORDS)
+    erase_session(stored, "Asked \0 to", by="a test")
+    project.tasks.update(verdict="completed_with_errors")
+    project.sessions.update(verdict="completed_with_errors")
+    assert {admin.get(f"/p/default/{page}").status_code for page in ("sessions/sess_1/", "activity/")} == {200}
