@@ -1,1 +1,1 @@
-"""Bundles: a part of the log with its proofs, which verifies anywhere. docs/bundle-format.md specifies them."""
+"""Bundles: a part of the log with its proofs, which verifies anywhere. docs/log-format.md specifies them."""

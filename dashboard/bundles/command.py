@@ -29,9 +29,11 @@ def read_keys(given: list[str]) -> list[VerifierKey]:
 
 
 def read_text(path: Path) -> str:
-    """An editor or a shell may have changed its encoding and its line ends."""
+    """An editor or a shell may have changed its encoding, its line ends and the spaces around them."""
     content = path.read_bytes()
-    return "\n".join(content.decode(json.detect_encoding(content), errors="replace").strip().splitlines()) + "\n"
+    if not (text := content.decode(json.detect_encoding(content), errors="replace").strip()):
+        raise Refused(f"{path} is empty.")
+    return "".join(f"{line.strip()}\n" for line in text.splitlines())
 
 
 def verify_if_bundle(arguments: list[str]) -> None:

@@ -55,7 +55,7 @@ def test_a_bundle_verifies_with_no_database_or_data_folder_and_only_with_the_rig
     project, other_project, bundle, earlier, tmp_path
 ):
     (tmp_path / "bundle.zip").write_bytes(bundle.getvalue())
-    (tmp_path / "earlier.txt").write_text(earlier, "utf-16", newline="\r\n")
+    (tmp_path / "earlier.txt").write_text(earlier.replace("\n", " \n"), "utf-16", newline="\r\n")
     env = os.environ | {"WATCHBILL_HOME": str(tmp_path / "none"), "DATABASE_URL": "postgres://127.0.0.1:9/none"}
 
     def verify(*options):
