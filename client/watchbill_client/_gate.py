@@ -88,6 +88,15 @@ class Gate:
         """Run the function if the call can be claimed. None means that there is nothing to tell the agent yet."""
         if self.approved and await self._claim():
             return await self._run()
+        return self._conclusion()
+
+    async def report(self, outcome: Outcome) -> None:
+        try:
+            await self._approvals.report(self._request, outcome)
+        except (Away, Refused) as error:
+            log.error("%s ran, but Watchbill did not take its result, as %s.", self.approval_id, error)
+
+    def _conclusion(self) -> Outcome | None:
         if self._given_up or self._status in ("pending", "approved", "claimed"):
             return self._given_up
         if self._status in ("succeeded", "failed"):
@@ -137,10 +146,7 @@ class Gate:
             )
         finally:
             _approval_id.reset(token)
-        try:
-            await self._approvals.report(self._request, outcome)
-        except (Away, Refused) as error:
-            log.error("%s ran, but Watchbill did not take its result, as %s.", self.approval_id, error)
+        await self.report(outcome)
         return outcome
 
     def _give_up(self, error: Exception) -> None:

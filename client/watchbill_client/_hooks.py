@@ -11,14 +11,17 @@ import anyio
 import httpx2
 from openai import AsyncOpenAI, OpenAI
 
+from watchbill_client._chains import named_session
 from watchbill_client._listeners import SessionListener, StreamListener
 from watchbill_client._log import contained
 from watchbill_client._recorder import Recorder
 from watchbill_client._records import now, parse
+from watchbill_client._response_listener import ResponseListener
 from watchbill_client._service import OURS, Service, borrow
 from watchbill_client._tap import tap
 
 _ROUTE = re.compile(r"(?P<sessions>[^?]*/agents/sessions)(?:/(?P<id>[^/?]+)(?P<events>/events)?)?(?:\?.*)?")
+_RESPONSES = re.compile(r"[^?]*/responses(?:/compact|/(?!input_tokens)(?P<id>[^/?]+)(?:/cancel)?)?(?:\?.*)?")
 _SENT_AT = "watchbill_sent_at"
 _SDK_DEFAULTS = ("SyncHttpxClientWrapper", "AsyncHttpxClientWrapper")
 _POLL = 0.02
@@ -59,7 +62,7 @@ class _Hooks:
     def after(self, response: httpx2.Response) -> None:
         with contained():
             if response.is_success and (route := self._route(response.request)):
-                self._listen(response, route)
+                (self._listen_to_response if route.re is _RESPONSES else self._listen)(response, route)
 
     async def after_async(self, response: httpx2.Response) -> None:
         self.after(response)
@@ -67,6 +70,8 @@ class _Hooks:
     def _route(self, request: httpx2.Request) -> re.Match[str] | None:
         if self.recorder.closed or OURS in request.extensions:
             return None
+        if route := _RESPONSES.fullmatch(str(request.url)):
+            return None if request.method == "DELETE" or self.recorder.traced() else route
         return _ROUTE.fullmatch(str(request.url))
 
     def _announce(self, request: httpx2.Request) -> Callable[[], bool]:
@@ -87,7 +92,7 @@ class _Hooks:
         def poll(session_id: str) -> None:
             follower.input_sent(session_id, service(session_id))
 
-        if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+        if _is_stream(response):
             tap(response, StreamListener(session_id, put, follower, service))
         elif route["events"]:
             poll(session_id)
@@ -98,9 +103,26 @@ class _Hooks:
             at = request.extensions.get(_SENT_AT) or now()
             tap(response, SessionListener(at, put, poll if starts_a_turn else None))
 
+    def _listen_to_response(self, response: httpx2.Response, route: re.Match[str]) -> None:
+        request = response.request
+        listener = ResponseListener(
+            self.recorder.put,
+            self.recorder.chains,
+            request=b"" if route["id"] else request.content,
+            sent_at=request.extensions.get(_SENT_AT) or now(),
+            name=named_session.get(),
+            response_id=unquote(route["id"] or ""),
+            streamed=_is_stream(response),
+        )
+        tap(response, listener)
+
     def _service(self, request: httpx2.Request, route: re.Match[str]) -> Callable[[str], Service]:
         loop = None
         with suppress(RuntimeError):
             loop = asyncio.get_running_loop()
         get = borrow(self._own_http, loop) if self._own_http else self.recorder.connections.get
         return lambda session_id: Service(get, request, f"{route['sessions']}/{quote(session_id, safe='')}")
+
+
+def _is_stream(response: httpx2.Response) -> bool:
+    return response.headers.get("content-type", "").lower().startswith("text/event-stream")

@@ -3,7 +3,9 @@
 import atexit
 import os
 import time
+from collections.abc import Callable
 
+from watchbill_client._chains import Chains
 from watchbill_client._follower import Follower, Patience
 from watchbill_client._log import contained
 from watchbill_client._outbox import Outbox
@@ -18,6 +20,8 @@ class Recorder:
     def __init__(self, url: str, key: str, spool: Spool, patience: Patience, exit_wait: float) -> None:
         self._url, self._key, self._spool, self._patience = url, key, spool, patience
         self.exit_wait, self.closed, self._delivered = exit_wait, False, False
+        self.traced: Callable[[], bool] = lambda: False
+        """Whether the tracing processor reports the model call that is being made."""
         self.renew()
         self.server.prepare()
         self._outbox.start()
@@ -29,6 +33,7 @@ class Recorder:
         self._outbox = Outbox(self.server, self._spool)
         self.follower = Follower(self.put, self._patience)
         self.connections = Connections()
+        self.chains = Chains()
 
     def put(self, line: bytes) -> None:
         with contained():

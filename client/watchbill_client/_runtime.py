@@ -30,6 +30,9 @@ class Runtime(Protocol):
     async def resolve(self, value: Any) -> Any:
         """The result of a call to the SDK or to the application, either of which may be async."""
 
+    def adapt(self, work: Coroutine[Any, Any, Any]) -> Any:
+        """Work of our own, as the application would return it: for `resolve` to take."""
+
     def spawn(self, work: Work) -> None: ...
 
     def post(self, message: object) -> None:
@@ -69,6 +72,9 @@ class Threads:
             getattr(value, "close", lambda: None)()
             raise TypeError("An async function needs AsyncOpenAI, or `acall`.")
         return value
+
+    def adapt(self, work: Coroutine[Any, Any, Any]) -> Any:
+        return finish(work)
 
     def spawn(self, work: Work) -> None:
         context = contextvars.copy_context()
@@ -111,6 +117,9 @@ class Tasks:
 
     async def resolve(self, value: Any) -> Any:
         return await value if inspect.isawaitable(value) else value
+
+    def adapt(self, work: Coroutine[Any, Any, Any]) -> Any:
+        return work
 
     def spawn(self, work: Work) -> None:
         task = asyncio.create_task(work)

@@ -4,10 +4,11 @@ import hashlib
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from decimal import Decimal, InvalidOperation
 from functools import cache
 from pathlib import Path
-from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack, overload
 from urllib.parse import urlsplit
 
 import anyio.to_thread
@@ -15,8 +16,11 @@ import httpx2
 import platformdirs
 from openai import AsyncOpenAI, OpenAI, not_given
 from openai.types.beta import AgentSessionInputMessageParam
+from openai.types.responses import Response
 
 from watchbill_client._agent_session import AgentSession
+from watchbill_client._answering import Answering, as_json
+from watchbill_client._chains import named_session, naming
 from watchbill_client._dispatcher import Dispatcher
 from watchbill_client._follower import Patience
 from watchbill_client._gate import GateSettings
@@ -26,10 +30,15 @@ from watchbill_client._hooks import attach
 from watchbill_client._log import log
 from watchbill_client._recorder import Recorder
 from watchbill_client._records import Json, own_record
-from watchbill_client._runtime import Tasks, Threads, finish
+from watchbill_client._runtime import Runtime, Tasks, Threads, finish
 from watchbill_client._spool import Spool
 from watchbill_client._streams import AsyncSessionStream, SessionStream
 from watchbill_client._turn_loop import TurnLoop
+
+if TYPE_CHECKING:
+    from agents import Agent, RunResult, RunResultStreaming, TracingProcessor
+
+    from watchbill_client._resuming import Paused
 
 Client = TypeVar("Client", bound=OpenAI | AsyncOpenAI)
 
@@ -46,6 +55,13 @@ class StreamOptions(DispatchOptions, total=False):
     input: str | Iterable[AgentSessionInputMessageParam] | None
     output_type: type[Any] | None
     idempotency_key: str | None
+
+
+class AnswerOptions(TypedDict, total=False):
+    shell: Handler | None
+    tool_handlers: Mapping[str, Handler] | None
+    on_tool_error: ErrorObserver | None
+    requested_by: str | None
 
 
 class Watchbill:
@@ -93,13 +109,27 @@ class Watchbill:
         reading = Patience(settle_time, usage_wait, delete_wait)
         self._recorder = Recorder(url, key, Spool(folder, spool_bytes), reading, exit_wait)
         self._gating = GateSettings(self._recorder, patience, result_wait)
+        self._processor: TracingProcessor | None = None
 
     def capture(self, client: Client) -> Client:
-        """Record the agent sessions that this client and its `with_options()` copies use, and return it."""
+        """Record the sessions and responses that this client and its `with_options()` copies use, and return it."""
         if not isinstance(client, OpenAI | AsyncOpenAI):
             raise TypeError(f"Pass an OpenAI or AsyncOpenAI client, not {type(client).__name__}.")
         attach(client, self._recorder)
         return client
+
+    def session(self, session_id: str) -> AbstractContextManager[None]:
+        """Within the `with` block, in this thread or task, Responses calls and their approvals go to one session."""
+        return naming(session_id)
+
+    def tracing_processor(self) -> "TracingProcessor":
+        """For the Agents SDK's `add_trace_processor` or `set_trace_processors`. Needs `watchbill-client[agents]`."""
+        from watchbill_client._tracing import Processor
+
+        if self._processor is None:
+            self._processor = processor = Processor(self._recorder)
+            self._recorder.traced = processor.reports_this_request
+        return self._processor
 
     @overload
     def gated(self, function: Handler, /, *, name: str | None = None) -> Gated: ...
@@ -155,6 +185,35 @@ class Watchbill:
             raise TypeError("Use `dispatch` with OpenAI.")
         return await self._dispatcher(client, session_id, options, DispatchOptions).once()
 
+    def answer(self, response: Response | Json, **options: Unpack[AnswerOptions]) -> list[Any]:
+        """Settle the calls that a response leaves to the application, and return the next request's input items.
+
+        `shell` runs local shell calls, and is always gated. So are MCP approval requests. `tool_handlers` can be.
+        """
+        return finish(self._answer(Threads(), response, options))
+
+    async def aanswer(self, response: Response | Json, **options: Unpack[AnswerOptions]) -> list[Any]:
+        """`answer`, without blocking the event loop while it waits. Functions may be async."""
+        return await self._answer(Tasks(), response, options)
+
+    async def resume(
+        self,
+        agent: "Agent[Any]",
+        run: "Paused",
+        *,
+        session_id: str | None = None,
+        requested_by: str | None = None,
+        **run_options: Any,
+    ) -> "RunResult | RunResultStreaming":
+        """Put an Agents SDK run's interruptions to Watchbill, and resume it with the decisions until it ends.
+
+        `agent` is the one that the run started with, `run` is its result or its `RunState`, and `run_options` go to
+        `Runner.run`. `session_id` is needed only for a run that has no trace.
+        """
+        from watchbill_client._resuming import resume
+
+        return await resume(self._gating, agent, run, session_id or "", requested_by, run_options)
+
     def check(
         self, session_id: str, *, passed: bool, name: str, detail: str | None = None, task_id: str | None = None
     ) -> None:
@@ -206,11 +265,17 @@ class Watchbill:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
+    async def _answer(self, runtime: Runtime, response: Response | Json, options: AnswerOptions) -> list[Json]:
+        _refuse_unknown(options, AnswerOptions)
+        body, runner = as_json(response), Runner(runtime, options.get("on_tool_error"))
+        session_id = self._recorder.chains.name_of(body["id"]) or named_session.get() or body["id"]
+        answering = Answering(self._gating, runner, options.get("tool_handlers") or {}, options.get("shell"))
+        return await answering.answer(body, session_id, options.get("requested_by"))
+
     def _dispatcher(
         self, client: OpenAI | AsyncOpenAI, session_id: str, options: DispatchOptions, allowed: type[Any]
     ) -> Dispatcher:
-        if unknown := options.keys() - allowed.__optional_keys__:
-            raise TypeError(f"Unknown arguments: {', '.join(sorted(unknown))}.")
+        _refuse_unknown(options, allowed)
         # The input's idempotency key must not be used for results too.
         headers = {k: v for k, v in (options.get("extra_headers") or {}).items() if k.lower() != "idempotency-key"}
         request: Json = {"extra_headers": headers, "timeout": options.get("timeout", not_given)}
@@ -225,6 +290,11 @@ class Watchbill:
         if self._recorder.closed:
             log.warning("The %s %r was not recorded, as this Watchbill is closed.", kind, fields["name"])
         self._recorder.put(own_record(session_id, kind, fields))
+
+
+def _refuse_unknown(options: Mapping[str, object], allowed: type[Any]) -> None:
+    if unknown := options.keys() - allowed.__optional_keys__:
+        raise TypeError(f"Unknown arguments: {', '.join(sorted(unknown))}.")
 
 
 @cache

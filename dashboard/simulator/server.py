@@ -18,6 +18,8 @@ from standardwebhooks import Webhook
 
 from dashboard.simulator import routes
 from dashboard.simulator.billing import costs_page
+from dashboard.simulator.response_events import events_of
+from dashboard.simulator.responses import Responses
 from dashboard.simulator.script import Agent, Script
 from dashboard.simulator.service import ADMIN_KEY, ApiError, Service, text_of
 from dashboard.simulator.session import SimulatedSession
@@ -27,6 +29,7 @@ from sessions.formats.exact_json import Json
 Result = TypeVar("Result")
 _COSTS = "/v1/organization/costs"
 _PREFIX = "/v1/agents/sessions"
+_RESPONSES = "/v1/responses"
 
 
 class Request(NamedTuple):
@@ -49,6 +52,7 @@ class Simulator:
     def __init__(self, port: int = 0) -> None:
         self.service = Service()
         self.behaviour, self.scripts = self.service.behaviour, self.service.scripts
+        self.responses = Responses(self.scripts)
         self.requests: list[Request] = []
         self.subscribers: list[_Subscriber] = []
         self._listener = socket.create_server(("127.0.0.1", port), backlog=2048)
@@ -129,6 +133,11 @@ class Simulator:
         if isinstance(reply, SimulatedSession):
             subscriber = _Subscriber(key, reply.id, asyncio.Queue())
             await self._stream(reply, subscriber, start, receive, send, creating=scope["method"] == "POST")
+        elif isinstance(reply, list):
+            await start(status, "text/event-stream")
+            for event in reply:
+                await send({"type": "http.response.body", "body": _frame(event), "more_body": True})
+            await send({"type": "http.response.body"})
         else:
             await start(status, "application/octet-stream" if isinstance(reply, bytes) else "application/json")
             content = reply if isinstance(reply, bytes) else exact_json.dumps(reply).encode()
@@ -143,13 +152,15 @@ class Simulator:
 
     def _route(
         self, scope: Any, body: Json, idempotency_key: str | None
-    ) -> tuple[int, Json | bytes | SimulatedSession]:
-        """A session in the reply stands for its event stream."""
+    ) -> tuple[int, Json | list[Json] | bytes | SimulatedSession]:
+        """A session in the reply stands for its event stream, and a list holds the events of a response."""
         service, path = self.service, scope["path"].removeprefix(_PREFIX).split("/")[1:]
         query = dict(parse_qsl(scope["query_string"].decode()))
         if scope["path"] == _COSTS:
             days = min(int(query.get("limit", 7)), self.behaviour.largest_page)
             return 200, costs_page(service.sessions.values(), int(query.get("page") or query["start_time"]), days)
+        if scope["path"].startswith(_RESPONSES):
+            return 200, self._route_response(scope["method"], scope["path"].split("/")[3:], body, query)
         match scope["method"], path:
             case "POST", []:
                 session = routes.create_session(service, body)
@@ -168,6 +179,18 @@ class Simulator:
                 return 200, {"id": session_id, "object": "agent.session.deleted", "deleted": True}
         return 200, routes.read(service, path, query)
 
+    def _route_response(self, method: str, path: list[str], body: Json, query: dict[str, str]) -> Json | list[Json]:
+        match method, path:
+            case "POST", []:
+                response = self.responses.create(body)
+                return events_of(response) if body.get("stream") else response
+            case "POST", ["compact"]:
+                return self.responses.compact(body)
+            case "GET", [response_id]:
+                response, after = self.responses.find(response_id), int(query.get("starting_after", -1))
+                return events_of(response)[after + 1 :] if query.get("stream") == "true" else response
+        raise ApiError(404, "not_found_error", "The simulator has no such route.")
+
     async def _stream(
         self, session: SimulatedSession, subscriber: _Subscriber, start: Any, receive: Any, send: Any, *, creating: bool
     ) -> None:
@@ -185,8 +208,7 @@ class Simulator:
             await start(200, "text/event-stream")
             await send({"type": "http.response.body", "body": b":\n\n", "more_body": True})
             while event := await subscriber.events.get():
-                frame = f"event: {event['type']}\ndata: {exact_json.dumps(event)}\n\n"
-                await send({"type": "http.response.body", "body": frame.encode(), "more_body": True})
+                await send({"type": "http.response.body", "body": _frame(event), "more_body": True})
                 if creating and event["type"] == "agent.session.idle":
                     break
             await send({"type": "http.response.body"})
@@ -194,6 +216,10 @@ class Simulator:
             hang_up.cancel()
             session.listeners.remove(deliver)
             self.subscribers.remove(subscriber)
+
+
+def _frame(event: Json) -> bytes:
+    return f"event: {event['type']}\ndata: {exact_json.dumps(event)}\n\n".encode()
 
 
 def _post_webhook(url: str, secret: str, kind: str, session_id: str) -> None:

@@ -1,0 +1,90 @@
+"""Send the Agents SDK's traces to Watchbill. Importing this needs `openai-agents`."""
+
+import json
+import threading
+from contextvars import ContextVar
+from typing import Any
+
+from agents import Span, Trace, TracingProcessor, get_current_span, get_current_trace
+
+from watchbill_client._calls import Outcome, failure
+from watchbill_client._log import contained
+from watchbill_client._recent import Recent
+from watchbill_client._recorder import Recorder
+from watchbill_client._records import Json, envelope, now
+from watchbill_client._secrets import without_secrets
+from watchbill_client._traced_run import TracedRun, moment
+
+REMEMBERED = 1000
+"""Traces that have ended. The SDK resumes one without announcing it again."""
+
+tool_outcomes: ContextVar[dict[str, Outcome] | None] = ContextVar("watchbill_tool_outcomes", default=None)
+"""Where to leave what came of each function call, by its id."""
+
+
+class Processor(TracingProcessor):
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._lock = recorder, threading.RLock()
+        self._running: dict[str, TracedRun] = {}
+        self._ended: Recent[TracedRun] = Recent(REMEMBERED)
+
+    def reports_this_request(self) -> bool:
+        """Whether the request being sent is a model call whose span this processor will send."""
+        span = get_current_span()
+        run = self._running.get(span.trace_id) if span else None
+        return bool(span and run and span.span_data.type == "response" and span.span_id in run.scopes)
+
+    def on_trace_start(self, trace: Trace) -> None:
+        with contained(), self._lock:
+            if exported := trace.export():
+                run = self._ended.get(trace.trace_id) or TracedRun(exported, moment(), open=True)
+                self._running[trace.trace_id], run.open = run, True
+                self._send(run, run.export())
+
+    def on_trace_end(self, trace: Trace) -> None:
+        with contained(), self._lock:
+            if run := self._running.get(trace.trace_id):
+                run.open, run.trace = False, trace.export() or run.trace
+                self._end(run)
+
+    def on_span_start(self, span: Span[Any]) -> None:
+        with contained(), self._lock:
+            if exported := span.export():
+                run = self._running.get(span.trace_id) or self._resume(span.trace_id)
+                run.enter(exported)
+                if span.span_data.type == "agent":
+                    self._send(run, exported | {"watchbill": run.place(exported)})
+
+    def on_span_end(self, span: Span[Any]) -> None:
+        with contained(), self._lock:
+            run = self._running.get(span.trace_id) or self._ended.get(span.trace_id)
+            if run and (exported := span.export()):
+                record = run.leave(exported, span.span_data)
+                self._send(run, record)
+                outcomes, call_id = tool_outcomes.get(), record["watchbill"].get("call_id")
+                if outcomes is not None and call_id:
+                    outcomes[call_id] = failure() if span.error else Outcome(True, record["span_data"]["output"])
+                if not run.open and not run.scopes:
+                    self._end(run)
+
+    def force_flush(self) -> None:
+        self._recorder.flush(self._recorder.exit_wait)
+
+    def shutdown(self) -> None:
+        """The `Watchbill` closes itself when the process ends."""
+
+    def _resume(self, trace_id: str) -> TracedRun:
+        current = get_current_trace()
+        exported = current.export() if current and current.trace_id == trace_id else None
+        run = self._ended.get(trace_id) or TracedRun(exported or {"object": "trace", "id": trace_id}, None, open=False)
+        self._running[trace_id] = run
+        self._send(run, run.trace | {"started_at": run.started_at})
+        return run
+
+    def _end(self, run: TracedRun) -> None:
+        self._running.pop(run.trace["id"], None)
+        self._ended.put(run.trace["id"], run)
+        self._send(run, run.export())
+
+    def _send(self, run: TracedRun, record: Json) -> None:
+        self._recorder.put(envelope(run.session_id, without_secrets(json.dumps(record, default=str).encode()), now()))
