@@ -5,7 +5,9 @@ class ApprovalsConfig(AppConfig):
     name = "approvals"
 
     def ready(self) -> None:
-        from approvals import delivery, watching  # noqa: F401 (delivery registers its errand)
+        from approvals import asking, delivery, watching  # noqa: F401 (delivery registers its errand)
         from sessions.ingest import on_ingest
+        from sessions.joining import on_join
 
         on_ingest(watching.after_ingest)
+        on_join(asking.move_requests)

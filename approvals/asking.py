@@ -5,12 +5,13 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from approvals.arguments import columns_for, masked_digest
 from approvals.calls import call_in, digest_of, required_actions
 from approvals.freezes import freeze_on
-from approvals.models import ApprovalRequest, Kind, PolicyVersion, Status
+from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Status
 from approvals.policy.rules import ONE_APPROVAL, Action, Call, Rule
 from approvals.policy.versions import current_version, policy_in
 from approvals.transitions import alert, current, log, move, update, withdraw
@@ -22,8 +23,10 @@ from sessions.errors import Conflict
 from sessions.formats import exact_json
 from sessions.formats.lenient import label, printable
 from sessions.ingest import lock_session
-from sessions.tree.models import Session
+from sessions.joining import lock_joins
+from sessions.tree.models import Runtime, Session
 
+_RESPONSES_IDS = ("resp_", "conv_")
 SIGN_IN_LASTS = timedelta(minutes=5)
 
 
@@ -32,7 +35,12 @@ def ask(
     project: Project, session_id: str, call_id: str, asked: Call, *, by: str, requested_by: str = "", reason: str = ""
 ) -> tuple[ApprovalRequest, bool]:
     """Return the call's request, and whether this opened it."""
-    lock_session(project, session_id)
+    if by_call_alone := session_id.startswith(_RESPONSES_IDS):
+        lock_joins(project)
+    # Responses sessions can turn out to be one, so there a call is known by its id alone.
+    same_call = project.approval_requests.filter(call_id=call_id)
+    of_responses = same_call.filter(Q() if by_call_alone else Q(session_id__regex="^(resp|conv)_"))
+    session_id = lock_session(project, of_responses.values_list("session_id", flat=True).first() or session_id)
     session, mask = project.sessions.filter(key=session_id).first(), Redactor(project).mask
     if session and session.erased_at:
         raise Conflict("This session has been erased.")
@@ -98,11 +106,25 @@ def why_dead(session: Session, request: ApprovalRequest) -> str:
     """Why nothing is waiting for this request's answer any more, or nothing if something may be."""
     items = list(session.items.filter(call_id=request.call_id).values_list("kind", "turn__key"))
     turn_ids = {request.turn_id, *(turn_id for _, turn_id in items)}
-    if any(kind == "result" for kind, _ in items):
+    if any(kind == "result" for kind, _ in items) and session.runtime != Runtime.AGENTS_SDK:
         return "Someone else answered the call."
+    if session.runtime == Runtime.RESPONSES:
+        # A response ends as soon as it has made its call, which stays open until another follows.
+        return "A later response followed it." if session.turns.filter(follows__in=turn_ids - {""}).exists() else ""
+    if session.runtime == Runtime.AGENTS_SDK:
+        return ""  # A run ends at its interruptions, and is resumed.
     if session.turns.filter(key__in=turn_ids, status__in=ENDED).exists():
         return "Its turn ended."
     if session.status in ("failed", "expired"):
         return f"Its session {session.status}."
     waiting_for = {action.id for action in required_actions(session.state.get("required_actions"))}
     return "OpenAI is no longer waiting for an answer." if request.listed and request.call_id not in waiting_for else ""
+
+
+def move_requests(project: Project, old_key: str, new_key: str) -> None:
+    """When one session is joined to another. A call that was asked about in both is released once at most."""
+    requests = project.approval_requests
+    taken = requests.filter(session_id=new_key).values("call_id")
+    requests.filter(session_id=old_key).exclude(call_id__in=taken).update(session_id=new_key)
+    for repeated in requests.filter(session_id=old_key, status__in=UNRELEASED):
+        withdraw(repeated, "The same call was asked about under another of the session's ids.")

@@ -124,6 +124,7 @@ class ApprovalRequest(models.Model):
             models.UniqueConstraint(fields=["project", "session_id", "call_id"], name="one_request_per_call")
         ]
         indexes = [
+            models.Index(fields=["project", "call_id"], name="requests_by_call"),
             models.Index(fields=["project", "status"], name="requests_by_status"),
             models.Index(fields=["project", "created_at"], name="requests_by_age"),
         ]

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from approvals.arguments import masked_digest
@@ -23,7 +24,7 @@ from sessions.formats.lenient import identifier, label
 from sessions.formats.steps import Outcome
 from sessions.formats.times import to_datetime
 from sessions.ingest import Changed, lock_session, record_act
-from sessions.tree.models import Item, Session
+from sessions.tree.models import Item, Runtime, Session
 
 UNAPPROVED = "unapproved_action"
 HISTORY_AFTER = timedelta(minutes=10)
@@ -90,15 +91,26 @@ def _slips(project: Project, changed: Changed, version: PolicyVersion) -> Iterat
             suspects.append(Slip(item, call, rule))
     if suspects:
         requests = list(project.approval_requests.filter(session_id=session.key).order_by("created_at"))
+        # Outside the Agents API a result does not say whether it is a refusal, so after one it is taken for it.
+        refused = {
+            each.call_id for each in requests if each.status in WITHHELD and session.runtime != Runtime.AGENTS_API
+        }
+        suspects = [slip for slip in suspects if slip.item.call_id not in refused or slip.item.kind == "mcp"]
         yield from (slip for slip in suspects if not _accounted_for(slip.item, slip.call, requests))
 
 
 def _calls_that_ran(session: Session, items: list[Item]) -> Iterable[Item]:
     """A command counts from its start. A function is known to have run only by a result that says it succeeded."""
-    ran = [item for item in items if item.kind == "command" or (item.kind == "mcp" and item.outcome != Outcome.OPEN)]
-    if call_ids := {item.call_id for item in items if item.kind in ("function", "result")} - {""}:
+    ran = [
+        item
+        for item in items
+        if (item.kind == "command" and not item.call_id) or (item.kind == "mcp" and item.outcome != Outcome.OPEN)
+    ]
+    if call_ids := {item.call_id for item in items if item.kind in ("function", "command", "result")} - {""}:
         succeeded = session.items.filter(call_id__in=call_ids, kind="result", outcome=Outcome.OK).values("call_id")
-        ran += session.items.filter(kind="function", call_id__in=succeeded).select_related("turn")
+        answered = session.items.filter(call_id__in=call_ids, kind="result").values("call_id")
+        calls = Q(kind="function", call_id__in=succeeded) | Q(kind="command", call_id__in=answered)
+        ran += session.items.filter(calls).select_related("turn")
     return ran
 
 

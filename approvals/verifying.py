@@ -12,6 +12,7 @@ from sessions.formats import exact_json
 from sessions.formats.exact_json import Json
 from sessions.formats.facts import NoteKind
 from sessions.ingest import lock_session
+from sessions.tree.aliases import aliases_of, joined_streams
 from sessions.tree.models import Note
 from sessions.tree.tombstones import acts_in
 
@@ -26,10 +27,11 @@ def approvals_fault(project: Project) -> str:
     keys.update(
         Note.objects.filter(session__project=project, kind=NoteKind.APPROVAL).values_list("session__key", flat=True)
     )
-    for key in sorted(keys):
+    aliases = aliases_of(project, keys)
+    for key in sorted({aliases.get(key, key) for key in keys}):
         if _disagreement(project, key):
             with transaction.atomic():  # A decision made between the two readings would look like one.
-                lock_session(project, key)
+                key = lock_session(project, key)
                 if fault := _disagreement(project, key):
                     return f"Project {project.slug} fails verification. In session {key}, {fault}."
     return ""
@@ -37,12 +39,17 @@ def approvals_fault(project: Project) -> str:
 
 def _disagreement(project: Project, key: str) -> str:
     steps, erased = [], False
-    for stream in project.streams.filter(name=Stream.SESSION_PREFIX + key):
+    joined = joined_streams(project.pk, key)
+    for stream in (*joined, *project.streams.filter(name=Stream.SESSION_PREFIX + key)):
         for entry in read_acts(stream):
             erased |= entry.origin.channel == Channel.ERASURE
             steps += acts_in(entry) if entry.origin.channel == Channel.ERASURE else [entry]
     steps = [step for step in steps if step.record.body["type"].startswith("approval.")]
-    logged, stored = _as_logged(steps), _as_stored(project, key)
+    steps.sort(key=lambda step: step.observed[0] if joined else 0)
+    logged, stored = (
+        _as_logged(steps),
+        _as_stored(project, [key, *(each.name.removeprefix(Stream.SESSION_PREFIX) for each in joined)]),
+    )
     for id in sorted({*logged, *stored}):
         if id not in logged or id not in stored:
             return f"approval {id} is only in the {'log' if id in logged else 'tables'}"
@@ -81,10 +88,10 @@ def _as_logged(steps: list[Entry]) -> dict[str, Json]:
     return requests
 
 
-def _as_stored(project: Project, key: str) -> dict[str, dict[str, Any]]:
+def _as_stored(project: Project, keys: list[str]) -> dict[str, dict[str, Any]]:
     return {
         request.id: {name: getattr(request, name) for name in ("status", "revision", *_TERMS)}
         | {"arguments": exact_json.canonical(request.arguments)}
         | {"votes": sorted((vote.member.actor, vote.revision, vote.approve) for vote in request.decisions.all())}
-        for request in project.approval_requests.filter(session_id=key).prefetch_related("decisions__member__user")
+        for request in project.approval_requests.filter(session_id__in=keys).prefetch_related("decisions__member__user")
     }

@@ -1,6 +1,7 @@
 from celery import shared_task
 
 from dashboard.audit.erasure import apply_retention
+from dashboard.audit.inheritance import erase_inheritors
 from dashboard.audit.integrity import sign_every_project, verify_due_projects
 from dashboard.billing.fetching import read_due_bills
 from dashboard.budgets.watching import check_due_sessions
@@ -29,6 +30,7 @@ def verify_logs() -> None:
 
 @shared_task
 def erase_old_sessions() -> None:
+    erase_inheritors()
     apply_retention()
 
 

@@ -2,9 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from typing import NamedTuple
 
 from django.db import transaction
@@ -16,18 +15,19 @@ from sessions.checks.evidence import judge_tasks
 from sessions.checks.findings import derive_findings
 from sessions.checks.noticing import check_batch
 from sessions.costs.book import PriceBook
-from sessions.costs.metering import meter_environment
-from sessions.costs.models import MeteringDue
+from sessions.costs.metering import meter_container, meter_environment, note_containers
+from sessions.costs.models import ContainerUse, MeteringDue
 from sessions.costs.pricing import charge_tasks
-from sessions.formats import acts, agents_api
+from sessions.formats import acts, agents_api, agents_sdk, responses
 from sessions.formats.facts import Fact
 from sessions.formats.times import to_datetime
 from sessions.live import announce
 from sessions.search.index import forget_texts, index_texts
 from sessions.totals import total_up
 from sessions.tree import tombstones
+from sessions.tree.aliases import as_joined, joined_streams
 from sessions.tree.merge import merge_facts
-from sessions.tree.models import Draft, Item, Session
+from sessions.tree.models import Draft, Item, Session, Task
 from sessions.tree.tasks import regroup
 
 # Enough to single out a few records in a full batch, without retrying every one when they all fail.
@@ -87,6 +87,8 @@ def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Ite
     groups, retimed_from = ([], None) if session.erased_at else regroup(session, changes)
     judge_tasks(session, groups)
     charge_tasks(session, [group.task for group in groups] + buried, book)
+    with_containers = [group.task for group in groups if group.containers_changed]
+    note_containers(session.project_id, with_containers + [task for task in buried if task.containers])
 
     due = {session.environment_key: retimed_from}
     if changes.left_environment is not None:
@@ -109,6 +111,10 @@ def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Ite
 def _facts(entry: Entry) -> Iterator[Fact]:
     if entry.origin.channel in (Channel.ACT, Channel.ERASURE):
         return acts.read_facts(entry.record.body, entry.origin.actor, entry.ordinal)
+    if entry.record.response_id:
+        return responses.read_facts(entry.record.body, entry.record.response_id)
+    if agents_sdk.is_record(entry.record.body):
+        return agents_sdk.read_facts(entry.record.body)
     return agents_api.read_facts(entry.record.body)
 
 
@@ -121,29 +127,41 @@ def meter_due_environments(book: PriceBook | None = None) -> None:
 
 def _meter(due: list[MeteringDue], book: PriceBook) -> None:
     since = {(row.project_id, row.environment_key): row.since for row in sorted(due, key=lambda row: row.since)[::-1]}
-    sharing = Session.objects.filter(
-        project__in={row.project_id for row in due}, environment_key__in={key for _, key in since}
-    )
-    locked = Stream.objects.filter(pk__in=list(sharing.values_list("stream", flat=True))).order_by("pk")
+    locked = Stream.objects.filter(pk__in={session.stream_id for _, session in _sharing(since)}).order_by("pk")
     locked_ids = set(locked.select_for_update().values_list("pk", flat=True))
     environments: defaultdict[tuple[int, str], dict[int, Session]] = defaultdict(dict)
-    for session in sharing:
+    for key, session in _sharing(since):
         if session.stream_id not in locked_ids:
             return  # It joined while we waited for the locks. The rows stay due, and the next pass includes it.
-        environments[session.project_id, session.environment_key][session.pk] = session
+        environments[session.project_id, key][session.pk] = session
 
-    for environment in since.keys() & environments.keys():
-        with _marking_faults(list(environments[environment].values()), "container minutes"):
-            _recharge(environments[environment], since[environment], book)
+    for environment in sorted(since.keys() & environments.keys()):
+        sessions, key = list(environments[environment].values()), environment[1]
+        with _marking_faults(sessions, "container minutes"):
+            if key.startswith(ContainerUse.PREFIX):
+                tasks = meter_container(key.removeprefix(ContainerUse.PREFIX), sessions, book)
+            else:
+                tasks = meter_environment(sessions, since[environment], book)
+            _recharge(environments[environment], tasks, book)
     MeteringDue.objects.filter(pk__in=[row.pk for row in due]).delete()
 
 
-def _recharge(sessions: dict[int, Session], since: datetime, book: PriceBook) -> None:
+def _sharing(due: Collection[tuple[int, str]]) -> Iterator[tuple[str, Session]]:
+    """Each due environment or container, with each session that uses it."""
+    sessions, keys = Session.objects.filter(project__in={project for project, _ in due}), {key for _, key in due}
+    yield from ((session.environment_key, session) for session in sessions.filter(environment_key__in=keys))
+    if ids := [key.removeprefix(ContainerUse.PREFIX) for key in keys if key.startswith(ContainerUse.PREFIX)]:
+        uses = set(ContainerUse.objects.filter(key__in=ids).values_list("key", "task__session"))
+        found = sessions.in_bulk({pk for _, pk in uses})
+        yield from ((ContainerUse.PREFIX + id, found[pk]) for id, pk in uses if pk in found)
+
+
+def _recharge(sessions: dict[int, Session], tasks: Iterable[Task], book: PriceBook) -> None:
     changed = defaultdict(list)
-    for task in meter_environment(list(sessions.values()), since, book):
+    for task in tasks:
         changed[sessions[task.session_id]].append(task)
-    for session, tasks in changed.items():
-        charge_tasks(session, tasks, book)
+    for session, own in changed.items():
+        charge_tasks(session, own, book)
         total_up(session, book)
         announce(session.project_id, "sessions", f"session/{session.key}")
 
@@ -154,7 +172,10 @@ def rebuild_project(project: Project) -> Iterator[Session]:
     streams = project.streams.filter(name__startswith=Stream.SESSION_PREFIX)
     for stream_id in list(streams.order_by("pk").values_list("pk", flat=True)):
         with transaction.atomic():
-            session = rebuild_session(streams.select_for_update().get(pk=stream_id), book)
+            stream = streams.select_for_update().get(pk=stream_id)
+            if project.aliases.filter(key=stream.name.removeprefix(Stream.SESSION_PREFIX)).exists():
+                continue
+            session = rebuild_session(stream, book)
         meter_due_environments(book)
         yield session
 
@@ -162,12 +183,24 @@ def rebuild_project(project: Project) -> Iterator[Session]:
 def rebuild_session(stream: Stream, book: PriceBook) -> Session:
     """The caller holds the stream's lock."""
     session = _emptied_session(stream)
+    for each in (*joined_streams(session.project_id, session.key), stream):
+        replay(each, session, book)
+    return session
+
+
+def replay(stream: Stream, session: Session, book: PriceBook) -> None:
+    """Derive a stream's records into a session: its own, or the one that it has been joined to."""
     for segment in read_segments(stream):
         if entries := read_segment(segment):
             if segment.channel not in (Channel.ACT, Channel.ERASURE):
-                remember(stream, [entry.record for entry in entries])
+                remember(session.stream, [entry.record for entry in entries])
+            entries = entries if stream.pk == session.stream_id else list(as_joined(stream, entries))
             derive(Session.objects.get(pk=session.pk), entries, book)
-    return session
+
+
+def forget_session(session: Session) -> None:
+    """Remove everything that was derived for it."""
+    _emptied_session(session.stream).delete()
 
 
 def new_session(stream: Stream) -> Session:

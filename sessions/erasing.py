@@ -2,23 +2,26 @@
 
 import shutil
 from functools import partial
+from itertools import chain
 
 from django.db import connection, transaction
 from django.utils import timezone
 
 from sessions.alerts.models import Alert
 from sessions.audit.log import Origin, append, lock_streams, log_administration, read_acts
-from sessions.audit.models import Channel
+from sessions.audit.models import Channel, Stream
 from sessions.audit.redaction import Redactor
 from sessions.capture.archiving import archive_path
 from sessions.costs.book import PriceBook
 from sessions.derive import rebuild_session
 from sessions.errors import Conflict, Refused
+from sessions.formats.exact_json import Json
 from sessions.formats.records import Record
 from sessions.formats.times import to_micros
 from sessions.ingest import record_act
 from sessions.live import announce
 from sessions.search.index import compact_index
+from sessions.tree.aliases import as_joined, joined_streams
 from sessions.tree.models import Session
 from sessions.tree.tombstones import remains_of
 
@@ -46,12 +49,14 @@ def require_no_hold(session: Session) -> None:
 def erase_record(session: Session, reason: str, *, by: str) -> None:
     """Drop every body in the session's stream, leave a tombstone, and derive the session again from that alone."""
     project = session.project
-    [stream] = lock_streams(project, [session.stream.name]).values()
-    remains = remains_of(Session.objects.get(pk=session.pk), read_acts(stream))
-    tombstone = {"type": "session.erased", "reason": reason, "segments": [0, stream.length - 1], **remains}
-    stream.segments.update(body=None, salt=None)
-    stream.tails = {}
-    append(stream, [Record(tombstone, to_micros(timezone.now()))], Origin(Channel.ERASURE, by))
+    joined = joined_streams(project.pk, session.key)
+    locked = lock_streams(project, [session.stream.name, *(each.name for each in joined)])
+    stream = locked.pop(session.stream.name)
+    acts = chain(*(as_joined(each, read_acts(each)) for each in joined), read_acts(stream))
+    remains = remains_of(Session.objects.get(pk=session.pk), acts)
+    for each in locked.values():
+        _bury(each, {"session": {}, "tasks": [], "acts": []}, reason, by)
+    _bury(stream, remains, reason, by)
     rebuild_session(stream, PriceBook())
     project.watches.filter(session_id=session.key).update(problem="")
     project.errands.filter(session_id=session.key, kind="archive").delete()
@@ -60,6 +65,13 @@ def erase_record(session: Session, reason: str, *, by: str) -> None:
     log_administration(project, "session.erased", by=by, session=session.key, reason=reason)
     transaction.on_commit(partial(shutil.rmtree, archive_path(project, session.key, "-").parent, ignore_errors=True))
     announce(project.pk, "sessions", "findings", "approvals", f"session/{session.key}")
+
+
+def _bury(stream: Stream, remains: Json, reason: str, by: str) -> None:
+    tombstone = {"type": "session.erased", "reason": reason, "segments": [0, stream.length - 1], **remains}
+    stream.segments.update(body=None, salt=None)
+    stream.tails = {}
+    append(stream, [Record(tombstone, to_micros(timezone.now()))], Origin(Channel.ERASURE, by))
 
 
 def scrub_free_space() -> None:

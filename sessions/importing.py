@@ -18,6 +18,7 @@ from sessions.formats.limits import MIB
 from sessions.formats.reader import Refusal, read_objects
 from sessions.formats.records import HOW_TO_NAME_A_SESSION, SESSION_ID, SESSION_ID_RULE, Arrival, Record, unwrap
 from sessions.ingest import ingest
+from sessions.tree.aliases import aliases_of
 from sessions.tree.models import Turn
 
 # A transaction holds SQLite's only write lock, and a reviewer's decision may be waiting for it.
@@ -70,11 +71,13 @@ class Import:
     def read(
         self, capture: BufferedReader, file_name: str = "", on_progress: Callable[[], object] = lambda: None
     ) -> None:
+        last_response = ""
         for found in read_objects(capture):
-            for each in [found] if isinstance(found, Refusal) else unwrap(found, self.default_session):
+            for each in [found] if isinstance(found, Refusal) else unwrap(found, self.default_session, last_response):
                 if isinstance(each, Refusal):
                     self.report.refuse(Refusal(each.line, self._mask(each.reason), each.past_limit), file_name)
                 elif each.session_id:
+                    last_response = each.record.response_id or last_response
                     self._add(each)
                 else:
                     pickle.dump((each, file_name), self._unplaced)
@@ -90,6 +93,8 @@ class Import:
             while chunk := list(islice(waiting, 200)):
                 self._place(chunk)
                 self._flush()
+        joined = aliases_of(self.project, self.report.sessions)
+        self.report.sessions = dict.fromkeys(joined.get(key, key) for key in self.report.sessions)
         return self.report
 
     def _add(self, arrival: Arrival) -> None:
@@ -100,12 +105,14 @@ class Import:
 
     def _flush(self, on_progress: Callable[[], object] = lambda: None) -> None:
         for batch in _batches(self._buffer):
-            stored, erased = ingest(self.project, batch, self.origin)
+            stored, erased, placed = ingest(self.project, batch, self.origin)
             for key in erased:
                 self.report.warnings[f"Session {key} has been erased, so its records were not stored."] = None
             self.report.stored += stored
-            self.report.duplicates += sum(len(records) for key, records in batch.items() if key not in erased) - stored
-            self.report.sessions |= dict.fromkeys(batch)
+            self.report.duplicates += (
+                sum(len(records) for key, records in batch.items() if placed[key] not in erased) - stored
+            )
+            self.report.sessions |= dict.fromkeys(placed.values())
             on_progress()
         self._buffer.clear()
         self._records = self._bytes = 0

@@ -1,7 +1,8 @@
 """The one way in. Whatever the source, records are logged and merged here, in one transaction."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from django.db import InterfaceError, OperationalError, transaction
@@ -19,7 +20,9 @@ from sessions.formats.exact_json import Json
 from sessions.formats.lenient import identifier
 from sessions.formats.records import Record
 from sessions.formats.times import to_micros
+from sessions.joining import join_responses
 from sessions.live import announce
+from sessions.tree.aliases import aliases_of
 from sessions.tree.models import Item, Session
 
 SECRET_EXPOSED = "secret_exposed"
@@ -48,6 +51,8 @@ class Ingested(NamedTuple):
     stored: int
     erased: list[str]
     """The sessions whose records were dropped, because they have been erased."""
+    placed: dict[str, str]
+    """For each id in the batch, its session's own."""
 
 
 def ingest(project: Project, batch: Mapping[str, list[Record]], origin: Origin) -> Ingested:
@@ -55,36 +60,49 @@ def ingest(project: Project, batch: Mapping[str, list[Record]], origin: Origin) 
     book, stored, changed, erased = PriceBook(), 0, [], []
     # A follower or an import can outlive a change to these.
     project.refresh_from_db(fields=["secret_patterns"])
-    redactors = {key: Redactor(project) for key in batch}
-    batch = {key: redactors[key].with_records_masked(records) for key, records in batch.items()}
+    masked = {
+        key: (redactor := Redactor(project), redactor.with_records_masked(records)) for key, records in batch.items()
+    }
     with transaction.atomic():
-        streams = list(lock_streams(project, (Stream.SESSION_PREFIX + key for key in batch)).values())
-        for stream, session in zip(streams, _sessions_of(streams), strict=True):
-            if session.erased_at:
-                erased.append(session.key)
-            elif fresh := remember(stream, batch[session.key]):
-                fresh = (redactor := redactors[session.key]).with_deltas_masked(fresh, stream.tails)
-                session, items = derive(session, append(stream, fresh, origin), book)
+        joins = join_responses(project, batch, book)
+        for key, act in joins.acts:
+            record_act(project, key, act, by=WATCHBILL)
+        locked = _lock_sessions(project, batch)
+        placed = {key: joins.into_erased.get(session.key, session.key) for key, session in locked.items()}
+        arriving: defaultdict[Session, list[str]] = defaultdict(list)
+        for key, session in locked.items():
+            if session.erased_at or placed[key] != session.key:
+                erased.append(placed[key])
+            else:
+                arriving[session].append(key)
+        for session, keys in arriving.items():
+            stream, redactor = session.stream, masked[keys[0]][0]
+            for key in keys[1:]:
+                redactor.exposed |= masked[key][0].exposed
+            if fresh := remember(stream, [record for key in keys for record in masked[key][1]]):
+                fresh = redactor.with_deltas_masked(fresh, stream.tails)
+                derived = derive(session, append(stream, fresh, origin), book)
                 _report_exposures(project, session, redactor)
-                changed.append(Changed(session, items, redactor.unmask))
+                changed.append(Changed(*derived, redactor.unmask))
                 stored += len(fresh)
         if changed:
             announce(project.pk, "sessions", *(f"session/{each.session.key}" for each in changed))
             _call_hooks(project, changed, origin)
     meter_due_environments(book)
-    return Ingested(stored, erased)
+    return Ingested(stored, erased, placed)
 
 
 @transaction.atomic
 def record_act(project: Project, session_id: str, act: Json, *, by: str) -> None:
     """Log something that a person or Watchbill did to a session, which need not have been captured yet."""
-    [stream] = lock_streams(project, [Stream.SESSION_PREFIX + session_id]).values()
-    [session], redactor = _sessions_of([stream]), Redactor(project)
+    session, redactor = _lock_sessions(project, [session_id])[session_id], Redactor(project)
     act = without_content(act) if session.erased_at else act
     act = act | {name: redactor.mask(act[name], name) for name in CONTENT & act.keys()}
-    derive(session, append(stream, [Record(act, to_micros(timezone.now()))], Origin(Channel.ACT, by)), PriceBook())
+    derive(
+        session, append(session.stream, [Record(act, to_micros(timezone.now()))], Origin(Channel.ACT, by)), PriceBook()
+    )
     _report_exposures(project, session, redactor)
-    announce(project.pk, "sessions", f"session/{session_id}")
+    announce(project.pk, "sessions", f"session/{session.key}")
 
 
 def _report_exposures(project: Project, session: Session, redactor: Redactor) -> None:
@@ -97,9 +115,9 @@ def _report_exposures(project: Project, session: Session, redactor: Redactor) ->
         record_act(project, session.key, finding | {"item_id": found[key].item_id}, by=WATCHBILL)
 
 
-def lock_session(project: Project, session_id: str) -> None:
-    """Hold off every other writer of this session until the transaction ends."""
-    lock_streams(project, [Stream.SESSION_PREFIX + session_id])
+def lock_session(project: Project, session_id: str) -> str:
+    """Hold off every other writer of this session until the transaction ends, and return its own id."""
+    return _lock_streams(project, [session_id])[session_id].name.removeprefix(Stream.SESSION_PREFIX)
 
 
 def _call_hooks(project: Project, changed: list[Changed], origin: Origin) -> None:
@@ -113,8 +131,23 @@ def _call_hooks(project: Project, changed: list[Changed], origin: Origin) -> Non
             logger.exception("%s failed. The records are stored all the same.", hook.__module__)
 
 
-def _sessions_of(streams: list[Stream]) -> list[Session]:
+def _lock_streams(project: Project, keys: Collection[str]) -> dict[str, Stream]:
+    aliases = aliases_of(project, keys)
+    while True:
+        names = {key: Stream.SESSION_PREFIX + aliases.get(key, key) for key in keys}
+        streams = lock_streams(project, names.values())
+        before, aliases = aliases, aliases_of(project, keys)
+        if before == aliases:  # Otherwise a session was joined to another while we waited for it.
+            return {key: streams[name] for key, name in names.items()}
+
+
+def _lock_sessions(project: Project, keys: Collection[str]) -> dict[str, Session]:
+    """Ids of one session get one object, made if it is new."""
+    locked = _lock_streams(project, keys)
+    streams = {stream.pk: stream for stream in locked.values()}
     sessions = {session.stream_id: session for session in Session.objects.filter(stream__in=streams)}
-    created = Session.objects.bulk_create(new_session(stream) for stream in streams if stream.pk not in sessions)
+    created = Session.objects.bulk_create(new_session(stream) for pk, stream in streams.items() if pk not in sessions)
     sessions |= {session.stream_id: session for session in created}
-    return [sessions[stream.pk] for stream in streams]
+    for pk, session in sessions.items():
+        session.stream, session.project = streams[pk], project
+    return {key: sessions[stream.pk] for key, stream in locked.items()}

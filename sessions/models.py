@@ -5,17 +5,19 @@ from sessions.alerts.models import Alert, Destination
 from sessions.audit.models import Checkpoint, Fingerprint, Integrity, Seal, Segment, Stream
 from sessions.capture.models import Connection, Errand, Watch
 from sessions.checks.models import Finding, SkillUse
-from sessions.costs.models import Charge, MeteringDue, PriceEdition, Rate, RepricingDue
+from sessions.costs.models import Charge, ContainerUse, MeteringDue, PriceEdition, Rate, RepricingDue
 from sessions.search.models import Passage
-from sessions.tree.models import Draft, Item, Label, ModelChoice, Note, Session, Subagent, Task, Turn
+from sessions.tree.models import Alias, Draft, Item, Label, ModelChoice, Note, Session, Subagent, Task, Turn
 from sessions.uploads.models import Upload
 
 __all__ = [
     "Alert",
+    "Alias",
     "ApiKey",
     "Charge",
     "Checkpoint",
     "Connection",
+    "ContainerUse",
     "Destination",
     "Draft",
     "Errand",

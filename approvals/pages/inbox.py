@@ -17,6 +17,7 @@ from sessions.formats import exact_json
 from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import identifier
 from sessions.rendering import render
+from sessions.tree.aliases import session_named
 from sessions.tree.models import Item, Session
 
 PAGE_SIZE = 50
@@ -69,7 +70,7 @@ def _filters(request: ProjectRequest, shown: Requests, history: bool) -> list[tu
 
 
 def detail(request: ProjectRequest, approval: ApprovalRequest) -> dict[str, Any]:
-    session = get_object_or_404(request.project.sessions, key=current(approval).session_id)
+    session = get_object_or_404(session_named(request.project, current(approval).session_id))
     votes = standing_votes(approval) if approval.status == Status.PENDING else []
     voted = approval.decisions.filter(member=request.member, revision=approval.revision).exists()
     return _surroundings(session, approval) | {
@@ -87,12 +88,14 @@ def detail(request: ProjectRequest, approval: ApprovalRequest) -> dict[str, Any]
         "freeze": approval.deadline and freeze_on_request(approval),
         "delivery": delivery_of(approval),
         "notice": approval.notices.exclude(problem="").first(),
-        "steps": session.notes.filter(kind=NoteKind.APPROVAL, call_id=approval.call_id).order_by("record"),
+        "steps": session.notes.filter(kind=NoteKind.APPROVAL, call_id=approval.call_id).order_by("at", "record"),
     }
 
 
 def _surroundings(session: Session, approval: ApprovalRequest) -> dict[str, Any]:
-    call = session.items.filter(Q(call_id=approval.call_id, kind="function") | Q(key=approval.item_key)).first()
+    call = session.items.filter(
+        Q(call_id=approval.call_id, kind__in=("function", "command", "consent")) | Q(key=approval.item_key)
+    ).first()
     before = session.items.filter(Q(turn__key=approval.turn_id) if approval.turn_id else Q())
     if call:
         before = before.filter(Q(seen_at__lt=call.seen_at) | Q(seen_at=call.seen_at, position__lt=call.position))

@@ -19,6 +19,7 @@ from sessions.errors import Conflict
 from sessions.formats.exact_json import Json
 from sessions.formats.limits import MIB
 from sessions.formats.times import to_micros
+from sessions.tree.aliases import joined_streams
 
 MOST_LEAVES = 250_000
 
@@ -31,7 +32,7 @@ def write_bundle(
     scope: Json,
     out: BinaryIO,
 ) -> None:
-    names = [Stream.ADMINISTRATION, *(Stream.SESSION_PREFIX + key for key in session_keys)]
+    names = _stream_names(project, session_keys)
     seals = project.seals.filter(index__lt=checkpoint.size).order_by("index")
     parts: dict[str, Iterable[bytes]] = {
         CHECKPOINT: [checkpoint.note.encode()],
@@ -53,7 +54,14 @@ def write_bundle(
         bundle.writestr(MANIFEST, signing.sign(project, manifest))
 
 
-def _log(project: Project, checkpoint: Checkpoint, names: list[str]) -> Iterator[bytes]:
+def _stream_names(project: Project, session_keys: Iterable[str]) -> Iterator[str]:
+    yield Stream.ADMINISTRATION
+    for key in session_keys:
+        yield from (stream.name for stream in joined_streams(project.pk, key))
+        yield Stream.SESSION_PREFIX + key
+
+
+def _log(project: Project, checkpoint: Checkpoint, names: Iterable[str]) -> Iterator[bytes]:
     subtree = subtrees_of(project)
     for name in names:
         seal = project.seals.filter(stream_name=name, index__lt=checkpoint.size).order_by("length").last()

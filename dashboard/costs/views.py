@@ -8,6 +8,7 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 
 from dashboard.costs import breakdowns, insights
+from dashboard.costs.context_size import context_size
 from dashboard.costs.figures import render_figures
 from dashboard.costs.scope import PeriodForm, Scope
 from dashboard.costs.spending import Row, add_up, spending
@@ -117,6 +118,7 @@ def session_costs(request: ProjectRequest, session_id: str) -> HttpResponse:
         "view": "costs",
         "tasks": page,
         "by_task": breakdowns.by_task(listed, "By task"),
+        "context_size": context_size(session),
         "parts": breakdowns.parts_of(chosen) if chosen and chosen.total_cost else None,
         "waiting": insights.container_seconds_waiting(request.project, session.tasks.all()),
     }

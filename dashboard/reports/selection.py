@@ -14,6 +14,7 @@ from sessions.errors import Refused
 from sessions.formats.exact_json import Json
 from sessions.formats.lenient import label, printable
 from sessions.search.filters import SessionFilter
+from sessions.tree.aliases import own_key
 from sessions.tree.models import Session, Task
 
 _NOT_FILTERS = ("from", "to", "sort", "session_id")
@@ -46,7 +47,7 @@ class Selection:
         first, last = found.form.cleaned_data["from"], found.form.cleaned_data["to"]
         if first and last and first > last:
             raise Refused("The period ends before it starts.")
-        session_id = printable(query.get("session_id", "")).strip()
+        session_id = own_key(project, printable(query.get("session_id", "")).strip())
         if session_id and not project.sessions.filter(key=session_id).exists():
             raise Refused(f"{project.slug} has no session {label(session_id)}.")
         return cls(project, zone, first, last, session_id, filters)

@@ -12,6 +12,7 @@ from sessions.errors import Refused
 from sessions.formats.exact_json import Json
 from sessions.formats.lenient import identifier
 from sessions.search.filters import ORDERS, SessionFilter
+from sessions.tree.aliases import session_named
 from sessions.tree.models import Item, Session
 
 router = Router(tags=["Sessions"], auth=key_with(Scope.READ))
@@ -66,4 +67,4 @@ def list_items(request: KeyRequest, session_id: str, paging: Query[Paging]) -> J
 
 
 def session_for(request: KeyRequest, session_id: str) -> Session:
-    return get_object_or_404(request.auth.project.sessions, key=identifier(session_id))
+    return get_object_or_404(session_named(request.auth.project, identifier(session_id)))

@@ -96,6 +96,7 @@ class SessionRow(Schema):
     environment: str | None
     metadata: Any
     started_at: str
+    runtime: str
     item_count: int
     erased_at: str | None
     legal_hold: bool
@@ -150,6 +151,7 @@ def session_row(session: Session) -> Json:
         "environment": session.environment_type or None,
         "metadata": mapping(session.state.get("metadata")),
         "started_at": iso(session.started_at),
+        "runtime": session.runtime,
         "item_count": session.item_count,
         "erased_at": iso(session.erased_at),
         "legal_hold": session.held,

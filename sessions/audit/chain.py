@@ -32,14 +32,16 @@ class Header(Protocol):
 
 
 def encode_record(record: Record) -> bytes:
-    place = {"position": record.position, "turn_start": record.turn_start}
+    place = {"position": record.position, "turn_start": record.turn_start, "response_id": record.response_id}
     line = {"at": record.at, "body": record.body} | {name: each for name, each in place.items() if each is not None}
     return exact_json.dumps(line).encode() + b"\n"
 
 
 def decode_record(line: bytes) -> Record:
     fields = exact_json.loads(line.decode())
-    return Record(fields["body"], fields["at"], fields.get("position"), fields.get("turn_start"))
+    return Record(
+        fields["body"], fields["at"], fields.get("position"), fields.get("turn_start"), fields.get("response_id")
+    )
 
 
 def body_digest(salt: bytes, lines: bytes) -> bytes:

@@ -8,7 +8,8 @@ from datetime import timedelta
 from sessions.checks.verdicts import Attempt, Evidence, Reason, judge
 from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import label
-from sessions.tree.models import Item, Note, Session, Task
+from sessions.tree.chains import last_of
+from sessions.tree.models import Item, Note, Session, Task, Turn
 from sessions.tree.tasks import Grouped
 
 _KINDS = (NoteKind.EVALUATION, NoteKind.ENVIRONMENT_FAILURE)
@@ -26,12 +27,12 @@ def judge_tasks(session: Session, groups: list[Grouped]) -> None:
     )
     withheld = _withheld_calls(session, {each.call_id for task in attempts.values() for each in task} - {""})
     for group in groups:
-        task = group.task
+        task, own = group.task, [turn for turn in group.turns if not turn.subagent_key and not turn.named_task]
         evidence = Evidence(
             status=task.status,
-            error=label(group.root and group.root.state.get("error"), _MESSAGE_LENGTH),
+            error=label(last_of(own).state.get("error") if own else "", _MESSAGE_LENGTH),
             failures=[*_environment_failures(group, notes), *_failed_checks(group)],
-            lapses=[*_failed_subagents(group), *_failed_evaluation(group, notes)],
+            lapses=[*_failed_subagents(group), *_cut_short(own), *_failed_evaluation(group, notes)],
             attempts=attempts[task.key],
             withheld_calls=withheld,
         )
@@ -93,9 +94,15 @@ def _failed_checks(group: Grouped) -> Iterator[Reason]:
 
 def _failed_subagents(group: Grouped) -> Iterator[Reason]:
     for turn in group.children:
-        if turn.status == "failed":
+        if turn.status == "failed" and turn.subagent_key:
             cause = label(turn.state.get("error"), _MESSAGE_LENGTH)
             yield Reason("subagent_failed", f"A subagent's turn failed. {cause}".strip(), turn_id=turn.key)
+
+
+def _cut_short(turns: list[Turn]) -> Iterator[Reason]:
+    for turn in turns:
+        if turn.status == "completed" and turn.state.get("is_request") and turn.state.get("error"):
+            yield Reason("cut_short", label(turn.state.get("error"), _MESSAGE_LENGTH), turn_id=turn.key)
 
 
 def _failed_evaluation(group: Grouped, notes: list[Note]) -> Iterator[Reason]:

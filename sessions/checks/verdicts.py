@@ -8,7 +8,13 @@ from typing import NamedTuple
 from sessions.formats.steps import Outcome
 from sessions.tree.models import Verdict
 
-NOUNS = {"command": "Command", "function": "Function call", "mcp": "MCP call", "browser": "Browser step"}
+NOUNS = {
+    "command": "Command",
+    "function": "Function call",
+    "mcp": "MCP call",
+    "browser": "Browser step",
+    "code": "Code",
+}
 
 
 class Attempt(NamedTuple):
@@ -101,11 +107,11 @@ def _attempt_reasons(evidence: Evidence) -> Iterator[Reason]:
 
 
 def _with_results(attempts: list[Attempt]) -> Iterator[Attempt]:
-    """A function call and its result are two items and one attempt."""
+    """A call and its result are two items and one attempt."""
     results = {each.call_id: each for each in attempts if each.kind == "result"}
-    calls = {each.call_id for each in attempts if each.kind == "function"}
+    calls = {each.call_id for each in attempts if each.kind in ("function", "command")} - {""}
     for each in attempts:
-        result = results.get(each.call_id) if each.kind == "function" else None
+        result = results.get(each.call_id) if each.kind in ("function", "command") and each.call_id else None
         if result and each.outcome != Outcome.FAILED:
             yield each._replace(outcome=result.outcome, problem=result.problem)
         elif each.kind != "result" or each.call_id not in calls:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from sessions.costs.book import PriceBook
+from sessions.costs.models import ContainerUse, MeteringDue
 from sessions.costs.pricing import billed_in_blocks, billed_minutes
-from sessions.formats.times import SECOND
+from sessions.formats.times import SECOND, to_datetime
 from sessions.tree.models import Session, Task
 
 
@@ -29,3 +30,34 @@ def meter_environment(sessions: list[Session], since: datetime, book: PriceBook)
         if share != (task.container_minutes, task.minimum_minutes, task.metered_micros, task.metered_until):
             task.container_minutes, task.minimum_minutes, task.metered_micros, task.metered_until = share
             yield task
+
+
+def meter_container(id: str, sessions: list[Session], book: PriceBook) -> Iterator[Task]:
+    """The same for a Responses container, which is in use only while one of its responses runs."""
+    tasks = list(Task.objects.filter(session__in=sessions, container_uses__key=id).order_by("dated_at", "key"))
+    memory = next(filter(None, (task.containers[id][0] for task in tasks)), "")
+    active = until = billed = 0
+    for place, task in enumerate(tasks):
+        worked = math.ceil(active / SECOND / 60)
+        for start, end in sorted(task.containers[id][1]):
+            active, until = active + max(0, end - max(start, until)), max(until, end)
+        minutes = max(0, billed_minutes(active / SECOND, in_blocks=billed_in_blocks(task, book)) - billed)
+        billed += minutes
+        share = [minutes, minutes - (math.ceil(active / SECOND / 60) - worked), memory, place > 0]
+        if share != task.container_shares.get(id):
+            task.container_shares[id] = share
+            yield task
+
+
+def note_containers(project_id: int, tasks: list[Task]) -> None:
+    """For tasks, now saved, whose use of containers has changed."""
+    if not tasks:
+        return
+    uses = ContainerUse.objects.filter(task__in=tasks)
+    ids = {*uses.values_list("key", flat=True), *(id for task in tasks for id in task.containers)}
+    uses.delete()
+    ContainerUse.objects.bulk_create(ContainerUse(task=task, key=id) for task in tasks for id in task.containers)
+    due = (
+        MeteringDue(project_id=project_id, environment_key=ContainerUse.PREFIX + id, since=to_datetime(0)) for id in ids
+    )
+    MeteringDue.objects.bulk_create(due)

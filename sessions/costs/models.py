@@ -23,6 +23,8 @@ class Meter(models.TextChoices):
 
 
 TOKEN_METERS = (Meter.INPUT, Meter.CACHED_INPUT, Meter.CACHE_WRITE, Meter.CACHE_WRITE_12H, Meter.OUTPUT)
+LONG_CONTEXT = "-long"
+"""Ends the name of a tier's long-context twin."""
 SELF_HOSTED = "self_hosted"
 
 
@@ -39,6 +41,8 @@ class Rate(models.Model):
     usd = MoneyField()
     per = models.PositiveIntegerField()
     source = models.CharField(max_length=200)
+    above = models.PositiveIntegerField(default=0)
+    """For a long-context tier: the input tokens past which one request pays it."""
     ends_own_price = models.BooleanField(default=False)
     """From this day the published price, if there is one, applies again."""
 
@@ -81,6 +85,15 @@ class Charge(models.Model):
     quantity = models.BigIntegerField()
     rate = models.ForeignKey(Rate, models.PROTECT, null=True, db_index=False, related_name="+")
     amount = MoneyField()
+
+
+class ContainerUse(models.Model):
+    """Finds the tasks that share a Responses container, whichever sessions they are in."""
+
+    PREFIX = "container/"
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="container_uses")
+    key = models.CharField(max_length=200, db_index=True)
 
 
 class MeteringDue(models.Model):

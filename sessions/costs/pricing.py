@@ -1,16 +1,17 @@
 """Turn a task's quantities into charges. docs/costs.md states these rules for users."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 
 from sessions.costs.book import PriceBook
-from sessions.costs.models import SELF_HOSTED, Charge, Meter, Rate
+from sessions.costs.models import LONG_CONTEXT, SELF_HOSTED, Charge, Meter, Rate
 from sessions.costs.published import BLOCK_MINUTES, STANDARD_TIER
 from sessions.formats.facts import Usage
 from sessions.formats.lenient import mapping, text
 from sessions.tree import rows
-from sessions.tree.models import Session, Task
+from sessions.tree.models import Runtime, Session, Task
 from sessions.tree.money import ZERO, exact
 
 MINIMUM_MINUTES = 5
@@ -46,6 +47,7 @@ class Bill:
         self.task, self.book, self.day = task, book, task.dated_at.date()
         self.tier = STANDARD_TIER if task.tier in ("", "auto") else task.tier
         self.charges: list[Charge] = []
+        self._by_agent: defaultdict[str, Decimal] = defaultdict(Decimal)
         self.unreported = ZERO
         """The most that what the service does not report could add."""
         task.cost_complete, task.cost_notes = True, []
@@ -60,7 +62,7 @@ class Bill:
 
     def by_subagent(self) -> dict[str, Decimal]:
         """Each subagent's part of the token cost."""
-        costs: dict[str, Decimal] = {}
+        costs = {key: cost for key, cost in self._by_agent.items() if key}
         for key, model, counts in self.task.usage_by_subagent:
             for meter, quantity in _metered(Usage(*counts)).items():
                 rate = self._rate(model or self.task.model, meter, self.tier)
@@ -77,6 +79,8 @@ class Bill:
             return ZERO
         if not task.usage_complete:
             self._missing("Some of the token counts are not in the capture.")
+        if task.requests:
+            return self._requests()
         if task.subagents_added:
             task.cost_notes.append("The root's count is too small to include its subagents', so theirs are added.")
         if usage.input_tokens > LONG_CONTEXT_TOKENS:
@@ -92,6 +96,54 @@ class Bill:
             high = cost + self.unreported - before
             task.cost_by_model = (task.cost_by_model or {}) | {model: [exact(cost), exact(high)]}
             total += cost
+        return total
+
+    def _requests(self) -> Decimal:
+        """Each is one request, so its cache writes and its length are known, and nothing is left to guess."""
+        task, by_model = self.task, defaultdict[str, Decimal](Decimal)
+        quantities: defaultdict[tuple[str, str, str, Meter], int] = defaultdict(int)
+        for agent, model, tier, counts, writes in task.requests:
+            usage, tier = Usage(*counts), STANDARD_TIER if tier in ("", "auto") else tier
+            if (long := self._rate(model, Meter.INPUT, tier + LONG_CONTEXT)) and usage.input_tokens > self._long_from(
+                model, tier
+            ):
+                tier = long.tier
+            metered = _metered(usage)
+            for meter, written in zip((Meter.CACHE_WRITE, Meter.CACHE_WRITE_12H), writes, strict=True):
+                # A model with no price for writing its cache charges those tokens as input.
+                metered[meter] = min(written, metered[Meter.INPUT]) if self._rate(model, meter, tier) else 0
+                metered[Meter.INPUT] -= metered[meter]
+            for meter, quantity in metered.items():
+                quantities[agent, model, tier, meter] += quantity
+        for (agent, model, tier, meter), quantity in quantities.items():
+            amount = self._charge(Charge.Kind.TOKENS, model, meter, quantity, tier)
+            self._by_agent[agent], by_model[model] = self._by_agent[agent] + amount, by_model[model] + amount
+            if meter == Meter.CACHED_INPUT and amount and (full_rate := self._rate(model, Meter.INPUT, tier)):
+                task.cache_savings += full_rate.times(quantity) - amount
+        task.cost_by_model = {
+            model: [exact(cost)] * 2 for model, cost in by_model.items() if model != task.model
+        } or None
+        return sum(by_model.values(), ZERO)
+
+    def _long_from(self, model: str, tier: str) -> int:
+        published = self.book.rate(model, Meter.INPUT, self.day, tier + LONG_CONTEXT)
+        return published.above if published else LONG_CONTEXT_TOKENS
+
+    def _containers_by_id(self) -> Decimal:
+        task, total, in_blocks = self.task, ZERO, billed_in_blocks(self.task, self.book)
+        meter, unit = (Meter.BLOCK, BLOCK_MINUTES) if in_blocks else (Meter.MINUTE, 1)
+        shares = {id: share for id, share in task.container_shares.items() if id in task.containers}
+        task.container_minutes = sum(minutes for minutes, *_ in shares.values())
+        for id, (minutes, for_the_minimum, memory, reused) in sorted(shares.items()):
+            total += self._charge(
+                Charge.Kind.CONTAINER, subject := f"container/{memory or '1g'}", meter, minutes // unit
+            )
+            if rate := self._rate(subject, meter):
+                task.minimum_cost += rate.times(for_the_minimum) / unit
+            if reused:
+                task.cost_notes.append(f"It reuses container {id}, and pays only for the time that it adds.")
+            if not memory:
+                task.cost_notes.append(f"The memory of container {id} is not reported, and is assumed to be 1 GB.")
         return total
 
     def _tokens_on(self, model: str, usage: Usage) -> Decimal:
@@ -111,7 +163,9 @@ class Bill:
 
     def _container(self, session: Session) -> Decimal:
         task = self.task
-        if not session.environment_type:
+        if task.containers:
+            return self._containers_by_id()
+        if not session.environment_type and session.runtime == Runtime.AGENTS_API:
             self._missing("The session's environment is not in the capture, so any container time is left out.")
         if not session.environment_key:
             task.container_minutes = 0

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.utils import timezone
 
-from sessions.costs.models import ALWAYS, Meter, PriceEdition, Rate
+from sessions.costs.models import ALWAYS, LONG_CONTEXT, Meter, PriceEdition, Rate
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
@@ -99,23 +99,26 @@ def _model_rates(model: "ModelInfo", ours: dict[str, Any]) -> Iterator[Rate]:
         for tier in listed | {STANDARD_TIER} | set(multiples):
             ours_only = tier in multiples and tier not in listed
             prices = model.get_prices(moment, {"service_tier": tier})
-            # `base` is the short-context rate. A turn sums many requests, so long-context rates never apply to it.
-            usd = {
-                meter: getattr(prices, name)
-                for meter, name in _LIBRARY_FIELDS.items()
-                if getattr(prices, name) is not None
-            }
-            usd = {
-                meter: getattr(price, "base", price) * (multiples[tier] if ours_only else 1)
-                for meter, price in usd.items()
-            }
-            if Meter.CACHE_WRITE in usd:
-                usd[Meter.CACHE_WRITE_12H] = usd[Meter.INPUT] * Decimal(ours["cache_write_12h"]["times_input"])
-            for meter, price in usd.items():
-                source = ours["source"] if ours_only or meter == Meter.CACHE_WRITE_12H else _library_name()
-                yield Rate(
-                    subject=model.id, tier=tier, meter=meter, starts_on=day, usd=price, per=_MILLION, source=source
-                )
+            times, source = (multiples[tier], ours["source"]) if ours_only else (Decimal(1), _library_name())
+            common = {"subject": model.id, "starts_on": day, "per": _MILLION}
+            for suffix, above, usd in _context_bands(prices):
+                if Meter.CACHE_WRITE in usd:
+                    usd[Meter.CACHE_WRITE_12H] = usd[Meter.INPUT] * Decimal(ours["cache_write_12h"]["times_input"])
+                for meter, price in usd.items():
+                    credit = ours["source"] if meter == Meter.CACHE_WRITE_12H else source
+                    yield Rate(tier=tier + suffix, above=above, meter=meter, usd=price * times, source=credit, **common)
+
+
+def _context_bands(prices: Any) -> Iterator[tuple[str, int, dict[Meter, Decimal]]]:
+    """The short-context prices, then those for a long request if the model has them."""
+    listed = {meter: price for meter, name in _LIBRARY_FIELDS.items() if (price := getattr(prices, name)) is not None}
+    yield "", 0, {meter: getattr(price, "base", price) for meter, price in listed.items()}
+    if bands := getattr(listed.get(Meter.INPUT), "tiers", None):
+        long = {
+            meter: price.tiers[-1].price if getattr(price, "tiers", None) else getattr(price, "base", price)
+            for meter, price in listed.items()
+        }
+        yield LONG_CONTEXT, bands[-1].start, long
 
 
 @cache

@@ -30,6 +30,8 @@ def read_facts(act: Json, actor: str, ordinal: int) -> Iterator[Fact]:
     elif act["type"] == "artifact.archived":
         fields = {name: act[name] for name in ("path", "turn_id", "sha256", "size_bytes")}
         yield NoteSeen(identifier(act["artifact_id"]), fields, Stage.FINAL, kind=NoteKind.ARTIFACT)
+    elif act["type"] == "erasure.inherited":
+        yield SessionSeen("", {"inherits_erasure": True})
     elif family == "hold":
         hold = {"placed": step == "placed", "reason": act["reason"], "by": actor}
         yield SessionSeen("", {"hold": hold})

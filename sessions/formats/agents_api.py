@@ -129,10 +129,10 @@ def _event(event: Json) -> Iterator[Fact]:
 def _notice(kind: str, event: Json) -> NoteSeen:
     key, note_kind = _key(event, "event_id"), NoteKind.NOTICE
     if kind == "error":
-        message = _error(event.get("error")) or "The service reported an error."
+        message = read_error(event.get("error")) or "The service reported an error."
     elif kind == "environment.failed":
         note_kind = NoteKind.ENVIRONMENT_FAILURE
-        message = _error(mapping(event.get("environment")).get("error")) or "No cause was given."
+        message = read_error(mapping(event.get("environment")).get("error")) or "No cause was given."
     elif kind == "environment.reset":
         key, message = f"reset {whole(event.get('reset_count'))}", "The sandbox was reset and its files were lost."
     elif kind == "budget_consumed_percentage":
@@ -152,7 +152,7 @@ def _session(session: Json, *, announced: bool = False) -> SessionSeen:
     kept = ("agent", "environment", "metadata", "spend_control", "outcome", "prompt_cache_options")
     fields = {name: session[name] for name in kept if isinstance(session.get(name), dict)} | {
         "status": text(status) or None,
-        "error": _error(session.get("error")),
+        "error": read_error(session.get("error")),
         "review": session.get("review"),
         "required_actions": session.get("required_actions"),
         "usage": read_usage(session.get("usage")),
@@ -167,7 +167,7 @@ def _turn(turn: Json) -> TurnSeen:
     fields = {
         "status": text(status) or None,
         "subagent_id": identifier(turn.get("subagent_id")) or None,
-        "error": _error(turn.get("error")),
+        "error": read_error(turn.get("error")),
         "usage": read_usage(turn.get("usage")),
         "cache_ttl": mapping(turn.get("prompt_cache_options")).get("ttl"),
         **_times(turn, "created_at", "started_at", "completed_at"),
@@ -207,7 +207,7 @@ def _streamed_text(event: Json, item_type: str, field: str) -> Iterator[Fact]:
 def _evaluation(evaluation: Json) -> NoteSeen:
     status = evaluation.get("status")
     fields = {name: evaluation.get(name) for name in ("turn_id", "status", "verdict", "feedback")}
-    fields |= {"iteration": whole(evaluation.get("iteration")), "error": _error(evaluation.get("error"))}
+    fields |= {"iteration": whole(evaluation.get("iteration")), "error": read_error(evaluation.get("error"))}
     stage = Stage.FINAL if status in _EVALUATION_PROGRESS[2:] else Stage.UNDER_WAY
     return NoteSeen(_key(evaluation), fields, stage, _progress(status, _EVALUATION_PROGRESS), NoteKind.EVALUATION)
 
@@ -235,7 +235,7 @@ def _progress(status: Any, order: tuple[str, ...]) -> int:
     return order.index(status) if status in order else -1
 
 
-def _error(error: Any) -> str | None:
+def read_error(error: Any) -> str | None:
     if not isinstance(error, dict):
         return text(error) or None
     code, message = text(error.get("code")), text(error.get("message"))

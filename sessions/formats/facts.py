@@ -1,6 +1,6 @@
 """What a record says, in terms that no provider owns. A format turns each record into a few of these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
@@ -61,6 +61,8 @@ class Sighting:
     stage: Stage = Stage.UNDER_WAY
     progress: int = 0
     """Settles a tie between sightings made at the same time: the more advanced status wins."""
+    as_of: int | None = field(default=None, kw_only=True)
+    """When it was true, if the record itself says. That outranks when the record was observed."""
 
 
 @dataclass(slots=True)
@@ -70,7 +72,11 @@ class SessionSeen(Sighting):
 
 @dataclass(slots=True)
 class TurnSeen(Sighting):
-    """status, subagent_id, created_at, started_at, completed_at, error, usage, own_usage, cache_ttl, streamed."""
+    """status, subagent_id, created_at, started_at, completed_at, error, usage, own_usage, cache_ttl, streamed.
+
+    `task_id` names its task outright. One that `is_request` is a single model request, priced by its own model, tier
+    and cache_writes. It continues the task of the turn that it `follows` if that one `awaits` the application.
+    """
 
 
 @dataclass(slots=True)
@@ -85,6 +91,8 @@ class ItemSeen(Sighting):
     streamed: bool = False
     """Whether the record's time is when this happened, rather than when someone later looked."""
     output_index: int | None = None
+    turn_start: int | None = None
+    """Set if this comes from a whole list of its turn's items, whose order then stands."""
 
 
 @dataclass(slots=True)

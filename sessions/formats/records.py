@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sessions.formats import agents_api, exact_json, limits, reports, times, traces
+from sessions.formats import agents_api, agents_sdk, exact_json, limits, reports, responses, times, traces
 from sessions.formats.exact_json import Json
 from sessions.formats.lenient import digest, label, mapping, text, whole
 from sessions.formats.reader import END_OF_STREAM, Found, Refusal
@@ -28,10 +28,16 @@ class Record:
     """Its place in the list that it came in, oldest first."""
     turn_start: int | None = None
     """When its turn was created, if `position` counts from the first item of that turn."""
+    response_id: str | None = None
+    """For the Responses API, most of whose events do not say."""
+    named_session: str = ""
+    """The session that the sender puts a response in. It joins sessions, and is not logged with the record."""
 
     def fingerprint(self) -> bytes:
         """Equal for two records of a stream exactly when one repeats the other."""
-        event_id = text(self.body.get("event_id"))
+        event_id, number = text(self.body.get("event_id")), whole(self.body.get("sequence_number"))
+        if self.response_id and number is not None:
+            event_id = f"{self.response_id} {number}"
         return digest(f"id {event_id}" if event_id else f"at {self.at} {exact_json.canonical(self.body)}")[:16]
 
 
@@ -45,7 +51,8 @@ class Arrival:
     zone_assumed: bool = False
 
 
-def unwrap(found: Found, default_session: str = "") -> Iterator[Arrival | Refusal]:
+def unwrap(found: Found, default_session: str = "", last_response: str = "") -> Iterator[Arrival | Refusal]:
+    """`last_response` is that of the Responses record before this one in the same capture."""
     payload = _payload(found.value)
     if not _is_record(payload) and END_OF_STREAM in map(payload.get, PAYLOAD_KEYS):
         return
@@ -65,13 +72,22 @@ def unwrap(found: Found, default_session: str = "") -> Iterator[Arrival | Refusa
     )
     for position, body in enumerate(bodies, whole(listing.get("offset")) or 0):
         session_id = agents_api.session_of(mapping(body)) or text(envelope.get("session_id")) or default_session
-        if reason := _objection(body, session_id):
+        if not session_id and agents_sdk.is_record(mapping(body)):
+            session_id = text(body.get("trace_id")) or text(body.get("id"))
+        if responses.is_record(mapping(body)):
+            response_id = responses.response_named_by(body) or text(envelope.get("response_id")) or last_response
+            record = Record(body, at, response_id=response_id, named_session=session_id)
+            reason = _objection_to_response(record)
+            yield Refusal(found.line, reason) if reason else Arrival(found.line, response_id, record, not zoned)
+        elif reason := _objection(body, session_id):
             yield Refusal(found.line, reason)
         else:
             yield Arrival(found.line, session_id, Record(body, at, position if listed else None, turn_start), not zoned)
 
 
 def _payload(value: Json) -> Json:
+    if responses.is_record(value) and "sequence_number" in value:
+        return value
     if "resourceSpans" in value:
         return traces.as_trace(value)
     for key in PAYLOAD_KEYS:
@@ -107,13 +123,19 @@ def _is_page(value: Json) -> bool:
     return value.get("object") == "list" and isinstance(value.get("data"), list)
 
 
+def _objection_to_response(record: Record) -> str | None:
+    if not record.response_id:
+        return "The event follows no `response.created`. Give its response's id as `response_id` in an envelope."
+    names = filter(None, [record.response_id, record.named_session, *responses.predecessors(record.body)])
+    odd = next((name for name in names if not SESSION_ID.fullmatch(name)), None)
+    return odd and f"{label(odd, 40)!r} is refused. {SESSION_ID_RULE}"
+
+
 def _objection(body: Any, session_id: str) -> str | None:
     if not _is_record(body):
         if message := text(mapping(mapping(body).get("error")).get("message")):
             return f"This is an error reply from the API, not a record: {label(message)}"
         return "This is not an event or a saved object: it has no `type` or `object` field."
-    if (text(body.get("object")) or text(body.get("type"))).partition(".")[0] == "response":
-        return "This is a Responses API record. Only Agents API records can be read."
     if body.get("type") in reports.TYPES and (problem := reports.objection(body)):
         return problem
     if body.get("object") == "agent.session.trace" and not text(body.get("id")):

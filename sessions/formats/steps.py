@@ -79,6 +79,8 @@ def _content(heading: str, content: Any) -> list[Block]:
             blocks.append(_image(part["image_url"]))
         elif "encrypted_content" in part:
             blocks.append(Block("remark", "", "Part of this content is encrypted by OpenAI and cannot be shown."))
+        elif part.get("type") == "refusal":
+            blocks.append(Block("prose", "Refusal", text(part.get("refusal"))))
         elif "text" not in part:
             blocks.append(Block("json", "Other content", part))
     return blocks
@@ -151,7 +153,7 @@ def _result(item: Json) -> list[Block]:
 
 
 def _call_id(item: Json) -> str:
-    return identifier(item.get("call_id"))
+    return identifier(item.get("call_id") or item.get("approval_request_id"))
 
 
 def _function_output(item: Json) -> Step:
@@ -202,6 +204,68 @@ def _coordination(kind: str, verb: str) -> Callable[[Json], Step]:
     return read
 
 
+def _shell_call(item: Json) -> Step:
+    action = mapping(item.get("action"))
+    commands = [text(each) for each in sequence(action.get("commands"))] or [
+        " ".join(exact_json.leaves(action.get("command")))
+    ]
+    command, hosted = "\n".join(commands), bool(mapping(item.get("environment")).get("container_id"))
+    blocks = [Block("command", "container" if hosted else "local", each) for each in commands]
+    call: Json = {"tool": "shell" if command else "", "arguments": {"command": command, "cwd": None}}
+    return Step("command", command, blocks, action=[command, None], call_id=_call_id(item), **call)
+
+
+def _shell_output(item: Json) -> Step:
+    blocks, problems = [], []
+    for ran in map(mapping, sequence(item.get("output"))):
+        outcome = mapping(ran.get("outcome"))
+        code = exact_json.dumps(outcome.get("exit_code"))[:20]
+        ending = "timed out" if outcome.get("type") == "timeout" else f"exited with code {code}"
+        problems += [ending] * (outcome.get("type") == "timeout" or code not in ("0", "null"))
+        blocks += [
+            Block("output", "Output", text(ran.get("stdout"))),
+            Block("output", "Errors", text(ran.get("stderr"))),
+        ]
+        blocks.append(Block("remark", "", f"It {ending}." if outcome else ""))
+    title = next((str(block.value) for block in blocks if block.value), "")
+    return Step("result", title, blocks, problem=next(iter(problems), ""), call_id=_call_id(item))
+
+
+def _code(item: Json) -> Step:
+    code, blocks = text(item.get("code")), []
+    for output in map(mapping, sequence(item.get("outputs"))):
+        blocks.append(_image(output["url"]) if "url" in output else Block("output", "Output", text(output.get("logs"))))
+    return Step("code", code, [Block("output", "Python", code), *blocks], action=["code", code])
+
+
+def _file_search(item: Json) -> Step:
+    queries = ", ".join(exact_json.leaves(item.get("queries")))
+    return Step("files", queries, [Block("prose", "Queries", queries), Block("json", "Results", item.get("results"))])
+
+
+def _mcp_tools(item: Json) -> Step:
+    names = "\n".join(text(mapping(tool).get("name")) for tool in sequence(item.get("tools")))
+    title, problem = f"Listed the tools of {text(item.get('server_label'))}", "failed" * bool(item.get("error"))
+    return Step("tools", title, [Block("output", "Tools", names), *_result(item)], problem=problem)
+
+
+def _mcp_question(item: Json) -> Step:
+    title = f"Asked to run {text(item.get('server_label'))}/{text(item.get('name'))}"
+    return Step("consent", title, _value("Arguments", item.get("arguments")), call_id=identifier(item.get("id")))
+
+
+def _mcp_answer(item: Json) -> Step:
+    title = f"The application {'approved' if item.get('approve') else 'refused'} the MCP call"
+    return Step("consent", title, [Block("prose", "", title), Block("prose", "Reason", text(item.get("reason")))])
+
+
+def _compaction(item: Json) -> Step:
+    title = "Compacted on request" if item.get("explicit") else "Compacted in the stream"
+    return Step(
+        "compaction", title, [Block("remark", "", f"{title}. OpenAI encrypts what the model keeps of the context.")]
+    )
+
+
 def _unknown(item: Json) -> Step:
     remark = Block("remark", "", "Watchbill does not know this type of item, so it is shown as it arrived.")
     return Step("unknown", text(item.get("type")), [remark, Block("json", "", item)])
@@ -213,6 +277,18 @@ _READERS: dict[str, Callable[[Json], Step]] = {
     "command_execution": _command,
     "function_call": lambda item: _call("function", text(item.get("name")), item),
     "function_call_output": _function_output,
+    "custom_tool_call": lambda item: _call("function", text(item.get("name")), item | {"arguments": item.get("input")}),
+    "custom_tool_call_output": _function_output,
+    "shell_call": _shell_call,
+    "shell_call_output": _shell_output,
+    "local_shell_call": _shell_call,
+    "local_shell_call_output": _function_output,
+    "code_interpreter_call": _code,
+    "file_search_call": _file_search,
+    "mcp_list_tools": _mcp_tools,
+    "mcp_approval_request": _mcp_question,
+    "mcp_approval_response": _mcp_answer,
+    "compaction": _compaction,
     "mcp_call": lambda item: _call("mcp", f"{text(item.get('server_label'))}/{text(item.get('name'))}", item),
     "web_search_call": _web_search,
     "computer_use_call": _computer_use,

@@ -1,5 +1,6 @@
 """A session's records as the log holds them."""
 
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -8,7 +9,7 @@ from django.http import Http404, HttpResponse
 
 from sessions.access.middleware import ProjectRequest
 from sessions.audit.log import Entry, read_entries
-from sessions.audit.models import Channel
+from sessions.audit.models import Channel, Stream
 from sessions.formats import exact_json
 from sessions.formats.lenient import label, mapping
 from sessions.formats.steps import read_step
@@ -16,21 +17,34 @@ from sessions.pages.selection import SHOWN_CHARACTERS
 from sessions.pages.session import find_session
 from sessions.pages.step_text import attachment
 from sessions.rendering import render
+from sessions.tree.aliases import as_joined, joined_streams, place_of
+from sessions.tree.models import Session
 
 PAGE_SIZE = 200
 
 
 def records(request: ProjectRequest, session_id: str) -> HttpResponse:
     session = find_session(request, session_id)
-    page = Paginator(range(session.stream.record_count), PAGE_SIZE).get_page(request.GET.get("page"))
-    entries = islice(read_entries(session.stream, max(0, page.start_index() - 1)), PAGE_SIZE)
+    streams = [session.stream, *joined_streams(session.project_id, session.key)]
+    stream = next((each for each in streams if str(each.pk) == request.GET.get("stream")), session.stream)
+    page = Paginator(range(stream.record_count), PAGE_SIZE).get_page(request.GET.get("page"))
+    entries = islice(_entries(session, stream, max(0, page.start_index() - 1)), PAGE_SIZE)
     context = {"session": session, "view": "log", "page": page, "lines": [_line(entry) for entry in entries]}
-    return render(request, "sessions/log.html", context)
+    return render(request, "sessions/log.html", context | {"streams": streams, "stream": stream})
+
+
+def _entries(session: Session, stream: Stream, start: int) -> Iterator[Entry]:
+    return (
+        read_entries(stream, start)
+        if stream.pk == session.stream_id
+        else as_joined(stream, read_entries(stream, start))
+    )
 
 
 def record(request: ProjectRequest, session_id: str, number: int) -> HttpResponse:
     session = find_session(request, session_id)
-    entry = next(read_entries(session.stream, number - 1), None) if 0 < number <= session.stream.record_count else None
+    stream, ordinal = place_of(session, number - 1)
+    entry = next(_entries(session, stream, ordinal), None) if stream and ordinal < stream.record_count else None
     if entry is None:
         raise Http404
     if "download" in request.GET:
@@ -57,7 +71,8 @@ def _line(entry: Entry) -> dict[str, Any]:
         else body.get("delta") or body.get("text") or body.get("tool") or body.get("status")
     )
     return {
-        "number": entry.ordinal + 1,
+        "number": entry.ordinal % 2**32 + 1,
+        "address": entry.ordinal + 1,
         "type": label(body.get("object") or body.get("type")),
         "gist": label(gist, 120),
         "at": entry.observed_at,

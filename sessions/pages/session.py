@@ -11,14 +11,16 @@ from django.shortcuts import get_object_or_404
 from sessions.access.middleware import ProjectRequest
 from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import identifier
+from sessions.formats.responses import IN_CONVERSATION
 from sessions.formats.steps import Outcome
 from sessions.pages.folds import Spans, open_folds
 from sessions.pages.outline import WINDOW, Outline, outlines, window_from
 from sessions.pages.selection import Selection, select, shown_blocks
 from sessions.pages.timings import timing_of
 from sessions.rendering import render
+from sessions.tree.aliases import session_named
 from sessions.tree.family import ROOT
-from sessions.tree.models import Item, Note, Session, Task, Verdict
+from sessions.tree.models import Item, Note, Runtime, Session, Task, Verdict
 
 TASKS_PER_PAGE = 50
 TASKS_OPEN_AT_FIRST = 4
@@ -26,7 +28,7 @@ _NOTICES = (NoteKind.NOTICE, NoteKind.UNKNOWN, NoteKind.ENVIRONMENT_FAILURE, Not
 
 
 def find_session(request: ProjectRequest, session_id: str) -> Session:
-    return get_object_or_404(request.project.sessions, key=session_id)
+    return get_object_or_404(session_named(request.project, session_id))
 
 
 def page_of_tasks(tasks: QuerySet[Task], number: str | int | None) -> Page[Task]:
@@ -60,8 +62,15 @@ def tree(request: ProjectRequest, session_id: str, view: str = "tree") -> HttpRe
         if session.verdict != Verdict.COMPLETED
         else None,
         "work_missing": any(outline.uncaptured for outline in shown.values()) or _lacks_subagent_work(session),
-        "usage_missing": tasks.filter(usage_complete=False).exclude(verdict=Verdict.UNFINISHED).exists(),
+        "usage_missing": session.runtime == Runtime.AGENTS_API
+        and not session.erased_at
+        and tasks.filter(usage_complete=False).exclude(verdict=Verdict.UNFINISHED).exists(),
         "findings": _first_page(session.findings.select_related("session__project").order_by("severity", "at")),
+        "unseen_predecessors": session.turns.exclude(follows__in=["", IN_CONVERSATION])
+        .exclude(follows__in=session.turns.values("key"))
+        .count()
+        if session.runtime == Runtime.RESPONSES
+        else 0,
         "notices": _first_page(session.notes.filter(kind__in=_NOTICES).order_by("at", "key")),
         "loose_items": _first_page(session.items.filter(turn=None).defer("packed_state").order_by(*Item.ORDER)),
         "loose_subagents": None if page.paginator.count else _first_page(session.subagents.order_by("key")),
@@ -93,7 +102,9 @@ def _lacks_subagent_work(session: Session) -> bool:
     """Looks at the whole session, since most of its tasks may be folded or on other pages."""
     with_work = session.turns.exclude(subagent_key="").filter(item_count__gt=0).values("subagent_key").distinct()
     started = session.items.filter(kind="delegation", outcome=Outcome.OK).count()
-    return started > with_work.count() or session.subagents.exclude(key__in=with_work).exists()
+    return session.runtime == Runtime.AGENTS_API and (
+        started > with_work.count() or session.subagents.exclude(key__in=with_work).exists()
+    )
 
 
 def _page_holding(tasks: QuerySet[Task], task: Task | None) -> int:
@@ -118,6 +129,9 @@ def _detail(selection: Selection, shown: dict[str, Outline]) -> dict[str, Any]:
         reasons = [reason for reason in (task.reasons if task else []) if reason["item_id"] == item.key]
         trace = task.session.notes.filter(kind=NoteKind.TRACE, key=task.key).first() if task else None
         shown_item = {"item": item, "blocks": shown_blocks(item), "reasons": reasons, "timing": timing_of(item, trace)}
+        if item.kind == "command" and item.call_id:
+            result = item.session.items.filter(kind="result", call_id=item.call_id).first()
+            shown_item |= {"result": result, "result_blocks": shown_blocks(result) if result else []}
         return shown_item | {"item_findings": item.session.findings.filter(item_key=item.key)}
     if subagent:
         return {"subagent": subagent, "branch": shown[task.key].branches.get(subagent.key) if task else None}
@@ -137,7 +151,7 @@ def _detail(selection: Selection, shown: dict[str, Outline]) -> dict[str, Any]:
 def _approval_context(session: Session) -> dict[str, Any]:
     """Each request's steps, as the log has them, by the call that it is about."""
     steps: defaultdict[str, list[Note]] = defaultdict(list)
-    for note in session.notes.filter(kind=NoteKind.APPROVAL).order_by("record"):
+    for note in session.notes.filter(kind=NoteKind.APPROVAL).order_by("at", "record"):
         steps[note.call_id].append(note)
     by_item = {each.state.get("item_id"): history for history in steps.values() for each in history}
     # A template's `approvals.values` would find a call with that id before the method.

@@ -12,7 +12,8 @@ from sessions.access.models import Project
 from sessions.days import DayField, between_days
 from sessions.formats.lenient import printable
 from sessions.search.index import matching
-from sessions.tree.models import Label, Session, Verdict
+from sessions.tree.aliases import own_key
+from sessions.tree.models import Label, Runtime, Session, Verdict
 
 ORDERS = {
     "newest": ("-started_at", "-id"),
@@ -34,6 +35,7 @@ class SessionFilter(filters.FilterSet):
     agent = filters.CharFilter()
     model = filters.CharFilter()
     environment = filters.CharFilter("environment_type")
+    runtime = filters.ChoiceFilter(choices=Runtime.choices)
     metadata = filters.CharFilter(method="labelled")
     to = DayFilter(method="until_day")
     min_cost = filters.NumberFilter("total_cost", "gte", **_COST_RANGE)
@@ -45,7 +47,7 @@ class SessionFilter(filters.FilterSet):
         for name, values in query.lists():
             data.setlist(printable(name), [printable(value) for value in values if value])
         super().__init__(data, project.sessions.all())
-        self.zone = zone
+        self.project, self.zone = project, zone
 
     @property
     def order(self) -> tuple[str, ...]:
@@ -59,7 +61,7 @@ class SessionFilter(filters.FilterSet):
         return filtered
 
     def containing(self, sessions: QuerySet[Session], _: str, query: str) -> QuerySet[Session]:
-        return matching(sessions, query) | sessions.filter(key=query)
+        return matching(sessions, query) | sessions.filter(key=own_key(self.project, query))
 
     def labelled(self, sessions: QuerySet[Session], _: str, pair: str) -> QuerySet[Session]:
         name, equals, value = pair.partition("=")

@@ -9,6 +9,7 @@ from django.db.models import Q
 
 from sessions.formats.facts import NoteKind, Usage
 from sessions.formats.times import SECOND, to_micros
+from sessions.tree.chains import first_of_chains
 from sessions.tree.merge import Changes
 from sessions.tree.models import Note, Session, Task, Turn
 
@@ -67,7 +68,9 @@ class _Roots:
 
     def latest_started_by(self, moment: datetime) -> str | None:
         started = bisect_right(self.turns, moment, key=lambda turn: turn.dated_at)
-        return self.turns[started - 1].key if started else None
+        if not started:
+            return None
+        return latest.task_key if (latest := self.turns[started - 1]).follows else latest.key
 
 
 def _assign_turns(session: Session, turns: list[Turn], roots: _Roots, since: datetime) -> set[str]:
@@ -76,13 +79,14 @@ def _assign_turns(session: Session, turns: list[Turn], roots: _Roots, since: dat
         for trace in session.notes.filter(kind=NoteKind.TRACE, at__gte=since).order_by("at", "key"):
             for each in stints_in(trace):
                 stints[each.subagent_key].append(each)
-    keys, moved = set(), []
+    keys, moved, chains = set(), [], first_of_chains(session, turns, roots.turns)
     for turn in turns:
         stint = next((each for each in reversed(stints[turn.subagent_key]) if each.covers(turn)), None)
         # Only a trace links a subagent's turn to a root turn. Without one it goes to the latest that had started.
         inferred = roots.latest_started_by(turn.dated_at) or Task.UNATTRIBUTED
-        task_key = turn.key if not turn.subagent_key else stint.task_key if stint else inferred
-        place = task_key, bool(stint), (stint and stint.model) or ""
+        delegated_by = turn.named_task or (stint.task_key if stint else inferred)
+        task_key = delegated_by if turn.subagent_key or turn.named_task else chains.get(turn.key, turn.key)
+        place = task_key, bool(stint or turn.named_task), (stint and stint.model) or ""
         if place != (turn.task_key, turn.traced, turn.model):
             keys |= {turn.task_key, task_key}
             turn.task_key, turn.traced, turn.model = place
@@ -96,8 +100,12 @@ def _assign_reports(session: Session, roots: _Roots, since: datetime) -> set[str
     keys, moved = set(), []
     first = session.turns.filter(subagent_key="").order_by("dated_at", "key").values_list("key", "dated_at").first()
     reports = session.notes.filter(kind__in=REPORTS).defer("packed_state")
+    named = session.turns.filter(key__in=reports.values("turn_key")).exclude(follows="")
+    chained = dict(named.values_list("key", "task_key"))
     for note in reports if first is None or first[1] >= since else reports.filter(Q(at__gte=since) | Q(task_key="")):
-        task_key = note.turn_key or roots.latest_started_by(note.at) or (first[0] if first else "")
+        task_key = (
+            chained.get(note.turn_key, note.turn_key) or roots.latest_started_by(note.at) or (first[0] if first else "")
+        )
         if task_key != note.task_key:
             keys |= {note.task_key, task_key}
             note.task_key = task_key

@@ -34,8 +34,8 @@ class ItemMerge:
             self.items[fact.key] = Item(session=self.session, key=fact.key, seen_at=place[0], position=place[1])
             self.session.item_count += 1
         item = self.items[fact.key]
-        if entry.record.turn_start is not None:
-            listed = (entry.observed[0], entry.record.turn_start, entry.record.position or 0)
+        if turn_start := fact.turn_start or entry.record.turn_start:
+            listed = (entry.observed[0], turn_start, entry.record.position or fact.output_index or 0)
             item.listed_at, item.seen_at, item.position = max(
                 listed, (item.listed_at or 0, item.seen_at, item.position)
             )
@@ -44,7 +44,9 @@ class ItemMerge:
         if item.state.see(fact.fields, stamp):
             item.record = entry.ordinal
         if fact.output_index is not None:
-            item.output_index = max(fact.output_index, item.output_index or 0)
+            item.output_index = (
+                fact.output_index if item.output_index is None else max(fact.output_index, item.output_index)
+            )
         if fact.streamed and entry.record.at is not None:
             column = "ended_at" if fact.stage == Stage.FINAL else "started_at"
             at = entry.observed_at
@@ -134,7 +136,7 @@ def _count(item: Item, turn: Turn | None, change: int) -> None:
         turn.trouble_count += change * is_trouble(item)
         turn.searches += change * (item.kind == "search" and item.outcome == Outcome.OK)
         turn.page_visits += change * (item.kind == "page" and item.outcome == Outcome.OK)
-        if item.kind in CALLS and item.outcome == Outcome.OK:
-            subject = identifier(f"{item.kind}/{item.tool}")
+        if item.kind in (*CALLS, "files") and item.outcome == Outcome.OK:
+            subject = "file_search" if item.kind == "files" else identifier(f"{item.kind}/{item.tool}")
             if count := turn.calls.pop(subject, 0) + change:
                 turn.calls[subject] = count

@@ -91,7 +91,7 @@ class _Merge:
         if isinstance(fact, TextStreamed):
             self.items.stream(entry, fact)
             return
-        stamp = [fact.stage, *entry.observed, fact.progress]
+        stamp = [fact.stage, *(entry.observed if fact.as_of is None else (fact.as_of, 0)), fact.progress]
         if isinstance(fact, ItemSeen):
             self.items.see(entry, fact, stamp)
             if turn_key := identifier(fact.fields.get("turn_id")):
@@ -138,8 +138,8 @@ class _Merge:
         self.session.state.see(fact.fields, stamp)
         self._advance_clock(fact, "created_at", "last_active_at")
         agent = mapping(fact.fields.get("agent"))
-        if model := label(agent.get("model")):
-            during_turn = fact.fields["status"] in ("in_progress", "requires_action")
+        if fact.as_of is None and (model := label(agent.get("model"))):
+            during_turn = fact.fields.get("status") in ("in_progress", "requires_action")
             self.choices[self._happened_at(entry), during_turn, model, label(agent.get("service_tier"))] = None
 
     def _see_note(self, entry: Entry, fact: NoteSeen, stamp: Stamp) -> None:
@@ -168,7 +168,9 @@ class _Merge:
                 self._turn(note.turn_key, entry)
 
     def _read_off_turn(self, turn: Turn) -> None:
-        state, before = turn.state, (turn.dated_at, turn.subagent_key, bool(turn.status))
+        state, before = turn.state, _bearing_on_its_task(turn)
+        turn.follows, turn.awaits = text(state.get("follows")), bool(state.get("awaits"))
+        turn.named_task = identifier(state.get("task_id"))
         turn.status, turn.subagent_key = label(state.get("status")), text(state.get("subagent_id"))
         turn.started_at = maybe_datetime(state.get("started_at"))
         turn.ended_at = maybe_datetime(state.get("completed_at"))
@@ -176,7 +178,7 @@ class _Merge:
         if turn.started_at and turn.ended_at and turn.ended_at - turn.started_at > _LONGEST_TURN:
             turn.ended_at = None
         turn.dated_at = to_datetime(state.get("started_at") or state.get("created_at") or state.get("first_seen"))
-        if before != (turn.dated_at, turn.subagent_key, bool(turn.status)):
+        if before != _bearing_on_its_task(turn):
             self.changes.move(min(turn.dated_at, before[0] or turn.dated_at))
 
     def _save_model_choices(self) -> None:
@@ -205,6 +207,7 @@ class _Merge:
         session.service_spent_cents = whole(control.get("consumed"))
         session.held = bool(mapping(state.get("hold")).get("placed"))
         session.runtime = state.get("runtime") or session.runtime
+        session.inherits_erasure = bool(state.get("inherits_erasure"))
         hosted = session.environment_type == "openai_hosted"
         environment_key = (identifier(environment.get("id")) or session.key) if hosted else ""
         if environment_key != session.environment_key:
@@ -217,6 +220,10 @@ class _Merge:
                 Label(session=session, name=label(name), value=printable(text(value) or exact_json.dumps(value))[:512])
                 for name, value in mapping(state.get("metadata")).items()
             )
+
+
+def _bearing_on_its_task(turn: Turn) -> tuple[datetime, str, bool, str, bool, str]:
+    return turn.dated_at, turn.subagent_key, bool(turn.status), turn.follows, turn.awaits, turn.named_task
 
 
 def _bearing_on_every_task(session: exact_json.Json) -> object:

@@ -105,6 +105,8 @@ class Session(Merged, Spend):
     service_spent_cents = models.BigIntegerField(null=True)
     """From the session's `spend_control` at OpenAI."""
     held = models.BooleanField(default=False)
+    inherits_erasure = models.BooleanField(default=False)
+    """It has turned out to be part of a session that was erased."""
     erased_at = models.DateTimeField(null=True)
     merge_fault = models.TextField(default="")
 
@@ -128,6 +130,18 @@ class Session(Merged, Spend):
         if self.last_seen_at is None or timezone.now() - self.last_seen_at > SILENCE_BEFORE_CUT_OFF:
             return "cut_off"
         return {"requires_action": "waiting", "in_progress": "running"}.get(self.status, "unfinished")
+
+
+class Alias(models.Model):
+    """Another id of a session: a response in it, or a session that was joined to it. A rebuild keeps these."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="aliases", db_index=False)
+    key = short_text()
+    session_key = short_text()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_session_per_alias")]
+        indexes = [models.Index(fields=["project", "session_key"], name="aliases_by_session")]
 
 
 class Label(models.Model):
@@ -182,6 +196,12 @@ class Task(Spend):
     """Each as the subagent's id, its model if a trace names it, and its counts."""
     calls = models.JSONField(default=dict)
     """How many times each function and MCP tool completed."""
+    requests = models.JSONField(default=list)
+    """Where each turn is one model request: its subagent, model, tier, counts and cache writes."""
+    containers = models.JSONField(default=dict)
+    """By id, each container that its responses used: its memory if that is stated, and when it was in use."""
+    container_shares = models.JSONField(default=dict)
+    """By id: its minutes, how many of them the minimum adds, the memory, and whether an earlier task used it."""
     erased = models.BooleanField(default=False)
     fees = models.JSONField(default=list)
     """Names and amounts that the application reported."""
@@ -233,6 +253,9 @@ class Turn(Merged):
     traced = models.BooleanField(default=False)
     """Whether a trace names a subagent turn's task. Otherwise the task is inferred."""
     model = short_text()
+    follows = short_text()
+    awaits = models.BooleanField(default=False)
+    named_task = short_text()
     streamed = models.BooleanField(default=False)
     status = short_text()
     """Empty for a placeholder: a turn that items name but that is not in the capture."""

@@ -10,6 +10,7 @@ from sessions.formats.lenient import label, mapping
 from sessions.formats.times import SECOND, to_micros
 from sessions.tree import rows
 from sessions.tree.assignment import assign, stints_in
+from sessions.tree.chains import read_off_requests
 from sessions.tree.merge import Changes
 from sessions.tree.models import ModelChoice, Note, Session, Task, Turn, seconds_between
 from sessions.tree.usage import task_usage
@@ -25,6 +26,7 @@ class Grouped:
     children: list[Turn]
     notes: list[Note]
     """Its trace, checks and fees."""
+    containers_changed: bool = False
 
     def noted(self, kind: NoteKind) -> list[Note]:
         return [note for note in self.notes if note.kind == kind]
@@ -57,8 +59,11 @@ def regroup(session: Session, changes: Changes) -> tuple[list[Grouped], datetime
         task = tasks.pop(key, None) or Task(session=session, project_id=session.project_id, key=key)
         root = next((turn for turn in members if turn.key == key), None)
         group = Grouped(task, root, [turn for turn in members if turn is not root], notes[key])
-        before = task.started_at, task.ended_at
+        before, containers = (task.started_at, task.ended_at), task.containers
         _read_off(session, group, choices)
+        if any(turn.state.get("is_request") for turn in members):
+            read_off_requests(session, task, members)
+        group.containers_changed = containers != task.containers
         if before != (task.started_at, task.ended_at):
             retimed += filter(None, (before[0], task.started_at))
         groups.append(group)

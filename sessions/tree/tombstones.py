@@ -17,6 +17,7 @@ from sessions.tree.money import exact
 
 # Tombstones are kept for good, so a name here must never change its meaning.
 _TASK_FIELDS = (
+    *("requests", "containers", "container_shares"),
     *("key", "status", "verdict", "turn_count", "dated_at", "started_at", "ended_at", "seconds", "model", "tier"),
     *("cache_ttl", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "usage_complete", "checked"),
     *(
@@ -35,7 +36,7 @@ _KEPT_ACTS = ("approval.", "finding.", "turn.", "budget.")
 
 def remains_of(session: Session, acts: Iterable[Entry]) -> Json:
     state = session.state
-    described = {name: state.get(name) for name in ("status", "created_at", "first_seen", "usage")}
+    described = {name: state.get(name) for name in ("runtime", "status", "created_at", "first_seen", "usage")}
     described |= {name: {each: mapping(state.get(name)).get(each) for each in kept} for name, kept in _SETTINGS.items()}
     kept_acts = [
         {

@@ -107,3 +107,55 @@ def test_the_workload_matches_its_truth_also_shuffled_repeated_split_and_rebuilt
             )
         rows = api("read").get("/api/v1/costs", {"tz": zone}).json()["data"]
         assert {row["key"]: Decimal(row["cost"]["total"]) for row in rows} == by_day
+
+
+RESPONSES = CAPTURES.parent / "responses"
+
+
+def summary(project):
+    return sorted(
+        (each["verdict"], len(each["tasks"]), each["item_count"], each["cost"]["total"], each["cost"]["complete"])
+        for each in derived(project).values()
+    )
+
+
+@pytest.mark.parametrize(
+    ("files", "sessions"),
+    [
+        # 345 input and 49 output tokens, at $2 and $8 a million.
+        ([f"pydantic-chain-{n}.json" for n in (3, 1, 4, 2)], [("completed", 2, 4, "0.001082", True)]),
+        # 527 × $1.25 + 3,200 × $0.125 + 347 × $10 a million, and one 20-minute block.
+        (["pydantic-code-interpreter-1.sse"], [("completed", 1, 5, "0.03452875", True)]),
+        # 51,097 × $1.75 + 2,056 × $14 a million.
+        (["vercel-compaction.1.json"], [("completed", 1, 2, "0.11820375", True)]),
+        (["vercel-error.1.jsonl"], [("failed", 1, 0, "0", False)]),
+        # 422 × $0.25 + 48 × $2 a million, and 553 and 371 likewise.
+        (["vercel-mcp-tool-approval.1.jsonl"], [("unfinished", 1, 3, "0.0002015", True)]),
+        (["vercel-mcp-tool-approval.2.jsonl"], [("completed", 1, 3, "0.00088025", True)]),
+        # 477 × $1.75 + 1,024 × $0.175 + 314 × $14 a million, and one block.
+        (["vercel-shell-skills.1.jsonl"], [("completed", 1, 5, "0.03540995", True)]),
+        # 27,361 × $0.25 + 3,712 × $0.025 + 4,416 × $2 a million, and two searches.
+        (["vercel-web-search-tool.1.jsonl"], [("completed", 1, 14, "0.03576505", True)]),
+    ],
+)
+def test_a_responses_recording_has_the_right_tree_verdict_and_cost(project, files, sessions):
+    for name in files:
+        assert store_bytes(project, (RESPONSES / name).read_bytes()).refused == []
+    assert summary(project) == sessions
+
+
+def test_two_responses_that_name_no_link_are_apart(project):
+    capture = (RESPONSES / "vercel-shell-tool.1.jsonl").read_bytes()
+    store_bytes(project, capture)
+    assert [each[0] for each in summary(project)] == ["completed", "unfinished"]
+
+
+def test_a_chain_restarted_from_compactions_is_one_session_when_named_and_is_then_priced(project, other_project):
+    for path in sorted(RESPONSES.glob("pydantic-compact-chain-*.json"), reverse=True):
+        store_bytes(project, path.read_bytes())
+        store_bytes(other_project, path.read_bytes(), "chat")
+    assert sorted(each[4] for each in summary(project)) == [False] * 3 + [True] * 4
+    [(verdict, task_count, _, total, complete)] = summary(other_project)
+    counts = other_project.sessions.get().usage
+    assert (verdict, task_count, complete) == ("completed", 8, True)
+    assert Decimal(total) * 10**6 == 2 * counts.input_tokens + 8 * counts.output_tokens

@@ -7,6 +7,7 @@ from dashboard.audit.erasure import erase_session
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
 from sessions.audit.log import COMMAND_LINE
 from sessions.formats.lenient import identifier
+from sessions.tree.aliases import session_named
 
 
 class Command(WatchbillCommand):
@@ -19,7 +20,7 @@ class Command(WatchbillCommand):
 
     def handle(self, *, session: str, reason: str, **options: Any) -> None:
         [project] = self.projects(options["project"])
-        if not (found := project.sessions.filter(key=identifier(session)).first()):
+        if not (found := session_named(project, identifier(session)).first()):
             raise CommandError(f"There is no session {session} in {project.slug}.")
         erase_session(found, reason, by=COMMAND_LINE)
         self.stdout.write(f"Erased {found.key}. Backups, downloaded reports and OpenAI's own copy are not affected.")

@@ -1,0 +1,49 @@
+"""How much context each request of a session carried, and where it was compacted."""
+
+from typing import Any
+
+from django.urls import reverse
+
+from dashboard.costs.charts import COUNT_AXIS, Series, bars
+from dashboard.costs.figures import Figure, Line
+from sessions.tree.models import Runtime, Session
+
+MOST_TURNS = 2000
+_KINDS = {
+    None: ("Not compacted", "--tokens"),
+    "in_stream": ("Compacted in the stream", "--containers"),
+    "explicit": ("Explicit compaction", "--tools"),
+}
+
+
+def context_size(session: Session) -> Figure | None:
+    if session.runtime == Runtime.AGENTS_API:
+        return None  # Its turns sum many requests.
+    latest = list(session.turns.order_by("-dated_at", "-key")[:MOST_TURNS])[::-1]
+    turns = [turn for turn in latest if turn.state.get("is_request") and turn.usage]
+    lines = [
+        Line(
+            f"Turn {number}",
+            reverse("session", args=[session.project.slug, session.key], query={"turn": turn.key}),
+            [turn.usage and turn.usage.input_tokens, _KINDS[turn.state.get("compaction")][0], turn.key],
+        )
+        for number, turn in enumerate(turns, 1)
+    ]
+    traces: list[Any] = []
+    for kind, (name, colour) in _KINDS.items():
+        if places := [place for place, turn in enumerate(turns) if turn.state.get("compaction") == kind]:
+            series = Series(name, colour, lambda turn: turn.usage.input_tokens)
+            traces += bars(
+                [series], [turns[n] for n in places], [lines[n] for n in places], x=[n + 1 for n in places], width=0.7
+            )
+    x_axis = {
+        "showgrid": False,
+        "dtick": len(turns) // 12 + 1,
+        "range": [0.4, max(6, len(turns)) + 0.6],
+        "zeroline": False,
+    }
+    layout = {"barmode": "overlay", "xaxis": x_axis, "yaxis": COUNT_AXIS, "showlegend": True}
+    title = "Context size per turn" + f", for the latest {MOST_TURNS:,}" * (len(latest) == MOST_TURNS)
+    return (
+        Figure("context", title, ["Turn", "Input tokens", "Compaction", "Id"], lines, traces, layout) if turns else None
+    )
