@@ -15,7 +15,7 @@ from sessions.checks.evidence import judge_tasks
 from sessions.checks.findings import derive_findings
 from sessions.checks.noticing import check_batch
 from sessions.costs.book import PriceBook
-from sessions.costs.metering import meter_container, meter_environment, note_containers
+from sessions.costs.metering import meter_container, meter_environment, note_containers, share_minutes
 from sessions.costs.models import ContainerUse, MeteringDue
 from sessions.costs.pricing import charge_tasks
 from sessions.formats import acts, agents_api, agents_sdk, responses
@@ -86,6 +86,9 @@ def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Ite
     index_texts(session, changes.texts)
     groups, retimed_from = ([], None) if session.erased_at else regroup(session, changes)
     judge_tasks(session, groups)
+    if session.is_empty and session.environment_key:
+        # Most environments have one session. Guessing so saves pricing every task again after the commit.
+        list(share_minutes([group.task for group in groups if group.task.started_at], None, book))
     charge_tasks(session, [group.task for group in groups] + buried, book)
     with_containers = [group.task for group in groups if group.containers_changed]
     note_containers(session.project_id, with_containers + [task for task in buried if task.containers])
@@ -162,7 +165,7 @@ def _recharge(sessions: dict[int, Session], tasks: Iterable[Task], book: PriceBo
         changed[sessions[task.session_id]].append(task)
     for session, own in changed.items():
         charge_tasks(session, own, book)
-        total_up(session, book)
+        total_up(session, book, retitled=False)
         announce(session.project_id, "sessions", f"session/{session.key}")
 
 

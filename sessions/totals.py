@@ -1,9 +1,8 @@
 """Add a session's tasks up into the figures that its row shows."""
 
 from decimal import Decimal
-from typing import Any
 
-from django.db.models import Count, Min, Q, Sum
+from django.db import connection
 
 from sessions.checks.verdicts import worst
 from sessions.costs.book import PriceBook
@@ -11,46 +10,56 @@ from sessions.costs.pricing import charge_tasks
 from sessions.formats.facts import Usage
 from sessions.formats.lenient import label, mapping
 from sessions.formats.times import to_datetime
+from sessions.tree import rows
 from sessions.tree.models import Session, Task, Verdict, usage_in
+from sessions.tree.money import PLACES
 
 COSTS = ("container_minutes", "token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
 REMAINDER = "remainder"
 """The key of the task, with no turns, that is charged for tokens which only the session's own count reports."""
 
+_SUMMED = {
+    "verdict": "verdict",
+    **{name: f"SUM({name})" for name in (*COSTS, *Usage._fields, "seconds")},
+    "count": "COUNT(*)",
+    "uncounted": "COUNT(*) FILTER (WHERE NOT usage_complete)",
+    "incomplete": "COUNT(*) FILTER (WHERE NOT cost_complete)",
+}
+# It runs for every batch, and the ORM takes several times longer to write it than the database does to run it.
+_SUMS = f"""SELECT {", ".join(_SUMMED.values())} FROM {Task._meta.db_table}
+            WHERE session_id = %s AND turn_count > 0 GROUP BY verdict"""
 
-def total_up(session: Session, book: PriceBook) -> None:
-    """Also saves the session."""
-    groups: list[Any] = list(
-        session.tasks.filter(turn_count__gt=0)
-        .values("verdict")
-        .annotate(
-            **{f"all_{name}": Sum(name) for name in (*COSTS, *Usage._fields, "seconds")},
-            count=Count("pk"),
-            uncounted=Count("pk", filter=Q(usage_complete=False)),
-            incomplete=Count("pk", filter=Q(cost_complete=False)),
-            first=Min("dated_at"),
-        )
-    )
+
+def total_up(session: Session, book: PriceBook, *, retitled: bool = True) -> None:
+    """Also saves the session. `retitled` is false if nothing but costs can have changed."""
+    with connection.cursor() as cursor:
+        cursor.execute(_SUMS, [session.pk])
+        groups = [dict(zip(_SUMMED, row, strict=True)) for row in cursor.fetchall()]
 
     def total(name: str) -> int:
-        return sum(group[name] or 0 for group in groups)
+        return int(sum(group[name] or 0 for group in groups))
 
     for name in COSTS:
-        setattr(session, name, (int if name == "container_minutes" else Decimal)(total(f"all_{name}")))
-    counted = any(group["all_input_tokens"] is not None for group in groups)
-    session.usage = Usage(*(int(total(f"all_{name}")) for name in Usage._fields)) if counted else None
-    session.task_count, session.active_seconds = total("count"), total("all_seconds")
+        setattr(session, name, total(name) if name == "container_minutes" else Decimal(total(name)).scaleb(-PLACES))
+    counted = any(group["input_tokens"] is not None for group in groups)
+    session.usage = Usage(*(total(name) for name in Usage._fields)) if counted else None
+    session.task_count, session.active_seconds = total("count"), total("seconds")
     session.cost_complete = bool(groups) and not total("incomplete")
     failed_before_any_turn = not groups and session.status == "failed"
     session.verdict = Verdict.FAILED if failed_before_any_turn else worst({group["verdict"] for group in groups})
-    created_at, first_task = session.state.get("created_at"), min((group["first"] for group in groups), default=None)
-    first_known = first_task or to_datetime(session.state.get("first_seen"))
-    session.started_at = to_datetime(created_at) if created_at else first_known
-    titles = session.tasks.exclude(title="").order_by("dated_at", "key").values_list("title", flat=True)
-    session.title = (titles.first() or "") if groups else ""
+    if retitled or not groups:
+        _date_and_title(session)
     _charge_remainder(session, book, counts_missing=not groups or bool(total("uncounted")))
-    session.packed_state = session.state.pack()
-    session.save()
+    rows.save(Session, [session])
+
+
+def _date_and_title(session: Session) -> None:
+    tasks = session.tasks.filter(turn_count__gt=0).order_by("dated_at", "key").values_list("dated_at", "title")
+    first_at, session.title = tasks.first() or (to_datetime(session.state.get("first_seen")), "")
+    if session.task_count > 1 and not session.title:
+        session.title = (tasks.exclude(title="").first() or (None, ""))[1]
+    created_at = session.state.get("created_at")
+    session.started_at = to_datetime(created_at) if created_at else first_at
 
 
 def _charge_remainder(session: Session, book: PriceBook, *, counts_missing: bool) -> None:
@@ -58,7 +67,8 @@ def _charge_remainder(session: Session, book: PriceBook, *, counts_missing: bool
     reported = usage_in(session.state, "usage")
     if reported is None:
         return
-    session.tasks.filter(key=REMAINDER, turn_count=0).delete()
+    if session.state.values.pop("has_remainder", False):
+        session.tasks.filter(key=REMAINDER, turn_count=0).delete()
     remainder = reported.less(session.usage or Usage())
     if not counts_missing or not remainder.total_tokens:
         return
@@ -66,6 +76,7 @@ def _charge_remainder(session: Session, book: PriceBook, *, counts_missing: bool
     task = Task(session=session, project_id=session.project_id, key=REMAINDER, dated_at=session.started_at)
     task.model, task.tier, task.usage, task.usage_complete = session.model, tier, remainder, True
     charge_tasks(session, [task], book)
+    session.state.values["has_remainder"] = True
     session.usage = remainder.plus(session.usage or Usage())
     for name in COSTS:
         setattr(session, name, getattr(session, name) + getattr(task, name))

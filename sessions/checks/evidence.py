@@ -20,7 +20,8 @@ _MESSAGE_LENGTH = 1000
 def judge_tasks(session: Session, groups: list[Grouped]) -> None:
     if not groups:
         return
-    notes = list(session.notes.filter(kind__in=_KINDS).order_by("at", "key"))
+    noted = session.state.get("has_failures") or session.state.get("has_evaluations")
+    notes = list(session.notes.filter(kind__in=_KINDS).order_by("at", "key")) if noted else []
     failed_task = _last_root(session) if session.status == "failed" else None
     attempts = _attempts(
         [group for group in groups if _needs_attempts(group, bool(notes or failed_task or group.task.checked))]
@@ -52,6 +53,8 @@ def _needs_attempts(group: Grouped, may_have_failed: bool) -> bool:
 def _attempts(groups: list[Grouped]) -> defaultdict[str, list[Attempt]]:
     turns = {turn.pk: (group.task.key, turn) for group in groups for turn in group.turns}
     columns = ("turn", "started_at", "ended_at", "key", "kind", "title", "outcome", "problem", "action", "call_id")
+    if not turns:
+        return defaultdict(list)
     items = Item.objects.filter(turn__in=turns).exclude(kind__in=_NEVER_FAIL).values_list(*Item.ORDER, *columns)
     found = defaultdict(list)
     for _, _, _, turn_id, started_at, ended_at, *described in sorted(items, key=lambda row: row[:3]):
@@ -62,7 +65,7 @@ def _attempts(groups: list[Grouped]) -> defaultdict[str, list[Attempt]]:
 
 
 def _withheld_calls(session: Session, call_ids: set[str]) -> set[str]:
-    steps = session.notes.filter(kind=NoteKind.APPROVAL, call_id__in=call_ids)
+    steps = session.notes.filter(kind=NoteKind.APPROVAL, call_id__in=call_ids) if call_ids else ()
     return {note.call_id for note in steps if note.state.get("status") in ("denied", "expired")}
 
 

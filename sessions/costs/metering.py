@@ -15,10 +15,14 @@ def meter_environment(sessions: list[Session], since: datetime, book: PriceBook)
     """Yield, unsaved, the tasks whose share has changed. Each pays for what it adds to the bill before it."""
     tasks = Task.objects.filter(session__in=sessions, started_at__isnull=False)
     before = tasks.filter(dated_at__lt=since).order_by("-dated_at", "-metered_until", "-metered_micros").first()
-    active, until = (before.metered_micros, before.metered_until) if before else (None, None)
     session_keys = {session.pk: session.key for session in sessions}
     later = sorted(tasks.filter(dated_at__gte=since), key=lambda t: (t.dated_at, session_keys[t.session_id], t.key))
-    for task in later:
+    return share_minutes(later, before, book)
+
+
+def share_minutes(tasks: list[Task], before: Task | None, book: PriceBook) -> Iterator[Task]:
+    active, until = (before.metered_micros, before.metered_until) if before else (None, None)
+    for task in sorted(tasks, key=lambda each: each.dated_at):
         start = max(task.dated_at, until or task.dated_at)
         until = max(start, task.ended_at or start)
         in_blocks = billed_in_blocks(task, book)

@@ -37,7 +37,10 @@ def charge_tasks(session: Session, tasks: Iterable[Task], book: PriceBook) -> No
     if stale := [bill.task for bill in bills if bill.task.pk]:
         Charge.objects.filter(task__in=stale).delete()
     rows.save(Task, [bill.task for bill in bills])
-    Charge.objects.bulk_create([charge for bill in bills for charge in bill.charges])
+    for bill in bills:
+        for charge in bill.charges:
+            charge.task_id = bill.task.pk
+    rows.insert(Charge, [charge for bill in bills for charge in bill.charges])
 
 
 class Bill:

@@ -21,6 +21,8 @@ def text(value: Any) -> str:
 
 def whole(value: Any, below: int = 2**31) -> int | None:
     """A whole number from zero up, however it was written (tools turn 3 into 3.0)."""
+    if type(value) is int:
+        return value if 0 <= value < below else None
     if value is None or isinstance(value, bool | str | list | dict) or not 0 <= value < below:
         return None
     return int(value) if value == int(value) else None

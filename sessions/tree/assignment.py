@@ -9,6 +9,7 @@ from django.db.models import Q
 
 from sessions.formats.facts import NoteKind, Usage
 from sessions.formats.times import SECOND, to_micros
+from sessions.tree import rows
 from sessions.tree.chains import first_of_chains
 from sessions.tree.merge import Changes
 from sessions.tree.models import Note, Session, Task, Turn
@@ -43,7 +44,11 @@ def assign(session: Session, changes: Changes) -> set[str]:
     """Return every task that gained or lost something, or that holds a changed turn."""
     keys = {turn.task_key for turn in changes.turns.values()}
     if since := changes.moved_from:
-        later = session.turns.filter(dated_at__gte=since).defer("packed_state")
+        later = (
+            changes.turns.values()
+            if session.is_empty
+            else session.turns.filter(dated_at__gte=since).defer("packed_state")
+        )
         turns = sorted(
             (changes.turns.get(turn.key, turn) for turn in later), key=lambda turn: (turn.dated_at, turn.key)
         )
@@ -51,7 +56,7 @@ def assign(session: Session, changes: Changes) -> set[str]:
         keys |= _assign_turns(session, turns, roots, since)
         if session.state.get("has_reports"):
             keys |= _assign_reports(session, roots, since)
-        if session.status == "failed" or session.notes.filter(kind=NoteKind.ENVIRONMENT_FAILURE).exists():
+        if session.status == "failed" or session.state.get("has_failures"):
             changes.every_task = True
     return keys - {""}
 
@@ -60,11 +65,10 @@ class _Roots:
     """The root turns that can matter from some time on."""
 
     def __init__(self, session: Session, since: datetime, later: list[Turn]) -> None:
-        earlier = session.turns.filter(subagent_key="", dated_at__lt=since).exclude(status="").defer("packed_state")
-        self.turns = [
-            *earlier.order_by("-dated_at", "-key")[:1],
-            *(t for t in later if t.status and not t.subagent_key),
-        ]
+        self.turns = [turn for turn in later if turn.status and not turn.subagent_key]
+        if not session.is_empty:
+            earlier = session.turns.filter(subagent_key="", dated_at__lt=since).exclude(status="")
+            self.turns[:0] = earlier.defer("packed_state").order_by("-dated_at", "-key")[:1]
 
     def latest_started_by(self, moment: datetime) -> str | None:
         started = bisect_right(self.turns, moment, key=lambda turn: turn.dated_at)
@@ -75,7 +79,7 @@ class _Roots:
 
 def _assign_turns(session: Session, turns: list[Turn], roots: _Roots, since: datetime) -> set[str]:
     stints = defaultdict(list)
-    if any(turn.subagent_key for turn in turns):
+    if session.state.get("has_traces") and any(turn.subagent_key for turn in turns):
         for trace in session.notes.filter(kind=NoteKind.TRACE, at__gte=since).order_by("at", "key"):
             for each in stints_in(trace):
                 stints[each.subagent_key].append(each)
@@ -91,7 +95,7 @@ def _assign_turns(session: Session, turns: list[Turn], roots: _Roots, since: dat
             keys |= {turn.task_key, task_key}
             turn.task_key, turn.traced, turn.model = place
             moved.append(turn)
-    Turn.objects.bulk_update(moved, ["task_key", "traced", "model"])
+    rows.update(Turn, moved, ("task_key", "traced", "model"))
     return keys
 
 
@@ -110,5 +114,5 @@ def _assign_reports(session: Session, roots: _Roots, since: datetime) -> set[str
             keys |= {note.task_key, task_key}
             note.task_key = task_key
             moved.append(note)
-    Note.objects.bulk_update(moved, ["task_key"])
+    rows.update(Note, moved, ("task_key",))
     return keys

@@ -82,11 +82,12 @@ class ItemMerge:
         rows.save(Item, self.items.values())
         if self.finished:
             Draft.objects.filter(item__in=self.finished).delete()
-        Draft.objects.bulk_create(
+        drafts = [
             Draft(item=self.items[key], at=at, part=fact.part, whole=fact.whole, text=printable(fact.text))
             for key, pieces in self.streamed.items()
             for at, fact in pieces
-        )
+        ]
+        rows.insert(Draft, drafts)
 
 
 def drafted_text(item: Item) -> str:

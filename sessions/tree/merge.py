@@ -57,7 +57,8 @@ class _Merge:
         self.items = ItemMerge(session, {fact.key for _, fact in facts if isinstance(fact, ItemSeen)})
         self.subagents = rows.load(Subagent, session, {f.key for _, f in facts if isinstance(f, SubagentSeen)})
         note_keys = {fact.key for _, fact in facts if isinstance(fact, NoteSeen)}
-        self.notes = {(note.kind, note.key): note for note in session.notes.filter(key__in=note_keys)}
+        notes = session.notes.filter(key__in=note_keys) if note_keys and not session.is_empty else ()
+        self.notes = {(note.kind, note.key): note for note in notes}
         self.changes = Changes(turns=rows.load(Turn, session, self._turn_keys()))
         self.choices: dict[tuple[int, bool, str, str], None] = {}
 
@@ -109,7 +110,8 @@ class _Merge:
         if key not in self.changes.turns:
             self.changes.turns[key] = Turn(session=self.session, key=key)
         turn = self.changes.turns[key]
-        turn.state.see({"first_seen": entry.observed[0]}, [-entry.observed[0]])
+        if (at := entry.observed[0]) < turn.state.values.get("first_seen", at + 1):
+            turn.state.see({"first_seen": at}, [-at])
         return turn
 
     def _subagent(self, key: str) -> Subagent:
@@ -155,7 +157,9 @@ class _Merge:
         if note.call_id:
             self.changes.call_ids.add(note.call_id)
         if fact.kind == NoteKind.ENVIRONMENT_FAILURE:
-            self.changes.every_task = True
+            self.session.state.values["has_failures"] = self.changes.every_task = True
+        elif fact.kind == NoteKind.EVALUATION:
+            self.session.state.values["has_evaluations"] = True
         elif fact.kind == NoteKind.TRACE:
             note.task_key, note.at = note.key, to_datetime(note.state.get("at"))
             self.session.state.values["has_traces"] = True
@@ -192,7 +196,7 @@ class _Merge:
             ModelChoice(session=self.session, at=at, during_turn=during_turn, model=model, tier=tier)
             for at, during_turn, model, tier in self.choices
         ]
-        ModelChoice.objects.bulk_create(choices)
+        rows.insert(ModelChoice, choices)
         if len(known) > 1:
             self.changes.every_task = True
 
@@ -215,11 +219,13 @@ class _Merge:
         if _bearing_on_every_task(before) != _bearing_on_every_task(state.values):
             self.changes.every_task = True
         if before.get("metadata") != state.get("metadata"):
-            session.labels.all().delete()
-            Label.objects.bulk_create(
+            if not session.is_empty:
+                session.labels.all().delete()
+            labels = [
                 Label(session=session, name=label(name), value=printable(text(value) or exact_json.dumps(value))[:512])
                 for name, value in mapping(state.get("metadata")).items()
-            )
+            ]
+            rows.insert(Label, labels)
 
 
 def _bearing_on_its_task(turn: Turn) -> tuple[datetime, str, bool, str, bool, str]:

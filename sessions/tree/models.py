@@ -121,6 +121,11 @@ class Session(Merged, Spend):
         return reverse("session", args=[self.project.slug, self.key])
 
     @property
+    def is_empty(self) -> bool:
+        """Until its first batch has been derived. There is then nothing of it to look for."""
+        return self.last_seen_at is None
+
+    @property
     def display_title(self) -> str:
         return self.title or ("Erased" if self.erased_at else "Request not in the capture")
 

@@ -39,12 +39,13 @@ class Grouped:
 def regroup(session: Session, changes: Changes) -> tuple[list[Grouped], datetime | None]:
     """Return the affected tasks, not yet saved, and the earliest time at which their running times changed."""
     keys = assign(session, changes)
-    if changes.call_ids:
+    if changes.call_ids and not session.is_empty:
         keys.update(session.turns.filter(items__call_id__in=changes.call_ids).values_list("task_key", flat=True))
-    if changes.every_task:
+    if changes.every_task and not session.is_empty:
         keys.update(session.tasks.values_list("key", flat=True))
     turns: defaultdict[str, list[Turn]] = defaultdict(list)
-    for turn in session.turns.filter(task_key__in=keys).order_by("dated_at", "key"):
+    stored = changes.turns.values() if session.is_empty else session.turns.filter(task_key__in=keys) if keys else ()
+    for turn in sorted(stored, key=lambda turn: (turn.dated_at, turn.key)):
         turns[turn.task_key].append(changes.turns.get(turn.key, turn))
 
     notes: defaultdict[str, list[Note]] = defaultdict(list)
