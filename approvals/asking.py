@@ -21,7 +21,7 @@ from sessions.audit.redaction import Redactor
 from sessions.capture.settling import ENDED
 from sessions.errors import Conflict
 from sessions.formats import exact_json
-from sessions.formats.lenient import label, printable
+from sessions.formats.lenient import identifier, label, printable
 from sessions.ingest import lock_session
 from sessions.joining import lock_joins
 from sessions.tree.models import Runtime, Session
@@ -44,7 +44,11 @@ def ask(
     session, mask = project.sessions.filter(key=session_id).first(), Redactor(project).mask
     if session and session.erased_at:
         raise Conflict("This session has been erased.")
-    said: dict[str, Any] = {"asker": by, "requested_by": requested_by, "reason": printable(mask(reason))}
+    said: dict[str, Any] = {
+        "asker": by,
+        "requested_by": identifier(mask(requested_by)),
+        "reason": printable(mask(reason)),
+    }
     if known := project.approval_requests.filter(session_id=session_id, call_id=call_id).first():
         if known.digest != digest_of(asked.tool, asked.arguments):
             raise Conflict("This call was already asked about, with another tool or other arguments.")
@@ -74,7 +78,7 @@ def open_request(
     request.digest = digest_of(call.tool, call.arguments)
     request.masked_digest = masked_digest(call.tool, request.arguments)
     request.agent, request.metadata_json = (
-        label(call.agent),
+        label(Redactor(request.project).mask(call.agent)),
         exact_json.dumps(Redactor(request.project).mask(call.metadata)),
     )
     request.policy, request.rule = version, rule.name

@@ -8,6 +8,7 @@ from approvals.models import ApprovalRequest, Freeze, Kind, Status
 from approvals.transitions import ANSWER
 from sessions.access.models import Project
 from sessions.audit.log import log_administration
+from sessions.audit.redaction import Redactor
 from sessions.capture.errands import retry_errand
 from sessions.errors import Refused
 from sessions.live import announce
@@ -15,6 +16,7 @@ from sessions.live import announce
 
 @transaction.atomic
 def freeze(project: Project, scope: str, name: str, reason: str, *, by: str) -> None:
+    reason = Redactor(project).mask(reason)
     name = "" if scope == Freeze.Scope.PROJECT else name.strip()
     if scope != Freeze.Scope.PROJECT and not name:
         raise Refused(f"Name the {scope} to freeze.")

@@ -6,6 +6,7 @@ from approvals.calls import sessions_of
 from approvals.models import ApprovalRequest, Decision, Kind
 from approvals.policy.reading import read_policy
 from sessions.access.models import Membership, Project, Role
+from sessions.audit.redaction import Redactor
 from sessions.formats import exact_json
 from sessions.formats.lenient import identifier, mapping
 from sessions.tree.models import Session
@@ -45,11 +46,17 @@ def objection_to_approving(request: ApprovalRequest, member: Membership) -> str:
         return objection
     if request.kind == Kind.SIGN_IN:
         return "Watchbill never takes credentials, so a sign-in can only be cancelled here."
-    if {member.user.username.casefold(), member.user.email.casefold()} & set(map(str.casefold, requesters(request))):
+    if _names_of(member, request.project) & set(map(str.casefold, requesters(request))):
         return "This was asked on your behalf, so someone else must approve it."
     if request.edits.filter(member=member).exists():
         return "You edited the arguments, so someone else must approve them."
     return ""
+
+
+def _names_of(member: Membership, project: Project) -> set[str]:
+    """A project's own patterns can mask the requester's name, and equal texts have equal marks."""
+    names = [spelling for name in (member.user.username, member.user.email) for spelling in (name, name.casefold())]
+    return {each.casefold() for each in (*names, *Redactor(project).mask(names))}
 
 
 def standing_votes(request: ApprovalRequest) -> list[Decision]:

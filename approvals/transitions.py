@@ -15,7 +15,9 @@ from sessions.audit.log import WATCHBILL
 from sessions.capture.errands import send_errand
 from sessions.capture.models import Connection
 from sessions.errors import Conflict, Refused
+from sessions.formats.exact_json import Json
 from sessions.formats.lenient import printable
+from sessions.formats.times import to_micros
 from sessions.ingest import lock_session, record_act
 from sessions.live import announce
 
@@ -78,7 +80,13 @@ def update(request: ApprovalRequest, **changes: Any) -> None:
 
 
 def log(request: ApprovalRequest, step: str, by: str, **details: Any) -> None:
-    about = {"approval_id": request.id, "call_id": request.call_id, "tool": request.tool, "status": request.status}
+    about: Json = {
+        "approval_id": request.id,
+        "call_id": request.call_id,
+        "tool": request.tool,
+        "status": request.status,
+    }
+    about["deadline"] = request.deadline and to_micros(request.deadline)
     record_act(request.project, request.session_id, {"type": f"approval.{step}", **about, **details}, by=by)
     announce(request.project_id, "approvals", f"approval/{request.id}")
 

@@ -12,7 +12,9 @@ def erase_requests(session: Session) -> None:
     requests = ApprovalRequest.objects.filter(project=session.project_id, session_id=session.key)
     for request in requests.filter(status__in=UNRELEASED):
         withdraw(request, "Its session was erased.")
-    emptied = dict.fromkeys(("sealed_arguments", "requested_by", "reason", "claim_digest"), "")
+    emptied = dict.fromkeys(
+        ("sealed_arguments", "requested_by", "reason", "claim_digest", "digest", "masked_digest"), ""
+    )
     requests.update(**emptied, **dict.fromkeys(("arguments_json", "metadata_json", "output_json"), "null"))
     requests.filter(status=Status.DENIED).update(refusal="This call was denied.")
     Decision.objects.filter(request__in=requests).update(reason="")

@@ -11,12 +11,14 @@ from sessions.audit.models import Channel, Stream
 from sessions.formats import exact_json
 from sessions.formats.exact_json import Json
 from sessions.formats.facts import NoteKind
+from sessions.formats.times import to_micros
 from sessions.ingest import lock_session
 from sessions.tree.aliases import aliases_of, joined_streams
 from sessions.tree.models import Note
 from sessions.tree.tombstones import acts_in
 
-_TERMS = ("call_id", "tool", "digest", "rule", "approvals_needed", "reviewers")
+_ERASED = ("arguments", "digest", "reasons")
+_TERMS = ("kind", "call_id", "tool", "digest", "rule", "approvals_needed", "reviewers")
 
 
 def approvals_fault(project: Project) -> str:
@@ -54,7 +56,7 @@ def _disagreement(project: Project, key: str) -> str:
         if id not in logged or id not in stored:
             return f"approval {id} is only in the {'log' if id in logged else 'tables'}"
         for name, value in stored[id].items():
-            if value != logged[id].get(name) and not (erased and name == "arguments"):
+            if value != logged[id].get(name) and not (erased and name in _ERASED):
                 return f"approval {id} differs from the log in its {name.replace('_', ' ')}"
     return _page_disagreement(project, key, steps)
 
@@ -74,17 +76,18 @@ def _page_disagreement(project: Project, key: str, steps: list[Entry]) -> str:
 
 
 def _as_logged(steps: list[Entry]) -> dict[str, Json]:
-    requests: defaultdict[str, Json] = defaultdict(lambda: {"votes": [], "revision": 0})
+    requests: defaultdict[str, Json] = defaultdict(lambda: {"votes": [], "reasons": [], "revision": 0})
     for step in steps:
         act, actor = step.record.body, step.origin.actor
         request, kind = requests[act["approval_id"]], act["type"].removeprefix("approval.")
-        request["status"] = act["status"]
+        request |= {"status": act["status"], "deadline": act["deadline"]}
         if kind == "requested":
             request |= {name: act[name] for name in _TERMS}
         if kind in ("requested", "edited"):
             request |= {"arguments": exact_json.canonical(act["arguments"]), "revision": act.get("revision", 0)}
         if kind in ("voted", "approved", "denied") and "revision" in act:
-            request["votes"] = sorted([*request["votes"], (actor, act["revision"], kind != "denied")])
+            request["votes"] = sorted([*request["votes"], (actor, act["revision"], kind != "denied", act["voted_at"])])
+            request["reasons"] = sorted([*request["reasons"], act["reason"] or ""])
     return requests
 
 
@@ -92,6 +95,12 @@ def _as_stored(project: Project, keys: list[str]) -> dict[str, dict[str, Any]]:
     return {
         request.id: {name: getattr(request, name) for name in ("status", "revision", *_TERMS)}
         | {"arguments": exact_json.canonical(request.arguments)}
-        | {"votes": sorted((vote.member.actor, vote.revision, vote.approve) for vote in request.decisions.all())}
+        | {
+            "votes": sorted(
+                (vote.member.actor, vote.revision, vote.approve, to_micros(vote.at)) for vote in request.decisions.all()
+            )
+        }
+        | {"reasons": sorted(vote.reason for vote in request.decisions.all())}
+        | {"deadline": request.deadline and to_micros(request.deadline)}
         for request in project.approval_requests.filter(session_id__in=keys).prefetch_related("decisions__member__user")
     }

@@ -16,6 +16,7 @@ from sessions.audit.redaction import Redactor
 from sessions.errors import Conflict, Forbidden, Refused
 from sessions.formats import exact_json
 from sessions.formats.lenient import printable
+from sessions.formats.times import to_micros
 
 
 def decide(
@@ -32,7 +33,7 @@ def decide(
             raise Refused("Give a reason for the denial. The agent is told it.")
         reason = Redactor(request.project).mask(reason)
         vote: dict[str, Any] = {"revision": request.revision, "reason": printable(reason)}
-        request.decisions.create(member=by, approve=approve, at=timezone.now(), **vote)
+        vote["voted_at"] = to_micros(request.decisions.create(member=by, approve=approve, at=timezone.now(), **vote).at)
         if not approve:
             move(request, Status.DENIED, by.actor, refusal=f"A reviewer denied this call: {reason}", **vote)
         elif len(votes := standing_votes(request)) >= request.approvals_needed:

@@ -47,8 +47,13 @@ def _small_session(number: int) -> Iterator[dict[str, object]]:
     agent = {"id": "agent_1", "name": "billing", "model": "gpt-6-astra", "service_tier": "default"}
     yield {"id": key, "object": "agent.session", "agent": agent, "status": "idle", "created_at": at}
     yield {
-        "id": turn, "object": "agent.session.turn", "session_id": key, "status": "completed",
-        "created_at": at, "started_at": at, "completed_at": at + 10,
+        "id": turn,
+        "object": "agent.session.turn",
+        "session_id": key,
+        "status": "completed",
+        "created_at": at,
+        "started_at": at,
+        "completed_at": at + 10,
         "usage": {"input_tokens": 10_000, "input_tokens_details": {"cached_tokens": 8_000}, "output_tokens": 200},
     }
     items: list[dict[str, object]] = [

@@ -20,7 +20,7 @@ def without_content(act: Json) -> Json:
     """Who decided what, and no more. Acts about the erasure itself keep their reasons."""
     if act["type"].startswith(("hold.", "openai_copy.")):
         return act
-    return {name: None if name in CONTENT else value for name, value in act.items()}
+    return {name: None if name in CONTENT or name == "digest" else value for name, value in act.items()}
 
 
 def read_facts(act: Json, actor: str, ordinal: int) -> Iterator[Fact]:

@@ -140,6 +140,10 @@ def flip_note():
         (lambda: Decision.objects.update(approve=True), "its votes"),
         (lambda: (Decision.objects.all().delete(), ApprovalRequest.objects.all().delete()), "only in the log"),
         (lambda: ApprovalRequest.objects.update(arguments_json="{"), "cannot be read"),
+        (lambda: ApprovalRequest.objects.update(deadline=timezone.now()), "its deadline"),
+        (lambda: ApprovalRequest.objects.update(kind="mcp"), "its kind"),
+        (lambda: Decision.objects.update(at=timezone.now()), "its votes"),
+        (lambda: Decision.objects.update(reason="Fine"), "its reasons"),
         (flip_note, "on its page"),
     ],
 )

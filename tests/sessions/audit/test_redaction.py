@@ -8,6 +8,7 @@ from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from approvals.freezes import freeze
 from dashboard.audit.integrity import verify_project
 from sessions.audit.log import read_entries
 from sessions.audit.redaction import Redactor
@@ -202,3 +203,16 @@ def test_a_slow_pattern_gets_no_more_time_from_many_texts_than_from_one(project)
     started = time.thread_time()
     Redactor(with_patterns(project, "z.*!|z")).mask(["z" * 20_000] * 40)
     assert time.thread_time() - started < 3
+
+
+def test_a_secret_in_who_asked_or_in_a_freezes_reason_is_nowhere(project, ask):
+    freeze(project, "tool", "other", f"Leaked {KEY}", by="a test")
+    assert ask(requested_by=KEY, agent=KEY).status_code == 201
+    assert tables_holding(BODY[:12]) == set()
+
+
+def test_a_requester_whose_name_is_masked_still_cannot_approve(project, ask, api, member):
+    project.secret_patterns = [r"\w+@example\.com"]
+    project.save()
+    reviewer = api("review", owner=member("reviewer", name="payer@example.com"))
+    assert post(reviewer, ask(requested_by="payer@example.com").json()["id"], "decisions", APPROVE).status_code == 403
