@@ -28,10 +28,6 @@ def current_settings(project_id: int) -> Settings:
     return Settings.read(Project.objects.values_list("finding_settings", flat=True).get(pk=project_id))
 
 
-def start_of(session: Session) -> datetime:
-    return to_datetime(session.state.get("created_at") or session.state.get("first_seen") or 0)
-
-
 def apply_rules(session: Session) -> None:
     """The caller holds the session's lock, and saves its state, which lists the findings that are new."""
     settings, now, found = current_settings(session.project_id), timezone.now(), {}
@@ -48,7 +44,10 @@ def apply_rules(session: Session) -> None:
 
 def _store(session: Session, wanted: dict[tuple[str, str], Found]) -> list[tuple[str, str]]:
     held = {(each.rule, each.key): each for each in session.findings.filter(rule__in=RULES)}
-    rows = {identity: _row(session, *identity, found) for identity, found in wanted.items()}
+    rows = {}
+    if wanted:
+        start = _start_of(session)
+        rows = {identity: _row(session, *identity, found, start) for identity, found in wanted.items()}
     same = {
         identity
         for identity in rows.keys() & held.keys()
@@ -61,7 +60,15 @@ def _store(session: Session, wanted: dict[tuple[str, str], Found]) -> list[tuple
     return [identity for identity in rows if identity not in held]
 
 
-def _row(session: Session, rule: str, key: str, found: Found) -> Finding:
+def _start_of(session: Session) -> datetime:
+    """The session's own column is not brought up to date until later in the batch."""
+    if created_at := session.state.get("created_at"):
+        return to_datetime(created_at)
+    dates = session.tasks.filter(turn_count__gt=0).order_by("dated_at").values_list("dated_at", flat=True)
+    return dates.first() or to_datetime(session.state.get("first_seen") or 0)
+
+
+def _row(session: Session, rule: str, key: str, found: Found, start: datetime) -> Finding:
     return Finding(
         project_id=session.project_id,
         session=session,
@@ -71,7 +78,7 @@ def _row(session: Session, rule: str, key: str, found: Found) -> Finding:
         message=printable(found.message),
         evidence=printable(found.evidence),
         item_key=found.item_key,
-        at=found.due or found.at or start_of(session),
+        at=found.due or found.at or start,
         **acknowledgement_of(session, name_of(rule, key)),
     )
 

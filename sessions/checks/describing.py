@@ -3,6 +3,7 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
@@ -53,14 +54,14 @@ def describe(session: Session, settings: Settings) -> Description:
     wanted = Q(kind=NoteKind.ARTIFACT) | Q(kind=NoteKind.NOTICE, key__startswith=RESET)
     notes = list(session.notes.filter(wanted).order_by("key"))
     last = session.tasks.filter(turn_count__gt=0).order_by("dated_at", "key").values_list("key", "status", "dated_at")
-    rest = {
-        "skills": tuple(sorted({*setup.skills, *_mounted_earlier(session, setup)})),
-        "artifacts": tuple(_artifact(note) for note in notes if note.kind == NoteKind.ARTIFACT),
-        "resets": tuple(Reset(note.key, note.at) for note in notes if note.kind == NoteKind.NOTICE),
-        "last_task": Work(*row) if (row := last.last()) else None,
-        "completed_tasks": _completed_tasks(session) if settings.required_of(setup.agent, setup.agent_id) else (),
-    }
-    return Description(**vars(setup) | rest)
+    return replace(
+        setup,
+        skills=tuple(sorted({*setup.skills, *_mounted_earlier(session, setup)})),
+        artifacts=tuple(_artifact(note) for note in notes if note.kind == NoteKind.ARTIFACT),
+        resets=tuple(Reset(note.key, note.at) for note in notes if note.kind == NoteKind.NOTICE),
+        last_task=Work(*row) if (row := last.last()) else None,
+        completed_tasks=_completed_tasks(session) if settings.required_of(setup.agent, setup.agent_id) else (),
+    )
 
 
 def _hosts(listed: Any) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from sessions.audit.log import Entry
-from sessions.checks.applying import apply_rules, start_of
+from sessions.checks.applying import apply_rules
 from sessions.checks.commands import documents_written, skill_folders
 from sessions.checks.describing import RESET, describe_setup
 from sessions.checks.skills import read_skills, record_skill_use, skills_of_environment
@@ -40,7 +40,7 @@ def check_batch(session: Session, facts: list[tuple[Entry, Fact]], changes: Chan
     regrouped = bool(groups) and _differs(session, "tasks", [_outline(group) for group in groups])
     if state.get("has_skills") and (remounted or new_paths or regrouped or touched):
         record_skill_use(session, None if remounted or new_paths else [group.task.key for group in groups])
-    changed = _differs(session, "setup", describe_setup(session), start_of(session))
+    changed = _differs(session, "setup", describe_setup(session), state.get("created_at") or state.get("first_seen"))
     if changed or regrouped or touched or any(_is_evidence(fact) for _, fact in facts):
         apply_rules(session)
 

@@ -41,7 +41,7 @@ def _one_skill(request: ProjectRequest, name: str, uses: QuerySet[SkillUse]) -> 
     by_agent = uses.values_list("task__session__agent").annotate(
         mounts=Count("pk", filter=Q(mounted=True)), uses=Count("pk", filter=Q(used=True))
     )
-    context = {
+    context: dict[str, object] = {
         "name": name,
         "versions": versions,
         "agents": by_agent.order_by("-mounts", "task__session__agent")[:PAGE_SIZE],

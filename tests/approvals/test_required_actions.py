@@ -55,7 +55,8 @@ def test_a_decision_is_delivered_once(project, simulator, play, reviewer, applic
     run_due_errands()
     ended(project)
     assert [each["response"]["decision"] for each in simulator.service.inputs] == [vote["decision"]]
-    assert (status(approval), steps(project).count("delivered"), project.findings.count()) == (outcome, 1, 0)
+    assert (status(approval), steps(project).count("delivered")) == (outcome, 1)
+    assert not project.findings.filter(rule="unapproved_action").exists()
 
 
 def test_a_sign_in_can_be_cancelled_but_not_approved(simulator, play, reviewer):
@@ -142,7 +143,7 @@ def test_a_call_that_someone_else_answers_is_withdrawn_and_found(project, sdk, p
     result = {"type": "agent.session.input.tool_result", "success": True, "output": "paid", **about}
     sdk.beta.agents.sessions.events.create(simulated.id, events=[result])
     ended(project)
-    assert (status(approval), project.findings.get().severity) == ("withdrawn", "critical")
+    assert (status(approval), project.findings.get(rule="unapproved_action").severity) == ("withdrawn", "critical")
     assert alerts()[-1][0].endswith("An action ran unapproved")
 
 
@@ -158,7 +159,7 @@ def test_a_rule_on_the_hosted_shell_can_cancel_the_turn(project, play):
     eventually(project.errands.exists)
     run_due_errands()
     eventually(lambda: project.sessions.get().verdict == "cancelled")
-    assert project.findings.count() == 1
+    assert project.findings.filter(rule="unapproved_action").count() == 1
 
 
 def waiting_since(moment):

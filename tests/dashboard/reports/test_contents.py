@@ -94,7 +94,7 @@ def test_an_action_that_ran_unapproved_is_listed(project):
     a_session(project)
     (row,) = Document(made(project))["unapproved_actions"]
     assert "No shell" in row[3]
-    assert row[3].endswith("The step: ls")
+    assert "\nThe step: ls\n" in row[3]
 
 
 def test_a_gap_in_the_capture_is_listed(project):

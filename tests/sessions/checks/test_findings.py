@@ -14,6 +14,7 @@ from sessions.derive import rebuild_project
 from sessions.erasing import erase_record
 from sessions.ingest import record_act
 from sessions.rechecking import check_due_sessions
+from tests.dashboard.reports.support import Document, made, table
 from tests.sessions.checks.support import artifact, configure, rules_found, sandboxed, skill
 from tests.support.captures import T0, at, command, event, session, store, turn
 
@@ -195,3 +196,10 @@ def test_acknowledging_all_of_a_kind_spares_other_kinds_and_later_findings(proje
     operator.post("/p/default/findings/acknowledge/", {"all": everything, "note": "Known."})
     still_open = project.findings.filter(acknowledged_at=None).values_list("session__key", "rule")
     assert sorted(still_open) == [("sess_1", "skills_with_open_network"), ("sess_3", "open_network")]
+
+
+def test_reports_carry_a_findings_evidence_and_fix(project):
+    store(project, sandboxed("enabled"))
+    [row], [line] = Document(made(project))["other_findings"], table(made(project, "csv"), "findings")
+    assert "“enabled”.\nTo fix it: Set the" in row[3]
+    assert (line["evidence"], line["fix"][:7]) == ("Network access is “enabled”.", "Set the")
