@@ -10,24 +10,21 @@ from watchbill_client._records import gap, heading
 class Losses:
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._counts: dict[tuple[str, str, str], tuple[int, int, int]] = {}
+        self._counts: dict[tuple[str, str], tuple[int, int, int]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._counts)
 
     def add(self, lines: Iterable[bytes], reason: str) -> None:
         for about in filter(None, map(heading, lines)):
-            session_id, at = about.get("session_id", ""), about["at"]
-            key = session_id, "" if session_id else about.get("response_id", ""), reason
+            key, at = (about.get("session_id") or about["response_id"], reason), about["at"]
             with self._lock:
                 start, end, count = self._counts.get(key, (at, at, 0))
                 self._counts[key] = min(start, at), max(end, at), count + 1
             if not count:
-                log.warning("Records of %s were dropped. %s", session_id or key[1], reason)
+                log.warning("Records of %s were dropped. %s", *key)
 
     def take(self) -> list[bytes]:
         with self._lock:
             counts, self._counts = self._counts, {}
-        return [
-            gap(session_id, reason, *span, response_id) for (session_id, response_id, reason), span in counts.items()
-        ]
+        return [gap(session_id, reason, *span) for (session_id, reason), span in counts.items()]

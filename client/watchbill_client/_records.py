@@ -16,26 +16,18 @@ def envelope(session_id: str, record: bytes | Json, at: int, **extra: Json | str
     """Bytes must be valid JSON. They are passed on unparsed, which keeps their exact digits."""
     if not isinstance(record, bytes):
         record = json.dumps(record).encode()
-    ids = {name: value for name, value in {"session_id": session_id, **extra}.items() if value != ""}
-    head = json.dumps({"at": at, **ids})[:-1].encode()
+    named = {"session_id": session_id} if session_id else {}
+    head = json.dumps({"at": at, **named, **extra})[:-1].encode()
     return b'%s, "event": %s}\n' % (head, record.replace(b"\n", b" ").replace(b"\r", b" "))
 
 
-def own_record(session_id: str, kind: str, fields: Json, response_id: str = "") -> bytes:
+def own_record(session_id: str, kind: str, fields: Json) -> bytes:
     """The random id makes it harmless to send twice."""
-    record = {"type": f"watchbill.{kind}", "event_id": f"wb_{uuid.uuid4().hex}", **fields}
-    return envelope(session_id, record, now(), response_id=response_id)
+    return envelope(session_id, {"type": f"watchbill.{kind}", "event_id": f"wb_{uuid.uuid4().hex}", **fields}, now())
 
 
-def gap(
-    session_id: str,
-    reason: str,
-    start: int | None,
-    end: int | None = None,
-    dropped: int | None = None,
-    response_id: str = "",
-) -> bytes:
-    return own_record(session_id, "gap", {"reason": reason, "from": start, "to": end, "dropped": dropped}, response_id)
+def gap(session_id: str, reason: str, start: int | None, end: int | None = None, dropped: int | None = None) -> bytes:
+    return own_record(session_id, "gap", {"reason": reason, "from": start, "to": end, "dropped": dropped})
 
 
 def heading(line: bytes) -> Json:

@@ -54,7 +54,7 @@ class ResponseListener:
             self._hear(content, response)
         if self._under_way and self._id:
             self._under_way = False
-            self._put(gap(self._session_id, CLOSED_EARLY, self._last_at, response_id=self._id))
+            self._put(gap(self._session_id or self._id, CLOSED_EARLY, self._last_at))
 
     def _hear(self, record: bytes, response: Json) -> None:
         self._last_at = now()

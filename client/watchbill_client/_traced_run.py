@@ -84,13 +84,15 @@ class TracedRun:
         self.scopes.pop(span["id"], None)
         if data["type"] in ("response", "generation"):
             self._requests[place["agent_id"]] = span["id"]
+            if not place["nested"]:
+                self.error = span["error"]  # It ends the run, unless a retry succeeds.
         if data["type"] == "response":
             data = data | self._exchange(details, span["id"], place["agent_id"])
         elif data["type"] == "function":
             place |= self._call_of(data, place["agent_id"], ran=bool(span["error"]) or data["output"] is not None)
         elif data["type"] == "handoff":
             self._settle(place["agent_id"])
-        elif span["error"] and not place["nested"] and (data["type"] == "agent" or data.get("name") == "task"):
+        elif span["error"] and not place["nested"] and (data["type"] == "agent" or _is_the_sdks(data)):
             self.error = self.error or span["error"]
         return span | {"span_data": data, "watchbill": place}
 
@@ -121,6 +123,11 @@ class TracedRun:
         """An agent that has moved on waits for none of its calls."""
         for call_id in [call_id for call_id, each in self._pending.items() if each.agent_id == agent_id]:
             self._answered[call_id] = self._pending.pop(call_id).request_id
+
+
+def _is_the_sdks(data: Json) -> bool:
+    """A task or turn span, which is exported as a custom one."""
+    return "sdk_span_type" in mapping(data.get("data"))
 
 
 def _is_call(item: Json, data: Json) -> bool:

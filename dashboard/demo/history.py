@@ -8,6 +8,7 @@ from io import BufferedReader, BytesIO
 from random import Random
 
 from dashboard.billing.statements import store_statement
+from dashboard.demo import other_runtimes
 from dashboard.demo.reviews import SIMULATOR, add_reviewers_and_policy, review
 from dashboard.demo.stories import STORIES, research
 from dashboard.simulator.billing import costs_page
@@ -44,6 +45,7 @@ def add_history(project: Project, visitor: Membership) -> None:
             uncaptured = Recording(story.agent, story.metadata, now - days_ago * DAY, random)
             uncaptured.play(story.scripts[0])
             sessions.append(uncaptured.session)
+    envelopes += other_runtimes.envelopes_over(DAYS, now)
     run = Import(project, Origin(Channel.COMMAND, SIMULATOR))
     run.read(BufferedReader(BytesIO("\n".join(map(json.dumps, envelopes)).encode())))
     run.finish()

@@ -137,6 +137,7 @@ class Simulator:
             await start(status, "text/event-stream")
             for event in reply:
                 await send({"type": "http.response.body", "body": _frame(event), "more_body": True})
+                await asyncio.sleep(0)  # Or the server would not notice a hang-up.
             await send({"type": "http.response.body"})
         else:
             await start(status, "application/octet-stream" if isinstance(reply, bytes) else "application/json")

@@ -103,7 +103,7 @@ def test_a_stream_closed_early_leaves_a_gap(simulator, sdk, wb, inbox):
     with wb.capture(sdk).responses.create(**ASK, stream=True) as stream:
         id = next(stream).response.id
     last = sent(wb, inbox)[-1]
-    assert (last["event"]["type"], last["response_id"]) == ("watchbill.gap", id)
+    assert (last["event"]["type"], last["session_id"]) == ("watchbill.gap", id)
 
 
 def test_dropped_records_leave_a_gap_that_names_their_response(sdk, connect, inbox):
@@ -111,4 +111,4 @@ def test_dropped_records_leave_a_gap_that_names_their_response(sdk, connect, inb
     with connect(spool_bytes=0) as wb:
         id = wb.capture(sdk).responses.create(**ASK).id
     inbox.recover()
-    assert {(each["event"]["type"], each["response_id"]) for each in sent(connect(), inbox)} == {("watchbill.gap", id)}
+    assert {(each["event"]["type"], each["session_id"]) for each in sent(connect(), inbox)} == {("watchbill.gap", id)}

@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 
 from tests.client.gating.support import Application, Reviewer, Scene
@@ -6,8 +8,14 @@ from tests.client.gating.support import Application, Reviewer, Scene
 @pytest.fixture(scope="package")
 def reviewer(server):
     server.add_user("rita", "reviewer")
+
+    @cache
+    def editor():
+        server.add_user("ed", "reviewer")
+        return server.signed_in("ed")
+
     with server.api("review,read", "--user", "rita") as api:
-        yield Reviewer(api)
+        yield Reviewer(api, editor)
 
 
 @pytest.fixture

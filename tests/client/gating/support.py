@@ -28,17 +28,30 @@ def in_background(work):
 
 
 class Reviewer:
-    def __init__(self, api):
-        self.api = api
+    def __init__(self, api, sign_in):
+        self.api, self._sign_in = api, sign_in
         api.headers["Connection"] = "close"  # Another test restarts the server.
 
     def requests(self, session_id):
         reply = self.api.get("/approvals", params={"session_id": session_id}).raise_for_status()
         return exact_json.loads(reply.text)["data"]
 
+    def asked(self, session_id, count=1):
+        return eventually(lambda: len(requests := self.requests(session_id)) == count and requests)
+
+    def session(self, path):
+        return self.api.get(f"/sessions/{path}").raise_for_status().json()
+
     def approve(self, request):
         vote = {"decision": "approve", "revision": request["revision"]}
         self.api.post(f"/approvals/{request['id']}/decisions", json=vote).raise_for_status()
+
+    def edit(self, request, arguments):
+        """Someone else edits it, as an editor cannot approve. Returns the request as it then stands."""
+        edit = {"arguments": exact_json.dumps(arguments), "revision": request["revision"]}
+        reply = self._sign_in().post(f"/p/default/approvals/{request['id']}/edit/", data=edit)
+        assert reply.status_code == 302
+        return self.api.get(f"/approvals/{request['id']}").json()
 
     def deny(self, request, reason="Too much."):
         vote = {"decision": "deny", "reason": reason}
@@ -76,7 +89,7 @@ class Scene:
         return self._reviewer.requests(self.id)
 
     def asked(self, count=1):
-        return eventually(lambda: len(requests := self.requests()) == count and requests)
+        return self._reviewer.asked(self.id, count)
 
     def results(self):
         return [event for event in self.simulator.service.inputs if event["type"].endswith(".tool_result")]

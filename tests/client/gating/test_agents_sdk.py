@@ -1,0 +1,152 @@
+"""The real Agents SDK, the simulated Responses API and a real Watchbill."""
+
+import asyncio
+import uuid
+from decimal import Decimal
+
+import agents
+import pytest
+
+from dashboard.simulator.script import Call, Fail, Run, Say, Script, Together, UseMcp
+from tests.client.gating.support import in_background
+
+
+@pytest.fixture(autouse=True)
+def _tracing(wb):
+    """Replacing the SDK's own processor keeps traces from going to OpenAI."""
+    agents.set_trace_processors([wb.tracing_processor()])
+    yield
+    agents.set_trace_processors([])
+
+
+@pytest.fixture
+def group():
+    return f"chat-{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def start(simulator, async_sdk, wb, group):
+    """start(agent, *steps) is a future of the run's result. `then` can replace `wb.resume`."""
+
+    def start(agent, *steps, streamed=False, then=wb.resume):
+        simulator.scripts["Go"] = Script("Go", [*steps, Say("All done.", final=True)])
+
+        async def run():
+            async with wb.capture(async_sdk()) as client:
+                config = agents.RunConfig(model_provider=agents.OpenAIProvider(openai_client=client), group_id=group)
+                if streamed:
+                    result = agents.Runner.run_streamed(agent, "Go", run_config=config)
+                    async for _ in result.stream_events():
+                        pass
+                else:
+                    result = await agents.Runner.run(agent, "Go", run_config=config)
+                return await then(agent, result, run_config=config)
+
+        return in_background(lambda: asyncio.run(run()))
+
+    return start
+
+
+@pytest.fixture
+def shown(wb, reviewer, group):
+    return lambda path="": wb.flush() and reviewer.session(group + path)
+
+
+@pytest.fixture
+def clerk(ran):
+    @agents.function_tool(needs_approval=True)
+    def refund(amount: int) -> str:
+        ran.append(amount)
+        if amount < 0:
+            raise ValueError(amount)
+        return f"Refunded {amount}."
+
+    return agent("Clerk", tools=[refund])
+
+
+def agent(name, **options):
+    return agents.Agent(name, model="gpt-6-sol", **options)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_handoffs_and_agents_as_tools_make_a_tree_that_is_priced_once(start, shown, reviewer, simulator, streamed):
+    billing = agent("Billing", tools=[agent("Auditor").as_tool("audit", "Audit it.")])
+    steps = Call("transfer_to_billing", {}), Call("audit", {"input": "Check"})
+    start(agent("Triage", handoffs=[billing]), *steps, streamed=streamed).result(30)
+    session = shown()
+    names = {each["id"]: each["name"] for each in session["subagents"]}
+    parents = {each["name"]: names.get(each["parent_id"]) for each in session["subagents"]}
+    assert parents == {"Triage": None, "Billing": None, "Auditor": "Billing"}
+    assert [(task["title"], task["verdict"]) for task in session["tasks"]] == [("Go", "completed")]
+    assert (Decimal(session["cost"]["total"]), session["cost"]["complete"]) == (Decimal("0.01008"), True)
+    assert not any(reviewer.api.get(f"/sessions/{id}").is_success for id in simulator.responses.stored)
+
+
+def test_a_failed_model_call_fails_the_task(start, shown):
+    assert start(agent("Clerk"), Fail("server_error", "Try later."), streamed=True).exception(30)
+    assert shown()["verdict"] == "failed"
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("tool", ["crash", "missing"])
+def test_a_run_that_raises_fails_the_task(start, shown, tool, streamed):
+    crash = agents.function_tool(lambda: 1 / 0, name_override="crash", failure_error_function=None)
+    assert start(agent("Clerk", tools=[crash]), Call(tool, {}), streamed=streamed).exception(30)
+    assert shown()["verdict"] == "failed"
+
+
+def test_a_tripped_guardrail_fails_the_task(start, shown):
+    guardrail = agents.OutputGuardrail(lambda *_: agents.GuardrailFunctionOutput(None, True), "polite")
+    assert start(agent("Clerk", output_guardrails=[guardrail])).exception(30)
+    [task] = shown()["tasks"]
+    assert (task["verdict"], "polite" in task["reasons"][0]["message"]) == ("failed", True)
+
+
+def test_interruptions_are_asked_together_and_only_approved_ones_run(start, shown, reviewer, group, clerk, ran):
+    run = start(clerk, Together([Call("refund", {"amount": 1}), Call("refund", {"amount": 2})]))
+    first, second = sorted(reviewer.asked(group, 2), key=lambda request: request["arguments"]["amount"])
+    assert shown()["verdict"] == "unfinished"
+    reviewer.approve(second)
+    reviewer.deny(first)
+    assert (run.result(30).final_output, ran) == ("All done.", [2])
+    assert sorted(request["status"] for request in reviewer.requests(group)) == ["denied", "succeeded"]
+    session = shown()
+    assert ([task["verdict"] for task in session["tasks"]], len(session["subagents"])) == (["completed"], 1)
+
+
+def test_a_tool_that_raises_is_reported_as_failed(start, shown, reviewer, group, clerk):
+    run = start(clerk, Call("refund", {"amount": -1}))
+    reviewer.approve(*reviewer.asked(group))
+    run.result(30)
+    assert (reviewer.requests(group)[0]["status"], shown()["verdict"]) == ("failed", "completed_with_errors")
+
+
+def test_edited_arguments_are_a_refusal(start, reviewer, group, clerk, ran):
+    run = start(clerk, Call("refund", {"amount": 9}))
+    reviewer.approve(reviewer.edit(*reviewer.asked(group), {"amount": 1}))
+    run.result(30)
+    assert ran == []
+
+
+def test_a_saved_state_resumed_twice_runs_its_call_once(wb, start, reviewer, group, clerk, ran):
+    async def twice(agent, result, **options):
+        saved = result.to_state().to_string()
+        for _ in range(2):
+            await wb.resume(agent, await agents.RunState.from_string(agent, saved), **options)
+
+    run = start(clerk, Call("refund", {"amount": 5}), then=twice)
+    reviewer.approve(*reviewer.asked(group))
+    run.result(30)
+    assert ran == [5]
+
+
+@pytest.mark.parametrize("name", ["shell", "crm/find"])
+def test_shell_and_mcp_interruptions_are_gated(start, shown, reviewer, group, name):
+    config = {"type": "mcp", "server_label": "crm", "server_url": "https://crm.invalid", "require_approval": "always"}
+    tools = [agents.ShellTool(executor=lambda _: "two files", needs_approval=True), agents.HostedMCPTool(config)]
+    step = Run("ls") if name == "shell" else UseMcp("crm", "find", {}, "Found.", needs_approval=True)
+    run = start(agent("Clerk", tools=tools), step)
+    reviewer.approve(*reviewer.asked(group))
+    run.result(30)
+    assert [(request["tool"], request["status"]) for request in reviewer.requests(group)] == [(name, "succeeded")]
+    assert shown()["verdict"] == "completed"

@@ -1,0 +1,115 @@
+"""Gating the calls of a response, through to the tree and the cost."""
+
+import asyncio
+import subprocess
+from decimal import Decimal
+
+import pytest
+
+from dashboard.simulator.script import Call, Run, Say, Script, Together, UseMcp
+from tests.client.gating.support import in_background
+from tests.support.programs import eventually
+
+LOCAL = {"model": "gpt-6-sol", "tools": [{"type": "shell", "environment": {"type": "local"}}]}
+LOOK_UP = UseMcp("crm", "find", {"name": "Ada"}, "Found.", needs_approval=True)
+
+
+@pytest.fixture
+def respond(simulator, sdk, wb):
+    def respond(*steps, **options):
+        simulator.scripts["Go"] = Script("Go", [*steps, Say("All done.", final=True)])
+        response = wb.capture(sdk).responses.create(**LOCAL | options, input="Go")
+        assert wb.flush()
+        return response
+
+    return respond
+
+
+@pytest.fixture(params=["sync", "async"])
+def answer(request, wb):
+    if request.param == "sync":
+        return lambda response, **options: in_background(lambda: wb.answer(response, **options))
+    return lambda response, **options: in_background(lambda: asyncio.run(wb.aanswer(response, **options)))
+
+
+@pytest.fixture
+def shell(ran):
+    def shell(arguments):
+        ran.append(arguments["command"])
+        return subprocess.CompletedProcess([], 0, b"two files\n", b"")
+
+    return shell
+
+
+def test_an_approved_shell_call_runs_once(respond, answer, reviewer, shell, ran):
+    response = respond(Run("cd /tmp\nls"))
+    first = answer(response, shell=shell)
+    [request] = reviewer.asked(response.id)
+    assert (request["tool"], request["arguments"]) == ("shell", {"command": "cd /tmp\nls", "cwd": None})
+    reviewer.approve(request)
+    [item] = first.result(30)
+    assert item["output"] == [{"stdout": "two files\n", "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}]
+    assert (answer(response, shell=shell).result(30), ran) == ([item], ["cd /tmp\nls"])
+
+
+def test_a_denied_shell_call_exits_with_the_reason(respond, answer, reviewer, shell, ran):
+    response = respond(Run("make deploy"))
+    items = answer(response, shell=shell)
+    reviewer.deny(*reviewer.asked(response.id), "Not today.")
+    [entry] = items.result(30)[0]["output"]
+    assert ("Not today." in entry["stderr"], entry["outcome"]["exit_code"], ran) == (True, 126, [])
+
+
+def test_an_edited_command_is_the_one_that_runs(respond, answer, reviewer, shell, ran):
+    response = respond(Run("make deploy"))
+    items = answer(response, shell=shell)
+    reviewer.approve(reviewer.edit(*reviewer.asked(response.id), {"command": "make plan", "cwd": None}))
+    items.result(30)
+    assert ran == ["make plan"]
+
+
+def test_a_hosted_shell_call_is_left_alone(respond, wb, shell):
+    response = respond(Run("ls"), tools=[{"type": "shell", "environment": {"type": "container_auto"}}])
+    assert wb.answer(response, shell=shell) == []
+
+
+def test_function_calls_run_as_they_are_decided_and_are_answered_in_order(wb, respond, answer, reviewer, refund, ran):
+    with wb.session(name := f"ticket-{id(answer)}-{id(ran)}"):
+        response = respond(Together([Call("refund", {"amount": 1}), Call("refund", {"amount": 2}), Call("find", {})]))
+    items = answer(response, tool_handlers={"refund": refund, "find": lambda _: "Found."})
+    first, second = sorted(reviewer.asked(name, 2), key=lambda request: request["arguments"]["amount"])
+    reviewer.approve(second)
+    eventually(lambda: ran)
+    refusal = reviewer.deny(first)["refusal"]
+    assert [item["output"] for item in items.result(30)] == [refusal, '{"refunded":{"amount":2}}', "Found."]
+
+
+def test_an_mcp_request_is_approved_only_once(respond, answer, reviewer):
+    response = respond(LOOK_UP)
+    items = answer(response)
+    [request] = reviewer.asked(response.id)
+    assert (request["tool"], request["call_id"]) == ("crm/find", response.output[0].id)
+    reviewer.approve(request)
+    assert [each[0]["approve"] for each in (items.result(30), answer(response).result(30))] == [True, False]
+
+
+def test_an_edited_mcp_request_is_refused(respond, answer, reviewer):
+    response = respond(LOOK_UP)
+    items = answer(response)
+    reviewer.approve(reviewer.edit(*reviewer.asked(response.id), {"name": "Grace"}))
+    [item] = items.result(30)
+    assert (item["approve"], "changed" in item["reason"]) == (False, True)
+
+
+def test_a_gated_and_compacted_chain_is_one_priced_session(sdk, wb, respond, reviewer, shell):
+    first = respond(Run("ls"))
+    items = in_background(lambda: wb.answer(first, shell=shell))
+    reviewer.approve(*reviewer.asked(first.id))
+    with sdk.responses.stream(**LOCAL, previous_response_id=first.id, input=items.result(30)) as stream:
+        second = stream.get_final_response()
+    compacted = sdk.responses.compact(model="gpt-6-sol", previous_response_id=second.id)
+    sdk.responses.create(**LOCAL, input=[*compacted.output, {"role": "user", "content": "Thanks"}])
+    assert wb.flush()
+    shown = reviewer.session(first.id)
+    assert (shown["verdict"], shown["usage"]["input_tokens"]) == ("completed", 1000 + 1400 + 1800 + 1000)
+    assert Decimal(shown["cost"]["total"]) == Decimal("0.0126")
