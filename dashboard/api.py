@@ -15,6 +15,7 @@ from ninja.renderers import BaseRenderer
 
 from approvals.api import router as approvals
 from dashboard.costs.api import router as costs
+from dashboard.metrics import router as metrics
 from dashboard.reports.api import router as audit_reports
 from sessions.access.keys import find_key
 from sessions.api.events import router as events
@@ -63,7 +64,7 @@ api = NinjaAPI(
     parser=ExactParser(),
     renderer=ExactRenderer(),
 )
-for router in (events, reports, sessions, costs, approvals, audit_reports):
+for router in (events, reports, sessions, costs, approvals, audit_reports, metrics):
     api.add_router("", router)
 
 

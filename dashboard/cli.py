@@ -27,6 +27,7 @@ usage: watchbill COMMAND [OPTIONS]
   restore     Put a backup back
   report      Write an audit report as HTML, PDF, CSV or a bundle
   rebuild     Derive trees, verdicts and costs from the log again
+  move        Move from SQLite to PostgreSQL
   follow      Capture connected projects (with REDIS_URL)
   worker      Run background tasks (with REDIS_URL)
   beat        Run the timer for background tasks (with REDIS_URL)

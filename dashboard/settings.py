@@ -46,6 +46,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -139,6 +140,13 @@ if WATCHBILL_URL:
     CSRF_TRUSTED_ORIGINS = [WATCHBILL_URL]
 SESSION_COOKIE_NAME = "watchbill_session"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = WATCHBILL_URL.startswith("https:")
+if WATCHBILL_URL.startswith("https:"):
+    SECURE_HSTS_SECONDS = 365 * 86_400
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = True
+    SECURE_REDIRECT_EXEMPT = ["^healthz$"]
+# HSTS for subdomains, and preloading it, bind names that are not ours to decide on.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": ["'none'"],
@@ -158,11 +166,12 @@ STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True  # So that there is no collectstatic step.
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
+_JSON_LOGS = env.str("WATCHBILL_LOG_FORMAT", "") == "json"
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"plain": {"()": "dashboard.logs.Plain"}, "json": {"()": "dashboard.logs.Json"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json" if _JSON_LOGS else "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},

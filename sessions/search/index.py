@@ -55,6 +55,12 @@ def index_texts(session: Session, texts: list[str]) -> None:
     _run(_SQL[connection.vendor].add, [(passage.pk, piece) for passage, piece in zip(passages, pieces, strict=True)])
 
 
+def index_stored_passages() -> None:
+    """For passages that were copied from another database, whose index could not be."""
+    for passage in Passage.objects.iterator(chunk_size=100):
+        _run(_SQL[connection.vendor].add, [(passage.pk, _text(passage))])
+
+
 def forget_texts(session: Session) -> None:
     # SQLite's index holds no copy of the text, and must be told what to remove.
     for passage in session.passages.iterator(chunk_size=100):

@@ -41,6 +41,10 @@ def accepts_connections(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+class Address(str):
+    """A server's URL. Its `restart()` stops the server abruptly and starts it again."""
+
+
 @contextmanager
 def postgresql():
     initdb, pg_ctl, port = program("initdb"), program("pg_ctl"), free_port()
@@ -55,8 +59,10 @@ def postgresql():
         run(initdb, "--username=watchbill", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
         options = f"-p {port} -k {folder} -c listen_addresses=127.0.0.1 -c fsync=off"
         run(pg_ctl, "start", "--wait", "--log=log", "-o", options)
+        address = Address(f"postgres://watchbill@127.0.0.1:{port}/postgres")
+        address.restart = lambda: run(pg_ctl, "restart", "--wait", "--log=log", "--mode=immediate", "-o", options)
         try:
-            yield f"postgres://watchbill@127.0.0.1:{port}/postgres"
+            yield address
         finally:
             run(pg_ctl, "stop", "--mode=immediate")
 
@@ -65,9 +71,22 @@ def postgresql():
 def redis():
     port = free_port()
     command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        try:
-            eventually(lambda: accepts_connections(port))
-            yield f"redis://127.0.0.1:{port}/0"
-        finally:
-            server.kill()
+    servers = []
+
+    def stop():
+        while servers:
+            servers[-1].kill()
+            servers.pop().wait()
+
+    def restart():
+        stop()
+        servers.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        eventually(lambda: accepts_connections(port))
+
+    address = Address(f"redis://127.0.0.1:{port}/0")
+    address.restart = restart
+    try:
+        restart()
+        yield address
+    finally:
+        stop()

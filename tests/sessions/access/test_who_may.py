@@ -96,6 +96,7 @@ ROUTES = {
     "get /sessions": ["read"],
     "get /sessions/{session_id}": ["read"],
     "get /sessions/{session_id}/items": ["read"],
+    "get /metrics": ["read"],
     "get /costs": ["read"],
     "post /reports": ["read"],
     "get /reports/{report_id}": ["read"],
@@ -212,6 +213,8 @@ def test_a_key_sees_nothing_of_another_project(things, api, member, project, oth
             assert not project.sessions.get().notes.filter(kind__in=["check", "fee"]).exists(), route
         elif "{" in route:
             assert call(client, route, things).status_code == 404, route
+        elif route == "get /metrics":
+            assert "watchbill_sessions{" not in call(client, route, things).text
         elif route.startswith("get"):
             assert call(client, route, things).json()["data"] == [], route
 
