@@ -11,7 +11,7 @@ from django.utils import timezone
 from approvals.arguments import columns_for, masked_digest
 from approvals.calls import call_in, digest_of, required_actions
 from approvals.freezes import freeze_on
-from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Status
+from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Status
 from approvals.policy.rules import ONE_APPROVAL, Action, Call, Rule
 from approvals.policy.versions import current_version, policy_in
 from approvals.transitions import alert, current, log, move, update, withdraw
@@ -130,5 +130,9 @@ def move_requests(project: Project, old_key: str, new_key: str) -> None:
     requests = project.approval_requests
     taken = requests.filter(session_id=new_key).values("call_id")
     requests.filter(session_id=old_key).exclude(call_id__in=taken).update(session_id=new_key)
-    for repeated in requests.filter(session_id=old_key, status__in=UNRELEASED):
+    # One that was released stays under the id that it had, if the session already has a request for its call.
+    old_keys = project.aliases.filter(session_key=new_key).values("key")
+    released = requests.filter(session_id__in=old_keys, status__in=RELEASED).values("call_id")
+    surplus = Q(session_id=old_key) | Q(session_id=new_key, call_id__in=released)
+    for repeated in requests.filter(surplus, status__in=UNRELEASED):
         withdraw(repeated, "The same call was asked about under another of the session's ids.")
