@@ -18,6 +18,7 @@ from sessions.formats.limits import MIB
 from sessions.formats.reader import Refusal, read_objects
 from sessions.formats.records import HOW_TO_NAME_A_SESSION, SESSION_ID, SESSION_ID_RULE, Arrival, Record, unwrap
 from sessions.ingest import ingest
+from sessions.joining import in_chains
 from sessions.tree.aliases import aliases_of
 from sessions.tree.models import Turn
 
@@ -84,7 +85,9 @@ class Import:
             self._bytes += 0 if isinstance(found, Refusal) else found.size
             if self._records >= BATCH_RECORDS * BUFFERED_BATCHES or self._bytes >= BATCH_BYTES:
                 self._flush(on_progress)
-        self._flush(on_progress)
+        # Responses are often saved one to a file, and those that come in reverse are cheaper to join all at once.
+        if not (file_name and last_response):
+            self._flush(on_progress)
 
     def finish(self) -> Report:
         self._flush()
@@ -142,13 +145,18 @@ class Import:
 def _batches(buffer: dict[str, list[Record]]) -> Iterator[dict[str, list[Record]]]:
     """Keeping a session's records together saves merging it again for every few of them."""
     batch: dict[str, list[Record]] = {}
-    size = 0
-    for session_id, records in buffer.items():
-        for start in range(0, len(records), BATCH_RECORDS):
-            batch[session_id] = records[start : start + BATCH_RECORDS]
-            size += len(batch[session_id])
-            if size >= BATCH_RECORDS or len(batch) >= BATCH_SESSIONS:
-                yield batch
-                batch, size = {}, 0
+    size = sessions = 0
+    for chain in in_chains(buffer):
+        for key in chain:
+            for start in range(0, len(buffer[key]), BATCH_RECORDS):
+                batch[key] = buffer[key][start : start + BATCH_RECORDS]
+                size += len(batch[key])
+                if size >= BATCH_RECORDS:
+                    yield batch
+                    batch, size, sessions = {}, 0, 0
+        sessions += bool(batch)
+        if sessions >= BATCH_SESSIONS:
+            yield batch
+            batch, size, sessions = {}, 0, 0
     if batch:
         yield batch

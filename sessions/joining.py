@@ -39,14 +39,7 @@ def lock_joins(project: Project) -> None:
 
 
 def join_responses(project: Project, batch: Mapping[str, list[Record]], book: PriceBook) -> Joins:
-    links = {
-        (record.response_id, other)
-        for records in batch.values()
-        for record in records
-        if record.response_id
-        for other in filter(None, [record.named_session, *responses.predecessors(record.body)])
-    }
-    joins = Joins()
+    links, joins = _links(batch), Joins()
     if not any(record.response_id for records in batch.values() for record in records):
         return joins
     lock_joins(project)
@@ -71,6 +64,34 @@ def join_responses(project: Project, batch: Mapping[str, list[Record]], book: Pr
     return joins
 
 
+def in_chains(batch: Mapping[str, list[Record]]) -> list[list[str]]:
+    """The batch's ids, grouped as its own records link them, with each response after the one that it continues."""
+    links, earlier = sorted(_links(batch)), defaultdict(list)
+    for later, other in links:
+        earlier[later].append(other)
+    group_of = {key: place for place, group in enumerate(_groups(links)) for key in group}
+    chains: defaultdict[int | str, list[str]] = defaultdict(list)
+    waiting = set(batch)
+    for last in batch:
+        path, key = [], last if last in waiting else None
+        while key is not None:
+            waiting.remove(key)
+            path.append(key)
+            key = next((other for other in earlier[key] if other in waiting), None)
+        chains[group_of.get(last, last)] += reversed(path)
+    return list(chains.values())
+
+
+def _links(batch: Mapping[str, list[Record]]) -> set[tuple[str, str]]:
+    return {
+        (record.response_id, other)
+        for records in batch.values()
+        for record in records
+        if record.response_id
+        for other in filter(None, [record.named_session, *responses.predecessors(record.body)])
+    }
+
+
 def _groups(links: Iterable[tuple[str, str]]) -> list[set[str]]:
     neighbours, groups = defaultdict(set), []
     for one, other in links:
@@ -87,7 +108,9 @@ def _groups(links: Iterable[tuple[str, str]]) -> list[set[str]]:
 
 def _rank(key: str, continuing: set[str]) -> tuple[bool, bool, bool, str]:
     """The application's own name first, then a conversation's, then the earliest response's, in any order."""
-    return key.startswith("resp_"), key.startswith("conv_"), key in continuing, key
+    # Which of two names continues the other depends on which arrived first, so only responses are ranked by that.
+    is_response = key.startswith("resp_")
+    return is_response, key.startswith("conv_"), is_response and key in continuing, key
 
 
 def _join(

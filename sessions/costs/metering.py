@@ -1,8 +1,10 @@
 """Share an environment's billed minutes among the tasks that used it, whichever sessions they are in."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 from sessions.costs.book import PriceBook
 from sessions.costs.models import ContainerUse, MeteringDue
@@ -40,17 +42,28 @@ def meter_container(id: str, sessions: list[Session], book: PriceBook) -> Iterat
     """The same for a Responses container, which is in use only while one of its responses runs."""
     tasks = list(Task.objects.filter(session__in=sessions, container_uses__key=id).order_by("dated_at", "key"))
     memory = next(filter(None, (task.containers[id][0] for task in tasks)), "")
-    active = until = billed = 0
+    active = billed = 0
+    edges: list[int] = []
     for place, task in enumerate(tasks):
         worked = math.ceil(active / SECOND / 60)
-        for start, end in sorted(task.containers[id][1]):
-            active, until = active + max(0, end - max(start, until)), max(until, end)
+        active += sum(_cover(edges, start, end) for start, end in task.containers[id][1])
         minutes = max(0, billed_minutes(active / SECOND, in_blocks=billed_in_blocks(task, book)) - billed)
         billed += minutes
         share = [minutes, minutes - (math.ceil(active / SECOND / 60) - worked), memory, place > 0]
         if share != task.container_shares.get(id):
             task.container_shares[id] = share
             yield task
+
+
+def _cover(edges: list[int], start: int, end: int) -> int:
+    """Add a span to the disjoint spans whose starts and ends are `edges`, and return how much of it is new."""
+    if end <= start:
+        return 0
+    first, last = bisect_left(edges, start), bisect_right(edges, end)
+    # The stretches between these points are alternately covered and not. An odd place is inside a span.
+    stretches = list(pairwise([start, *edges[first:last], end]))
+    edges[first:last] = [edge for edge, place in ((start, first), (end, last)) if place % 2 == 0]
+    return sum(until - since for since, until in stretches[first % 2 :: 2])
 
 
 def note_containers(project_id: int, tasks: list[Task]) -> None:

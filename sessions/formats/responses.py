@@ -77,7 +77,8 @@ def read_facts(body: Json, response_id: str) -> Iterator[Fact]:
     kind = text(body.get("type"))
     yield SessionSeen("", {"runtime": "responses"}, Stage.ANNOUNCED)
     if response := _response_in(body):
-        yield from _response(response, response_id)
+        implied = "in_progress" if kind == "response.created" else kind.removeprefix("response.")
+        yield from _response(response, response_id, implied if implied in _PROGRESS else "completed")
     elif kind == REQUEST:
         yield from _request(mapping(body.get("request")), response_id)
     elif kind.startswith("response.output_item.") and (item := mapping(body.get("item"))):
@@ -104,9 +105,9 @@ def _response_in(body: Json) -> Json:
     return body if body.get("object") in ("response", COMPACTION) else mapping(body.get("response"))
 
 
-def _response(response: Json, id: str) -> Iterator[Fact]:
+def _response(response: Json, id: str, implied_status: str) -> Iterator[Fact]:
     explicit, created_at = response.get("object") == COMPACTION, from_epoch(response.get("created_at"))
-    status = "completed" if explicit else text(response.get("status")) or "completed"
+    status = "completed" if explicit else text(response.get("status")) or implied_status
     progress, output = (
         _PROGRESS.index(status) if status in _PROGRESS else 0,
         list(map(mapping, sequence(response.get("output")))),
@@ -170,7 +171,8 @@ def _cache_writes(response: Json) -> list[int] | None:
 
 
 def _request(request: Json, id: str) -> Iterator[Fact]:
-    yield TurnSeen(id, _setting(request) | {"model": label(request.get("model")) or None}, Stage.ANNOUNCED)
+    fields = {"model": label(request.get("model")) or None, "has_input": True}
+    yield TurnSeen(id, _setting(request) | fields, Stage.ANNOUNCED)
     yield _environment(request, as_of=None)
     given = request.get("input")
     items = [{"role": "user", "content": given}] if isinstance(given, str) else list(map(mapping, sequence(given)))

@@ -219,14 +219,14 @@ def _shell_output(item: Json) -> Step:
     blocks, problems = [], []
     for ran in map(mapping, sequence(item.get("output"))):
         outcome = mapping(ran.get("outcome"))
-        code = exact_json.dumps(outcome.get("exit_code"))[:20]
-        ending = "timed out" if outcome.get("type") == "timeout" else f"exited with code {code}"
-        problems += [ending] * (outcome.get("type") == "timeout" or code not in ("0", "null"))
+        code, timed_out = outcome.get("exit_code"), outcome.get("type") == "timeout"
+        ending = "timed out" if timed_out else f"exited with code {exact_json.dumps(code)[:20]}"
+        problems += [ending] * (timed_out or code not in (None, 0, "0"))
         blocks += [
             Block("output", "Output", text(ran.get("stdout"))),
             Block("output", "Errors", text(ran.get("stderr"))),
         ]
-        blocks.append(Block("remark", "", f"It {ending}." if outcome else ""))
+        blocks.append(Block("remark", "", f"It {ending}." if timed_out or code is not None else ""))
     title = next((str(block.value) for block in blocks if block.value), "")
     return Step("result", title, blocks, problem=next(iter(problems), ""), call_id=_call_id(item))
 

@@ -6,7 +6,8 @@ from itertools import pairwise
 from sessions.formats.facts import Usage
 from sessions.formats.responses import IN_CONVERSATION
 from sessions.formats.times import to_micros
-from sessions.tree.models import Session, Task, Turn, seconds_between
+from sessions.tree import rows
+from sessions.tree.models import Item, Session, Task, Turn, seconds_between
 
 _ENDED = ("completed", "failed", "cancelled")
 
@@ -60,15 +61,26 @@ def read_off_requests(session: Session, task: Task, turns: list[Turn]) -> None:
         for each in {model for _, model, *_ in counted}
     }
     task.containers = _containers(requests)
+    _date_inputs([turn for turn in requests if turn.started_at and turn.state.get("has_input")])
     if own := [turn for turn in requests if not turn.subagent_key and not turn.named_task]:
         last = last_of(own)
         task.status = "waiting" if last.awaits else last.status
         # Older responses do not say when they ended.
         task.ended_at = (last.ended_at or last.dated_at) if task.status in _ENDED else None
         task.seconds = round(seconds_between(task.started_at, task.ended_at) or 0)
-        task.usage_complete = len(counted) == len(requests)
+        # A turn whose response is not in the capture has no count either.
+        task.usage_complete = len(counted) == len(requests) and all(turn.status for turn in turns if turn.follows)
     else:
         task.usage_complete = len(counted) == len(requests) and task.status in _ENDED
+
+
+def _date_inputs(turns: list[Turn]) -> None:
+    """A request does not say when it was made, so its items take their place from its response."""
+    starts = {turn.pk: to_micros(turn.dated_at) for turn in turns}
+    items = list(Item.objects.filter(turn__in=turns, output_index__lt=0, listed_at=None)) if turns else []
+    for item in items:
+        item.listed_at, item.seen_at, item.position = item.seen_at, starts[item.turn_id], item.output_index
+    rows.update(Item, items, ("listed_at", "seen_at", "position"))
 
 
 def _containers(turns: list[Turn]) -> dict[str, list[object]]:

@@ -221,3 +221,63 @@ def test_parallel_writers_of_one_chain_end_with_one_session(project):
     chain = [response(f"{n:02}", previous=f"{n - 1:02}" if n else None, start=T0 + n) for n in range(12)]
     together(*(lambda each=each: store_bytes(project, lines(each)) for each in chain))
     assert (project.sessions.get().task_count, verify_project(project).fault) == (12, "")
+
+
+def test_a_long_chain_in_reverse_is_joined_once(project):
+    chain = [response(f"{n:03}", previous=f"{n - 1:03}" if n else None, start=T0 + n) for n in range(120)]
+    assert store(project, *chain[::-1]).task_count == 120
+    assert project.streams.filter(name__contains="resp_").count() == 1
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_chain_with_two_names_takes_the_same_one_in_any_order(project, step):
+    for name, each in [("zulu", CHAIN[0]), ("alpha", CHAIN[1])][::step]:
+        store(project, {"session_id": name, "event": each})
+    assert project.sessions.get().key == "alpha"
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_requests_items_come_just_before_its_responses(project, step):
+    first, second = response("a", shell("call_1", "make")), response("b", said("Built"), previous="a", start=T0 + 5)
+    for each in [request("a", input="Go"), first, request("b", input=[shell_output("call_1", "")]), second][::step]:
+        store(project, each)
+    keys = [item["id"] for item in derived(project)["resp_a"]["items"]]
+    assert keys == ["resp_a/input_0", "sh_call_1", "resp_b/input_0", "msg_Built"]
+
+
+def test_a_cost_is_incomplete_while_a_response_has_only_its_request(project):
+    assert not store(project, CHAIN[1], request("c", previous_response_id="resp_b")).cost_complete
+
+
+def test_a_containers_time_counts_when_it_falls_between_another_tasks_responses(project):
+    def ran(name, start, *more, **fields):
+        output = shell(name, "ls", "cntr_1"), shell_output(name, ""), *more
+        return response(name, *output, start=T0 + start, seconds=300, **fields)
+
+    store(project, ran("a", 0, call("call_1")), ran("b", 900, previous="a"), ran("other", 400))
+    assert list(project.sessions.order_by("key").values_list("container_minutes", flat=True)) == [10, 5]
+
+
+@pytest.mark.parametrize("code", [0.0, "0", None])
+def test_a_command_has_not_failed_however_its_success_is_written(project, code):
+    ran = shell("call_1", "ls", "cntr_1"), shell_output("call_1", "", code)
+    assert store(project, response("a", *ran)).verdict == "completed"
+
+
+def test_an_event_says_how_its_response_stands_when_the_response_does_not(project):
+    created = {"type": "response.created", "sequence_number": 0, "response": {"id": "resp_a", "created_at": T0}}
+    assert store(project, created).verdict == "unfinished"
+
+
+@pytest.mark.parametrize("released_in", ["alpha", "zulu"])
+def test_a_call_released_under_one_name_is_not_released_under_another_after_a_join(
+    project, ask, api, member, released_in
+):
+    policy(project, "tool: '*', action: review")
+    reviewer, approvals = api("review", owner=member("reviewer")), {}
+    for name in ("alpha", "zulu"):
+        approvals[name] = ask("call_1", name, tool="pay").json()["id"]
+        post(reviewer, approvals[name], "decisions", APPROVE)
+    assert post(api("ask"), approvals.pop(released_in), "claim").status_code == 200
+    store(project, *({"session_id": name, "event": CHAIN[1]} for name in ("alpha", "zulu")))
+    assert post(api("ask"), *approvals.values(), "claim").status_code == 409
