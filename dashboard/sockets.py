@@ -53,7 +53,8 @@ class ProjectSocket(AsyncJsonWebsocketConsumer):
         while True:
             # Waking on a quiet project too renews the place in the group, which the layer drops after a day.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.wanted.wait(), QUIET_SECONDS)
+                async with asyncio.timeout(QUIET_SECONDS):
+                    await self.wanted.wait()
             # A socket outlives the sign-in that opened it, so access is checked again before it says more.
             if "access" in self.topics or clock() - checked_at > RECHECK_SECONDS:
                 if await self._permitted_project() is None:

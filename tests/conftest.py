@@ -55,6 +55,13 @@ def _quick_sign_ins(settings):
 
 
 @pytest.fixture(autouse=True)
+def _no_checkpoint_outlives_its_project():
+    yield
+    for kept in django_settings.WATCHBILL_HOME.glob("keys/*/last-checkpoint"):
+        kept.unlink()
+
+
+@pytest.fixture(autouse=True)
 def _no_hook_fails_unnoticed(caplog):
     yield
     assert [each.message for each in caplog.get_records("call") if each.name == "sessions.ingest"] == []

@@ -82,6 +82,7 @@ class Finding(Schema):
     rule: str
     severity: str
     message: str
+    evidence: str
     item_id: str | None
     acknowledged: bool
 
@@ -196,7 +197,7 @@ def item_json(item: Item) -> Json:
 
 
 def _finding(finding: checks.Finding) -> Json:
-    found = {name: getattr(finding, name) for name in ("rule", "severity", "message")}
+    found = {name: getattr(finding, name) for name in ("rule", "severity", "message", "evidence")}
     return found | {"item_id": finding.item_key or None, "acknowledged": bool(finding.acknowledged_at)}
 
 

@@ -60,7 +60,8 @@ async def _follow_project(connection: Connection, store: Store, leases: Leases, 
         logger.exception("Following %s failed, and starts again", connection.project.slug)
     finally:
         with suppress(TimeoutError):
-            await asyncio.wait_for(store.run(leases.release_all, connection.project_id), 2)
+            async with asyncio.timeout(2):
+                await store.run(leases.release_all, connection.project_id)
     await asyncio.sleep(pace.after_error)
 
 
@@ -94,7 +95,8 @@ class _Dispatcher:
                 self.watchers[watch.pk] = watcher, (task := self.tasks.create_task(watcher.run()))
                 task.add_done_callback(lambda _: self._room.set())
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._room.wait(), pace.tick)
+                async with asyncio.timeout(pace.tick):
+                    await self._room.wait()
             self._room.clear()
 
     def _claim(self, stream_room: int, backfill_room: int) -> tuple[list[int], list[Watch]]:

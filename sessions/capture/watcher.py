@@ -106,7 +106,8 @@ class Watcher:
                     return wait and self._wait_without_stream(wait)
             longest = min(self.pace.check, self.pace.linger) if self.listener.open else self.pace.poll
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.cued.wait(), min(wait or longest, longest))
+                async with asyncio.timeout(min(wait or longest, longest)):
+                    await self.cued.wait()
             await asyncio.sleep(self.pace.tick)  # Cues come in bursts.
 
     def _wait_without_stream(self, wait: float) -> float:
@@ -133,7 +134,8 @@ class Watcher:
         """Before reading, so that nothing falls between the read and the stream."""
         self._listening = asyncio.create_task(self.listener.run(self._hear, self._stream_changed))
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.listener.tried.wait(), self.pace.poll)
+            async with asyncio.timeout(self.pace.poll):
+                await self.listener.tried.wait()
 
     async def _read_work(self) -> None:
         refused_at = self.shared.connection.traces_refused_at

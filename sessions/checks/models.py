@@ -9,6 +9,7 @@ from sessions.tree.models import Session, Task, short_text
 class Severity(models.TextChoices):
     CRITICAL = "critical"
     WARNING = "warning"
+    HINT = "hint"
 
 
 class Finding(models.Model):

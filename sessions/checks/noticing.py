@@ -7,7 +7,7 @@ from sessions.checks.applying import apply_rules
 from sessions.checks.commands import documents_written, skill_folders
 from sessions.checks.describing import RESET, describe_setup
 from sessions.checks.skills import read_skills, record_skill_use, skills_of_environment
-from sessions.formats.facts import Fact, NoteKind, NoteSeen, SessionSeen
+from sessions.formats.facts import Fact, NoteKind, NoteSeen
 from sessions.formats.lenient import digest, mapping, printable, text
 from sessions.formats.steps import Outcome
 from sessions.tree.merge import Changes
@@ -24,7 +24,6 @@ def check_batch(session: Session, facts: list[tuple[Entry, Fact]], changes: Chan
     state.values.pop("new_findings", None)
     if session.erased_at:
         return
-    _see_expiry(session, facts)
     mounts = skills_of_environment(session)
     remounted = _differs(session, "mounts", mounts, session.runtime)
     mounts += [skill for turn in changes.turns.values() for skill in read_skills(turn.state.get("skills"))]
@@ -59,14 +58,6 @@ def _outline(group: Grouped) -> object:
 
 def _is_evidence(fact: Fact) -> bool:
     return isinstance(fact, NoteSeen) and (fact.kind == NoteKind.ARTIFACT or fact.key.startswith(RESET))
-
-
-def _see_expiry(session: Session, facts: list[tuple[Entry, Fact]]) -> None:
-    for entry, fact in facts:
-        if isinstance(fact, SessionSeen):
-            stated = mapping(entry.record.body.get("session")) or entry.record.body
-            if "expires_after" in stated:
-                session.state.see({"expires_after": mapping(stated["expires_after"])}, [fact.stage, *entry.observed])
 
 
 def _learn_paths(session: Session, paths: set[str]) -> bool:

@@ -149,7 +149,7 @@ def _unknown(kind: Any) -> NoteSeen:
 
 def _session(session: Json, *, announced: bool = False) -> SessionSeen:
     status = session.get("status")
-    kept = ("agent", "environment", "metadata", "spend_control", "outcome", "prompt_cache_options")
+    kept = ("agent", "environment", "metadata", "spend_control", "outcome", "prompt_cache_options", "expires_after")
     fields = {name: session[name] for name in kept if isinstance(session.get(name), dict)} | {
         "status": text(status) or None,
         "error": read_error(session.get("error")),

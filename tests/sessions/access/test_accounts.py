@@ -99,7 +99,7 @@ def test_an_admin_cannot_reset_an_account_that_is_also_in_a_project_not_theirs(a
 def test_deactivation_ends_sign_ins_and_keys_for_good_and_keeps_history(project, admin, member, signed_in, ask):
     person, approval = member("reviewer"), ask().json()["id"]
     browser, key = signed_in(person), create_key(project, "theirs", ["read"], owner=person, by="a test")
-    browser.post(f"/p/default/approvals/{approval}/decide/", {"decision": "deny"})
+    browser.post(f"/p/default/approvals/{approval}/decide/", {"decision": "deny", "reason": "Not ours"})
     act_on(person, admin, "deactivate")
     assert not reads(key)
     assert "by reviewer" in admin.get(f"/p/default/approvals/{approval}/").text
