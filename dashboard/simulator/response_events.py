@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from sessions.formats.exact_json import Json
 
+_BEFORE_IT_STREAMS: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
+
 
 def events_of(response: Json) -> list[Json]:
     return [
@@ -13,11 +15,11 @@ def events_of(response: Json) -> list[Json]:
 
 
 def _events(response: Json) -> Iterator[tuple[str, Json]]:
-    begun = response | {"status": "in_progress", "output": [], "usage": None, "completed_at": None, "error": None}
+    begun: Json = response | {"status": "in_progress", "output": [], "usage": None, "completed_at": None, "error": None}
     yield "created", {"response": begun}
     yield "in_progress", {"response": begun}
     for index, item in enumerate(response["output"]):
-        empty: Json = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(item["type"], {})
+        empty = _BEFORE_IT_STREAMS.get(item["type"], {})
         status = {"status": "in_progress"} if "status" in item else {}
         yield "output_item.added", {"output_index": index, "item": item | empty | status}
         yield from _pieces(item, {"output_index": index, "item_id": item["id"]})

@@ -68,7 +68,7 @@ class Responses:
             else:
                 output += self._perform(step, thread, tools)
         thread.context += TOKENS_READ_PER_ITEM * len(output)
-        response = {
+        response: Json = {
             "id": self.new_id("resp"),
             "object": "response",
             "created_at": int(self.clock()),

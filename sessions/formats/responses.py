@@ -88,8 +88,8 @@ def read_facts(body: Json, response_id: str) -> Iterator[Fact]:
         yield from (seen, *_traces_of(item, response_id))
     elif kind in _TEXT_EVENTS and (key := identifier(body.get("item_id"))):
         item_type, field = _TEXT_EVENTS[kind]
-        implied = {"type": item_type, "turn_id": response_id, "status": "in_progress"}
-        yield ItemSeen(key, implied, Stage.ANNOUNCED, streamed=True, output_index=whole(body.get("output_index")))
+        begun = {"type": item_type, "turn_id": response_id, "status": "in_progress"}
+        yield ItemSeen(key, begun, Stage.ANNOUNCED, streamed=True, output_index=whole(body.get("output_index")))
         part = whole(body.get("content_index", body.get("summary_index"))) or 0
         yield TextStreamed(key, part, text(body.get(field)), whole=field == "text")
     elif kind == "error":

@@ -76,10 +76,10 @@ def read_off_requests(session: Session, task: Task, turns: list[Turn]) -> None:
 
 def _date_inputs(turns: list[Turn]) -> None:
     """A request does not say when it was made, so its items take their place from its response."""
-    starts = {turn.pk: to_micros(turn.dated_at) for turn in turns}
+    starts: dict[int | None, int] = {turn.pk: to_micros(turn.dated_at) for turn in turns}
     items = list(Item.objects.filter(turn__in=turns, output_index__lt=0, listed_at=None)) if turns else []
     for item in items:
-        item.listed_at, item.seen_at, item.position = item.seen_at, starts[item.turn_id], item.output_index
+        item.listed_at, item.seen_at, item.position = item.seen_at, starts[item.turn_id], item.output_index or 0
     rows.update(Item, items, ("listed_at", "seen_at", "position"))
 
 
