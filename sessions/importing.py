@@ -12,6 +12,7 @@ from sessions.access.models import Project
 from sessions.audit.log import Origin
 from sessions.audit.redaction import Redactor
 from sessions.errors import Refused
+from sessions.formats import responses
 from sessions.formats.exact_json import Json
 from sessions.formats.lenient import identifier, label
 from sessions.formats.limits import MIB
@@ -105,6 +106,8 @@ class Import:
         self._records += 1
         if arrival.zone_assumed:
             self.report.warnings["Some times name no time zone, and were read as UTC."] = None
+        if arrival.record.response_id and responses.counts_in_text(arrival.record.body):
+            self.report.warnings["Some token counts are text, not numbers, so their cost is unknown."] = None
 
     def _flush(self, on_progress: Callable[[], object] = lambda: None) -> None:
         for batch in _batches(self._buffer):

@@ -38,7 +38,7 @@ def context_size(session: Session) -> Figure | None:
             )
     x_axis = {
         "showgrid": False,
-        "dtick": len(turns) // 12 + 1,
+        "tickvals": list(range(1, len(turns) + 1, len(turns) // 12 + 1)),
         "range": [0.4, max(6, len(turns)) + 0.6],
         "zeroline": False,
     }

@@ -145,7 +145,7 @@ class Bill:
                 task.minimum_cost += rate.times(for_the_minimum) / unit
             if reused:
                 task.cost_notes.append(f"It reuses container {id}, and pays only for the time that it adds.")
-            if not memory:
+            if minutes and not memory:
                 task.cost_notes.append(f"The memory of container {id} is not reported, and is assumed to be 1 GB.")
         return total
 

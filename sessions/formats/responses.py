@@ -73,6 +73,10 @@ def predecessors(body: Json) -> list[str]:
     )
 
 
+def counts_in_text(body: Json) -> bool:
+    return isinstance(mapping(_response_in(body).get("usage")).get("input_tokens"), str)
+
+
 def read_facts(body: Json, response_id: str) -> Iterator[Fact]:
     kind = text(body.get("type"))
     yield SessionSeen("", {"runtime": "responses"}, Stage.ANNOUNCED)

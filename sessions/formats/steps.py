@@ -165,7 +165,8 @@ def _function_output(item: Json) -> Step:
 def _web_search(item: Json) -> Step:
     action = mapping(item.get("action"))
     kind = "page" if action.get("type") in ("open_page", "find_in_page") else "search"
-    subject = ", ".join(dict.fromkeys(exact_json.leaves([each for name, each in action.items() if name != "type"])))
+    asked = [each for name, each in action.items() if name not in ("type", "sources")]
+    subject = ", ".join(dict.fromkeys(exact_json.leaves(asked)))
     return Step(kind, subject, [Block("json", "Action", action or None)])
 
 

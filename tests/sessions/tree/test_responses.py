@@ -281,3 +281,33 @@ def test_a_call_released_under_one_name_is_not_released_under_another_after_a_jo
     assert post(api("ask"), approvals.pop(released_in), "claim").status_code == 200
     store(project, *({"session_id": name, "event": CHAIN[1]} for name in ("alpha", "zulu")))
     assert post(api("ask"), *approvals.values(), "claim").status_code == 409
+
+
+def test_a_response_that_does_not_say_when_it_ended_shows_no_duration(project, viewer):
+    store(project, response("a", said("Hello"), completed_at=None))
+    assert not re.search(r"\b0 s\b", viewer.get("/p/default/sessions/resp_a/?task=resp_a").text)
+
+
+def test_a_rate_is_shown_with_its_cents_and_any_further_digits(project, viewer):
+    store(project, response("a", model="gpt-5", counts=(100, 50, 10)))
+    shown = viewer.get("/p/default/sessions/resp_a/costs/").text
+    assert sorted(re.findall(r"× (\S+) per million", shown)) == ["$0.125", "$1.25", "$10.00"]
+
+
+def test_cited_files_are_listed_without_the_agents_apis_archive(project, viewer):
+    cited = said("Done")
+    cited["content"][0]["annotations"] = [{"type": "container_file_citation", "file_id": "cf_1", "filename": "a.csv"}]
+    store(project, response("a", cited))
+    shown = viewer.get("/p/default/sessions/resp_a/setup/").text
+    assert ("/mnt/data/a.csv" in shown, "Not archived" in shown, "/v1/agents" in shown) == (True, False, False)
+
+
+def test_a_search_is_titled_by_its_query_without_its_sources(project):
+    action = {"type": "search", "query": "tides", "sources": [{"type": "url", "url": "https://example.com"}]}
+    stored = store(project, response("a", {"type": "web_search_call", "id": "ws_1", "action": action}))
+    assert stored.items.get().title == "tides"
+
+
+def test_token_counts_written_as_text_are_warned_of(project):
+    report = store_bytes(project, lines(response("a", usage={"input_tokens": "100", "output_tokens": "10"})))
+    assert list(report.warnings) == ["Some token counts are text, not numbers, so their cost is unknown."]
