@@ -3,7 +3,7 @@
 import warnings
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import environ
 from cryptography.fernet import Fernet
@@ -32,6 +32,9 @@ INSTALLED_APPS = [
     "sessions",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -131,6 +134,20 @@ ACCOUNT_LOGOUT_REDIRECT_URL = LOGIN_URL
 ACCOUNT_RATE_LIMITS = {"login": "60/m/ip", "login_failed": "10/m/ip,5/5m/key"}
 ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_SIGNUP_FIELDS = ["username*", "password1*"]
+MFA_ADAPTER = "sessions.access.adapter.SealedCodes"
+MFA_TOTP_ISSUER = "Watchbill"
+MFA_TOTP_TOLERANCE = 1  # A code that is typed just as it changes still works, once.
+SOCIALACCOUNT_ADAPTER = "sessions.access.single_sign_on.InvitedOrLinked"
+SOCIALACCOUNT_PROVIDERS: dict[str, Any] = {}
+if _OIDC_ISSUER := env.str("WATCHBILL_OIDC_ISSUER", "").rstrip("/"):
+    _provider = {
+        "provider_id": "sso",
+        "name": env.str("WATCHBILL_OIDC_NAME", "single sign-on"),
+        "client_id": env.str("WATCHBILL_OIDC_CLIENT_ID"),
+        "secret": env.str("WATCHBILL_OIDC_CLIENT_SECRET"),
+        "settings": {"server_url": f"{_OIDC_ISSUER}/.well-known/openid-configuration", "oauth_pkce_enabled": True},
+    }
+    SOCIALACCOUNT_PROVIDERS["openid_connect"] = {"APPS": [_provider], "SCOPE": ["openid", "profile"]}
 
 # The browser's side
 
@@ -154,7 +171,8 @@ CONTENT_SECURITY_POLICY = {
         "style-src": ["'self'", "'unsafe-inline'"],  # Plotly and the duration bars set styles inline.
         "img-src": ["'self'", "data:", "blob:"],
         "connect-src": ["'self'"],
-        "form-action": ["'self'"],
+        # Browsers check each redirect of a form, and an identity provider may hand on to any other.
+        "form-action": ["'self'", "https:", urljoin(_OIDC_ISSUER, "/")] if _OIDC_ISSUER else ["'self'"],
         "base-uri": ["'none'"],
         "frame-ancestors": ["'none'"],
     }

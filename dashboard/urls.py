@@ -1,4 +1,3 @@
-from allauth.account import views as account
 from django.urls import URLPattern, URLResolver, include, path
 
 from dashboard import overview, site
@@ -11,7 +10,6 @@ from dashboard.costs import views as costs
 from dashboard.costs.plotly_script import plotly_script
 from dashboard.reports import views as reports
 from sessions import urls as session_urls
-from sessions.access import link_views
 from sessions.capture import webhooks
 
 project_pages: list[URLPattern | URLResolver] = [
@@ -44,12 +42,7 @@ urlpatterns = [
     path("", site.home, name="home"),
     path("healthz", site.health, name="health"),
     path("plotly/<str:version>.js", plotly_script, name="plotly-script"),
-    path("accounts/login/", account.login, name="account_login"),
-    path("accounts/logout/", account.logout, name="account_logout"),
-    path("accounts/inactive/", account.account_inactive, name="account_inactive"),
-    path("accounts/password/", account.password_change, name="account_change_password"),
-    path("accounts/password/set/", account.password_set, name="account_set_password"),
-    path("accounts/link/<str:token>/", link_views.use_link, name="link"),
+    path("accounts/", include("sessions.access.urls")),
     path("webhooks/<slug:slug>/openai", webhooks.receive, name="openai-webhook"),
     path("api/v1/", api.urls),
     path("p/<slug:project>/", include(project_pages)),

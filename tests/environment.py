@@ -8,7 +8,7 @@ from tests.support.programs import postgresql
 
 _cleanup = ExitStack()
 
-for name in ("DATABASE_URL", "REDIS_URL", "WATCHBILL_URL", "OPENAI_API_KEY"):
+for name in ("DATABASE_URL", "REDIS_URL", "WATCHBILL_URL", "WATCHBILL_OIDC_ISSUER", "OPENAI_API_KEY"):
     os.environ.pop(name, None)
 os.environ["WATCHBILL_HOME"] = _cleanup.enter_context(tempfile.TemporaryDirectory(prefix="watchbill-tests-"))
 os.environ["OPENAI_BASE_URL"] = "http://127.0.0.1:9/v1"

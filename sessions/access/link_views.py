@@ -1,10 +1,14 @@
+from typing import cast
+
+from allauth.account.utils import perform_login
 from django.conf import settings
-from django.contrib.auth import login
+from django.contrib.auth import logout
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.forms import Form
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 
 from sessions.access import links
 from sessions.access.forms import AccountForm, PasswordForm, refusals_on
@@ -36,8 +40,11 @@ def use_link(request: HttpRequest, token: str) -> HttpResponse:
     form = form_class(request.POST if request.method == "POST" else None)
     if form.is_valid():
         with refusals_on(form):
-            return _enter(request, link, links.join(link, invited) if invited else _submit(link, **form.cleaned_data))
-    return render(request, "access/link.html", {"link": link, "form": form})
+            if invited:
+                links.join(link, invited)
+                return redirect("overview", link.project.slug)
+            return _enter(request, link, _submit(link, **form.cleaned_data))
+    return render(request, "access/link.html", {"link": link, "form": form, "has_account": bool(invited)})
 
 
 def _submit(link: Link, password: str, username: str = "") -> User:
@@ -47,5 +54,6 @@ def _submit(link: Link, password: str, username: str = "") -> User:
 
 
 def _enter(request: HttpRequest, link: Link, user: User) -> HttpResponse:
-    login(request, user)
-    return redirect("overview", link.project.slug)
+    """Through allauth, so that a link does not stand in for a second factor."""
+    logout(request)
+    return cast(HttpResponse, perform_login(request, user, redirect_url=reverse("overview", args=[link.project.slug])))

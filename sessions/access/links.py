@@ -4,6 +4,8 @@ import secrets
 from collections.abc import Sequence
 from datetime import timedelta
 
+from allauth.socialaccount.models import SocialAccount
+from allauth.socialaccount.signals import social_account_removed
 from django.db import transaction
 from django.db.models import QuerySet
 from django.urls import reverse
@@ -72,6 +74,10 @@ def redeem(link: Link, new_password: str | None = None) -> User:
         member.user.set_password(new_password)
         member.user.save(update_fields=["password"])
         log_administration(link.project, "password.reset", by=member.actor)
+        # Whoever had the old password may have linked an identity of their own.
+        for identity in SocialAccount.objects.filter(user=member.user):
+            identity.delete()
+            social_account_removed.send(SocialAccount, socialaccount=identity)
     return member.user
 
 

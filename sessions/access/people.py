@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from allauth.mfa.models import Authenticator
 from django.contrib.auth.password_validation import validate_password
 from django.db import transaction
 from django.db.models import F, Q
@@ -118,6 +119,13 @@ def reactivate(member: Membership, *, by: str) -> None:
     member.save(update_fields=["active"])
     User.objects.filter(pk=member.user_id).update(is_active=True)
     log_administration(member.project, "member.reactivated", by=by, user=member.user.username)
+
+
+@transaction.atomic
+def remove_second_factor(user: User, *, by: str) -> None:
+    removed, _ = Authenticator.objects.filter(user=user).delete()
+    for member in user.memberships.all() if removed else ():
+        log_administration(member.project, "second_factor.removed", by=by, user=user.username)
 
 
 def _keep_an_admin(leaving: Membership) -> None:

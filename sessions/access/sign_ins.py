@@ -1,9 +1,32 @@
+"""Log sign-ins, and changes to how someone signs in, in each project that they belong to."""
+
+from functools import partial
 from typing import Any
+
+from allauth.mfa import signals as second_factor
+from allauth.socialaccount import signals as identity
+from django.contrib.auth.signals import user_logged_in
 
 from sessions.access.models import User
 from sessions.audit.log import log_administration
 
 
-def log_sign_in(user: User, **_: Any) -> None:
+def log_sign_ins() -> None:
+    for signal, receiver in (
+        (user_logged_in, partial(_log, "user.signed_in")),
+        (second_factor.authenticator_added, partial(_log_factor, "second_factor.added")),
+        (second_factor.authenticator_removed, partial(_log_factor, "second_factor.removed")),
+        (identity.social_account_added, lambda sociallogin, **_: _log("identity.linked", sociallogin.user)),
+        (identity.social_account_removed, lambda socialaccount, **_: _log("identity.unlinked", socialaccount.user)),
+    ):
+        signal.connect(receiver, weak=False)
+
+
+def _log_factor(act: str, user: User, authenticator: Any, **_: Any) -> None:
+    if authenticator.type == "totp":  # Recovery codes come and go with it.
+        _log(act, user)
+
+
+def _log(act: str, user: User, **_: Any) -> None:
     for member in user.memberships.filter(active=True).select_related("project"):
-        log_administration(member.project, "user.signed_in", by=member.actor)
+        log_administration(member.project, act, by=member.actor)

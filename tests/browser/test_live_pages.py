@@ -162,7 +162,7 @@ def test_the_log_grows_and_keeps_the_record_that_is_open(page, watch, simulator,
 def test_the_costs_tab_gains_its_chart(page, watch, simulator, followed):
     watch("costs/")
     simulator.start_turn(followed, HELLO)
-    expect(page.locator("[data-chart=by-task] .ytick")).to_have_text("Say hello")
+    expect(page.locator("[data-chart] text.slicetext").filter(has_text="Root agent")).to_be_visible()
     expect(page.locator(".charges")).to_contain_text("Output tokens")
 
 

@@ -9,7 +9,15 @@ from django.db import transaction
 from dashboard.management.base import WatchbillCommand, add_project_option
 from sessions.access.links import issue_link
 from sessions.access.models import Link, Project, Role
-from sessions.access.people import add_member, choose_from, create_user, find_member, find_user, set_groups
+from sessions.access.people import (
+    add_member,
+    choose_from,
+    create_user,
+    find_member,
+    find_user,
+    remove_second_factor,
+    set_groups,
+)
 from sessions.audit.log import COMMAND_LINE
 
 
@@ -22,14 +30,19 @@ class Command(WatchbillCommand):
         add.add_argument("--role", required=True, help=f"comma-separated: {', '.join(Role.values)}")
         add.add_argument("--group", default="", help="comma-separated reviewer groups, made if new")
         add.add_argument("--password-stdin", action="store_true", help="otherwise a link to set one is printed")
-        for action in (add, actions.add_parser("reset", help="print a one-time link to choose a new password")):
+        reset = actions.add_parser("reset", help="print a one-time link to choose a new password")
+        reset.add_argument("--second-factor", action="store_true", help="also remove their authenticator app")
+        for action in (add, reset):
             action.add_argument("name")
             add_project_option(action)
 
     def handle(self, *, action: str, name: str, **options: Any) -> None:
         if action == "reset":
             [project] = self.projects(options["project"])
-            self._print_link(project, find_member(project, name).user.username)
+            member = find_member(project, name)
+            if options["second_factor"]:
+                remove_second_factor(member.user, by=COMMAND_LINE)
+            self._print_link(project, member.user.username)
             return
         roles, user = choose_from(Role.values, options["role"], "role"), find_user(name)
         password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None

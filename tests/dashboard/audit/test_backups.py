@@ -64,7 +64,7 @@ def test_a_backup_of_a_running_install_restores_into_another_and_releases_nothin
 
 def test_an_upgrade_backs_up_before_it_migrates(embedded):
     install = embedded("old")
-    install.run("migrate", "approvals", "zero")
+    install.run("migrate", "agent_sessions", "0002")
     assert "saved first" in install.run("verify").stderr
     [saved] = (install.folder / "home" / "backups").iterdir()
     assert {"watchbill.sqlite3", "keys/secret-key"} <= set(zipfile.ZipFile(saved).namelist())

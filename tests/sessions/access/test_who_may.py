@@ -88,6 +88,19 @@ SITE_PAGES = {  # the status for someone anonymous, and for someone signed in
     "account_inactive": (200, 200),
     "account_change_password": (302, 302),
     "account_set_password": (302, 200),
+    "account_reauthenticate": (302, 403),
+    "mfa_index": (302, 200),
+    "mfa_authenticate": (302, 302),
+    "mfa_reauthenticate": (302, 403),
+    "mfa_activate_totp": (302, 200),
+    "mfa_deactivate_totp": (302, 404),
+    "mfa_view_recovery_codes": (302, 404),
+    "mfa_generate_recovery_codes": (302, 200),
+    "mfa_download_recovery_codes": (302, 404),
+    "socialaccount_connections": (302, 200),
+    "socialaccount_login_cancelled": (200, 200),
+    "openid_connect_login": (404, 404),
+    "openid_connect_callback": (404, 404),
 }
 ROUTES = {
     "post /events": ["ingest"],
@@ -187,7 +200,7 @@ def test_a_member_of_another_project_finds_nothing_here_or_through_their_own(thi
 
 def test_pages_outside_any_project_answer_as_listed(viewer):
     for name, statuses in SITE_PAGES.items():
-        url = address(name, {"slug": "default", "version": "1", "token": "unknown"})
+        url = address(name, {"slug": "default", "version": "1", "token": "unknown", "provider_id": "sso"})
         assert (Client().get(url).status_code, viewer.get(url).status_code) == statuses, name
 
 
