@@ -28,5 +28,9 @@ lint: install
 	$(BIN)/watchbill makemigrations --check --dry-run
 
 bench: install
+	$(BIN)/python -m benchmarks.ingest
+	$(BIN)/python -m benchmarks.long_session
+	$(BIN)/python -m benchmarks.pages
+	$(BIN)/python -m benchmarks.report_memory
 	$(BIN)/python -m benchmarks.live_latency
 	$(BIN)/python -m benchmarks.approval_latency

@@ -4,27 +4,18 @@ It runs a real `watchbill serve` and Chromium. Run it from the repository's root
 """
 
 import argparse
-import os
-import platform
-import shutil
 import statistics
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from random import Random
-from tempfile import TemporaryDirectory
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page
 
+from benchmarks.harness import installed, print_machine, serve_following, signed_in_page
 from dashboard.simulator.script import Call, Run, Script
 from dashboard.simulator.server import Simulator
-from dashboard.simulator.service import API_KEY
 from dashboard.simulator.session import SimulatedSession
 from tests.support.agents import AGENT
-from tests.support.install import PASSWORD, Install
 from tests.support.programs import eventually
 
 TARGET_MS = 500
@@ -45,34 +36,21 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=10, help="events a second, on average")
     parser.add_argument("--steps", type=int, default=50, help="steps already on the page")
     options = parser.parse_args()
-    chromium = shutil.which("chromium") or sys.exit("This benchmark needs chromium on PATH.")
 
-    with Simulator() as simulator, _serving(simulator) as install, sync_playwright() as playwright:
+    with Simulator() as simulator, installed() as install:
+        install.add_user("reader", "viewer")
+        serve_following(install, simulator)
         session = _running_session(simulator, options.steps)
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-        page = browser.new_page()
-        _open(page, f"{install.url}/p/default/sessions/{session.id}/")
-        delays = _measure(page, simulator, session, options.events, options.rate)
+        with signed_in_page(f"{install.url}/p/default/sessions/{session.id}/", "reader") as page:
+            page.wait_for_selector("body[data-connected] .summary [title=Waiting]")
+            page.evaluate(NOTE_ARRIVALS)
+            delays = _measure(page, simulator, session, options.events, options.rate)
 
     p95 = statistics.quantiles(delays, n=20, method="inclusive")[-1]
     print(f"Event to open page: {len(delays)} events, about {options.rate:g} a second, after {options.steps} steps")
     print(f"median {statistics.median(delays):.0f} ms, p95 {p95:.0f} ms, slowest {max(delays):.0f} ms")
     print(f"The target, p95 within {TARGET_MS} ms, is {'met' if p95 <= TARGET_MS else 'missed'}.")
-    print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
-
-
-@contextmanager
-def _serving(simulator: Simulator) -> Iterator[Install]:
-    with TemporaryDirectory(prefix="watchbill-bench-") as folder:
-        install = Install(Path(folder))
-        try:
-            install.add_user("reader", "viewer")
-            install.env["OPENAI_API_KEY"] = API_KEY
-            install.run("connect", "--base-url", simulator.base_url)
-            install.serve()
-            yield install
-        finally:
-            install.stop()
+    print_machine()
 
 
 def _running_session(simulator: Simulator, steps: int) -> SimulatedSession:
@@ -84,15 +62,6 @@ def _running_session(simulator: Simulator, steps: int) -> SimulatedSession:
     simulator.start_turn(session, Script("Check the parts", [*work, Call("hold", {})]))
     eventually(lambda: session.object["required_actions"], seconds=120)
     return session
-
-
-def _open(page: Page, address: str) -> None:
-    page.goto(address)
-    page.get_by_label("Username").fill("reader")
-    page.get_by_label("Password").fill(PASSWORD)
-    page.get_by_role("button", name="Sign in").click()
-    page.wait_for_selector("body[data-connected] .summary [title=Waiting]")
-    page.evaluate(NOTE_ARRIVALS)
 
 
 def _measure(page: Page, simulator: Simulator, session: SimulatedSession, events: int, rate: float) -> list[float]:

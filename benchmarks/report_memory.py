@@ -5,13 +5,9 @@ Each report is a process of its own. Run it from the repository's root: python -
 
 import argparse
 import json
-import os
-import platform
-import sys
-import time
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
+
+from benchmarks.harness import installed, measured, print_machine
 
 FORMATS = ("html", "csv", "bundle", "pdf")
 START = 1_793_700_000
@@ -23,22 +19,21 @@ def main() -> None:
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     options = parser.parse_args()
 
-    with TemporaryDirectory(prefix="watchbill-bench-") as name:
-        folder, stored = Path(name), 0
-        capture, out = folder / "capture.jsonl", folder / "report"
+    with installed() as install:
+        capture, out, stored = install.folder / "capture.jsonl", install.folder / "report", 0
         print("sessions  format  peak MiB  seconds  file MiB")
         for count in sorted(options.sessions):
             with capture.open("w") as file:
                 for number in range(stored, count):
                     file.writelines(json.dumps(record) + "\n" for record in _small_session(number))
-            _watchbill(folder, "ingest", str(capture))
-            _watchbill(folder, "checkpoint")  # As the timer would have, so that sealing is not counted.
+            measured(install, "ingest", capture)
+            measured(install, "checkpoint")  # As the timer would have, so that sealing is not counted.
             stored = count
             for format in options.formats:
-                peak, seconds = _watchbill(folder, "report", "--format", format, "--out", str(out))
+                peak, seconds = measured(install, "report", "--format", format, "--out", out)
                 size = out.stat().st_size / 2**20
                 print(f"{count:8,}  {format:6}  {peak:8.0f}  {seconds:7.1f}  {size:8.1f}", flush=True)
-    print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
+    print_machine()
 
 
 def _small_session(number: int) -> Iterator[dict[str, object]]:
@@ -63,19 +58,6 @@ def _small_session(number: int) -> Iterator[dict[str, object]]:
     ]
     for index, item in enumerate(items):
         yield {"session_id": key, "event": item | {"id": f"item_{index}", "turn_id": turn, "status": "completed"}}
-
-
-def _watchbill(folder: Path, *arguments: str) -> tuple[float, float]:
-    """Return its peak resident memory in MiB, and its seconds."""
-    environment = {name: value for name, value in os.environ.items() if name not in ("DATABASE_URL", "REDIS_URL")}
-    environment["WATCHBILL_HOME"] = str(folder / "home")
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    started = time.monotonic()
-    pid = os.posix_spawn(sys.executable, [sys.executable, "manage.py", *arguments], environment, file_actions=quiet)
-    _, status, usage = os.wait4(pid, 0)
-    if status:
-        sys.exit(f"watchbill {arguments[0]} failed.")
-    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), time.monotonic() - started
 
 
 if __name__ == "__main__":
