@@ -3,5 +3,16 @@
 from dashboard.billing.models import BilledDay, BilledLine, BillingKey
 from dashboard.budgets.models import Budget, BudgetCheck, Crossing
 from dashboard.reports.models import Report, ReportedSession
+from dashboard.saved_views.models import SavedView
 
-__all__ = ["BilledDay", "BilledLine", "BillingKey", "Budget", "BudgetCheck", "Crossing", "Report", "ReportedSession"]
+__all__ = [
+    "BilledDay",
+    "BilledLine",
+    "BillingKey",
+    "Budget",
+    "BudgetCheck",
+    "Crossing",
+    "Report",
+    "ReportedSession",
+    "SavedView",
+]

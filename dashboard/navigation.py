@@ -1,8 +1,10 @@
-from typing import Any
+from typing import Any, cast
 
 from django.http import HttpRequest
 
 from approvals.models import ApprovalRequest
+from dashboard.saved_views.views import panel
+from sessions.access.middleware import ProjectRequest
 from sessions.access.models import Project, Role
 from sessions.audit.models import Integrity
 
@@ -20,4 +22,5 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
         "freezes": member.project.freezes.order_by("at"),
         "log_faults": Integrity.objects.filter(project=member.project).exclude(fault="", signing_fault=""),
         "pending_count": ApprovalRequest.objects.filter(project=member.project).awaiting_decision().count,
+        "saved_views": lambda: panel(cast(ProjectRequest, request)),
     }

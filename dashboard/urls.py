@@ -9,6 +9,7 @@ from dashboard.costs import comparing, prices
 from dashboard.costs import views as costs
 from dashboard.costs.plotly_script import plotly_script
 from dashboard.reports import views as reports
+from dashboard.saved_views import views as saved_views
 from sessions import urls as session_urls
 from sessions.capture import webhooks
 
@@ -34,6 +35,8 @@ project_pages: list[URLPattern | URLResolver] = [
     path("reports/", reports.reports, name="reports"),
     path("reports/<slug:report_id>/download/", reports.download_report, name="download-report"),
     path("reports/<slug:report_id>/delete/", reports.delete_report, name="delete-report"),
+    path("views/", saved_views.save, name="save-view"),
+    path("views/<int:view_id>/remove/", saved_views.remove, name="remove-view"),
     path("", include("approvals.urls")),
     path("", include(session_urls)),
 ]

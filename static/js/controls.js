@@ -27,6 +27,11 @@ document.addEventListener("click", (event) => {
   if ("showShortcuts" in button.dataset) document.getElementById("shortcuts").showModal();
 });
 
+// An open menu would cover whatever the Tab key has moved on to.
+document.addEventListener("focusin", ({ target }) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);
+});
+
 // Filters live in the address, which stays short enough to share if empty ones are left out.
 document.addEventListener("htmx:configRequest", ({ detail }) => {
   if (!("dropEmpty" in detail.elt.dataset)) return;

@@ -44,6 +44,13 @@ function isPartOfWords(event, box) {
   return words;
 }
 
+function closeMenus() {
+  for (const menu of document.querySelectorAll(".menu[open]")) {
+    if (menu.contains(document.activeElement)) menu.querySelector("summary").focus();
+    menu.open = false;
+  }
+}
+
 const shortcuts = {
   "/": search,
   j: () => move(1),
@@ -51,11 +58,12 @@ const shortcuts = {
   a: approve,
   d: () => document.querySelector("[data-reason]")?.focus(),
   e: () => document.querySelector("[data-edit]")?.click(),
+  v: () => document.querySelector("#view-menu summary")?.click(),
   "?": () => document.getElementById("shortcuts").showModal(),
 };
 
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape") for (const menu of document.querySelectorAll(".menu[open]")) menu.open = false;
+  if (event.key === "Escape") closeMenus();
   const typing = event.target.closest("input, textarea, select, dialog[open]");
   if (event.key !== "a") disarm(event);
   if (event.ctrlKey || event.metaKey || event.altKey || !document.body.dataset.socket) return;

@@ -3,4 +3,5 @@ import "./charts.js";
 import "./keyboard.js";
 import "./live.js";
 import "./outline.js";
+import "./saved_views.js";
 import "./upload.js";

@@ -25,6 +25,8 @@ PROJECT_PAGES = {  # who is let in, the method, and the status that they get
     "bill-source": (["admin"], "get", 200),
     "prices": (EVERYONE, "get", 200),
     "set-price": (["admin"], "get", 200),
+    "save-view": (EVERYONE, "post", 302),
+    "remove-view": (EVERYONE, "post", 302),
     "integrity": (["auditor"], "get", 200),
     "checkpoint": (["auditor"], "post", 200),
     "activity": (["auditor", "admin"], "get", 200),
@@ -122,6 +124,7 @@ ROUTES = {
     "post /approvals/{approval_id}/result": ["ask"],
 }
 FIELDS = {"task": "turn_1", "step": "cmd_1", "block": "0", "decision": "deny", "remove": "", "outcome": "failed"}
+FIELDS |= {"route": "sessions"}
 BODY = {"decision": "deny", "success": True, "session_id": "sess_1", "call_id": "c", "tool": "t", "arguments": {}}
 BODY |= {"passed": True, "name": "n", "amount": "1"}
 
@@ -145,12 +148,14 @@ def things(project, member, ask):
     store(project, session(), turn(), command("cmd_1"))
     project.policies.create(number=1, source="rules: []")
     issue_link(project, "invitation", username="invited", roles=["viewer"])
+    colleague = member("viewer", name="colleague")
     return {
         "project": "default",
         "session_id": "sess_1",
         "number": 1,
         "approval_id": ask(tool="wire_money").json()["id"],
-        "member_id": member("viewer", name="colleague").pk,
+        "member_id": colleague.pk,
+        "view_id": colleague.saved_views.create(section="sessions", route="sessions", name="All", shared=True).pk,
         "link_id": project.links.get().pk,
         "destination_id": project.destinations.create(name="Team chat").pk,
         "freeze_id": project.freezes.create(scope="tool", name="other").pk,

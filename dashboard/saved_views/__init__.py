@@ -1,0 +1,1 @@
+"""Named sets of filters, for the pages that keep theirs in the address."""
