@@ -34,3 +34,4 @@ bench: install
 	$(BIN)/python -m benchmarks.report_memory
 	$(BIN)/python -m benchmarks.live_latency
 	$(BIN)/python -m benchmarks.approval_latency
+	$(BIN)/python -m benchmarks.decision_wait
