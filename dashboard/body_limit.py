@@ -10,12 +10,13 @@ from sessions.formats import limits
 Message = Mapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
+Application = Callable[..., Awaitable[None]]
 
 _IMPORT_PAGE = re.compile(r"/p/[^/]+/import/")
 
 
 class BodyLimit:
-    def __init__(self, application: Callable[..., Awaitable[None]]) -> None:
+    def __init__(self, application: Application) -> None:
         self.application = application
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -28,16 +29,21 @@ class BodyLimit:
             received += len(message.get("body", b""))
             if received <= limit:
                 return message
-            await _refuse(send, limit)
+            await _too_large(send, limit)
             return {"type": "http.disconnect"}
 
         if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
-            await _refuse(send, limit)
+            await _too_large(send, limit)
         else:
             await self.application(scope, receive_within_limit, send)
 
 
-async def _refuse(send: Send, limit: int) -> None:
-    detail = f"The request is larger than {limit // limits.MIB:,} MiB. Send it in parts, or use `watchbill ingest`."
-    await send({"type": "http.response.start", "status": 413, "headers": [(b"content-type", b"application/json")]})
+async def refuse(send: Send, status: int, detail: str, *headers: tuple[bytes, bytes]) -> None:
+    headers += ((b"content-type", b"application/json"),)
+    await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": json.dumps({"detail": detail}).encode()})
+
+
+async def _too_large(send: Send, limit: int) -> None:
+    detail = f"The request is larger than {limit // limits.MIB:,} MiB. Send it in parts, or use `watchbill ingest`."
+    await refuse(send, 413, detail)

@@ -11,7 +11,7 @@ import httpx2
 import pytest
 from websockets.sync.client import connect
 
-from dashboard.simulator.script import Say, Script, UseMcp
+from dashboard.simulator.script import Run, Say, Script, UseMcp
 from dashboard.simulator.service import API_KEY
 from tests.approvals.support import APPROVE
 from tests.support.agents import AGENT
@@ -86,6 +86,92 @@ def test_two_of_each_take_a_session_from_capture_through_approval_to_a_report_th
     eventually(lambda: reader.get(report).json()["status"] == "done", seconds=90)
     (install.folder / "bundle.zip").write_bytes(reader.get(f"{report}/download").content)
     install.run("verify", "bundle.zip", "--public-key", install.run("checkpoint", "--public-key").stdout.strip())
+    install.run("verify")
+
+
+def test_a_worker_killed_as_it_delivers_an_approval_is_succeeded_by_another_and_nothing_is_released_twice(
+    install, simulator, monkeypatch
+):
+    in_production(install)
+    install.add_user("reviewer", "reviewer")
+    install.env["OPENAI_API_KEY"] = API_KEY
+    install.run("connect", "--base-url", simulator.base_url)
+    reviewer, doomed = install.api("review,read", "--user", "reviewer"), install.start("worker")
+    install.start("follow")
+    install.serve()
+    accept = simulator.service.accept
+
+    def accept_with_the_reply_unheard(*arguments):
+        accept(*arguments)
+        doomed.kill()
+
+    monkeypatch.setattr(simulator.service, "accept", accept_with_the_reply_unheard)
+    simulated = simulator.create(AGENT)
+    simulator.start_turn(simulated, MERGE)
+    [request] = eventually(lambda: reviewer.get("/approvals").json()["data"], seconds=60)
+    path = f"/approvals/{request['id']}"
+    reviewer.post(f"{path}/decisions", json=APPROVE).raise_for_status()
+    doomed.wait(60)
+    assert reviewer.get(path).json()["status"] == "claimed"
+
+    install.sql("UPDATE agent_sessions_errand SET due_at = now()")  # As if its three minutes had passed.
+    for name in ("worker", "worker", "beat"):
+        install.start(name)
+    eventually(lambda: install.sql("SELECT status FROM agent_sessions_errand") == "done", seconds=90)
+    assert (len(simulator.service.inputs), reviewer.get(path).json()["status"]) == (1, "outcome_unknown")
+    install.run("verify")
+
+
+def test_an_import_whose_worker_is_killed_is_finished_by_another_with_each_record_once(install):
+    in_production(install)
+    install.add_user("operator", "operator")
+    doomed, sessions = install.start("worker"), 300
+    install.serve()
+    capture = lines(*(at(T0, command(f"cmd_{n}"), f"sess_{s}") for s in range(sessions) for n in range(10)))
+    install.signed_in("operator").post("/p/default/import/", files={"captures": ("capture.jsonl", capture)})
+
+    def stored():
+        return install.sql("SELECT count(*) FROM agent_sessions_item")
+
+    eventually(stored, seconds=60)
+    doomed.kill()
+    doomed.wait()
+    assert stored() < sessions * 10
+
+    install.sql("UPDATE agent_sessions_upload SET touched_at = now() - interval '1 hour'")
+    install.start("worker")
+    install.start("beat")
+    eventually(lambda: install.sql("SELECT status FROM agent_sessions_upload") == "done", seconds=90)
+    report = install.sql("SELECT report FROM agent_sessions_upload")
+    assert stored() == report["stored"] + report["duplicates"] == sessions * 10
+    assert report["duplicates"]
+    install.run("verify")
+
+
+def test_a_follower_killed_in_the_middle_of_turns_is_succeeded_by_another_that_misses_no_item(install, simulator):
+    in_production(install)
+    install.env["OPENAI_API_KEY"] = API_KEY
+    install.run("connect", "--base-url", simulator.base_url)
+    reader, doomed = install.api("read"), install.start("follow")
+    sessions = [simulator.create(AGENT) for _ in range(3)]
+    eventually(lambda: len(simulator.subscribers) == 3, seconds=60)
+    install.start("follow")
+    install.serve()
+    steps = [Run(f"step {number}") for number in range(60)]
+    simulator.behaviour.pace = 0.25
+    for each in sessions:
+        simulator.start_turn(each, Script("Work", [*steps, Say("Done.", final=True)]))
+
+    def captured():
+        return [reader.get(f"/sessions/{each.id}").json() for each in sessions]
+
+    eventually(lambda: all(each.get("item_count", 0) > 1 for each in captured()), seconds=60)
+    assert {each.object["status"] for each in sessions} == {"in_progress"}
+    doomed.kill()
+    simulator.behaviour.pace = 0.02
+    eventually(lambda: all(each["cost"]["complete"] for each in captured()), seconds=90)
+    eventually(lambda: [each["item_count"] for each in captured()] == [len(each.items) for each in sessions])
+    assert [len(each["capture"]["gaps"]) for each in captured()] == [1, 1, 1]
     install.run("verify")
 
 

@@ -1,9 +1,11 @@
 """A Watchbill of its own, used through real processes as a person would."""
 
 import os
+import sqlite3
 import subprocess
 import sys
 import uuid
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx2
@@ -66,6 +68,25 @@ class Install:
         assert client.post("/accounts/login/", data={"login": name, "password": PASSWORD}).status_code == 302
         client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
         return client
+
+    def sql(self, statement):
+        """The first value that it gives, if any."""
+        with self._database() as database:
+            cursor = database.execute(statement)
+            return cursor.fetchone()[0] if cursor.description else None
+
+    @contextmanager
+    def stalled(self):
+        """The database takes no record until the block ends."""
+        with self._database() as database:
+            lock = "BEGIN; LOCK agent_sessions_stream IN EXCLUSIVE MODE"
+            database.execute(lock if "DATABASE_URL" in self.env else "BEGIN IMMEDIATE")
+            yield
+
+    def _database(self):
+        if url := self.env.get("DATABASE_URL"):
+            return closing(psycopg.connect(url, autocommit=True))
+        return closing(sqlite3.connect(self.folder / "home/watchbill.sqlite3", timeout=60, isolation_level=None))
 
     def stop(self):
         for process in self.processes:
