@@ -1,5 +1,7 @@
 """Take an Agents SDK run through its interruptions. Importing this needs `openai-agents`."""
 
+import inspect
+import json
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -25,6 +27,7 @@ _SDK_TOOL_ERROR = "An error occurred while running the tool"
 async def resume(
     settings: GateSettings, agent: Agent[Any], run: Paused, session_id: str, requested_by: str | None, options: Json
 ) -> RunResult | RunResultStreaming:
+    inspect.signature(agents.Runner.run).bind(agent, run, **options)  # Before an approval is spent on a typo.
     while isinstance(run, RunState) or run.interruptions:
         state = run if isinstance(run, RunState) else run.to_state()
         permits = await _decide(settings, state, session_id, requested_by)
@@ -64,7 +67,8 @@ def _about(state: RunState[Any, Any], session_id: str, requested_by: str | None)
     if not (session_id or trace.get("id")):
         raise ValueError("This run has no trace to name its session, so pass `session_id`.")
     session_id = session_id or session_of(trace["id"], trace.get("group_id"))
-    return Call(session_id, "", "", {}, metadata=trace.get("metadata"), requested_by=requested_by, inherited=True)
+    metadata = json.loads(json.dumps(trace.get("metadata"), default=str))  # As the tracing processor sends it.
+    return Call(session_id, "", "", {}, metadata=metadata, requested_by=requested_by, inherited=True)
 
 
 def _call(item: ToolApprovalItem, about: Call) -> Call:

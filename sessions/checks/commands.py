@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 _LONGEST = 100_000
 _WORD = re.compile(r"[\w.@+~$/-]+")
@@ -50,7 +51,11 @@ def _statements(command: str) -> Iterator[list[str]]:
 
 
 def _targets(words: list[str]) -> Iterator[str]:
-    if words[0] in ("cp", "mv"):
+    if words[0] == "tee":
+        yield from takewhile(lambda word: not word.startswith("<"), words[1:])
+    elif words[0] in ("cp", "mv"):
+        if "-t" in words:  # Its last word is a source.
+            return
         *sources, target = words
         if "." in posixpath.basename(target):
             yield target

@@ -78,7 +78,8 @@ def _remote_servers(tools: Any) -> Iterator[RemoteServer]:
                 host = urlsplit(text(transport.get("server_url") or tool.get("server_url"))).hostname
             except ValueError:
                 host = None
-            yield RemoteServer(label(tool.get("server_label")), label(host or tool.get("connector_id")) or "no address")
+            address = label(host or tool.get("connector_id")).rstrip(".")
+            yield RemoteServer(label(tool.get("server_label")), address or "no address")
 
 
 def _artifact(note: Note) -> File:

@@ -13,8 +13,8 @@ CRITICAL, WARNING, HINT = SEVERITIES = ("critical", "warning", "hint")
 USUAL_HANDOFF_FOLDERS = ("/workspace/outputs", "/mnt/data")
 NOTICE_OF_EXPIRY = timedelta(days=1)
 _SAYS_WHEN_NOT = re.compile(
-    r"\b(do not|don['\u2019]t|never|avoid|not (for|when|if|to be|intended|suitable|meant)|unless|except"
-    r"|only (for|when|if|use))\b",
+    r"\b((do|should|must)( not|n['\u2019]t)|never|avoid|not (for|when|if|to be|intended|suitable|meant)|unless"
+    r"|except|only (for|when|if|use))\b",
     re.IGNORECASE,
 )
 

@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from decimal import Decimal
+from functools import partial
 
 import agents
 import pytest
@@ -28,12 +29,13 @@ def group():
 def start(simulator, async_sdk, wb, group):
     """start(agent, *steps) is a future of the run's result. `then` can replace `wb.resume`."""
 
-    def start(agent, *steps, streamed=False, then=wb.resume):
+    def start(agent, *steps, streamed=False, then=wb.resume, **settings):
         simulator.scripts["Go"] = Script("Go", [*steps, Say("All done.", final=True)])
 
         async def run():
             async with wb.capture(async_sdk()) as client:
-                config = agents.RunConfig(model_provider=agents.OpenAIProvider(openai_client=client), group_id=group)
+                provider = agents.OpenAIProvider(openai_client=client)
+                config = agents.RunConfig(model_provider=provider, group_id=group, **settings)
                 if streamed:
                     result = agents.Runner.run_streamed(agent, "Go", run_config=config)
                     async for _ in result.stream_events():
@@ -112,6 +114,33 @@ def test_interruptions_are_asked_together_and_only_approved_ones_run(start, show
     assert sorted(request["status"] for request in reviewer.requests(group)) == ["denied", "succeeded"]
     session = shown()
     assert ([task["verdict"] for task in session["tasks"]], len(session["subagents"])) == (["completed"], 1)
+
+
+@pytest.mark.parametrize("approved", [0, 1])
+def test_of_two_equal_calls_the_approved_one_reports_its_own_result(
+    start, simulator, reviewer, group, clerk, ran, approved
+):
+    run = start(clerk, Together([Call("refund", {"amount": 1})] * 2))
+    requests = reviewer.asked(group, 2)
+    order = [item["call_id"] for item in next(iter(simulator.responses.stored.values()))["output"]]
+    requests.sort(key=lambda request: order.index(request["call_id"]))
+    reviewer.approve(requests.pop(approved))
+    reviewer.deny(*requests)
+    run.result(30)
+    [released] = [request for request in reviewer.requests(group) if request["status"] != "denied"]
+    assert (ran, released["status"], released["result"]["output"]) == ([1], "succeeded", "Refunded 1.")
+
+
+def test_trace_metadata_that_is_not_json_does_not_stop_a_call(start, reviewer, group, clerk, ran):
+    run = start(clerk, Call("refund", {"amount": 1}), trace_metadata={"ticket": uuid.uuid4()})
+    reviewer.approve(*reviewer.asked(group))
+    run.result(30)
+    assert ran == [1]
+
+
+def test_a_mistyped_option_raises_before_anyone_is_asked(wb, start, reviewer, group, clerk):
+    run = start(clerk, Call("refund", {"amount": 1}), then=partial(wb.resume, max_turn=3))
+    assert (type(run.exception(20)), reviewer.requests(group)) == (TypeError, [])
 
 
 def test_a_tool_that_raises_is_reported_as_failed(start, shown, reviewer, group, clerk):
