@@ -1,5 +1,6 @@
 """The `watchbill` command. Its subcommands are Django management commands."""
 
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -50,6 +51,8 @@ def main() -> None:
         verify_if_bundle(sys.argv[2:])
     if command == "demo":
         _keep_apart_from_real_data()
+    # Parsed records are many small objects with no cycles. By default the collector runs after every 700 new ones.
+    gc.set_threshold(20_000)
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     try:
         finish_restore(data_folder())

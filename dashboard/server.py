@@ -4,6 +4,7 @@ import asyncio
 import os
 import socket
 import sys
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from django.core.management import CommandError
 
 from dashboard.audit.switching import RESTORED
 from dashboard.embedded import start_background_work
+from dashboard.pooled_sqlite.base import DatabaseWrapper
 from sessions import live
 from sessions.capture.follower import follow
 
@@ -46,6 +48,7 @@ def allow_many_connections() -> None:
 def run_server(listener: socket.socket, greeting: str) -> None:
     settings.WATCHBILL_SERVED_AT = public_url(listener)
     allow_many_connections()
+    DatabaseWrapper.idle = deque()
     # Access logs stay off because one-time links carry their secret in the path.
     config = uvicorn.Config(
         "dashboard.asgi:application", lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=3

@@ -96,10 +96,12 @@ DATABASES: dict[str, Any] = {
     else {"ENGINE": "django.db.backends.sqlite3", "NAME": WATCHBILL_HOME / "watchbill.sqlite3"}
 }
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
+    DATABASES["default"]["ENGINE"] = "dashboard.pooled_sqlite"
     DATABASES["default"]["OPTIONS"] = {
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;",
         "transaction_mode": "IMMEDIATE",
         "timeout": 20,
+        "cached_statements": 512,
     }
 else:
     DATABASES["default"]["CONN_HEALTH_CHECKS"] = True

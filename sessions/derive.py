@@ -4,10 +4,12 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import NamedTuple
 
 from django.db import transaction
 
+from sessions import sql
 from sessions.access.models import Project
 from sessions.audit.log import Entry, read_segment, read_segments, remember
 from sessions.audit.models import Channel, Fingerprint, Stream
@@ -15,7 +17,7 @@ from sessions.checks.evidence import judge_tasks
 from sessions.checks.findings import derive_findings
 from sessions.checks.noticing import check_batch
 from sessions.costs.book import PriceBook
-from sessions.costs.metering import meter_container, meter_environment, note_containers, share_minutes
+from sessions.costs.metering import is_alone, meter_container, meter_environment, note_containers, share_minutes
 from sessions.costs.models import ContainerUse, MeteringDue
 from sessions.costs.pricing import charge_tasks
 from sessions.formats import acts, agents_api, agents_sdk, responses
@@ -92,15 +94,7 @@ def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Ite
     charge_tasks(session, [group.task for group in groups] + buried, book)
     with_containers = [group.task for group in groups if group.containers_changed]
     note_containers(session.project_id, with_containers + [task for task in buried if task.containers])
-
-    due = {session.environment_key: retimed_from}
-    if changes.left_environment is not None:
-        due = dict.fromkeys([session.environment_key, changes.left_environment], to_datetime(0))
-    MeteringDue.objects.bulk_create(
-        MeteringDue(project_id=session.project_id, environment_key=key, since=since)
-        for key, since in due.items()
-        if key and since
-    )
+    _meter_or_mark_due(session, changes.left_environment, retimed_from, book)
     times = [entry.observed[0] for entry in entries]
     session.state.see({"first_seen": min(times)}, [-min(times)])
     # What is done to a session afterwards is no sign of life, and must not put off its retention period.
@@ -109,6 +103,24 @@ def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Ite
     check_batch(session, facts, changes, groups)
     total_up(session, book)
     return changes.items
+
+
+def _meter_or_mark_due(
+    session: Session, left_environment: str | None, retimed_from: datetime | None, book: PriceBook
+) -> None:
+    due = {session.environment_key: retimed_from}
+    if left_environment is not None:
+        # Even if it seems alone there: another session may be joining in a transaction of its own.
+        due = dict.fromkeys([session.environment_key, left_environment], to_datetime(0))
+    elif retimed_from and session.environment_key and is_alone(session):
+        charge_tasks(session, meter_environment([session], retimed_from, book), book)
+        return
+    marks = [
+        sql.new(MeteringDue, project_id=session.project_id, environment_key=key, since=since)
+        for key, since in due.items()
+        if key and since
+    ]
+    sql.insert(MeteringDue, marks)
 
 
 def _facts(entry: Entry) -> Iterator[Fact]:
@@ -123,7 +135,7 @@ def _facts(entry: Entry) -> Iterator[Fact]:
 
 def meter_due_environments(book: PriceBook | None = None) -> None:
     """Bring container minutes up to date. Called after each commit, and by the sweep in case that call was lost."""
-    while due := list(MeteringDue.objects.order_by("pk")[:200]):
+    while due := sql.select(MeteringDue, "TRUE ORDER BY id LIMIT 200"):
         with transaction.atomic():
             _meter(due, book or PriceBook())
 
@@ -207,7 +219,8 @@ def forget_session(session: Session) -> None:
 
 
 def new_session(stream: Stream) -> Session:
-    return Session(project_id=stream.project_id, stream=stream, key=stream.name.removeprefix(Stream.SESSION_PREFIX))
+    key = stream.name.removeprefix(Stream.SESSION_PREFIX)
+    return sql.new(Session, project_id=stream.project_id, stream=stream, key=key)
 
 
 def _emptied_session(stream: Stream) -> Session:

@@ -18,7 +18,7 @@ from sessions.formats.lenient import identifier, label
 from sessions.formats.limits import MIB
 from sessions.formats.reader import Refusal, read_objects
 from sessions.formats.records import HOW_TO_NAME_A_SESSION, SESSION_ID, SESSION_ID_RULE, Arrival, Record, unwrap
-from sessions.ingest import ingest
+from sessions.group_commit import ingest_together
 from sessions.joining import in_chains
 from sessions.tree.aliases import aliases_of
 from sessions.tree.models import Turn
@@ -111,14 +111,14 @@ class Import:
 
     def _flush(self, on_progress: Callable[[], object] = lambda: None) -> None:
         for batch in _batches(self._buffer):
-            stored, erased, placed = ingest(self.project, batch, self.origin)
-            for key in erased:
-                self.report.warnings[f"Session {key} has been erased, so its records were not stored."] = None
-            self.report.stored += stored
-            self.report.duplicates += (
-                sum(len(records) for key, records in batch.items() if placed[key] not in erased) - stored
-            )
-            self.report.sessions |= dict.fromkeys(placed.values())
+            for key, (session_key, stored, erased) in ingest_together(self.project, batch, self.origin).items():
+                self.report.sessions[session_key] = None
+                if erased:
+                    warning = f"Session {session_key} has been erased, so its records were not stored."
+                    self.report.warnings[warning] = None
+                else:
+                    self.report.stored += stored
+                    self.report.duplicates += len(batch[key]) - stored
             on_progress()
         self._buffer.clear()
         self._records = self._bytes = 0

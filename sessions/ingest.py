@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
 
+from sessions import sql
 from sessions.access.models import Project
 from sessions.audit.log import WATCHBILL, Origin, append, lock_streams, remember
 from sessions.audit.models import Channel, Stream
@@ -48,18 +49,20 @@ def on_ingest(hook: Hook) -> None:
 
 
 class Ingested(NamedTuple):
-    stored: int
-    erased: list[str]
-    """The sessions whose records were dropped, because they have been erased."""
-    placed: dict[str, str]
-    """For each id in the batch, its session's own."""
+    """What became of the records that came under one id."""
+
+    session_key: str
+    """The session's own id."""
+    stored: int = 0
+    erased: bool = False
+    """If so, they were dropped."""
 
 
-def ingest(project: Project, batch: Mapping[str, list[Record]], origin: Origin) -> Ingested:
+def ingest(project: Project, batch: Mapping[str, list[Record]], origin: Origin) -> dict[str, Ingested]:
     """Store records by session id. They are committed when this returns."""
-    book, stored, changed, erased = PriceBook(), 0, [], []
+    book, changed, outcomes = PriceBook(), [], {}
     # A follower or an import can outlive a change to these.
-    project.refresh_from_db(fields=["secret_patterns"])
+    project.secret_patterns = sql.select(Project, "id = %s", project.pk)[0].secret_patterns
     masked = {
         key: (redactor := Redactor(project), redactor.with_records_masked(records)) for key, records in batch.items()
     }
@@ -67,29 +70,30 @@ def ingest(project: Project, batch: Mapping[str, list[Record]], origin: Origin) 
         joins = join_responses(project, batch, book)
         for key, act in joins.acts:
             record_act(project, key, act, by=WATCHBILL)
-        locked = _lock_sessions(project, batch)
-        placed = {key: joins.into_erased.get(session.key, session.key) for key, session in locked.items()}
         arriving: defaultdict[Session, list[str]] = defaultdict(list)
-        for key, session in locked.items():
-            if session.erased_at or placed[key] != session.key:
-                erased.append(placed[key])
+        for key, session in _lock_sessions(project, batch).items():
+            placed = joins.into_erased.get(session.key, session.key)
+            if session.erased_at or placed != session.key:
+                outcomes[key] = Ingested(placed, erased=True)
             else:
                 arriving[session].append(key)
         for session, keys in arriving.items():
             stream, redactor = session.stream, masked[keys[0]][0]
             for key in keys[1:]:
                 redactor.exposed |= masked[key][0].exposed
-            if fresh := remember(stream, [record for key in keys for record in masked[key][1]]):
+            fresh = remember(stream, [record for key in keys for record in masked[key][1]])
+            kept = set(map(id, fresh))
+            outcomes |= {key: Ingested(session.key, len(kept & set(map(id, masked[key][1])))) for key in keys}
+            if fresh:
                 fresh = redactor.with_deltas_masked(fresh, stream.tails)
                 derived = derive(session, append(stream, fresh, origin), book)
                 _report_exposures(project, session, redactor)
                 changed.append(Changed(*derived, redactor.unmask))
-                stored += len(fresh)
         if changed:
             announce(project.pk, "sessions", *(f"session/{each.session.key}" for each in changed))
             _call_hooks(project, changed, origin)
     meter_due_environments(book)
-    return Ingested(stored, erased, placed)
+    return {key: outcomes[key] for key in batch}
 
 
 @transaction.atomic
@@ -145,8 +149,8 @@ def _lock_sessions(project: Project, keys: Collection[str]) -> dict[str, Session
     """Ids of one session get one object, made if it is new."""
     locked = _lock_streams(project, keys)
     streams = {stream.pk: stream for stream in locked.values()}
-    sessions = {session.stream_id: session for session in Session.objects.filter(stream__in=streams)}
-    created = Session.objects.bulk_create(new_session(stream) for pk, stream in streams.items() if pk not in sessions)
+    sessions = {session.stream_id: session for session in sql.select(Session, "stream_id IN %s", list(streams))}
+    sql.insert(Session, created := [new_session(stream) for pk, stream in streams.items() if pk not in sessions])
     sessions |= {session.stream_id: session for session in created}
     for pk, session in sessions.items():
         session.stream, session.project = streams[pk], project

@@ -2,8 +2,7 @@
 
 from decimal import Decimal
 
-from django.db import connection
-
+from sessions import sql
 from sessions.checks.verdicts import worst
 from sessions.costs.book import PriceBook
 from sessions.costs.pricing import charge_tasks
@@ -13,6 +12,7 @@ from sessions.formats.times import to_datetime
 from sessions.tree import rows
 from sessions.tree.models import Session, Task, Verdict, usage_in
 from sessions.tree.money import PLACES
+from sessions.tree.tasks import first_task
 
 COSTS = ("container_minutes", "token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
 REMAINDER = "remainder"
@@ -25,16 +25,13 @@ _SUMMED = {
     "uncounted": "COUNT(*) FILTER (WHERE NOT usage_complete)",
     "incomplete": "COUNT(*) FILTER (WHERE NOT cost_complete)",
 }
-# It runs for every batch, and the ORM takes several times longer to write it than the database does to run it.
 _SUMS = f"""SELECT {", ".join(_SUMMED.values())} FROM {Task._meta.db_table}
             WHERE session_id = %s AND turn_count > 0 GROUP BY verdict"""
 
 
 def total_up(session: Session, book: PriceBook, *, retitled: bool = True) -> None:
     """Also saves the session. `retitled` is false if nothing but costs can have changed."""
-    with connection.cursor() as cursor:
-        cursor.execute(_SUMS, [session.pk])
-        groups = [dict(zip(_SUMMED, row, strict=True)) for row in cursor.fetchall()]
+    groups = [dict(zip(_SUMMED, row, strict=True)) for row in sql.fetch(_SUMS, session.pk)]
 
     def total(name: str) -> int:
         return int(sum(group[name] or 0 for group in groups))
@@ -54,10 +51,10 @@ def total_up(session: Session, book: PriceBook, *, retitled: bool = True) -> Non
 
 
 def _date_and_title(session: Session) -> None:
-    tasks = session.tasks.filter(turn_count__gt=0).order_by("dated_at", "key").values_list("dated_at", "title")
-    first_at, session.title = tasks.first() or (to_datetime(session.state.get("first_seen")), "")
-    if session.task_count > 1 and not session.title:
-        session.title = (tasks.exclude(title="").first() or (None, ""))[1]
+    first = first_task(session)
+    first_at = first.dated_at if first else to_datetime(session.state.get("first_seen"))
+    titled = first_task(session, titled=True) if first and not first.title and session.task_count > 1 else first
+    session.title = titled.title if titled else ""
     created_at = session.state.get("created_at")
     session.started_at = to_datetime(created_at) if created_at else first_at
 

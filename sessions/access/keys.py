@@ -6,6 +6,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from sessions import sql
 from sessions.access.models import ApiKey, Membership, Project, Role, Scope
 from sessions.audit.log import log_administration
 from sessions.errors import Refused
@@ -38,10 +39,10 @@ def revoke_key(key: ApiKey, *, by: str) -> None:
 
 
 def find_key(secret: str) -> ApiKey | None:
-    usable = ApiKey.objects.filter(digest=digest(secret.strip()).hex(), revoked_at=None)
-    key, now = usable.select_related("project", "owner__user").first(), timezone.now()
-    if key is None or (key.owner and not key.owner.active):
+    found, now = sql.select(ApiKey, "digest = %s AND revoked_at IS NULL", digest(secret.strip()).hex()), timezone.now()
+    if not found or ((key := found[0]).owner and not key.owner.active):
         return None
+    [key.project] = sql.select(Project, "id = %s", key.project_id)
     if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:
-        usable.update(last_used_at=now)
+        ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
     return key

@@ -8,6 +8,7 @@ from datetime import datetime
 from django.db import connection, transaction
 from django.utils import timezone
 
+from sessions import sql
 from sessions.access.models import Project
 from sessions.audit import chain
 from sessions.audit.models import Channel, Fingerprint, Segment, Stream
@@ -51,9 +52,12 @@ class Entry:
 
 def lock_streams(project: Project, names: Iterable[str]) -> dict[str, Stream]:
     """Lock streams until the transaction ends, creating any that are new. One order everywhere prevents deadlock."""
-    wanted = sorted(set(names))
-    Stream.objects.bulk_create([Stream(project=project, name=name) for name in wanted], ignore_conflicts=True)
-    streams = list(Stream.objects.filter(project=project, name__in=wanted).order_by("pk").select_for_update())
+    wanted, lock = sorted(set(names)), "FOR UPDATE" if connection.features.has_select_for_update else ""
+    named = "project_id = %s AND name IN %s"
+    held = sql.fetch(f"SELECT name FROM {Stream._meta.db_table} WHERE {named}", project.pk, wanted)
+    new = sorted(set(wanted) - {name for (name,) in held})
+    Stream.objects.bulk_create([Stream(project=project, name=name) for name in new], ignore_conflicts=True)
+    streams = sql.select(Stream, f"{named} ORDER BY id {lock}", project.pk, wanted)
     for stream in streams:
         stream.project = project
     return {stream.name: stream for stream in streams}
@@ -68,10 +72,10 @@ def remember(stream: Stream, records: list[Record]) -> list[Record]:
     with connection.cursor() as cursor:
         for start in range(0, len(values), SEGMENT_RECORDS):
             chunk = values[start : start + SEGMENT_RECORDS]
-            rows = ",".join([f"({stream.pk:d},%s)"] * len(chunk))
             # The ORM cannot say which rows a conflict-ignoring insert really added.
-            insert = f"INSERT INTO {Fingerprint._meta.db_table} (stream_id, value) VALUES {rows}"
-            cursor.execute(f"{insert} ON CONFLICT DO NOTHING RETURNING value", chunk)
+            insert = f"""INSERT INTO {Fingerprint._meta.db_table} (stream_id, value)
+                         SELECT %s, column1 FROM (VALUES {",".join(["(%s)"] * len(chunk))}) AS given WHERE TRUE"""
+            cursor.execute(f"{insert} ON CONFLICT DO NOTHING RETURNING value", [stream.pk, *chunk])
             fresh.update(bytes(value) for (value,) in cursor.fetchall())
     return [record for value, record in first.items() if value in fresh]
 
@@ -81,7 +85,8 @@ def append(stream: Stream, records: list[Record], origin: Origin) -> list[Entry]
     now, first, segments = timezone.now(), stream.record_count, []
     for lines in _segment_sized(map(chain.encode_record, records)):
         salt, body = os.urandom(chain.SALT_BYTES), b"".join(lines)
-        segment = Segment(
+        segment = sql.new(
+            Segment,
             stream=stream,
             number=stream.length,
             version=chain.VERSION,
@@ -98,8 +103,8 @@ def append(stream: Stream, records: list[Record], origin: Origin) -> list[Entry]
         stream.length += 1
         stream.record_count += len(lines)
         segments.append(segment)
-    Segment.objects.bulk_create(segments)
-    stream.save(update_fields=["length", "record_count", "head", "tails"])
+    sql.insert(Segment, segments)
+    sql.update(Stream, [stream], ("length", "record_count", "head", "tails"))
     received_at = to_micros(now)
     return [Entry(record, ordinal, origin, received_at) for ordinal, record in enumerate(records, first)]
 

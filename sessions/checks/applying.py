@@ -5,6 +5,7 @@ from itertools import islice
 
 from django.utils import timezone
 
+from sessions import sql
 from sessions.access.models import Project
 from sessions.checks.describing import describe
 from sessions.checks.findings import acknowledgement_of, name_of
@@ -15,6 +16,7 @@ from sessions.formats.lenient import digest, printable
 from sessions.formats.times import to_datetime, to_micros
 from sessions.live import announce
 from sessions.tree.models import Note, Session
+from sessions.tree.tasks import first_task
 
 CHECK_DUE = "check_due"
 """The kind of note that has the sweep run the rules again at its time."""
@@ -25,7 +27,8 @@ _STATED = ("severity", "message", "evidence", "item_key", "at")
 
 def current_settings(project_id: int) -> Settings:
     """Read afresh, because a follower or an import can outlive a change."""
-    return Settings.read(Project.objects.values_list("finding_settings", flat=True).get(pk=project_id))
+    [project] = sql.select(Project, "id = %s", project_id)
+    return Settings.read(project.finding_settings)
 
 
 def apply_rules(session: Session) -> None:
@@ -43,33 +46,34 @@ def apply_rules(session: Session) -> None:
 
 
 def _store(session: Session, wanted: dict[tuple[str, str], Found]) -> list[tuple[str, str]]:
-    held = {(each.rule, each.key): each for each in session.findings.filter(rule__in=RULES)}
-    rows = {}
+    stored = sql.select(Finding, "session_id = %s AND rule IN %s", session.pk, list(RULES))
+    held, due = {(each.rule, each.key): each for each in stored}, {}
     if wanted:
         start = _start_of(session)
-        rows = {identity: _row(session, *identity, found, start) for identity, found in wanted.items()}
+        due = {identity: _row(session, *identity, found, start) for identity, found in wanted.items()}
     same = {
         identity
-        for identity in rows.keys() & held.keys()
-        if all(getattr(rows[identity], name) == getattr(held[identity], name) for name in _STATED)
+        for identity in due.keys() & held.keys()
+        if all(getattr(due[identity], name) == getattr(held[identity], name) for name in _STATED)
     }
-    if len(same) < max(len(rows), len(held)):
-        Finding.objects.filter(pk__in=[held[identity].pk for identity in held.keys() - same]).delete()
-        Finding.objects.bulk_create(row for identity, row in rows.items() if identity not in same)
+    if len(same) < max(len(due), len(held)):
+        sql.delete(Finding, "id IN %s", [held[identity].pk for identity in held.keys() - same])
+        sql.insert(Finding, [row for identity, row in due.items() if identity not in same])
         announce(session.project_id, "findings", f"session/{session.key}")
-    return [identity for identity in rows if identity not in held]
+    return [identity for identity in due if identity not in held]
 
 
 def _start_of(session: Session) -> datetime:
     """The session's own column is not brought up to date until later in the batch."""
     if created_at := session.state.get("created_at"):
         return to_datetime(created_at)
-    dates = session.tasks.filter(turn_count__gt=0).order_by("dated_at").values_list("dated_at", flat=True)
-    return dates.first() or to_datetime(session.state.get("first_seen") or 0)
+    first = first_task(session)
+    return first.dated_at if first else to_datetime(session.state.get("first_seen") or 0)
 
 
 def _row(session: Session, rule: str, key: str, found: Found, start: datetime) -> Finding:
-    return Finding(
+    return sql.new(
+        Finding,
         project_id=session.project_id,
         session=session,
         rule=rule,
@@ -87,6 +91,6 @@ def _come_back_at(session: Session, due: datetime | None) -> None:
     micros = to_micros(due) if due else None
     if micros != session.state.get("check_due"):
         session.state.values["check_due"] = micros
-        session.notes.filter(kind=CHECK_DUE, key=_CLOCK).delete()
+        sql.delete(Note, "session_id = %s AND kind = %s AND key = %s", session.pk, CHECK_DUE, _CLOCK)
         if due:
-            Note.objects.create(session=session, kind=CHECK_DUE, key=_CLOCK, at=due)
+            sql.insert(Note, [sql.new(Note, session=session, kind=CHECK_DUE, key=_CLOCK, at=due)])

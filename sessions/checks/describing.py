@@ -8,8 +8,7 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.db.models import Q
-
+from sessions import sql
 from sessions.checks.description import Description, File, Network, RemoteServer, Reset, Skill, Work
 from sessions.checks.models import SkillUse
 from sessions.checks.settings import Settings
@@ -18,6 +17,7 @@ from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import label, mapping, sequence, text, whole
 from sessions.formats.times import maybe_datetime
 from sessions.tree.models import Note, Runtime, Session
+from sessions.tree.tasks import last_task
 
 RESET = "reset "
 """How the key of a notice of a reset starts."""
@@ -51,15 +51,15 @@ def describe_setup(session: Session) -> Description:
 
 def describe(session: Session, settings: Settings) -> Description:
     setup = describe_setup(session)
-    wanted = Q(kind=NoteKind.ARTIFACT) | Q(kind=NoteKind.NOTICE, key__startswith=RESET)
-    notes = list(session.notes.filter(wanted).order_by("key"))
-    last = session.tasks.filter(turn_count__gt=0).order_by("dated_at", "key").values_list("key", "status", "dated_at")
+    wanted = "session_id = %s AND (kind = %s OR kind = %s AND key LIKE %s) ORDER BY key"
+    notes = sql.select(Note, wanted, session.pk, NoteKind.ARTIFACT.value, NoteKind.NOTICE.value, f"{RESET}%")
+    last = last_task(session)
     return replace(
         setup,
         skills=tuple(sorted({*setup.skills, *_mounted_earlier(session, setup)})),
         artifacts=tuple(_artifact(note) for note in notes if note.kind == NoteKind.ARTIFACT),
         resets=tuple(Reset(note.key, note.at) for note in notes if note.kind == NoteKind.NOTICE),
-        last_task=Work(*row) if (row := last.last()) else None,
+        last_task=Work(last.key, last.status, last.dated_at) if last else None,
         completed_tasks=_completed_tasks(session) if settings.required_of(setup.agent, setup.agent_id) else (),
     )
 

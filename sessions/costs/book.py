@@ -2,6 +2,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
 
+from sessions import sql
 from sessions.costs.models import SELF_HOSTED, TOKEN_METERS, Meter, Rate
 from sessions.costs.published import STANDARD_TIER, listed_name
 
@@ -31,7 +32,7 @@ class PriceBook:
     def _own_rates(self, project_id: int) -> dict[str, list[Rate]]:
         if project_id not in self._own:
             self._own[project_id] = defaultdict(list)
-            oldest_first = [*Rate.objects.filter(project=project_id).order_by("pk"), *self._drafts]
+            oldest_first = [*sql.select(Rate, "project_id = %s ORDER BY id", project_id), *self._drafts]
             # Of two for one day, the later is a correction.
             for rate in sorted(oldest_first, key=lambda each: each.starts_on)[::-1]:
                 self._own[project_id][rate.subject].append(rate)
@@ -52,4 +53,4 @@ def _in_force(newest_first: Iterable[Rate], meter: Meter, day: date, tier: str) 
 
 
 def _read_published(subject: str) -> list[Rate]:
-    return list(Rate.objects.filter(project=None, subject=subject).order_by("-starts_on"))
+    return sql.select(Rate, "project_id IS NULL AND subject = %s ORDER BY starts_on DESC", subject)

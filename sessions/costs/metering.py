@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import pairwise
 
+from sessions import sql
 from sessions.costs.book import PriceBook
 from sessions.costs.models import ContainerUse, MeteringDue
 from sessions.costs.pricing import billed_in_blocks, billed_minutes
@@ -15,11 +16,19 @@ from sessions.tree.models import Session, Task
 
 def meter_environment(sessions: list[Session], since: datetime, book: PriceBook) -> Iterator[Task]:
     """Yield, unsaved, the tasks whose share has changed. Each pays for what it adds to the bill before it."""
-    tasks = Task.objects.filter(session__in=sessions, started_at__isnull=False)
-    before = tasks.filter(dated_at__lt=since).order_by("-dated_at", "-metered_until", "-metered_micros").first()
-    session_keys = {session.pk: session.key for session in sessions}
-    later = sorted(tasks.filter(dated_at__gte=since), key=lambda t: (t.dated_at, session_keys[t.session_id], t.key))
-    return share_minutes(later, before, book)
+    keys = {session.pk: session.key for session in sessions}
+    started = "session_id IN %s AND started_at IS NOT NULL AND dated_at"
+    latest_first = "ORDER BY dated_at DESC, metered_until DESC, metered_micros DESC"
+    before = sql.select(Task, f"{started} < %s {latest_first} LIMIT 1", list(keys), since)
+    later = sql.select(Task, f"{started} >= %s", list(keys), since)
+    later.sort(key=lambda task: (task.dated_at, keys[task.session_id], task.key))
+    return share_minutes(later, before[0] if before else None, book)
+
+
+def is_alone(session: Session) -> bool:
+    """In its environment, as far as this transaction can see."""
+    others = f"SELECT 1 FROM {Session._meta.db_table} WHERE project_id = %s AND environment_key = %s AND id != %s"
+    return not sql.fetch(f"{others} LIMIT 1", session.project_id, session.environment_key, session.pk)
 
 
 def share_minutes(tasks: list[Task], before: Task | None, book: PriceBook) -> Iterator[Task]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 
+from sessions import sql
 from sessions.costs.book import PriceBook
 from sessions.costs.models import LONG_CONTEXT, SELF_HOSTED, Charge, Meter, Rate
 from sessions.costs.published import BLOCK_MINUTES, STANDARD_TIER
@@ -34,13 +35,12 @@ def billed_in_blocks(task: Task, book: PriceBook) -> bool:
 def charge_tasks(session: Session, tasks: Iterable[Task], book: PriceBook) -> None:
     """Price tasks afresh, and save them with their charges."""
     bills = [Bill(session, task, book) for task in tasks]
-    if stale := [bill.task for bill in bills if bill.task.pk]:
-        Charge.objects.filter(task__in=stale).delete()
+    sql.delete(Charge, "task_id IN %s", [bill.task.pk for bill in bills if bill.task.pk])
     rows.save(Task, [bill.task for bill in bills])
     for bill in bills:
         for charge in bill.charges:
             charge.task_id = bill.task.pk
-    rows.insert(Charge, [charge for bill in bills for charge in bill.charges])
+    sql.insert(Charge, [charge for bill in bills for charge in bill.charges])
 
 
 class Bill:
@@ -230,7 +230,7 @@ class Bill:
             self._missing(f"{subject} has no price for {meter.label.lower()}{at_tier}.")
         amount = rate.times(quantity) if rate else ZERO
         self.charges.append(
-            Charge(task=self.task, kind=kind, subject=subject, meter=meter, quantity=quantity, rate=rate, amount=amount)
+            sql.new(Charge, kind=kind, subject=subject, meter=meter, quantity=quantity, rate=rate, amount=amount)
         )
         return amount
 

@@ -1,4 +1,4 @@
-"""What the ORM cannot declare: the triggers that keep the log append-only, and the full-text index.
+"""What the ORM cannot declare: the triggers that keep the log append-only, the full-text index, and a lean table.
 
 SQLite drops a table's triggers whenever a migration rebuilds that table, so such a migration must add them again.
 """
@@ -42,10 +42,20 @@ INDEX = {
         "CREATE INDEX passage_words ON passage_index USING gin (words)",
     ],
 }
+# Otherwise SQLite keeps each fingerprint twice, in the table and in its primary key's index.
+LEAN = {
+    "sqlite": [
+        "DROP TABLE agent_sessions_fingerprint",
+        """CREATE TABLE agent_sessions_fingerprint
+           (value BLOB NOT NULL, stream_id bigint NOT NULL, PRIMARY KEY (stream_id, value)) WITHOUT ROWID""",
+    ],
+    "postgresql": [],
+}
 
 
 def create(apps: Any, editor: Any) -> None:
-    for statement in GUARDS[editor.connection.vendor] + INDEX[editor.connection.vendor]:
+    vendor = editor.connection.vendor
+    for statement in GUARDS[vendor] + INDEX[vendor] + LEAN[vendor]:
         editor.execute(statement)
 
 

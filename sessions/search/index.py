@@ -9,6 +9,7 @@ from django.db import connection
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
+from sessions import sql
 from sessions.compression import compress, decompress
 from sessions.formats.lenient import printable
 from sessions.search.models import Passage
@@ -51,7 +52,8 @@ class Excerpt(NamedTuple):
 def index_texts(session: Session, texts: list[str]) -> None:
     """Text is only ever added, so indexing costs what the batch holds."""
     pieces = list(_passages(printable("\n".join(filter(None, texts)))))
-    passages = Passage.objects.bulk_create(Passage(session=session, packed_text=compress(p.encode())) for p in pieces)
+    passages = [sql.new(Passage, session_id=session.pk, packed_text=compress(piece.encode())) for piece in pieces]
+    sql.insert(Passage, passages)
     _run(_SQL[connection.vendor].add, [(passage.pk, piece) for passage, piece in zip(passages, pieces, strict=True)])
 
 

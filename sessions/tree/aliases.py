@@ -7,6 +7,7 @@ from itertools import islice
 from django.db.models import QuerySet, Value
 from django.db.models.functions import Concat
 
+from sessions import sql
 from sessions.access.models import Project
 from sessions.audit.log import Entry
 from sessions.audit.models import Stream
@@ -20,7 +21,8 @@ def aliases_of(project: Project, keys: Iterable[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     remaining = iter(keys)
     while chunk := list(islice(remaining, 5000)):
-        found.update(Alias.objects.filter(project=project, key__in=chunk).values_list("key", "session_key"))
+        aliases = sql.select(Alias, "project_id = %s AND key IN %s", project.pk, chunk)
+        found |= {alias.key: alias.session_key for alias in aliases}
     return found
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
+from sessions import sql
 from sessions.formats.facts import NoteKind, Usage
 from sessions.formats.times import SECOND, to_micros
-from sessions.tree import rows
 from sessions.tree.chains import first_of_chains
 from sessions.tree.merge import Changes
 from sessions.tree.models import Note, Session, Task, Turn
@@ -44,11 +44,9 @@ def assign(session: Session, changes: Changes) -> set[str]:
     """Return every task that gained or lost something, or that holds a changed turn."""
     keys = {turn.task_key for turn in changes.turns.values()}
     if since := changes.moved_from:
-        later = (
-            changes.turns.values()
-            if session.is_empty
-            else session.turns.filter(dated_at__gte=since).defer("packed_state")
-        )
+        later = list(changes.turns.values())
+        if not session.is_empty:
+            later = sql.select(Turn, "session_id = %s AND dated_at >= %s", session.pk, since)
         turns = sorted(
             (changes.turns.get(turn.key, turn) for turn in later), key=lambda turn: (turn.dated_at, turn.key)
         )
@@ -67,8 +65,8 @@ class _Roots:
     def __init__(self, session: Session, since: datetime, later: list[Turn]) -> None:
         self.turns = [turn for turn in later if turn.status and not turn.subagent_key]
         if not session.is_empty:
-            earlier = session.turns.filter(subagent_key="", dated_at__lt=since).exclude(status="")
-            self.turns[:0] = earlier.defer("packed_state").order_by("-dated_at", "-key")[:1]
+            earlier = "session_id = %s AND dated_at < %s AND subagent_key = '' AND status != ''"
+            self.turns[:0] = sql.select(Turn, f"{earlier} ORDER BY dated_at DESC, key DESC LIMIT 1", session.pk, since)
 
     def latest_started_by(self, moment: datetime) -> str | None:
         started = bisect_right(self.turns, moment, key=lambda turn: turn.dated_at)
@@ -95,7 +93,7 @@ def _assign_turns(session: Session, turns: list[Turn], roots: _Roots, since: dat
             keys |= {turn.task_key, task_key}
             turn.task_key, turn.traced, turn.model = place
             moved.append(turn)
-    rows.update(Turn, moved, ("task_key", "traced", "model"))
+    sql.update(Turn, moved, ("task_key", "traced", "model"))
     return keys
 
 
@@ -114,5 +112,5 @@ def _assign_reports(session: Session, roots: _Roots, since: datetime) -> set[str
             keys |= {note.task_key, task_key}
             note.task_key = task_key
             moved.append(note)
-    rows.update(Note, moved, ("task_key",))
+    sql.update(Note, moved, ("task_key",))
     return keys

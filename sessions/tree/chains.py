@@ -3,10 +3,10 @@
 from functools import reduce
 from itertools import pairwise
 
+from sessions import sql
 from sessions.formats.facts import Usage
 from sessions.formats.responses import IN_CONVERSATION
 from sessions.formats.times import to_micros
-from sessions.tree import rows
 from sessions.tree.models import Item, Session, Task, Turn, seconds_between
 
 _ENDED = ("completed", "failed", "cancelled")
@@ -80,7 +80,7 @@ def _date_inputs(turns: list[Turn]) -> None:
     items = list(Item.objects.filter(turn__in=turns, output_index__lt=0, listed_at=None)) if turns else []
     for item in items:
         item.listed_at, item.seen_at, item.position = item.seen_at, starts[item.turn_id], item.output_index or 0
-    rows.update(Item, items, ("listed_at", "seen_at", "position"))
+    sql.update(Item, items, ("listed_at", "seen_at", "position"))
 
 
 def _containers(turns: list[Turn]) -> dict[str, list[object]]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sessions import sql
 from sessions.audit.log import Entry
 from sessions.formats import exact_json
 from sessions.formats.facts import ItemSeen, Stage, TextStreamed
@@ -29,13 +30,15 @@ class ItemMerge:
         return iter(self.old_turn_keys.values())
 
     def see(self, entry: Entry, fact: ItemSeen, stamp: Stamp) -> None:
-        place = (entry.observed[0], _position(entry, fact))
+        observed, position = place = entry.observed[0], _position(entry, fact)
         if fact.key not in self.items:
-            self.items[fact.key] = Item(session=self.session, key=fact.key, seen_at=place[0], position=place[1])
+            self.items[fact.key] = sql.new(
+                Item, session=self.session, key=fact.key, seen_at=observed, position=position
+            )
             self.session.item_count += 1
         item = self.items[fact.key]
         if turn_start := fact.turn_start or entry.record.turn_start:
-            listed = (entry.observed[0], turn_start, entry.record.position or fact.output_index or 0)
+            listed = (observed, turn_start, entry.record.position or fact.output_index or 0)
             item.listed_at, item.seen_at, item.position = max(
                 listed, (item.listed_at or 0, item.seen_at, item.position)
             )
@@ -80,14 +83,13 @@ class ItemMerge:
         for item in self.items.values():
             item.turn = turns.get(_turn_key(item))
         rows.save(Item, self.items.values())
-        if self.finished:
-            Draft.objects.filter(item__in=self.finished).delete()
+        sql.delete(Draft, "item_id IN %s", [item.pk for item in self.finished])
         drafts = [
-            Draft(item=self.items[key], at=at, part=fact.part, whole=fact.whole, text=printable(fact.text))
+            sql.new(Draft, item=self.items[key], at=at, part=fact.part, whole=fact.whole, text=printable(fact.text))
             for key, pieces in self.streamed.items()
             for at, fact in pieces
         ]
-        rows.insert(Draft, drafts)
+        sql.insert(Draft, drafts)
 
 
 def drafted_text(item: Item) -> str:

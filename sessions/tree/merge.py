@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from sessions import sql
 from sessions.audit.log import Entry
 from sessions.formats import exact_json
 from sessions.formats.facts import (
@@ -56,8 +57,8 @@ class _Merge:
         self.session, self.facts = session, facts
         self.items = ItemMerge(session, {fact.key for _, fact in facts if isinstance(fact, ItemSeen)})
         self.subagents = rows.load(Subagent, session, {f.key for _, f in facts if isinstance(f, SubagentSeen)})
-        note_keys = {fact.key for _, fact in facts if isinstance(fact, NoteSeen)}
-        notes = session.notes.filter(key__in=note_keys) if note_keys and not session.is_empty else ()
+        note_keys = list({fact.key for _, fact in facts if isinstance(fact, NoteSeen) and not session.is_empty})
+        notes = sql.select(Note, "session_id = %s AND key IN %s", session.pk, note_keys)
         self.notes = {(note.kind, note.key): note for note in notes}
         self.changes = Changes(turns=rows.load(Turn, session, self._turn_keys()))
         self.choices: dict[tuple[int, bool, str, str], None] = {}
@@ -108,7 +109,7 @@ class _Merge:
 
     def _turn(self, key: str, entry: Entry) -> Turn:
         if key not in self.changes.turns:
-            self.changes.turns[key] = Turn(session=self.session, key=key)
+            self.changes.turns[key] = sql.new(Turn, session=self.session, key=key)
         turn = self.changes.turns[key]
         if (at := entry.observed[0]) < turn.state.values.get("first_seen", at + 1):
             turn.state.see({"first_seen": at}, [-at])
@@ -116,7 +117,7 @@ class _Merge:
 
     def _subagent(self, key: str) -> Subagent:
         if key not in self.subagents:
-            self.subagents[key] = Subagent(session=self.session, key=key)
+            self.subagents[key] = sql.new(Subagent, session=self.session, key=key)
             self.session.subagent_count += 1
             # A root turn's own count stops being the whole task's once the session is known to delegate.
             self.changes.every_task |= self.session.subagent_count == 1
@@ -193,10 +194,10 @@ class _Merge:
             if [model, tier] not in known:
                 known[:] = sorted([*known, [model, tier]])
         choices = [
-            ModelChoice(session=self.session, at=at, during_turn=during_turn, model=model, tier=tier)
+            sql.new(ModelChoice, session_id=self.session.pk, at=at, during_turn=during_turn, model=model, tier=tier)
             for at, during_turn, model, tier in self.choices
         ]
-        rows.insert(ModelChoice, choices)
+        sql.insert(ModelChoice, choices)
         if len(known) > 1:
             self.changes.every_task = True
 
@@ -225,7 +226,7 @@ class _Merge:
                 Label(session=session, name=label(name), value=printable(text(value) or exact_json.dumps(value))[:512])
                 for name, value in mapping(state.get("metadata")).items()
             ]
-            rows.insert(Label, labels)
+            sql.insert(Label, labels)
 
 
 def _bearing_on_its_task(turn: Turn) -> tuple[datetime, str, bool, str, bool, str]:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
+from sessions import sql
 from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import label, mapping
 from sessions.formats.times import SECOND, to_micros
@@ -44,7 +45,9 @@ def regroup(session: Session, changes: Changes) -> tuple[list[Grouped], datetime
     if changes.every_task and not session.is_empty:
         keys.update(session.tasks.values_list("key", flat=True))
     turns: defaultdict[str, list[Turn]] = defaultdict(list)
-    stored = changes.turns.values() if session.is_empty else session.turns.filter(task_key__in=keys) if keys else ()
+    stored = list(changes.turns.values())
+    if not session.is_empty:
+        stored = sql.select(Turn, "session_id = %s AND task_key IN %s", session.pk, list(keys))
     for turn in sorted(stored, key=lambda turn: (turn.dated_at, turn.key)):
         turns[turn.task_key].append(changes.turns.get(turn.key, turn))
 
@@ -57,7 +60,7 @@ def regroup(session: Session, changes: Changes) -> tuple[list[Grouped], datetime
     retimed: list[datetime] = []
     choices = _model_choices(session) if keys else []
     for key, members in turns.items():
-        task = tasks.pop(key, None) or Task(session=session, project_id=session.project_id, key=key)
+        task = tasks.pop(key, None) or sql.new(Task, session=session, project_id=session.project_id, key=key)
         root = next((turn for turn in members if turn.key == key), None)
         group = Grouped(task, root, [turn for turn in members if turn is not root], notes[key])
         before, containers = (task.started_at, task.ended_at), task.containers
@@ -72,6 +75,18 @@ def regroup(session: Session, changes: Changes) -> tuple[list[Grouped], datetime
         retimed += filter(None, [emptied.started_at])
         emptied.delete()
     return groups, min(retimed, default=None)
+
+
+def first_task(session: Session, *, titled: bool = False) -> Task | None:
+    return _one_task(session, ("AND title != '' " if titled else "") + "ORDER BY dated_at, key")
+
+
+def last_task(session: Session) -> Task | None:
+    return _one_task(session, "ORDER BY dated_at DESC, key DESC")
+
+
+def _one_task(session: Session, rest: str) -> Task | None:
+    return next(iter(sql.select(Task, f"session_id = %s AND turn_count > 0 {rest} LIMIT 1", session.pk)), None)
 
 
 def _read_off(session: Session, group: Grouped, choices: list[ModelChoice]) -> None:
