@@ -9,18 +9,17 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from approvals.arguments import masked_digest
 from approvals.calls import CALL_KINDS, recorded_call
-from approvals.models import RELEASED, UNRELEASED, WITHHELD, ApprovalRequest, PolicyVersion, Status
+from approvals.models import WITHHELD, PolicyVersion
+from approvals.pairing import accounted_for
 from approvals.policy.rules import Action, Call, Response, Rule
 from approvals.policy.versions import current_version, policy_in
-from approvals.transitions import log, update
 from sessions.access.models import Project
 from sessions.alerts.sending import raise_alert
 from sessions.audit.log import WATCHBILL
 from sessions.capture.cancelling import cancel_turn_once
 from sessions.checks.models import Finding, Severity
-from sessions.formats.lenient import identifier, label
+from sessions.formats.lenient import label
 from sessions.formats.steps import Outcome
 from sessions.formats.times import to_datetime
 from sessions.ingest import Changed, lock_session, record_act
@@ -96,7 +95,7 @@ def _slips(project: Project, changed: Changed, version: PolicyVersion) -> Iterat
             each.call_id for each in requests if each.status in WITHHELD and session.runtime != Runtime.AGENTS_API
         }
         suspects = [slip for slip in suspects if slip.item.call_id not in refused or slip.item.kind == "mcp"]
-        yield from (slip for slip in suspects if not _accounted_for(slip.item, slip.call, requests))
+        yield from (slip for slip in suspects if not accounted_for(slip.item, slip.call, requests))
 
 
 def _calls_that_ran(session: Session, items: list[Item]) -> Iterable[Item]:
@@ -112,34 +111,6 @@ def _calls_that_ran(session: Session, items: list[Item]) -> Iterable[Item]:
         calls = Q(kind="function", call_id__in=succeeded) | Q(kind="command", call_id__in=answered)
         ran += session.items.filter(calls).select_related("turn")
     return ran
-
-
-def _accounted_for(item: Item, call: Call, requests: list[ApprovalRequest]) -> bool:
-    if not item.call_id:
-        return any(each.item_key == item.key for each in requests)
-    digest = masked_digest(call.tool, call.arguments)
-    return any(each.call_id == item.call_id and each.masked_digest == digest and _let_run(each) for each in requests)
-
-
-def pair_with_requests(project: Project, session: Session, items: list[Item]) -> None:
-    """An MCP call does not name its approval, so it takes the earliest unused one of the same arguments."""
-    ended = [item for item in items if item.kind == "mcp" and item.outcome != Outcome.OPEN and not item.call_id]
-    requests = list(project.approval_requests.filter(session_id=session.key).order_by("created_at")) if ended else []
-    for item in ended if requests else ():
-        # OpenAI can ask about a call without giving its arguments.
-        digests = [masked_digest(identifier(item.step.tool), arguments) for arguments in (item.step.arguments, None)]
-        for request in () if any(each.item_key == item.key for each in requests) else requests:
-            refused = request.status in WITHHELD and item.outcome != Outcome.OK
-            if request.masked_digest in digests and not request.item_key and (_let_run(request) or refused):
-                update(request, item_key=item.key)
-                log(request, "used", WATCHBILL, item_id=item.key)
-                break
-
-
-def _let_run(request: ApprovalRequest) -> bool:
-    """An application that skipped the claim ran the arguments that the agent gave, and not any edited ones."""
-    unclaimed = request.status in (*UNRELEASED, Status.WITHDRAWN) and not request.revision
-    return request.status in RELEASED or bool(unclaimed and request.approved_at)
 
 
 def _flag(project: Project, session: Session, slip: Slip, version: PolicyVersion) -> bool:

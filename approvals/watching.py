@@ -7,9 +7,10 @@ from django.utils import timezone
 from approvals.asking import open_request, why_dead
 from approvals.calls import RequiredAction, call_in, required_actions
 from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion
+from approvals.pairing import pair_with_requests
 from approvals.policy.rules import Action
 from approvals.policy.versions import current_version, policy_in
-from approvals.slips import HISTORY_AFTER, flag_new_calls, pair_with_requests
+from approvals.slips import HISTORY_AFTER, flag_new_calls
 from approvals.transitions import answer_openai, current, update, withdraw
 from sessions.access.models import Project
 from sessions.audit.log import Origin

@@ -1,20 +1,14 @@
 """Serve the simulated service on loopback, from a thread of its own, for the real `openai` SDK to talk to."""
 
 import asyncio
-import json
 import socket
 import threading
 import time
-import urllib.request
-import uuid
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import parse_qsl
 
 import uvicorn
-from standardwebhooks import Webhook
 
 from dashboard.simulator import routes
 from dashboard.simulator.billing import costs_page
@@ -23,6 +17,7 @@ from dashboard.simulator.responses import Responses
 from dashboard.simulator.script import Agent, Script
 from dashboard.simulator.service import ADMIN_KEY, ApiError, Service, text_of
 from dashboard.simulator.session import SimulatedSession
+from dashboard.simulator.webhooks import post_webhook
 from sessions.formats import exact_json
 from sessions.formats.exact_json import Json
 
@@ -87,7 +82,7 @@ class Simulator:
     def send_webhooks_to(self, url: str, secret: str) -> None:
         def notify(session: SimulatedSession, event_type: str) -> None:
             kind = event_type.replace("requires_action", "action_required")
-            self._loop.run_in_executor(None, _post_webhook, url, secret, kind, session.id)
+            self._loop.run_in_executor(None, post_webhook, url, secret, kind, session.id)
 
         self.service.on_status = notify
 
@@ -221,14 +216,3 @@ class Simulator:
 
 def _frame(event: Json) -> bytes:
     return f"event: {event['type']}\ndata: {exact_json.dumps(event)}\n\n".encode()
-
-
-def _post_webhook(url: str, secret: str, kind: str, session_id: str) -> None:
-    id, now = f"wh_{uuid.uuid4().hex}", datetime.now(UTC)
-    event = {"id": id, "object": "event", "created_at": int(now.timestamp()), "type": kind, "data": {"id": session_id}}
-    body = json.dumps(event)
-    headers = {"webhook-id": id, "webhook-timestamp": str(event["created_at"]), "content-type": "application/json"}
-    headers["webhook-signature"] = Webhook(secret).sign(id, now, body)
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with suppress(OSError):
-        direct.open(urllib.request.Request(url, body.encode(), headers), timeout=10).close()
