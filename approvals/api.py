@@ -5,7 +5,7 @@ from django.db import close_old_connections, connection
 from django.shortcuts import get_object_or_404
 from ninja import Field, Query, Router, Schema
 from ninja import Status as Reply
-from pydantic import AfterValidator, StrictBool
+from pydantic import AfterValidator, StrictBool, StrictInt
 
 from approvals import asking, releasing, voting
 from approvals.calls import sessions_of
@@ -22,11 +22,12 @@ from sessions.formats import exact_json
 from sessions.formats.exact_json import Json
 from sessions.formats.lenient import identifier, label
 from sessions.formats.limits import ID_LENGTH
-from sessions.formats.records import SESSION_ID
+from sessions.formats.records import SESSION_ID, SESSION_ID_RULE
 from sessions.tree.models import Session
 
 LONGEST_WAIT_SECONDS = 60
 POLL_SECONDS = 0.1
+REASON_LENGTH = 10_000
 
 router = Router(tags=["Approvals"])
 asker, reader = key_with(Scope.ASK), key_with(Scope.READ, Scope.ASK, Scope.REVIEW)
@@ -44,12 +45,21 @@ def _length(least: int, most: int) -> AfterValidator:
     return AfterValidator(check)
 
 
-Name = Annotated[str, _length(1, ID_LENGTH)]
-Reason = Annotated[str, _length(0, 10_000)]
+def _session_id(text: str) -> str:
+    if not SESSION_ID.fullmatch(text):
+        raise ValueError(SESSION_ID_RULE.removesuffix("."))
+    return text
+
+
+Name = Annotated[str, _length(1, ID_LENGTH), Field(json_schema_extra={"minLength": 1, "maxLength": ID_LENGTH})]
+Reason = Annotated[str, _length(0, REASON_LENGTH), Field(json_schema_extra={"maxLength": REASON_LENGTH})]
+SessionId = Annotated[
+    str, AfterValidator(_session_id), Field(json_schema_extra={"pattern": f"^{SESSION_ID.pattern}$"})
+]
 
 
 class Question(Schema):
-    session_id: str = Field(pattern=f"^(?-u:{SESSION_ID.pattern})$")
+    session_id: SessionId
     call_id: Name
     tool: Name
     arguments: Any
@@ -62,7 +72,8 @@ class Question(Schema):
 class Vote(Schema):
     decision: Literal["approve", "deny"]
     reason: Reason | None = Field(None, description="Required to deny")
-    revision: int | None = Field(
+    # Strict, because Pydantic would write out all the digits of 1e999999999.
+    revision: StrictInt | None = Field(
         None, description="The revision that you read. Required to approve one that was edited"
     )
 

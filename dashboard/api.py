@@ -10,10 +10,12 @@ from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
 from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
 
 from approvals.api import router as approvals
+from dashboard.api_errors import document_errors
 from dashboard.costs.api import router as costs
 from dashboard.metrics import router as metrics
 from dashboard.reports.api import router as audit_reports
@@ -30,6 +32,8 @@ RETRY_AFTER_SECONDS = 5
 class ExactParser(Parser):
     def parse_body(self, request: HttpRequest) -> Any:
         body = exact_json.loads(request.body.decode("utf-8-sig"))
+        if not isinstance(body, dict):
+            raise ValueError("it is not a JSON object")
         if exact_json.depth(body) > limits.NESTING:
             raise ValueError(f"it is nested more than {limits.NESTING} levels deep")
         return body
@@ -40,6 +44,15 @@ class ExactRenderer(BaseRenderer):
 
     def render(self, request: HttpRequest, data: Any, *, response_status: int) -> str:
         return exact_json.dumps(data)
+
+
+class Api(NinjaAPI):
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        schema = super().get_openapi_schema(**options)
+        for methods in schema["paths"].values():
+            for operation in methods.values():
+                document_errors(operation)
+        return schema
 
 
 def _signed_in_or_key(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -54,7 +67,7 @@ def _signed_in_or_key(view: Callable[..., HttpResponse]) -> Callable[..., HttpRe
     return guarded
 
 
-api = NinjaAPI(
+api = Api(
     title="Watchbill",
     version="1",
     description="The key decides the project. Money is a decimal string in USD, and an estimate.",

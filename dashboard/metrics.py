@@ -22,7 +22,7 @@ from sessions.capture.health import capture_health
 router = Router(tags=["Operations"])
 
 
-@router.get("/metrics", auth=key_with(Scope.READ))
+@router.get("/metrics", auth=key_with(Scope.READ), openapi_extra={"responses": {200: {"content": {"text/plain": {}}}}})
 def metrics(request: KeyRequest) -> HttpResponse:
     """In Prometheus's text format."""
     (registry := CollectorRegistry()).register(_Figures(request.auth.project))

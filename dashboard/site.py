@@ -26,6 +26,4 @@ def health(request: HttpRequest) -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    if request.path.startswith("/api/"):
-        return JsonResponse({"detail": "There is no such route."}, status=404)
     return render(request, "404.html", {}, 404)

@@ -11,11 +11,13 @@ from dashboard.reports.selection import Selection
 from dashboard.reports.work import request_report
 from sessions.access.bearer import KeyRequest, key_with
 from sessions.access.models import Scope
+from sessions.api.shapes import Error
 from sessions.formats import exact_json
 from sessions.formats.exact_json import Json
 from sessions.formats.lenient import printable
 
 router = Router(tags=["Reports"], auth=key_with(Scope.READ))
+_FILE = {"description": "OK", "content": {each: {} for each in ("text/html", "application/pdf", "application/zip")}}
 
 
 class Wanted(Schema):
@@ -67,7 +69,7 @@ def get_report(request: KeyRequest, report_id: str) -> Json:
     return _json(_find(request, report_id))
 
 
-@router.get("/reports/{report_id}/download")
+@router.get("/reports/{report_id}/download", response={409: Error}, openapi_extra={"responses": {200: _FILE}})
 def download_report(request: KeyRequest, report_id: str) -> StreamingHttpResponse:
     """The file, or 409 unless the report is `done`."""
     return storage.download(_find(request, report_id), by=request.auth.actor)

@@ -40,7 +40,7 @@ class NothingStored(Stored, Error):
 @router.post(
     "/events",
     auth=key_with(Scope.INGEST),
-    response={200: Stored, 400: NothingStored, 413: NothingStored, 503: Error},
+    response={200: Stored, 400: NothingStored | Error, 413: NothingStored | Error},
     exclude_unset=True,
     openapi_extra={"requestBody": _ANY_CAPTURE},
 )

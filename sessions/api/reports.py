@@ -10,6 +10,7 @@ from pydantic import StrictBool
 
 from sessions.access.bearer import KeyRequest, key_with
 from sessions.access.models import Scope
+from sessions.api.shapes import Error
 from sessions.audit.log import Origin
 from sessions.audit.models import Channel
 from sessions.errors import Conflict, Refused
@@ -44,13 +45,16 @@ class Receipt(Schema):
     id: str
 
 
-@router.post("/sessions/{session_id}/checks", response={201: Receipt, 200: Receipt})
+_REPLIES = {201: Receipt, 200: Receipt, 409: Error}
+
+
+@router.post("/sessions/{session_id}/checks", response=_REPLIES)
 def post_check(request: KeyRequest, session_id: str, check: Check) -> Any:
     """A failed check makes the task's verdict `failed`. A later check of the same name replaces it."""
     return _store(request, session_id, check, {"type": reports.CHECK, **check.dict(exclude={"id"})})
 
 
-@router.post("/sessions/{session_id}/charges", response={201: Receipt, 200: Receipt})
+@router.post("/sessions/{session_id}/charges", response=_REPLIES)
 def post_charge(request: KeyRequest, session_id: str, fee: Fee) -> Any:
     """A fee paid to a third party, added to the task's tool costs."""
     amount = f"{abs(fee.amount).normalize():f}"

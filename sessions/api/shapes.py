@@ -7,6 +7,7 @@ from ninja import Field, Schema
 
 from sessions.capture.completeness import Completeness, completeness
 from sessions.checks import models as checks
+from sessions.checks.kinds import kind_of
 from sessions.formats.exact_json import Json
 from sessions.formats.facts import Usage
 from sessions.formats.lenient import mapping
@@ -83,6 +84,7 @@ class Finding(Schema):
     severity: str
     message: str
     evidence: str
+    fix: str
     item_id: str | None
     acknowledged: bool
 
@@ -198,6 +200,7 @@ def item_json(item: Item) -> Json:
 
 def _finding(finding: checks.Finding) -> Json:
     found = {name: getattr(finding, name) for name in ("rule", "severity", "message", "evidence")}
+    found["fix"] = kind_of(finding.rule).fix
     return found | {"item_id": finding.item_key or None, "acknowledged": bool(finding.acknowledged_at)}
 
 

@@ -11,7 +11,7 @@ from sessions.formats import exact_json, times
 from sessions.formats.agents_api import read_usage
 from sessions.formats.exact_json import Json
 from sessions.formats.facts import MOST_TOKENS, Fact, ItemSeen, SessionSeen, Stage, SubagentSeen, TurnSeen
-from sessions.formats.lenient import digest, identifier, mapping, sequence, text, whole
+from sessions.formats.lenient import digest, identifier, label, mapping, sequence, text, whole
 
 _RUNTIME = {"runtime": "agents_sdk", "environment": {"type": "none"}}
 
@@ -84,7 +84,7 @@ class _Span:
             yield self._turn(key, {})
 
     def _request(self) -> Iterator[Fact]:
-        model, tier, usage = text(self.data.get("model")), text(self.data.get("service_tier")), self.data.get("usage")
+        model, tier, usage = label(self.data.get("model")), label(self.data.get("service_tier")), self.data.get("usage")
         priced = {"model": model or None, "tier": tier or None, "usage": read_usage(usage)}
         # A call that failed with no usage was not billed, and must not leave its task's cost incomplete.
         billed = priced["usage"] is not None or not self.error

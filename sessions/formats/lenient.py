@@ -6,6 +6,9 @@ from typing import Any
 from sessions.formats.exact_json import Json
 from sessions.formats.limits import ID_LENGTH
 
+# Bidirectional embeddings, overrides and isolates. With one, an agent could turn round our own words after its text.
+_REORDERING = {chr(code): f"\\u{code:x}" for code in (*range(0x202A, 0x202F), *range(0x2066, 0x206A))}
+
 
 def mapping(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
@@ -29,8 +32,12 @@ def whole(value: Any, below: int = 2**31) -> int | None:
 
 
 def printable(value: str) -> str:
-    """PostgreSQL refuses NUL and UTF-8 has no lone surrogates, so both become visible marks."""
-    return value.replace("\0", "␀").encode(errors="backslashreplace").decode()
+    """Make marks of NUL, which PostgreSQL refuses, lone surrogates, which UTF-8 lacks, and what reorders text."""
+    if not value.isascii():
+        value = value.encode(errors="backslashreplace").decode()
+        for control, mark in _REORDERING.items():
+            value = value.replace(control, mark)
+    return value.replace("\0", "␀")
 
 
 def label(value: Any, length: int = 200) -> str:

@@ -1,0 +1,48 @@
+"""Read a page as a browser would parse it, and follow its links."""
+
+from collections import Counter, deque
+from html.parser import HTMLParser
+from urllib.parse import parse_qsl, urljoin, urlsplit
+
+from django.urls import resolve
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self.text, self.scripts, self._in_script = [], "", [], False
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, {name: value or "" for name, value in attributes}))
+        self._in_script = tag == "script"
+
+    def handle_endtag(self, tag):
+        self._in_script = False
+
+    def handle_data(self, data):
+        if self._in_script:
+            self.scripts.append(data)
+        else:
+            self.text += data
+
+    def values_of(self, *names):
+        return [attributes[name] for _, attributes in self.elements for name in names if name in attributes]
+
+
+def crawl(client, addresses, most_alike):
+    """Each address with its reply. Links are alike if they lead to one view with the same parameters' names."""
+    waiting, seen, followed = deque(addresses), set(addresses), Counter()
+    while waiting:
+        reply = client.get(address := waiting.popleft())
+        yield address, reply
+        if reply["Content-Type"].startswith("text/html"):
+            for link in Page(reply.text).values_of("href", "hx-get"):
+                target = urlsplit(urljoin(address, link))._replace(fragment="")
+                if target.geturl().startswith("/p/") and target.geturl() not in seen:
+                    seen.add(target.geturl())
+                    query = dict(parse_qsl(target.query))
+                    kind = (resolve(target.path).url_name, query.get("csv"), *sorted(query))
+                    followed[kind] += 1
+                    if followed[kind] <= most_alike:
+                        waiting.append(target.geturl())
