@@ -53,9 +53,7 @@ def _session_id(text: str) -> str:
 
 Name = Annotated[str, _length(1, ID_LENGTH), Field(json_schema_extra={"minLength": 1, "maxLength": ID_LENGTH})]
 Reason = Annotated[str, _length(0, REASON_LENGTH), Field(json_schema_extra={"maxLength": REASON_LENGTH})]
-SessionId = Annotated[
-    str, AfterValidator(_session_id), Field(json_schema_extra={"pattern": f"^{SESSION_ID.pattern}$"})
-]
+SessionId = Annotated[str, AfterValidator(_session_id), Field(json_schema_extra={"pattern": f"^{SESSION_ID.pattern}$"})]
 
 
 class Question(Schema):

@@ -13,7 +13,7 @@ from pypdfium2 import PdfDocument
 
 from sessions.access.models import Role
 from sessions.formats.exact_json import leaves
-from tests.approvals.support import APPROVE, policy, post
+from tests.approvals.support import policy, post
 from tests.dashboard.reports.support import made
 from tests.support.captures import lines
 from tests.support.crawling import Page, crawl

@@ -25,7 +25,13 @@ from tests.support import responses
 from tests.support.captures import T0, at, item, usage
 
 RUNTIMES = ("agents_api", "responses", "agents_sdk")
-_SKILL = {"type": "skill_reference", "skill_id": "skill_1", "name": "tables", "version": "latest", "description": "Sum."}
+_SKILL = {
+    "type": "skill_reference",
+    "skill_id": "skill_1",
+    "name": "tables",
+    "version": "latest",
+    "description": "Sum.",
+}
 _FUNCTION = {"type": "function", "name": "pay", "description": "Pay.", "parameters": {"type": "object"}}
 _MCP = {"type": "mcp", "server_label": "docs", "server_url": "https://docs.example.invalid/mcp"}
 _CACHE_WRITES = {"cached_tokens": 10, "cache_write_tokens": 50, "cache_write_tokens_details": {"ttl_12h_tokens": 20}}
@@ -147,8 +153,16 @@ def _agents_sdk():
         ({"type": "guardrail", "name": "on_topic", "triggered": True}, {}, {}),
         ({"type": "handoff", "from_agent": "desk", "to_agent": "billing"}, {}, {}),
         ({"type": "agent", "name": "pay"}, {"agent_id": "span_6", "parent_agent_id": "span_0", "nested": True}, failed),
-        ({"type": "response", "input": [paid | {"output": "Paid."}], "output": [responses.said("Hi")], **priced}, {}, {}),
-        ({"type": "generation", "input": [asked], "output": [{"role": "assistant", "content": "Bye"}], **priced}, {}, {}),
+        (
+            {"type": "response", "input": [paid | {"output": "Paid."}], "output": [responses.said("Hi")], **priced},
+            {},
+            {},
+        ),
+        (
+            {"type": "generation", "input": [asked], "output": [{"role": "assistant", "content": "Bye"}], **priced},
+            {},
+            {},
+        ),
     ]
     usual = {"object": "trace.span", "trace_id": "trace_1", **times}
     records = [

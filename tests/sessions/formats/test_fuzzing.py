@@ -25,7 +25,13 @@ FORMS = {
     "utf-16": lambda records: lines(*records).decode().encode("utf-16"),
     "gzip": lambda records: gzip.compress(lines(*records), mtime=0),
 }
-SYNTAX = [*(bytes([each]) for each in b'{}[]",:\\\n\r\0\xff'), b"data:", b"HTTP/1.1 200\n", b"\xef\xbb\xbf", b"\x1f\x8b"]
+SYNTAX = [
+    *(bytes([each]) for each in b'{}[]",:\\\n\r\0\xff'),
+    b"data:",
+    b"HTTP/1.1 200\n",
+    b"\xef\xbb\xbf",
+    b"\x1f\x8b",
+]
 DAMAGE = st.tuples(st.integers(0, 10_000), st.integers(0, 40), st.sampled_from(SYNTAX) | st.binary(max_size=4))
 SESSION_PAGES = ("", "timeline/", "setup/", "log/", "costs/")
 PROJECT_PAGES = ("", "sessions/", "costs/", "findings/", "skills/", "approvals/")
