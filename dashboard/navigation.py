@@ -5,7 +5,7 @@ from django.http import HttpRequest
 from approvals.models import ApprovalRequest
 from dashboard.saved_views.views import panel
 from sessions.access.middleware import ProjectRequest
-from sessions.access.models import Project, Role
+from sessions.access.models import Project, Role, User
 from sessions.audit.models import Integrity
 
 
@@ -13,7 +13,7 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
     """What the frame around every page shows. The queries run only if a template uses them."""
     member = getattr(request, "member", None)
     if member is None:
-        return {}
+        return {"has_accounts": User.objects.exists}
     return {
         "project": member.project,
         "member": member,

@@ -53,7 +53,8 @@ def total_up(session: Session, book: PriceBook, *, retitled: bool = True) -> Non
 def _date_and_title(session: Session) -> None:
     first = first_task(session)
     first_at = first.dated_at if first else to_datetime(session.state.get("first_seen"))
-    titled = first_task(session, titled=True) if first and not first.title and session.task_count > 1 else first
+    unnamed = first and first.title in ("", Task.COMPACTION)
+    titled = first_task(session, titled=True) if unnamed and session.task_count > 1 else first
     session.title = titled.title if titled else ""
     created_at = session.state.get("created_at")
     session.started_at = to_datetime(created_at) if created_at else first_at

@@ -120,7 +120,7 @@ def spread(scope: Scope, ascending: list[Decimal]) -> Figure:
     ticks = {"tickvals": list(range(0, len(edges), every)), "ticktext": list(map(usd, edges[::every]))}
     layout = {
         "xaxis": ticks | {"showgrid": False, "zeroline": False, "range": [0, len(bands)]},
-        "yaxis": COUNT_AXIS,
+        "yaxis": COUNT_AXIS | ({"dtick": 1} if max(counts, default=0) < 6 else {}),
         "bargap": 0.06,
         "height": 220,
     }
@@ -151,7 +151,7 @@ def parts_of(task: Task) -> Figure:
         "marker": {"pad": dict.fromkeys("tlrb", 0)},
         "textposition": "middle center",
     }
-    layout = {"height": 260, "margin": dict.fromkeys("tlrb", 0)}
+    layout = {"height": 260, "margin": dict.fromkeys("tlrb", 0), "uniformtext": {"minsize": 11, "mode": "hide"}}
     return Figure("parts", task.display_title, ["Part", "Cost"], lines, [treemap], layout)
 
 

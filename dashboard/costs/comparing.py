@@ -55,7 +55,8 @@ def compare(request: ProjectRequest) -> HttpResponse:
     cells = zip(
         HEADINGS, *(line.cells for line in figure.table), map(_change, *(line.cells for line in lines)), strict=True
     )
-    return render_figures(request, "costs/compare.html", context | {"by": by, "figure": figure, "rows": list(cells)})
+    context |= {"by": by, "figure": figure, "rows": list(cells), "has_tasks": any(line.cells[0] for line in lines)}
+    return render_figures(request, "costs/compare.html", context)
 
 
 def _per_task(name: str, scope: Scope) -> tuple[Row, Line]:

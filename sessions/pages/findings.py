@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import django_filters
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Case, Count, Max, QuerySet, When
+from django.db.models import Case, Count, F, Max, QuerySet, When
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
@@ -58,6 +58,10 @@ def tally(found: QuerySet[Finding]) -> list[Tally]:
         each = kinds.setdefault(rule, Tally(rule, kind_of(rule), severity))
         each.count, each.newest = each.count + count, max(each.newest, newest)
     return list(kinds.values())
+
+
+def open_ones_first(found: QuerySet[Finding]) -> QuerySet[Finding]:
+    return found.order_by(F("acknowledged_at").asc(nulls_first=True), _RANK, "at")
 
 
 def findings(request: ProjectRequest) -> HttpResponse:

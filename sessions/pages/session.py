@@ -13,6 +13,7 @@ from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import identifier
 from sessions.formats.responses import IN_CONVERSATION
 from sessions.formats.steps import Outcome
+from sessions.pages.findings import open_ones_first
 from sessions.pages.folds import Spans, open_folds
 from sessions.pages.outline import WINDOW, Outline, outlines, window_from
 from sessions.pages.selection import Selection, select, shown_blocks
@@ -65,7 +66,7 @@ def tree(request: ProjectRequest, session_id: str, view: str = "tree") -> HttpRe
         "usage_missing": session.runtime == Runtime.AGENTS_API
         and not session.erased_at
         and tasks.filter(usage_complete=False).exclude(verdict=Verdict.UNFINISHED).exists(),
-        "findings": _first_page(session.findings.select_related("session__project").order_by("severity", "at")),
+        "findings": _first_page(open_ones_first(session.findings.select_related("session__project"))),
         "unseen_predecessors": session.turns.exclude(follows__in=["", IN_CONVERSATION])
         .exclude(follows__in=session.turns.values("key"))
         .count()

@@ -127,7 +127,7 @@ class Session(Merged, Spend):
 
     @property
     def display_title(self) -> str:
-        return self.title or ("Erased" if self.erased_at else "Request not in the capture")
+        return self.title or ("Erased" if self.erased_at else "Untitled session")
 
     @property
     def unfinished_as(self) -> str:
@@ -175,6 +175,8 @@ class Task(Spend):
 
     UNATTRIBUTED = "unattributed"
     """The key of the task that holds work and tokens whose root turn is not in the capture."""
+    COMPACTION = "Compaction of the context"
+    """The title of a task that is only that, and so has no request to be named after."""
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="tasks", db_index=False)
     project = models.ForeignKey(Project, models.PROTECT, related_name="tasks", db_index=False)
@@ -248,7 +250,7 @@ class Task(Spend):
             return "Tokens reported only for the whole session"
         if self.key == self.UNATTRIBUTED:
             return "Subagent work whose task is not in the capture"
-        return self.title or ("Erased" if self.erased else "Request not in the capture")
+        return self.title or ("Erased" if self.erased else f"Task …{self.key[-6:]}")
 
 
 class Turn(Merged):

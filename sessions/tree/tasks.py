@@ -78,15 +78,18 @@ def regroup(session: Session, changes: Changes) -> tuple[list[Grouped], datetime
 
 
 def first_task(session: Session, *, titled: bool = False) -> Task | None:
-    return _one_task(session, ("AND title != '' " if titled else "") + "ORDER BY dated_at, key")
+    if titled:
+        return _one_task(session, "AND title NOT IN %s ORDER BY dated_at, key", ["", Task.COMPACTION])
+    return _one_task(session, "ORDER BY dated_at, key")
 
 
 def last_task(session: Session) -> Task | None:
     return _one_task(session, "ORDER BY dated_at DESC, key DESC")
 
 
-def _one_task(session: Session, rest: str) -> Task | None:
-    return next(iter(sql.select(Task, f"session_id = %s AND turn_count > 0 {rest} LIMIT 1", session.pk)), None)
+def _one_task(session: Session, rest: str, *values: object) -> Task | None:
+    found = sql.select(Task, f"session_id = %s AND turn_count > 0 {rest} LIMIT 1", session.pk, *values)
+    return next(iter(found), None)
 
 
 def _read_off(session: Session, group: Grouped, choices: list[ModelChoice]) -> None:
@@ -105,7 +108,8 @@ def _read_off(session: Session, group: Grouped, choices: list[ModelChoice]) -> N
     session_ttl = mapping(session.state.get("prompt_cache_options")).get("ttl")
     task.cache_ttl = label((root and root.state.get("cache_ttl")) or session_ttl)
     if root:
-        task.title, task.status = root.state.get("request") or "", root.status
+        untitled = Task.COMPACTION if root.state.get("compaction") == "explicit" else ""
+        task.title, task.status = root.state.get("request") or untitled, root.status
         task.started_at, task.ended_at = root.started_at, root.ended_at
         task.seconds = round(seconds_between(root.started_at, root.ended_at) or 0)
     task.model, task.tier = _chosen_for(task, choices)

@@ -1,5 +1,7 @@
 // Draws the figures that the server put in the page, in the colours of the present theme.
 
+const TICK_WIDTH = 64;
+
 const drawnFrom = new WeakMap();
 let plotly;
 
@@ -31,13 +33,22 @@ function shortened(text, room) {
   return characters.length > room ? `${characters.slice(0, room).join("")}…` : text;
 }
 
+// Plotly makes room for amounts by slanting them. Kept level, they need to be fewer.
+function fewerTicks(axis = {}, width) {
+  const step = Math.ceil(((axis.tickvals?.length ?? 0) * TICK_WIDTH) / width);
+  const some = (ticks) => ticks?.filter((_, index) => index % step === 0);
+  const dtick = axis.dtick && axis.dtick * (width < 6 * TICK_WIDTH ? 2 : 1);
+  const nticks = Math.max(2, Math.floor(width / 2 / TICK_WIDTH));
+  return { ...axis, dtick, nticks, tickvals: some(axis.tickvals), ticktext: some(axis.ticktext) };
+}
+
 function draw(element, figure) {
   const axis = { gridcolor: colour("--line"), zerolinecolor: colour("--line"), automargin: true, fixedrange: true };
   const room = element.clientWidth < 800 ? element.clientWidth / 17 : Infinity;
   const ticktext = figure.layout.yaxis?.ticktext?.map((text) => shortened(text, room));
   const layout = {
     ...figure.layout,
-    xaxis: { ...axis, ...figure.layout.xaxis, ticklabelstandoff: 6, tickangle: 0 },
+    xaxis: { ...axis, ...fewerTicks(figure.layout.xaxis, element.clientWidth), ticklabelstandoff: 6, tickangle: 0 },
     yaxis: { ...axis, ...figure.layout.yaxis, ticktext, ticklabelstandoff: 6 },
     legend: { orientation: "h", traceorder: "normal", x: 0, y: 1.02, yanchor: "bottom" },
     font: { family: getComputedStyle(element).fontFamily, color: colour("--muted"), size: 12 },
@@ -68,8 +79,9 @@ async function drawAll({ unchangedToo }) {
   }
 }
 
-const recolour = () => drawAll({ unchangedToo: true });
-document.addEventListener("theme-changed", recolour);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", recolour);
+const redraw = () => drawAll({ unchangedToo: true });
+document.addEventListener("theme-changed", redraw);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
+matchMedia("(orientation: portrait)").addEventListener("change", redraw);
 document.addEventListener("region-updated", () => drawAll({}));
 drawAll({});

@@ -4,4 +4,5 @@ import "./keyboard.js";
 import "./live.js";
 import "./outline.js";
 import "./saved_views.js";
+import "./strips.js";
 import "./upload.js";

@@ -60,4 +60,8 @@ document.addEventListener("click", (event) => {
   }
 });
 
-if (location.search) document.querySelector(".outline [aria-current]")?.scrollIntoView({ block: "nearest" });
+if (location.search) {
+  const detail = document.getElementById("detail");
+  const isBelow = detail && getComputedStyle(detail).position === "static" && new URLSearchParams(location.search).has("step");
+  (isBelow ? detail : document.querySelector(".outline [aria-current]"))?.scrollIntoView({ block: "nearest" });
+}

@@ -10,7 +10,7 @@ document.addEventListener("htmx:beforeRequest", (event) => {
   const input = form.elements.captures;
   const size = [...input.files].reduce((sum, file) => sum + file.size, 0);
   const tooLarge = size > form.dataset.limit || input.files.length > form.dataset.mostFiles;
-  input.setCustomValidity(tooLarge ? "That is too much at once. Import it with `watchbill ingest`." : "");
+  input.setCustomValidity(tooLarge ? "That is too much at once. Import it with the command watchbill ingest." : "");
   if (input.reportValidity()) return;
   event.preventDefault();
   input.addEventListener("input", () => input.setCustomValidity(""), { once: true });

@@ -1,4 +1,5 @@
 import re
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
@@ -54,3 +55,16 @@ def test_changing_the_grouping_changes_the_address_and_keeps_the_days(costs):
 
 def test_markup_in_a_tasks_title_is_drawn_as_text(costs):
     expect(costs.locator("[data-chart=by-task] .ytick").first).to_contain_text(MARKUP[:20])
+
+
+@pytest.mark.parametrize("chart", ["by-day", "by-group", "by-task", "spread"])
+def test_labels_on_an_axis_do_not_overlap_on_a_phone(costs, chart):
+    costs.set_viewport_size({"width": 320, "height": 700})
+    costs.reload()
+    ticks = costs.locator(f"[data-chart={chart}] .xtick text")
+    expect(ticks.first).to_be_visible()
+    boxes = ticks.evaluate_all(
+        "ticks => ticks.map(tick => [tick.getBoundingClientRect().left, tick.getBoundingClientRect().right])"
+    )
+    assert len(boxes) > 1
+    assert all(end < start for (_, end), (start, _) in pairwise(boxes)), boxes

@@ -168,7 +168,7 @@ def test_retention_spares_a_session_that_gets_a_record_just_before_its_turn(proj
     waiting = [{"at": int(time.time()), "session_id": "sess_1", "event": message("m", "Back again")}]
 
     def arrive_meanwhile(execute, sql, *rest):
-        if 'INTO "agent_sessions_stream"' in sql and waiting:
+        if sql.startswith("SELECT name FROM agent_sessions_stream") and waiting:
             store(project, waiting.pop())
         return execute(sql, *rest)
 

@@ -105,6 +105,20 @@ def test_an_acknowledgement_outlasts_a_rebuild_and_its_findings_absence(project,
     assert project.findings.values_list("acknowledged_by", "note").get() == ("user:operator", "Known.")
 
 
+def test_a_sessions_banner_holds_only_open_findings_in_the_colour_of_the_worst(project, operator):
+    def page():
+        return operator.get("/p/default/sessions/sess_1/").text
+
+    store(project, risky())
+    critical, warning = project.findings.order_by("severity")
+    assert 'id="findings" class="banner bad"' in page()
+    acknowledge(operator, critical)
+    assert 'id="findings" class="banner warn"' in page()
+    assert critical.message not in page()
+    acknowledge(operator, warning)
+    assert 'id="findings" class="hint">2 findings, all <a' in page()
+
+
 def test_erasure_leaves_nothing_of_a_findings_evidence(project, operator):
     stored = store(project, sandboxed(), turn(), command("cmd_1", "make > /srv/merger.pdf"))
     acknowledge(operator, project.findings.get())

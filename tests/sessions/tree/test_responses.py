@@ -171,6 +171,11 @@ def test_a_compaction_is_unpriced_until_its_session_names_a_model_and_is_charted
     together_now = (explicit, response("a", compacted | {"id": "cmp_0"}, counts=(0, 0, 0)))
     stored = store(project, *({"session_id": "ticket-7", "event": each} for each in together_now))
     assert (stored.total_cost, stored.cost_complete, stored.item_count) == (Decimal("0.01"), True, 2)
+    assert [task.display_title for task in stored.tasks.order_by("key")] == [
+        "Task …resp_a",
+        "Compaction of the context",
+    ]
+    assert stored.display_title == "Untitled session"
     chart = viewer.get("/p/default/sessions/ticket-7/costs/").context["context_size"]
     assert [(trace["name"], trace["y"]) for trace in chart.traces] == [
         ("Compacted in the stream", [0]),
