@@ -7,13 +7,14 @@ import argparse
 import statistics
 import subprocess
 import time
+from itertools import cycle, islice
 
 import httpx2
 
 from benchmarks import workload
 from benchmarks.harness import installed, measured, print_machine
 
-REQUESTS = 15
+REQUESTS, WAITING = 15, 200
 
 
 def main() -> None:
@@ -38,17 +39,20 @@ def _empty_server() -> None:
 
 
 def _pages(count: int) -> None:
-    with installed() as install, install.api("read") as api:
+    with installed() as install, install.api("read,ask") as api:
         install.add_user("reader", "viewer,reviewer")
         measured(install, "ingest", "-", stdin=workload.lines(count))
         install.run("checkpoint")  # As the timer would have.
         install.serve()
-        reader, latest = install.signed_in("reader"), api.get("/sessions").json()["data"][0]["id"]
+        reader, latest = install.signed_in("reader"), [each["id"] for each in api.get("/sessions").json()["data"]]
+        for number, session_id in enumerate(islice(cycle(latest), WAITING)):
+            question = {"session_id": session_id, "call_id": f"call_{number}", "tool": "pay", "arguments": {"sum": 5}}
+            api.post("/approvals", json=question).raise_for_status()
         paths = {
             "overview": "",
             "list": "sessions/",
-            "session": f"sessions/{latest}/",
-            "inbox, empty": "approvals/",
+            "session": f"sessions/{latest[0]}/",
+            f"inbox, with {WAITING} waiting": "approvals/",
             "search, a rare word": f"sessions/?q={workload.WORDS[-1]}",
             "search, the commonest word": f"sessions/?q={workload.WORDS[0]}",
             "a month's costs": "costs/",
@@ -59,9 +63,8 @@ def _pages(count: int) -> None:
 
 
 def _median_ms(reader: httpx2.Client, path: str) -> float:
-    return (
-        statistics.median(reader.get(path).raise_for_status().elapsed.total_seconds() for _ in range(REQUESTS)) * 1000
-    )
+    waits = [reader.get(path).raise_for_status().elapsed.total_seconds() for _ in range(REQUESTS)]
+    return statistics.median(waits) * 1000
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Calendar days in someone's time zone."""
 
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
@@ -13,6 +13,7 @@ from sessions.formats.lenient import label
 
 # Converting between zones overflows at the very ends of the calendar.
 _EARLIEST, _LATEST = date(1900, 1, 1), date(9000, 1, 1)
+QUARTER_HOUR = 900
 
 
 class DayField(forms.DateField):
@@ -56,12 +57,19 @@ def require_zone(name: str) -> tzinfo:
 
 
 def between_days(column: str, first: date | None, last: date | None, zone: tzinfo) -> Q:
-    """From the start of one day to the end of another, however many hours those days have."""
+    return Q(**{f"{column}__{test}": moment for test, moment in bounds_of_days(first, last, zone).items()})
+
+
+def bounds_of_days(first: date | None, last: date | None, zone: tzinfo) -> dict[str, datetime]:
+    """By lookup: the start of one day and the end of another, however many hours those days have."""
     bounds = {"gte": (first, time.min), "lte": (last, time.max.replace(fold=1))}
-    return Q(
-        **{
-            f"{column}__{test}": datetime.combine(min(max(day, _EARLIEST), _LATEST), clock, zone).astimezone(UTC)
-            for test, (day, clock) in bounds.items()
-            if day
-        }
-    )
+    return {
+        test: datetime.combine(min(max(day, _EARLIEST), _LATEST), clock, zone).astimezone(UTC)
+        for test, (day, clock) in bounds.items()
+        if day
+    }
+
+
+def quarter_hour_of(moment: datetime) -> int:
+    """Counted from 1970. Every zone's days start on one."""
+    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(seconds=QUARTER_HOUR)

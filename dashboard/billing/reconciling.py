@@ -13,8 +13,8 @@ from dashboard.costs.amounts import CENT, to_the_cent
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import spending
 from sessions.costs.models import SELF_HOSTED, Charge, Meter
-from sessions.costs.pricing import QUARTER_HOUR
 from sessions.costs.published import listed_name
+from sessions.days import QUARTER_HOUR
 from sessions.display import usd
 from sessions.tree.money import ZERO, money_sum, summed
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from sessions.access.models import Project
 from sessions.costs.models import Charge
-from sessions.days import DayField, ZoneField, between_days, find_zone
+from sessions.days import DayField, ZoneField, bounds_of_days, find_zone, quarter_hour_of
 from sessions.formats.lenient import label, printable
 from sessions.tree.models import Label, Task
 
@@ -103,7 +103,9 @@ class Scope:
 
     def tasks(self) -> QuerySet[Task]:
         chosen = (_matching(name, value) for name, value in self.filters.items())
-        return self.project.tasks.filter(between_days("dated_at", self.first, self.last, self.zone), *chosen)
+        bounds = bounds_of_days(self.first, self.last, self.zone)
+        days = {f"quarter_hour__{test}": quarter_hour_of(moment) for test, moment in bounds.items()}
+        return self.project.tasks.filter(*chosen, **days)
 
 
 def _matching(name: str, value: str) -> Q:

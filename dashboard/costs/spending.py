@@ -1,5 +1,6 @@
 """Add tasks' costs up by day, model or anything else. Pages, charts and the API all read these same rows."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -10,7 +11,7 @@ from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum, Val
 
 from dashboard.costs.scope import Scope
 from sessions.costs.models import Charge
-from sessions.costs.pricing import QUARTER_HOUR
+from sessions.days import QUARTER_HOUR
 from sessions.errors import Refused
 from sessions.formats.facts import Usage
 from sessions.formats.lenient import label
@@ -92,22 +93,25 @@ def _sums(tasks: QuerySet[Task], group: str, scope: Scope) -> Iterator[Row]:
         key = F(GROUPS[group] or "project")
     else:
         raise Refused(f"`group` must be one of {', '.join(GROUPS)} or metadata.KEY.")
-    grouped: Any = tasks.values(name=key, session_id_=F("session__key") if group == "task" else Value("")).annotate(
-        count=Count("pk", filter=Q(turn_count__gt=0)),
-        incomplete=Count("pk", filter=Q(cost_complete=False)),
-        **{f"all_{name}": Sum(name) for name in ("container_minutes", *Usage._fields)},
+    aggregates = {
+        "count": Count("pk", filter=Q(turn_count__gt=0)),
+        "incomplete": Count("pk", filter=Q(cost_complete=False)),
+        "counted": Count("input_tokens"),
+        **{f"all_{name}": Sum(name, default=0) for name in ("container_minutes", *Usage._fields)},
         **money_sum(*MONEY, *INSIGHTS),
-    )
-    for sums in grouped:
-        name = None if group == "tool" else sums["name"] or None
+    }
+    parts = defaultdict(list)
+    grouped = tasks.values_list(key, F("session__key") if group == "task" else Value("")).annotate(**aggregates)
+    for name, session_id, *figures in grouped:
         if group == "day":
-            name = datetime.fromtimestamp(sums["name"] * QUARTER_HOUR, scope.zone).date().isoformat()
-        counts = [sums[f"all_{each}"] for each in Usage._fields]
-        usage = None if counts[0] is None else Usage(*map(int, counts))
+            name = datetime.fromtimestamp(name * QUARTER_HOUR, scope.zone).date().isoformat()
+        parts[None if group == "tool" else name or None, session_id or None].append(figures)
+    for (name, session_id), rows in parts.items():
+        sums = dict(zip(aggregates, map(sum, zip(*rows, strict=True)), strict=True))
+        usage = Usage(*(sums[f"all_{each}"] for each in Usage._fields)) if sums["counted"] else None
         money: Any = {each: summed(sums, each) for each in (*MONEY, *INSIGHTS)}
-        row = Row(name, sums["count"], sums["incomplete"], usage, int(sums["all_container_minutes"]), **money)
-        row.session_id = sums["session_id_"] or None
-        yield row
+        counts = sums["count"], sums["incomplete"], usage, sums["all_container_minutes"]
+        yield Row(name, *counts, **money, session_id=session_id)
 
 
 def _moves(tasks: QuerySet[Task], group: str) -> Iterator[Row]:

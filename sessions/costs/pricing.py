@@ -9,6 +9,7 @@ from sessions import sql
 from sessions.costs.book import PriceBook
 from sessions.costs.models import LONG_CONTEXT, SELF_HOSTED, Charge, Meter, Rate
 from sessions.costs.published import BLOCK_MINUTES, STANDARD_TIER
+from sessions.days import quarter_hour_of
 from sessions.formats.facts import Usage
 from sessions.formats.lenient import mapping, text
 from sessions.tree import rows
@@ -17,7 +18,6 @@ from sessions.tree.money import ZERO, exact
 
 MINIMUM_MINUTES = 5
 LONG_CONTEXT_TOKENS = 272_000
-QUARTER_HOUR = 900
 MEMORY_BY_SIZE = {"small": "1g", "medium": "4g", "large": "16g"}
 
 
@@ -55,7 +55,7 @@ class Bill:
         """The most that what the service does not report could add."""
         task.cost_complete, task.cost_notes = True, []
         task.cost_by_model, task.cache_savings, task.minimum_cost = None, ZERO, ZERO
-        task.quarter_hour = int(task.dated_at.timestamp() // QUARTER_HOUR)
+        task.quarter_hour = quarter_hour_of(task.dated_at)
         task.token_cost = self._tokens()
         task.delegated_cost = min(task.token_cost, sum(self.by_subagent().values(), ZERO))
         task.container_cost = self._container(session)

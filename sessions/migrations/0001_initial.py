@@ -1129,7 +1129,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="finding",
-            index=models.Index(fields=["project", "acknowledged_at", "at"], name="findings_by_age"),
+            index=models.Index(fields=["project", "acknowledged_at", "rule", "severity"], name="findings_by_kind"),
         ),
         migrations.AddConstraint(
             model_name="finding",
@@ -1190,5 +1190,49 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="watch",
             constraint=models.UniqueConstraint(fields=("project", "session_id"), name="one_watch_per_session"),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(fields=["project", "verdict"], name="sessions_by_verdict"),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(fields=["project", "agent", "model", "environment_type"], name="sessions_by_setup"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                fields=[
+                    "project",
+                    "quarter_hour",
+                    "session",
+                    "verdict",
+                    "model",
+                    "turn_count",
+                    "cost_complete",
+                    "input_tokens",
+                    "cached_tokens",
+                    "output_tokens",
+                    "reasoning_tokens",
+                    "container_minutes",
+                    "token_cost",
+                    "container_cost",
+                    "tool_cost",
+                    "total_cost",
+                    "high_cost",
+                    "cache_savings",
+                    "delegated_cost",
+                    "minimum_cost",
+                ],
+                name="task_spending",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("cost_by_model__isnull", False)),
+                fields=["project", "quarter_hour"],
+                name="tasks_of_several_models",
+            ),
         ),
     ]

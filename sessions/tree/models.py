@@ -115,6 +115,8 @@ class Session(Merged, Spend):
         indexes = [
             models.Index(fields=["project", "started_at", "id"], name="sessions_by_start"),
             models.Index(fields=["project", "environment_key"], name="sessions_by_environment"),
+            models.Index(fields=["project", "verdict"], name="sessions_by_verdict"),
+            models.Index(fields=["project", "agent", "model", "environment_type"], name="sessions_by_setup"),
         ]
 
     def get_absolute_url(self) -> str:
@@ -228,13 +230,28 @@ class Task(Spend):
     delegated_cost = MoneyField(default=ZERO)
     minimum_cost = MoneyField(default=ZERO)
     quarter_hour = models.IntegerField(default=0)
-    """Of `dated_at`, since 1970. Every zone's days start on one, so the database can add up a day anywhere."""
+    """Of `dated_at`, so that the database can add up a day in any time zone."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "key"], name="one_task_per_key")]
         indexes = [
             models.Index(fields=["session", "dated_at"], name="tasks_in_order"),
             models.Index(fields=["project", "dated_at"], name="tasks_by_day"),
+            # It holds all that the cost pages add up, so that they need not read the far wider rows.
+            models.Index(
+                fields=[
+                    *("project", "quarter_hour", "session", "verdict", "model", "turn_count", "cost_complete"),
+                    *("input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "container_minutes"),
+                    *("token_cost", "container_cost", "tool_cost", "total_cost", "high_cost"),
+                    *("cache_savings", "delegated_cost", "minimum_cost"),
+                ],
+                name="task_spending",
+            ),
+            models.Index(
+                fields=["project", "quarter_hour"],
+                condition=models.Q(cost_by_model__isnull=False),
+                name="tasks_of_several_models",
+            ),
         ]
 
     def get_absolute_url(self) -> str:
