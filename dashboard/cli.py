@@ -5,6 +5,7 @@ import os
 import sys
 from importlib.metadata import version
 
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
 from dashboard.audit.switching import finish_restore
@@ -59,6 +60,8 @@ def main() -> None:
         import dashboard.settings  # noqa: F401
     except OSError as error:
         sys.exit(f"The data folder {data_folder()} cannot be used: {error.strerror}. Set WATCHBILL_HOME to another.")
+    except ImproperlyConfigured as error:
+        sys.exit(str(error))
     execute_from_command_line(["watchbill", *sys.argv[1:]])
 
 

@@ -7,15 +7,26 @@ from urllib.parse import urljoin, urlsplit
 
 import environ
 from cryptography.fernet import Fernet
+from django.core.exceptions import ImproperlyConfigured
 
 from dashboard import home
 
 env = environ.Env()
 
+
+def _address(name: str, *schemes: str) -> str:
+    address: str = env.str(name, "")
+    if address and not address.startswith(schemes):
+        raise ImproperlyConfigured(f"{name} must start with {' or '.join(schemes[:2])}")
+    return address
+
+
 WATCHBILL_HOME = home.data_folder()
-WATCHBILL_URL: str = env.str("WATCHBILL_URL", "").rstrip("/")
+WATCHBILL_URL = _address("WATCHBILL_URL", "https://", "http://").rstrip("/")
+if urlsplit(WATCHBILL_URL).path:
+    raise ImproperlyConfigured("WATCHBILL_URL cannot have a path. Give Watchbill a host name of its own.")
 WATCHBILL_SERVED_AT = "http://127.0.0.1:8000"  # For links, when there is no public address. `serve` corrects it.
-REDIS_URL: str = env.str("REDIS_URL", "")
+REDIS_URL = _address("REDIS_URL", "redis://", "rediss://")
 # Set outside the database, so that its administrator cannot turn them off.
 WATCHBILL_CHECKPOINT_FOLDER: str = env.str("WATCHBILL_CHECKPOINT_FOLDER", "")
 WATCHBILL_CHECKPOINT_URL: str = env.str("WATCHBILL_CHECKPOINT_URL", "")
@@ -93,7 +104,7 @@ USE_I18N = False
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATABASES: dict[str, Any] = {
     "default": env.db_url("DATABASE_URL")
-    if env.str("DATABASE_URL", "")
+    if _address("DATABASE_URL", "postgres://", "postgresql://", "sqlite://")
     else {"ENGINE": "django.db.backends.sqlite3", "NAME": WATCHBILL_HOME / "watchbill.sqlite3"}
 }
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
@@ -142,7 +153,7 @@ MFA_TOTP_ISSUER = "Watchbill"
 MFA_TOTP_TOLERANCE = 1  # A code that is typed just as it changes still works, once.
 SOCIALACCOUNT_ADAPTER = "sessions.access.single_sign_on.InvitedOrLinked"
 SOCIALACCOUNT_PROVIDERS: dict[str, Any] = {}
-if _OIDC_ISSUER := env.str("WATCHBILL_OIDC_ISSUER", "").rstrip("/"):
+if _OIDC_ISSUER := _address("WATCHBILL_OIDC_ISSUER", "https://", "http://").rstrip("/"):
     _provider = {
         "provider_id": "sso",
         "name": env.str("WATCHBILL_OIDC_NAME", "single sign-on"),
