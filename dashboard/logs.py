@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import traceback
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -35,8 +36,17 @@ def _fields(record: logging.LogRecord) -> dict[str, Any]:
         "message": _LINK_SECRET.sub("…", message),
     }
     if error:
-        frames = [
-            f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in traceback.extract_tb(error.__traceback__)
-        ]
-        fields |= {"error": type(error).__name__, "stack": [*frames, type(error).__qualname__]}
+        fields |= {"error": type(error).__name__, "stack": list(_stack(error, set()))}
     return fields
+
+
+def _stack(error: BaseException, seen: set[int]) -> Iterator[str]:
+    """What led to it comes first, as in a traceback. A task group's own frames say nothing of what failed."""
+    seen.add(id(error))
+    cause = error.__cause__ if error.__suppress_context__ else error.__context__
+    for earlier in (cause, *(error.exceptions if isinstance(error, BaseExceptionGroup) else ())):
+        if earlier and id(earlier) not in seen:
+            yield from _stack(earlier, seen)
+    for frame in traceback.extract_tb(error.__traceback__):
+        yield f"{frame.filename}:{frame.lineno} in {frame.name}"
+    yield type(error).__qualname__
