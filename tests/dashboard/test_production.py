@@ -205,6 +205,35 @@ def test_twenty_writers_lose_nothing_acknowledged_while_the_server_postgresql_an
     install.run("verify")
 
 
+def test_a_follower_a_worker_and_beat_carry_on_after_postgresql_and_redis_restart(install, simulator):
+    in_production(install)
+    install.add_user("reviewer", "reviewer")
+    install.env["OPENAI_API_KEY"] = API_KEY
+    install.run("connect", "--base-url", simulator.base_url)
+    reviewer = install.api("review,read", "--user", "reviewer")
+    processes = [*map(install.start, ("follow", "worker", "beat")), install.serve()]
+
+    def pending():
+        return despite_outages(lambda: reviewer.get("/approvals?status=pending")).json()["data"]
+
+    def approve_a_merge():
+        delivered = len(simulator.service.inputs)
+        simulator.start_turn(simulator.create(AGENT), MERGE)
+        [request] = eventually(pending, seconds=60)
+        despite_outages(lambda: reviewer.post(f"/approvals/{request['id']}/decisions", json=APPROVE)).raise_for_status()
+        eventually(lambda: len(simulator.service.inputs) > delivered, seconds=60)
+
+    approve_a_merge()
+    eventually(lambda: install.sql("SELECT status FROM agent_sessions_errand") == "done", seconds=60)
+    install.database.restart()
+    install.broker.restart()
+    approve_a_merge()
+    install.sql("UPDATE agent_sessions_errand SET status = 'waiting', due_at = now()")  # Only a sweep finds these.
+    eventually(lambda: not install.sql("SELECT count(*) FROM agent_sessions_errand WHERE status <> 'done'"), seconds=60)
+    assert (len(simulator.service.inputs), [each.poll() for each in processes]) == (2, [None] * 4)
+    install.run("verify")
+
+
 def test_a_move_from_sqlite_keeps_sessions_search_keys_and_checkpoints(install):
     (install.folder / "capture.jsonl").write_bytes(
         lines(session(), turn(usage=usage(1000)), command("c", output="zanzibar"))
