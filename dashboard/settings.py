@@ -122,7 +122,8 @@ else:
 # Background work and live pages
 
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
-CELERY_BROKER_TRANSPORT_OPTIONS = {} if REDIS_URL else {"polling_interval": 0.05}
+# While Redis is away, each wake-up would hold its sender for six seconds of retries. The sweeps make up for a lost one.
+CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0} | ({} if REDIS_URL else {"polling_interval": 0.05})
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CHANNEL_LAYERS: dict[str, Any] = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
