@@ -130,8 +130,8 @@ def test_on_every_page_and_in_its_charts_and_downloads(project, poisoned, member
         faults |= {(view, fault): address for fault in faults_in_reply(reply)}
         if reply["Content-Type"].startswith("text/") and FORMULA + MARKUP in Page(reply.text).text:
             showing.add(view)
-    print(showing, *faults.items(), sep="\n")
     assert faults == {}
+    assert {"overview", "sessions", "session", "session-log", "approval", "findings", "skills", "costs"} <= showing
 
 
 def test_in_a_search(project, poisoned, api):
@@ -146,7 +146,6 @@ def test_in_a_search(project, poisoned, api):
 
 def test_in_alerts(poisoned, alerts):
     assert {title.split(": ")[1] for title, _ in alerts() if "zq" in title + _} >= {"Approval needed"}
-    print({title[:40] for title, _ in alerts()})
     for title, body in alerts():
         text, link = body.split("\n")
         assert not faults_in_text(title + text)

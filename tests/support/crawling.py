@@ -32,17 +32,19 @@ class Page(HTMLParser):
 
 def crawl(client, addresses, most_alike):
     """Each address with its reply. Links are alike if they lead to one view with the same parameters' names."""
-    waiting, seen, followed = deque(addresses), set(addresses), Counter()
+    waiting, seen, followed = deque((each, each) for each in addresses), set(addresses), Counter()
     while waiting:
-        reply = client.get(address := waiting.popleft())
-        yield address, reply
-        if reply["Content-Type"].startswith("text/html"):
-            for link in Page(reply.text).values_of("href", "hx-get"):
-                target = urlsplit(urljoin(address, link))._replace(fragment="")
-                if target.geturl().startswith("/p/") and target.geturl() not in seen:
-                    seen.add(target.geturl())
+        address, base = waiting.popleft()
+        yield address, (reply := client.get(address))
+        page = Page(reply.text if reply["Content-Type"].startswith("text/html") else "")
+        for attribute in ("href", "hx-get"):
+            for link in page.values_of(attribute):
+                target = urlsplit(urljoin(base, link))._replace(fragment="")
+                if (found := target.geturl()).startswith("/p/") and found not in seen:
+                    seen.add(found)
                     query = dict(parse_qsl(target.query))
                     kind = (resolve(target.path).url_name, query.get("csv"), *sorted(query))
                     followed[kind] += 1
                     if followed[kind] <= most_alike:
-                        waiting.append(target.geturl())
+                        # What htmx fetches becomes part of the page that asked, and its links start from there.
+                        waiting.append((found, base if attribute == "hx-get" else found))
