@@ -61,7 +61,7 @@ def test_markup_in_a_tasks_title_is_drawn_as_text(costs):
 def test_labels_on_an_axis_do_not_overlap_on_a_phone(costs, chart):
     costs.set_viewport_size({"width": 320, "height": 700})
     costs.reload()
-    ticks = costs.locator(f"[data-chart={chart}] .xtick text")
+    ticks = costs.locator(f"[data-chart={chart}] .xtick text:visible")
     expect(ticks.first).to_be_visible()
     boxes = ticks.evaluate_all(
         "ticks => ticks.map(tick => [tick.getBoundingClientRect().left, tick.getBoundingClientRect().right])"
