@@ -9,7 +9,7 @@ from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.core.management.color import no_style
-from django.db import connection, connections, models, transaction
+from django.db import OperationalError, connection, connections, models, transaction
 
 from dashboard.audit.integrity import verify_project
 from sessions.access.models import Project
@@ -51,8 +51,14 @@ def move_to_postgresql() -> Path:
 
 @contextmanager
 def _opened(file: Path) -> Iterator[None]:
-    embedded = {"ENGINE": "django.db.backends.sqlite3", "NAME": file, "OPTIONS": {"transaction_mode": "IMMEDIATE"}}
+    """By this process alone. What a server acknowledged after the copy would be left behind."""
+    options = {"init_command": "PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT", "timeout": 1}
+    embedded = {"ENGINE": "django.db.backends.sqlite3", "NAME": file, "OPTIONS": options}
     connections.settings[SOURCE] = connections.configure_settings({"default": embedded})["default"]
+    try:
+        connections[SOURCE].ensure_connection()
+    except OperationalError as error:
+        raise Refused(f"{file} cannot be moved ({error}). Stop the server, and any other command, first.") from error
     try:
         call_command("migrate", database=SOURCE, verbosity=0, skip_checks=True)
         yield

@@ -77,10 +77,8 @@ def test_two_of_each_take_a_session_from_capture_through_approval_to_a_report_th
     [request] = reader.get("/approvals").json()["data"]
     assert reviewer.post(f"/approvals/{request['id']}/decisions", json=APPROVE).status_code == 200
     eventually(lambda: reader.get(f"/sessions/{simulated.id}").json()["cost"]["complete"], seconds=90)
-    assert (len(simulator.service.inputs), len(reader.get(f"/sessions/{simulated.id}").json()["capture"]["gaps"])) == (
-        1,
-        1,
-    )
+    gaps = reader.get(f"/sessions/{simulated.id}").json()["capture"]["gaps"]
+    assert (len(simulator.service.inputs), len(gaps)) == (1, 1)
 
     report = f"/reports/{reader.post('/reports', json={'format': 'bundle'}).json()['id']}"
     eventually(lambda: reader.get(report).json()["status"] == "done", seconds=90)
@@ -193,7 +191,7 @@ def test_twenty_writers_lose_nothing_acknowledged_while_the_server_postgresql_an
                 install.database.restart,
                 install.broker.restart,
                 lambda: (server.kill(), server.wait(), install.serve()),
-                bool,
+                lambda: None,  # They also carry on after the last.
             ):
                 enough = len(acknowledged) + 25
                 eventually(lambda enough=enough: len(acknowledged) > enough, seconds=120)
@@ -234,18 +232,38 @@ def test_a_follower_a_worker_and_beat_carry_on_after_postgresql_and_redis_restar
     install.run("verify")
 
 
-def test_a_move_from_sqlite_keeps_sessions_search_keys_and_checkpoints(install):
+def test_a_move_is_refused_while_the_server_runs(install):
+    server = install.serve()
+    httpx2.get(f"{install.url}/healthz", trust_env=False)
+    install.env["DATABASE_URL"] = install.database
+    assert "Stop the server" in install.run("move", check=False).stderr
+    server.kill()
+    server.wait()
+    install.run("move")
+
+
+def test_a_move_from_sqlite_keeps_sessions_search_accounts_keys_approvals_and_checkpoints(install):
     (install.folder / "capture.jsonl").write_bytes(
         lines(session(), turn(usage=usage(1000)), command("c", output="zanzibar"))
     )
     install.run("ingest", "capture.jsonl")
-    client = install.api("ingest,read")
+    install.add_user("rita", "reviewer")
+    client, reviewer = install.api("ingest,read,ask"), install.api("review", "--user", "rita")
+    server, question = install.serve(), {"session_id": "s", "call_id": "c", "tool": "pay", "arguments": {"sum": 2**70}}
+    approval = f"/approvals/{client.post('/approvals', json=question).json()['id']}"
+    reviewer.post(f"{approval}/decisions", json=APPROVE).raise_for_status()
+    server.kill()  # So that the last commits are still in SQLite's write-ahead log.
+    server.wait()
     (install.folder / "earlier").write_text(install.run("checkpoint").stdout)
     install.env["DATABASE_URL"] = install.database
     install.run("move")
     install.serve()
     assert client.post("/events", content=lines(session(), turn("turn_2", usage=usage(1000)))).json()["stored"] == 1
     assert [each["cost"]["total"] for each in client.get("/sessions?q=zanzibar").json()["data"]] == ["0.02"]
+    assert client.post(f"{approval}/claim").json()["arguments"] == question["arguments"]
+    assert install.signed_in("rita").get("/p/default/").status_code == 200
     install.run("checkpoint")
     install.run("verify", "--checkpoint", "earlier")
-    assert "no " in install.run("move", check=False).stderr
+    assert "There is no " in install.run("move", check=False).stderr
+    (install.folder / "home/moved-to-postgresql.sqlite3").rename(install.folder / "home/watchbill.sqlite3")
+    assert "has been used" in install.run("move", check=False).stderr
