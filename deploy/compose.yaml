@@ -1,8 +1,10 @@
-# Put WATCHBILL_URL and POSTGRES_PASSWORD (letters and digits) in deploy/.env, then: docker compose up
+# Put WATCHBILL_URL and POSTGRES_PASSWORD (letters and digits) in deploy/.env, with any other settings.
+# Then: docker compose up
 x-watchbill: &watchbill
   build: {context: .., dockerfile: deploy/Dockerfile}
   restart: unless-stopped
   volumes: ["data:/data"]
+  env_file: .env
   environment:
     WATCHBILL_URL: ${WATCHBILL_URL:?}
     DATABASE_URL: postgres://watchbill:${POSTGRES_PASSWORD:?}@postgres/watchbill
