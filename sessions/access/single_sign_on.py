@@ -1,14 +1,22 @@
 """OpenID Connect. An identity is linked by invitation or by someone signed in, never by a matching name or email."""
 
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialLogin
 from django.db import transaction
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import Resolver404, resolve, reverse
 
 from sessions.access import links
 from sessions.access.models import Link
 from sessions.access.people import create_user, find_user
+from sessions.rendering import render
+
+logger = logging.getLogger(__name__)
 
 
 class InvitedOrLinked(DefaultSocialAccountAdapter):
@@ -23,6 +31,24 @@ class InvitedOrLinked(DefaultSocialAccountAdapter):
 
     def get_connect_redirect_url(self, request: HttpRequest, socialaccount: object) -> str:
         return reverse("mfa_index")
+
+    def on_authentication_error(self, *_: Any, exception: Exception | None = None, **__: Any) -> None:
+        if exception:
+            logger.warning("Single sign-on failed.", exc_info=exception)
+
+
+def outlasting_provider(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """allauth reads the provider's configuration outside its own handling of errors."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        try:
+            return view(request, **kwargs)
+        except OSError:
+            logger.warning("The configuration at WATCHBILL_OIDC_ISSUER could not be read.", exc_info=True)
+            return render(request, "socialaccount/authentication_error.html", {}, 502)
+
+    return guarded
 
 
 def _invitation_at(path: str) -> Link | None:

@@ -6,6 +6,7 @@ from allauth.socialaccount.providers.openid_connect import views as oidc
 from django.urls import include, path
 
 from sessions.access import link_views
+from sessions.access.single_sign_on import outlasting_provider
 
 urlpatterns = [
     path("login/", account.login, name="account_login"),
@@ -18,6 +19,6 @@ urlpatterns = [
     path("security/", include("allauth.mfa.urls")),
     path("identity/", identity.connections, name="socialaccount_connections"),
     path("identity/cancelled/", identity.login_cancelled, name="socialaccount_login_cancelled"),
-    path("oidc/<slug:provider_id>/login/", oidc.login, name="openid_connect_login"),
-    path("oidc/<slug:provider_id>/login/callback/", oidc.callback, name="openid_connect_callback"),
+    path("oidc/<slug:provider_id>/login/", outlasting_provider(oidc.login), name="openid_connect_login"),
+    path("oidc/<slug:provider_id>/login/callback/", outlasting_provider(oidc.callback), name="openid_connect_callback"),
 ]

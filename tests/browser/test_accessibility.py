@@ -3,28 +3,23 @@
 import re
 from urllib.parse import urlsplit
 
-from axe_playwright_python.sync_playwright import Axe
 from django.template.loader import render_to_string
 from django.urls import resolve
 from playwright.sync_api import expect
 
+from tests.browser.accessibility import faults
+from tests.sessions.access.test_who_may import PROJECT_PAGES
 from tests.support.install import PASSWORD
 
 LINKS = "links => links.filter(link => !link.hasAttribute('download')).map(link => link.href)"
-WIDE, PHONE = {"width": 1400, "height": 900}, {"width": 360, "height": 740}
-
-
-def faults(page):
-    """Wide in the light theme, and on a phone in the dark one."""
-    found = []
-    for theme, size in (("dark", PHONE), ("light", WIDE)):
-        page.emulate_media(color_scheme=theme, reduced_motion="reduce")
-        page.set_viewport_size(size)
-        for each in Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]:
-            found.append(f"{each['id']} at {page.url}, {theme}: {[node['html'][:150] for node in each['nodes'][:3]]}")
-        if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
-            found.append(f"{page.url} is wider than {size['width']} pixels")
-    return found
+FRAGMENTS_AND_FILES = {
+    "download-report",
+    "integrity",
+    "pending-count",
+    "session-artifact",
+    "session-branch",
+    "session-text",
+}
 
 
 def crawl(page, install):
@@ -51,7 +46,8 @@ def printed_link(process):
 def test_no_page_of_the_demo_has_a_fault(page, install):
     page.goto(printed_link(install.serve("demo")))
     seen, found = crawl(page, install)
-    assert {"session-timeline", "approval", "compare", "reports", "person", "mfa_index"} <= seen
+    pages = {name for name, (_, method, _) in PROJECT_PAGES.items() if method == "get"}
+    assert (pages | {"mfa_index"}) - seen <= FRAGMENTS_AND_FILES
     assert found == []
 
 

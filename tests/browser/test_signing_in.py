@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from playwright.sync_api import expect
 
+from tests.browser.accessibility import faults
 from tests.support.identity_provider import CLIENT_ID, CLIENT_SECRET, identity_provider
 from tests.support.install import PASSWORD
 
@@ -26,11 +27,14 @@ def provider(install):
 
 
 def press(page, name, then):
+    """No link leads to most of these pages, so they are checked with axe here."""
     page.get_by_role("button", name=name, exact=True).click()
     expect(page.get_by_text(then).first).to_be_visible()
+    assert then == "Overview" or faults(page) == []
 
 
 def start_afresh(page, url):
+    page.goto("about:blank")  # A live page reloads itself on losing its sign-in, which would abort the next visit.
     page.context.clear_cookies()
     page.goto(url)
 
@@ -56,6 +60,8 @@ def test_an_identity_gets_in_only_while_it_is_linked(page, install, provider, si
     press(page, "Link to Acme", "Confirm that it is you")
     page.get_by_label("Password").fill(PASSWORD)
     press(page, "Confirm", "Linked.")
+    page.goto(f"{install.url}/accounts/identity/")
+    assert faults(page) == []
     start_afresh(page, install.url)
     press(page, "Continue with Acme", "Overview")
     expect(activity(page, install)).to_contain_text("Identity: linked by admin")
@@ -86,6 +92,13 @@ def test_an_invitation_is_accepted_once_with_an_identity(page, install, provider
     press(page, "Continue with Acme", "No account is linked")
 
 
+def test_a_provider_that_is_down_is_reported_on_the_page_and_in_the_log(page, install, provider):
+    provider.down = True
+    page.goto(install.url)
+    press(page, "Continue with Acme", "did not finish")
+    assert "HTTPError" in install.processes[-1].log.read_text()
+
+
 def test_a_second_factor_outlasts_a_reset_link_until_the_command_removes_it(page, install, sign_in):
     install.add_user("admin", "admin")
     install.serve()
@@ -99,6 +112,9 @@ def test_a_second_factor_outlasts_a_reset_link_until_the_command_removes_it(page
     page.get_by_role("textbox").fill(app.generate(time.time()).decode())
     press(page, "Turn on", "10 of 10 are left")
     recovery_code = page.locator(".codes code").first.inner_text()
+    for address in ("recovery-codes/generate/", "totp/deactivate/"):
+        page.goto(f"{install.url}/accounts/security/{address}")
+        assert faults(page) == []
     stored = install.run("dumpdata", "mfa").stdout
     assert '"totp"' in stored
     assert key not in stored

@@ -19,7 +19,9 @@ CLIENT_ID, CLIENT_SECRET = "watchbill", "a secret of the test's"
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         provider, (_, _, path, query, _) = self.server, urlsplit(self.path)
-        if path == "/authorize":
+        if provider.down:
+            self.reply(503, {})
+        elif path == "/authorize":
             provider.asked, provider.code = dict(parse_qsl(query)), secrets.token_hex()
             answer = urlencode({"code": provider.code, "state": provider.asked["state"]})
             self.reply(302, {}, Location=f"{provider.asked['redirect_uri']}?{answer}")
@@ -55,6 +57,7 @@ class Handler(BaseHTTPRequestHandler):
 def identity_provider():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as provider:
         provider.url, provider.audience = f"http://127.0.0.1:{provider.server_port}", CLIENT_ID
+        provider.down = False
         provider.key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
         threading.Thread(target=provider.serve_forever, daemon=True).start()
         yield provider
