@@ -21,7 +21,7 @@ from sessions.costs.models import Charge
 from sessions.costs.pricing import Bill
 from sessions.display import priced_thing, usd
 from sessions.tree.models import Task, Verdict
-from sessions.tree.money import ZERO, exact
+from sessions.tree.money import ZERO, Ascending, exact
 
 GROUPS_CHARTED = 12
 MEASURED = Q(turn_count__gt=0) & (Q(cost_complete=True) | Q(total_cost__gt=ZERO))
@@ -94,9 +94,9 @@ def parts_address(task: Task) -> str:
     return reverse("session-costs", args=[task.session.project.slug, task.session.key], query={"task": task.key})
 
 
-def known_costs(tasks: QuerySet[Task]) -> list[Decimal]:
+def known_costs(tasks: QuerySet[Task]) -> Sequence[Decimal]:
     """Ascending. A task of which nothing is known is left out, since it would count as free."""
-    return sorted(tasks.filter(MEASURED).values_list("total_cost", flat=True))
+    return Ascending(tasks.filter(MEASURED), "total_cost")
 
 
 def percentile(ascending: Sequence[Decimal], percent: int) -> Decimal:
@@ -106,7 +106,7 @@ def percentile(ascending: Sequence[Decimal], percent: int) -> Decimal:
     return ascending[math.ceil(len(ascending) * percent / 100) - 1]
 
 
-def spread(scope: Scope, ascending: list[Decimal]) -> Figure:
+def spread(scope: Scope, ascending: Sequence[Decimal]) -> Figure:
     """Costs run over several orders of magnitude, so each band is two or so times the one before."""
     steps = [ZERO, *(digit * Decimal(10) ** power for power in range(-3, 8) for digit in (1, 2, 5))]
     bands = [(low, high) for low, high in pairwise(steps) if ascending and high > ascending[0] and low <= ascending[-1]]

@@ -9,11 +9,11 @@ from decimal import Decimal
 from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
+from approvals.models import ApprovalRequest
 from dashboard.costs.amounts import known
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import Row, total_in
-from sessions.access.models import Project
-from sessions.tree.models import Task
+from sessions.tree.models import Session, Task
 
 
 @dataclass
@@ -49,21 +49,19 @@ def projection(scope: Scope) -> Projection | None:
     )
 
 
-def container_seconds_waiting(project: Project, tasks: QuerySet[Task]) -> float:
+def container_seconds_waiting(tasks: QuerySet[Task], requests: QuerySet[ApprovalRequest]) -> float:
     """How long hosted containers stood waiting for a reviewer. OpenAI does not say whether it bills that time."""
-    hosted = tasks.exclude(session__environment_key="").filter(started_at__isnull=False, ended_at__isnull=False)
-    requests = project.approval_requests.filter(approvals_needed__gt=0, session_id__in=hosted.values("session__key"))
+    reviewed = requests.filter(approvals_needed__gt=0)
+    asking = Session.objects.filter(project__in=reviewed.values("project"), key__in=reviewed.values("session_id"))
+    hosted = tasks.filter(session__in=asking.exclude(environment_key=""))
     denied_at = Max("decisions__at", filter=Q(decisions__approve=False))
+    times = reviewed.values("session_id", "created_at", "approved_at", "expires_at").annotate(denied_at=denied_at)
     waits = defaultdict(list)
-    for request in requests.values("session_id", "created_at", "approved_at", "expires_at").annotate(
-        denied_at=denied_at
-    ):
+    for request in times.filter(session_id__in=hosted.values("session__key")):
         decided_at = request["approved_at"] or request["denied_at"] or request["expires_at"]
         waits[request["session_id"]].append((request["created_at"], decided_at))
     total = timedelta()
-    for session_id, start, end in hosted.filter(session__key__in=requests.values("session_id")).values_list(
-        "session__key", "started_at", "ended_at"
-    ):
+    for session_id, start, end in hosted.values_list("session__key", "started_at", "ended_at"):
         counted_to = start
         for asked_at, decided_at in sorted(waits[session_id]):
             if start and end and counted_to and start <= asked_at < end:

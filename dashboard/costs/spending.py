@@ -77,7 +77,7 @@ def add_up(rows: Iterable[Row]) -> Row:
 
 
 def total_in(scope: Scope) -> Row:
-    return add_up(_sums(scope.tasks(), "verdict", scope))
+    return add_up(_sums(scope.tasks(), "tool", scope))  # Until `_moves` parts it, that grouping is one row.
 
 
 def tool_name(subject: str) -> str:

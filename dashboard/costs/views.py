@@ -11,7 +11,7 @@ from dashboard.costs import breakdowns, insights
 from dashboard.costs.context_size import context_size
 from dashboard.costs.figures import render_figures
 from dashboard.costs.scope import PeriodForm, Scope
-from dashboard.costs.spending import Row, add_up, spending
+from dashboard.costs.spending import Row, add_up, spending, total_in
 from sessions.access.middleware import ProjectRequest
 from sessions.costs.models import Charge
 from sessions.formats.lenient import identifier
@@ -64,7 +64,7 @@ def costs(request: ProjectRequest) -> HttpResponse:
     group = identifier(request.GET.get("group"))
     group, measure = group if group in GROUPS or group.startswith("metadata.") else GROUPS[0], context["measure"]
     days, tasks = spending(scope, "day"), scope.tasks()
-    total = add_up(days)
+    total, includes_failed = add_up(days), scope.filters.get("verdict", "failed") == "failed"
     costs = breakdowns.known_costs(tasks)
     dearest = tasks.exclude(input_tokens=None) if measure == "tokens" else tasks
     dearest = dearest.prefetch_related("session__project").order_by(_DEAREST_BY[measure], "pk")[:DEAREST_SHOWN]
@@ -74,11 +74,9 @@ def costs(request: ProjectRequest) -> HttpResponse:
         "total": total,
         "change": insights.change_on_previous(scope, total),
         "projection": insights.projection(scope),
-        "failed": next((row for row in spending(scope.where("verdict", "failed"), "verdict")), Row(None))
-        if scope.filters.get("verdict", "failed") == "failed"
-        else Row(None),
+        "failed": total_in(scope.where("verdict", "failed")) if includes_failed else Row(None),
         "minimums": max(Decimal(0), total.minimum_cost),
-        "waiting": insights.container_seconds_waiting(request.project, tasks),
+        "waiting": insights.container_seconds_waiting(tasks, request.project.approval_requests.all()),
         "median": costs and breakdowns.percentile(costs, 50),
         "p95": costs and breakdowns.percentile(costs, 95),
         "by_day": breakdowns.by_day(scope, days, measure),
@@ -113,6 +111,7 @@ def session_costs(request: ProjectRequest, session_id: str) -> HttpResponse:
     chosen = session.tasks.filter(key=identifier(request.GET.get("task"))).first()
     chosen = chosen or session.tasks.order_by("-total_cost", "key").first()
     listed = list(session.tasks.order_by("dated_at", "key") if "csv" in request.GET else page)
+    requests = request.project.approval_requests.filter(session_id=session.key)
     context = {
         "session": session,
         "view": "costs",
@@ -120,6 +119,6 @@ def session_costs(request: ProjectRequest, session_id: str) -> HttpResponse:
         "by_task": breakdowns.by_task(listed, "By task"),
         "context_size": context_size(session),
         "parts": breakdowns.parts_of(chosen) if chosen and chosen.total_cost else None,
-        "waiting": insights.container_seconds_waiting(request.project, session.tasks.all()),
+        "waiting": insights.container_seconds_waiting(session.tasks.all(), requests),
     }
     return render_figures(request, "costs/session.html", context)

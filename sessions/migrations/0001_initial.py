@@ -1235,4 +1235,8 @@ class Migration(migrations.Migration):
                 name="tasks_of_several_models",
             ),
         ),
+        migrations.AddIndex(
+            model_name="passage",
+            index=models.Index(fields=["id", "session"], name="sessions_of_passages"),
+        ),
     ]

@@ -61,7 +61,9 @@ class SessionFilter(filters.FilterSet):
         return filtered
 
     def containing(self, sessions: QuerySet[Session], _: str, query: str) -> QuerySet[Session]:
-        return matching(sessions, query) | sessions.filter(key=own_key(self.project, query))
+        found, named = matching(sessions, query), sessions.filter(key=own_key(self.project, query))
+        # An OR makes the database sort every match before it can give the first page.
+        return found | named if named.exists() else found
 
     def labelled(self, sessions: QuerySet[Session], _: str, pair: str) -> QuerySet[Session]:
         name, equals, value = pair.partition("=")

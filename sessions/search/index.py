@@ -26,19 +26,24 @@ _MERGE_PAGES = 200
 class _Sql(NamedTuple):
     add: str
     remove: str
-    match: str
+    hits: str
+    """The id and session of each passage that holds a phrase."""
 
 
 _SQL = {
     "sqlite": _Sql(
         add="INSERT INTO passage_index (rowid, words) VALUES (%s, %s)",
         remove="INSERT INTO passage_index (passage_index, rowid, words) VALUES ('delete', %s, %s)",
-        match="""SELECT rowid FROM passage_index WHERE passage_index MATCH '"' || %s || '"'""",
+        # Left to itself, SQLite reads each passage's text to learn its session. The + keeps it to one look a passage.
+        hits="""SELECT passage.id, +passage.session_id AS session_id
+                FROM passage_index CROSS JOIN agent_sessions_passage AS passage INDEXED BY sessions_of_passages
+                WHERE passage.id = passage_index.rowid AND passage_index MATCH '"' || %s || '"'""",
     ),
     "postgresql": _Sql(
         add="INSERT INTO passage_index (passage_id, words) VALUES (%s, to_tsvector('simple', %s))",
         remove="DELETE FROM passage_index WHERE passage_id = %s AND %s::text IS NOT NULL",
-        match="SELECT passage_id FROM passage_index WHERE words @@ phraseto_tsquery('simple', %s)",
+        hits="""SELECT id, session_id FROM passage_index JOIN agent_sessions_passage ON id = passage_id
+                WHERE words @@ phraseto_tsquery('simple', %s)""",
     ),
 }
 
@@ -84,7 +89,7 @@ def matching(sessions: QuerySet[Session], query: str) -> QuerySet[Session]:
     """The sessions whose text holds every term of the query."""
     wanted = phrases(query)
     for phrase in wanted:
-        sessions = sessions.filter(pk__in=_passages_with(phrase).values("session"))
+        sessions = sessions.filter(pk__in=RawSQL(f"SELECT session_id FROM {_hits()}", [phrase]))
     return sessions if wanted else sessions.none()
 
 
@@ -93,8 +98,9 @@ def excerpts(sessions: list[Session], query: str) -> dict[int, Excerpt]:
     found = {}
     for phrase in phrases(query)[:1]:
         pattern = re.compile(r"[\W_]{0,8}".join(map(re.escape, phrase.split())), re.IGNORECASE)
-        first = dict(_passages_with(phrase).filter(session__in=sessions).order_by("-pk").values_list("session", "pk"))
-        for passage in Passage.objects.filter(pk__in=first.values()):
+        earliest = f"SELECT min(id) FROM {_hits()} WHERE session_id IN %s GROUP BY session_id"
+        first = sql.fetch(earliest, phrase, [session.pk for session in sessions])
+        for passage in Passage.objects.filter(pk__in=[pk for (pk,) in first]):
             text = " ".join(_text(passage).split())
             if hit := pattern.search(text):
                 before, after = text[: hit.start()][-_EXCERPT_LENGTH:], text[hit.end() :][:_EXCERPT_LENGTH]
@@ -102,8 +108,8 @@ def excerpts(sessions: list[Session], query: str) -> dict[int, Excerpt]:
     return found
 
 
-def _passages_with(phrase: str) -> QuerySet[Passage]:
-    return Passage.objects.filter(pk__in=RawSQL(_SQL[connection.vendor].match, [phrase]))
+def _hits() -> str:
+    return f"({_SQL[connection.vendor].hits}) AS hit"
 
 
 def _text(passage: Passage) -> str:

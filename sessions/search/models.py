@@ -8,3 +8,6 @@ class Passage(models.Model):
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="passages")
     packed_text = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(fields=["id", "session"], name="sessions_of_passages")]

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,19 @@ class MoneyField(_Field):
 
     def from_db_value(self, value: int | Decimal | None, *_: Any) -> Decimal | None:
         return None if value is None else Decimal(value).scaleb(-PLACES)
+
+
+class Ascending(Sequence[Decimal]):
+    """A column's amounts in order. Only those that are looked at are made into Decimals, which is the slow part."""
+
+    def __init__(self, rows: models.QuerySet[Any], column: str) -> None:
+        self._stored = sorted(rows.values_list(Cast(column, models.BigIntegerField()), flat=True))
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def __getitem__(self, place: Any) -> Any:
+        return Decimal(self._stored[place]).scaleb(-PLACES)
 
 
 def exact(amount: Decimal) -> str:
