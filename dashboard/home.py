@@ -9,6 +9,9 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+MOVED = "needs-database-url"
+"""The file that `watchbill move` leaves."""
+
 
 def data_folder() -> Path:
     return Path(os.environ.get("WATCHBILL_HOME") or user_data_path("watchbill")).expanduser().resolve()

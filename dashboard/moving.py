@@ -12,6 +12,7 @@ from django.core.management.color import no_style
 from django.db import OperationalError, connection, connections, models, transaction
 
 from dashboard.audit.integrity import verify_project
+from dashboard.home import MOVED
 from sessions.access.models import Project
 from sessions.audit.signing import signing_lock
 from sessions.errors import Refused
@@ -46,6 +47,7 @@ def move_to_postgresql() -> Path:
             if fault := verify_project(project).fault:
                 raise Refused(f"Nothing was moved. {fault}")
     # Two stores must not go on under one signing key.
+    file.with_name(MOVED).touch()
     return file.rename(file.with_name("moved-to-postgresql.sqlite3"))
 
 

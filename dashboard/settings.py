@@ -108,6 +108,8 @@ DATABASES: dict[str, Any] = {
     else {"ENGINE": "django.db.backends.sqlite3", "NAME": WATCHBILL_HOME / "watchbill.sqlite3"}
 }
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
+    if (_moved := WATCHBILL_HOME / home.MOVED).exists():
+        raise ImproperlyConfigured(f"The data has moved to PostgreSQL. Set DATABASE_URL, or delete {_moved}.")
     DATABASES["default"]["ENGINE"] = "dashboard.pooled_sqlite"
     DATABASES["default"]["OPTIONS"] = {
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;",

@@ -267,3 +267,5 @@ def test_a_move_from_sqlite_keeps_sessions_search_accounts_keys_approvals_and_ch
     assert "There is no " in install.run("move", check=False).stderr
     (install.folder / "home/moved-to-postgresql.sqlite3").rename(install.folder / "home/watchbill.sqlite3")
     assert "has been used" in install.run("move", check=False).stderr
+    del install.env["DATABASE_URL"]
+    assert "has moved to PostgreSQL" in install.run("verify", check=False).stderr
