@@ -89,6 +89,11 @@ class Scope:
         """In days, or 0 if either end is open."""
         return max(0, (self.last - self.first).days + 1) if self.first and self.last else 0
 
+    def day_starts(self) -> list[int]:
+        """The first quarter hour of each day."""
+        days = (self.first + timedelta(number) for number in range(self.length) if self.first)
+        return [quarter_hour_of(bounds_of_days(day, None, self.zone)["gte"]) for day in days]
+
     def previous(self) -> "Scope | None":
         """As many days again, just before."""
         if not self.first or not 0 < self.length < self.first.toordinal():

@@ -7,7 +7,9 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from django.db import connection
 from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum, Value
+from django.db.models.expressions import RawSQL
 
 from dashboard.costs.scope import Scope
 from sessions.costs.models import Charge
@@ -20,6 +22,7 @@ from sessions.tree.money import ZERO, money_sum, summed
 
 MONEY = ("token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
 INSIGHTS = ("cache_savings", "delegated_cost", "minimum_cost")
+_MOST_DAYS_LISTED = 1000
 GROUPS = {
     "day": "quarter_hour",
     "task": "key",
@@ -89,6 +92,9 @@ def _sums(tasks: QuerySet[Task], group: str, scope: Scope) -> Iterator[Row]:
     if group.startswith("metadata."):
         labels = Label.objects.filter(session=OuterRef("session"), name=label(group.removeprefix("metadata.")))
         key = Subquery(labels.values("value")[:1])
+    elif group == "day" and connection.vendor == "postgresql" and 0 < scope.length <= _MOST_DAYS_LISTED:
+        # It is slow to hand over many groups. SQLite is not, and would have to sort for this.
+        key = RawSQL("(%s::int[])[width_bucket(quarter_hour, %s::int[])]", [scope.day_starts()] * 2)
     elif group in GROUPS:
         key = F(GROUPS[group] or "project")
     else:

@@ -37,10 +37,10 @@ class Migration(migrations.Migration):
             name="BilledLine",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("line_item", models.CharField(default="", max_length=200)),
-                ("model", models.CharField(default="", max_length=200)),
-                ("token_type", models.CharField(default="", max_length=200)),
-                ("api_source", models.CharField(default="", max_length=200)),
+                ("line_item", models.CharField(default="")),
+                ("model", models.CharField(default="")),
+                ("token_type", models.CharField(default="")),
+                ("api_source", models.CharField(default="")),
                 ("amount", sessions.tree.money.MoneyField()),
                 (
                     "day",

@@ -36,15 +36,15 @@ class Migration(migrations.Migration):
             name="Item",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("key", models.CharField(default="", max_length=200)),
+                ("key", models.CharField(default="")),
                 ("packed_state", models.BinaryField(default=b"")),
                 ("kind", models.CharField(max_length=20)),
-                ("title", models.CharField(default="", max_length=200)),
+                ("title", models.CharField(default="")),
                 ("outcome", models.CharField(max_length=20)),
-                ("problem", models.CharField(default="", max_length=200)),
+                ("problem", models.CharField(default="")),
                 ("action", models.BigIntegerField(null=True)),
-                ("tool", models.CharField(default="", max_length=200)),
-                ("call_id", models.CharField(default="", max_length=200)),
+                ("tool", models.CharField(default="")),
+                ("call_id", models.CharField(default="")),
                 ("seen_at", models.BigIntegerField()),
                 ("position", models.BigIntegerField()),
                 ("listed_at", models.BigIntegerField(null=True)),
@@ -218,7 +218,7 @@ class Migration(migrations.Migration):
             name="MeteringDue",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("environment_key", models.CharField(default="", max_length=200)),
+                ("environment_key", models.CharField(default="")),
                 ("since", models.DateTimeField()),
                 (
                     "project",
@@ -389,8 +389,8 @@ class Migration(migrations.Migration):
             name="Rate",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("subject", models.CharField(default="", max_length=200)),
-                ("tier", models.CharField(default="", max_length=200)),
+                ("subject", models.CharField(default="")),
+                ("tier", models.CharField(default="")),
                 (
                     "meter",
                     models.CharField(
@@ -470,7 +470,7 @@ class Migration(migrations.Migration):
             name="Session",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("key", models.CharField(default="", max_length=200)),
+                ("key", models.CharField(default="")),
                 ("packed_state", models.BinaryField(default=b"")),
                 ("input_tokens", models.BigIntegerField(null=True)),
                 ("cached_tokens", models.BigIntegerField(null=True)),
@@ -495,8 +495,8 @@ class Migration(migrations.Migration):
                         max_length=20,
                     ),
                 ),
-                ("title", models.CharField(default="", max_length=200)),
-                ("status", models.CharField(default="", max_length=200)),
+                ("title", models.CharField(default="")),
+                ("status", models.CharField(default="")),
                 (
                     "verdict",
                     models.CharField(
@@ -511,10 +511,10 @@ class Migration(migrations.Migration):
                         max_length=30,
                     ),
                 ),
-                ("agent", models.CharField(default="", max_length=200)),
-                ("model", models.CharField(default="", max_length=200)),
-                ("environment_type", models.CharField(default="", max_length=200)),
-                ("environment_key", models.CharField(default="", max_length=200)),
+                ("agent", models.CharField(default="")),
+                ("model", models.CharField(default="")),
+                ("environment_type", models.CharField(default="")),
+                ("environment_key", models.CharField(default="")),
                 ("started_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("last_seen_at", models.DateTimeField(null=True)),
                 ("provider_clock", models.BigIntegerField(default=0)),
@@ -570,12 +570,12 @@ class Migration(migrations.Migration):
             name="Note",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("key", models.CharField(default="", max_length=200)),
+                ("key", models.CharField(default="")),
                 ("packed_state", models.BinaryField(default=b"")),
                 ("kind", models.CharField(max_length=30)),
-                ("turn_key", models.CharField(default="", max_length=200)),
-                ("task_key", models.CharField(default="", max_length=200)),
-                ("call_id", models.CharField(default="", max_length=200)),
+                ("turn_key", models.CharField(default="")),
+                ("task_key", models.CharField(default="")),
+                ("call_id", models.CharField(default="")),
                 ("at", models.DateTimeField()),
                 ("record", models.BigIntegerField(default=0)),
                 (
@@ -595,8 +595,8 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("at", models.BigIntegerField()),
                 ("during_turn", models.BooleanField()),
-                ("model", models.CharField(default="", max_length=200)),
-                ("tier", models.CharField(default="", max_length=200)),
+                ("model", models.CharField(default="")),
+                ("tier", models.CharField(default="")),
                 (
                     "session",
                     models.ForeignKey(
@@ -611,7 +611,7 @@ class Migration(migrations.Migration):
             name="Label",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.CharField(default="", max_length=200)),
+                ("name", models.CharField(default="")),
                 ("value", models.CharField(max_length=512)),
                 (
                     "session",
@@ -636,7 +636,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("rule", models.CharField(max_length=50)),
-                ("key", models.CharField(default="", max_length=200)),
+                ("key", models.CharField(default="")),
                 (
                     "severity",
                     models.CharField(
@@ -645,7 +645,7 @@ class Migration(migrations.Migration):
                 ),
                 ("message", models.TextField()),
                 ("evidence", models.TextField(default="")),
-                ("item_key", models.CharField(default="", max_length=200)),
+                ("item_key", models.CharField(default="")),
                 ("at", models.DateTimeField()),
                 ("acknowledged_at", models.DateTimeField(null=True)),
                 ("acknowledged_by", models.CharField(default="", max_length=255)),
@@ -754,11 +754,11 @@ class Migration(migrations.Migration):
             name="Subagent",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("key", models.CharField(default="", max_length=200)),
+                ("key", models.CharField(default="")),
                 ("packed_state", models.BinaryField(default=b"")),
-                ("name", models.CharField(default="", max_length=200)),
-                ("status", models.CharField(default="", max_length=200)),
-                ("parent_key", models.CharField(default="", max_length=200)),
+                ("name", models.CharField(default="")),
+                ("status", models.CharField(default="")),
+                ("parent_key", models.CharField(default="")),
                 ("opened_at", models.DateTimeField(null=True)),
                 ("closed_at", models.DateTimeField(null=True)),
                 (
@@ -787,9 +787,9 @@ class Migration(migrations.Migration):
                 ("total_cost", sessions.tree.money.MoneyField(default=Decimal("0"))),
                 ("high_cost", sessions.tree.money.MoneyField(default=Decimal("0"))),
                 ("cost_complete", models.BooleanField(default=False)),
-                ("key", models.CharField(default="", max_length=200)),
-                ("title", models.CharField(default="", max_length=200)),
-                ("status", models.CharField(default="", max_length=200)),
+                ("key", models.CharField(default="")),
+                ("title", models.CharField(default="")),
+                ("status", models.CharField(default="")),
                 (
                     "verdict",
                     models.CharField(
@@ -810,9 +810,9 @@ class Migration(migrations.Migration):
                 ("started_at", models.DateTimeField(null=True)),
                 ("ended_at", models.DateTimeField(null=True)),
                 ("seconds", models.BigIntegerField(default=0)),
-                ("model", models.CharField(default="", max_length=200)),
-                ("tier", models.CharField(default="", max_length=200)),
-                ("cache_ttl", models.CharField(default="", max_length=200)),
+                ("model", models.CharField(default="")),
+                ("tier", models.CharField(default="")),
+                ("cache_ttl", models.CharField(default="")),
                 ("usage_complete", models.BooleanField(default=False)),
                 ("subagents_added", models.BooleanField(default=False)),
                 ("usage_by_model", models.JSONField(default=dict)),
@@ -859,8 +859,8 @@ class Migration(migrations.Migration):
             name="SkillUse",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.CharField(default="", max_length=200)),
-                ("version", models.CharField(default="", max_length=200)),
+                ("name", models.CharField(default="")),
+                ("version", models.CharField(default="")),
                 ("mounted", models.BooleanField()),
                 ("used", models.BooleanField()),
                 (
@@ -896,7 +896,7 @@ class Migration(migrations.Migration):
                         choices=[("tokens", "Tokens"), ("container", "Container"), ("tools", "Tools")], max_length=20
                     ),
                 ),
-                ("subject", models.CharField(default="", max_length=200)),
+                ("subject", models.CharField(default="")),
                 (
                     "meter",
                     models.CharField(
@@ -938,17 +938,17 @@ class Migration(migrations.Migration):
             name="Turn",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("key", models.CharField(default="", max_length=200)),
+                ("key", models.CharField(default="")),
                 ("packed_state", models.BinaryField(default=b"")),
-                ("task_key", models.CharField(default="", max_length=200)),
-                ("subagent_key", models.CharField(default="", max_length=200)),
+                ("task_key", models.CharField(default="")),
+                ("subagent_key", models.CharField(default="")),
                 ("traced", models.BooleanField(default=False)),
-                ("model", models.CharField(default="", max_length=200)),
-                ("follows", models.CharField(default="", max_length=200)),
+                ("model", models.CharField(default="")),
+                ("follows", models.CharField(default="")),
                 ("awaits", models.BooleanField(default=False)),
-                ("named_task", models.CharField(default="", max_length=200)),
+                ("named_task", models.CharField(default="")),
                 ("streamed", models.BooleanField(default=False)),
-                ("status", models.CharField(default="", max_length=200)),
+                ("status", models.CharField(default="")),
                 ("dated_at", models.DateTimeField()),
                 ("started_at", models.DateTimeField(null=True)),
                 ("ended_at", models.DateTimeField(null=True)),
@@ -1074,8 +1074,8 @@ class Migration(migrations.Migration):
             name="Alias",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("key", models.CharField(default="", max_length=200)),
-                ("session_key", models.CharField(default="", max_length=200)),
+                ("key", models.CharField(default="")),
+                ("session_key", models.CharField(default="")),
                 (
                     "project",
                     models.ForeignKey(

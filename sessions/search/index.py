@@ -42,8 +42,9 @@ _SQL = {
     "postgresql": _Sql(
         add="INSERT INTO passage_index (passage_id, words) VALUES (%s, to_tsvector('simple', %s))",
         remove="DELETE FROM passage_index WHERE passage_id = %s AND %s::text IS NOT NULL",
+        # Shown a common word, the planner would pass over the index and unpack every passage's words.
         hits="""SELECT id, session_id FROM passage_index JOIN agent_sessions_passage ON id = passage_id
-                WHERE words @@ phraseto_tsquery('simple', %s)""",
+                WHERE words @@ (SELECT phraseto_tsquery('simple', %s))""",
     ),
 }
 

@@ -10,7 +10,6 @@ from django.utils import timezone
 from sessions.access.models import Project
 from sessions.audit.models import Stream
 from sessions.formats.facts import Stage, Usage
-from sessions.formats.limits import ID_LENGTH
 from sessions.formats.steps import Step, read_step
 from sessions.formats.times import to_datetime
 from sessions.tree.money import ZERO, MoneyField
@@ -36,7 +35,8 @@ class Runtime(models.TextChoices):
 
 
 def short_text() -> "models.CharField[str, str]":
-    return models.CharField(max_length=ID_LENGTH, default="")
+    """Kept short on the way in. The column has no limit, which a prefix could pass and only PostgreSQL would hold."""
+    return models.CharField(default="")
 
 
 class Merged(models.Model):

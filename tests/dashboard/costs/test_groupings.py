@@ -1,4 +1,5 @@
 from collections import Counter
+from datetime import date
 from decimal import Decimal
 from random import Random
 from zoneinfo import ZoneInfo
@@ -45,6 +46,7 @@ def test_every_grouping_sums_to_the_same_total(project, seed, zone):
         by_day = Counter()
         for task in tasks:
             by_day[task.dated_at.astimezone(zone).date().isoformat()] += task.total_cost
-        assert {row.key: row.total_cost for row in spending(scope, "day")} == by_day
+        for period in (scope, scope.during(date(2026, 9, 1), date(2026, 12, 31))):
+            assert {row.key: row.total_cost for row in spending(period, "day")} == by_day
         assert {"issue_refund", None} <= {row.key for row in spending(scope, "tool")}
         transaction.set_rollback(True)
