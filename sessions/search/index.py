@@ -19,7 +19,7 @@ from sessions.tree.models import Session
 # PostgreSQL keeps only a word's first 255 positions in a document, and phrase search needs them all.
 PASSAGE_LENGTH = 8000
 _OVERLAP = 300
-_EXCERPT_LENGTH = 70
+_EXCERPT_LENGTH = 60
 _MERGE_PAGES = 200
 
 
@@ -104,9 +104,13 @@ def excerpts(sessions: list[Session], query: str) -> dict[int, Excerpt]:
         for passage in Passage.objects.filter(pk__in=[pk for (pk,) in first]):
             text = " ".join(_text(passage).split())
             if hit := pattern.search(text):
-                before, after = text[: hit.start()][-_EXCERPT_LENGTH:], text[hit.end() :][:_EXCERPT_LENGTH]
-                found[passage.session_id] = Excerpt(before, hit[0], after)
+                before, after = text[: hit.start()], text[hit.end() :]
+                found[passage.session_id] = Excerpt(_start_of(before[::-1])[::-1], hit[0], _start_of(after))
     return found
+
+
+def _start_of(text: str) -> str:
+    return text if len(text) <= _EXCERPT_LENGTH else text[:_EXCERPT_LENGTH].rstrip() + "…"
 
 
 def _hits() -> str:

@@ -2,7 +2,7 @@ import pytest
 
 from sessions.derive import rebuild_project
 from sessions.search.index import PASSAGE_LENGTH, excerpts, matching
-from tests.support.captures import T0, at, command, message, store
+from tests.support.captures import T0, at, command, message, session, store, turn
 
 
 def found(project, query):
@@ -36,6 +36,12 @@ def test_search_gives_the_same_after_a_rebuild(project, texts):
 def test_an_excerpt_shows_the_match_in_its_place(project, texts):
     (excerpt,) = excerpts(list(project.sessions.all()), "ferme").values()
     assert (excerpt.before, excerpt.match) == ("Le Café ", "ferme")
+
+
+def test_an_excerpt_marks_only_the_ends_that_were_cut(project):
+    store(project, session(), turn(), message("msg_1", "before " * 30 + "kettle boils"))
+    (excerpt,) = excerpts(list(project.sessions.all()), "kettle").values()
+    assert (excerpt.before[0], excerpt.before[-7:], excerpt.after) == ("…", "before ", " boils")
 
 
 @pytest.mark.parametrize("phrase", ["alpha omega", "東京"])
