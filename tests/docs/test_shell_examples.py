@@ -51,6 +51,8 @@ def test_a_shell_example_succeeds(example, server, simulator, environment):
     ):
         script = script.replace(written, real)
     assert {urlsplit(address).hostname for address in re.findall(r"\w+://[^\s\"']+", script)} <= {"127.0.0.1"}
+    if "watchbill backup" in script and "DATABASE_URL" in server.env:
+        pytest.skip("PostgreSQL is backed up with its own tools.")
     if "curl" in script:
         program("curl")
     simulated = simulator.create(AGENT)
