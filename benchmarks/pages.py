@@ -14,7 +14,7 @@ import httpx2
 from benchmarks import workload
 from benchmarks.harness import installed, measured, print_machine
 
-REQUESTS, WAITING = 15, 200
+REQUESTS, WAITING = 31, 200
 
 
 def main() -> None:

@@ -31,14 +31,14 @@ class ZoneField(forms.ChoiceField):
     default_error_messages = {"invalid_choice": "That is not a time zone. Use a name such as Europe/Paris."}
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(choices=_zone_choices, **options)
+        super().__init__(choices=zone_choices, **options)
 
     def valid_value(self, value: str) -> bool:
         return find_zone(value) is not None
 
 
 @cache
-def _zone_choices() -> list[tuple[str, str]]:
+def zone_choices() -> list[tuple[str, str]]:
     places = sorted(name for name in available_timezones() if "/" in name and not name.startswith("Etc/"))
     return [(name, name.replace("_", " ")) for name in ("UTC", *places)]
 

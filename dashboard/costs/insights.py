@@ -12,7 +12,7 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest
 from dashboard.costs.amounts import known
 from dashboard.costs.scope import Scope
-from dashboard.costs.spending import Row, total_in
+from dashboard.costs.spending import Row, add_up, total_in
 from sessions.tree.models import Session, Task
 
 
@@ -37,10 +37,13 @@ def change_on_previous(scope: Scope, total: Row) -> Change | None:
     return Change(before, round(100 * (total.total_cost - before.total_cost) / before.total_cost))
 
 
-def projection(scope: Scope) -> Projection | None:
+def projection(scope: Scope, days_in_scope: list[Row]) -> Projection | None:
     """This month, if the rest of it goes as it has so far. Less than a day is too little to go on."""
     first = scope.today.replace(day=1)
-    so_far = total_in(scope.during(first, scope.today))
+    if (scope.first or first) <= first and scope.last == scope.today:
+        so_far = add_up(day for day in days_in_scope if str(day.key) >= first.isoformat())
+    else:
+        so_far = total_in(scope.during(first, scope.today))
     days = Decimal((timezone.now() - datetime.combine(first, time(), scope.zone)).total_seconds()) / 86_400
     if days < 1 or not so_far.total_cost:
         return None

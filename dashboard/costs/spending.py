@@ -18,7 +18,7 @@ from sessions.errors import Refused
 from sessions.formats.facts import Usage
 from sessions.formats.lenient import label
 from sessions.tree.models import Label, Task
-from sessions.tree.money import ZERO, money_sum, summed
+from sessions.tree.money import UNCONVERTED, ZERO, money_sum, summed
 
 MONEY = ("token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
 INSIGHTS = ("cache_savings", "delegated_cost", "minimum_cost")
@@ -103,7 +103,7 @@ def _sums(tasks: QuerySet[Task], group: str, scope: Scope) -> Iterator[Row]:
         "count": Count("pk", filter=Q(turn_count__gt=0)),
         "incomplete": Count("pk", filter=Q(cost_complete=False)),
         "counted": Count("input_tokens"),
-        **{f"all_{name}": Sum(name, default=0) for name in ("container_minutes", *Usage._fields)},
+        **{f"all_{name}": Sum(name, output_field=UNCONVERTED) for name in ("container_minutes", *Usage._fields)},
         **money_sum(*MONEY, *INSIGHTS),
     }
     parts = defaultdict(list)
@@ -113,7 +113,7 @@ def _sums(tasks: QuerySet[Task], group: str, scope: Scope) -> Iterator[Row]:
             name = datetime.fromtimestamp(name * QUARTER_HOUR, scope.zone).date().isoformat()
         parts[None if group == "tool" else name or None, session_id or None].append(figures)
     for (name, session_id), rows in parts.items():
-        sums = dict(zip(aggregates, map(sum, zip(*rows, strict=True)), strict=True))
+        sums = {each: int(sum(filter(None, column))) for each, *column in zip(aggregates, *rows, strict=True)}
         usage = Usage(*(sums[f"all_{each}"] for each in Usage._fields)) if sums["counted"] else None
         money: Any = {each: summed(sums, each) for each in (*MONEY, *INSIGHTS)}
         counts = sums["count"], sums["incomplete"], usage, sums["all_container_minutes"]

@@ -10,10 +10,11 @@ from django.http import HttpResponse
 from dashboard.costs import breakdowns, insights
 from dashboard.costs.context_size import context_size
 from dashboard.costs.figures import render_figures
-from dashboard.costs.scope import PeriodForm, Scope
+from dashboard.costs.scope import Scope
 from dashboard.costs.spending import Row, add_up, spending, total_in
 from sessions.access.middleware import ProjectRequest
 from sessions.costs.models import Charge
+from sessions.days import zone_choices
 from sessions.formats.lenient import identifier
 from sessions.pages.session import find_session, page_of_tasks
 from sessions.tree.models import Label, Verdict
@@ -46,7 +47,8 @@ def toolbar(request: ProjectRequest) -> tuple[Scope, dict[str, Any]]:
     return scope, {
         "scope": scope,
         "problems": problems,
-        "zone_field": PeriodForm(initial={"tz": str(scope.zone)})["tz"],
+        "zone": str(scope.zone),
+        "zones": zone_choices(),
         "agents": choices["agent"],
         "models": choices["model"],
         "verdicts": Verdict.choices,
@@ -73,7 +75,7 @@ def costs(request: ProjectRequest) -> HttpResponse:
         "group": group,
         "total": total,
         "change": insights.change_on_previous(scope, total),
-        "projection": insights.projection(scope),
+        "projection": insights.projection(scope, days),
         "failed": total_in(scope.where("verdict", "failed")) if includes_failed else Row(None),
         "minimums": max(Decimal(0), total.minimum_cost),
         "waiting": insights.container_seconds_waiting(tasks, request.project.approval_requests.all()),

@@ -38,7 +38,8 @@ GUARDS = {
 INDEX = {
     "sqlite": ["CREATE VIRTUAL TABLE passage_index USING fts5(words, content='', columnsize=0, tokenize='ascii')"],
     "postgresql": [
-        "CREATE TABLE passage_index (passage_id bigint PRIMARY KEY, words tsvector NOT NULL)",
+        """CREATE TABLE passage_index
+           (passage_id bigint PRIMARY KEY, session_id bigint NOT NULL, words tsvector NOT NULL)""",
         "CREATE INDEX passage_words ON passage_index USING gin (words)",
     ],
 }

@@ -40,10 +40,12 @@ _SQL = {
                 WHERE passage.id = passage_index.rowid AND passage_index MATCH '"' || %s || '"'""",
     ),
     "postgresql": _Sql(
-        add="INSERT INTO passage_index (passage_id, words) VALUES (%s, to_tsvector('simple', %s))",
+        add="""INSERT INTO passage_index (passage_id, session_id, words)
+               SELECT id, session_id, to_tsvector('simple', words)
+               FROM (VALUES (%s, %s)) AS given (id, words) JOIN agent_sessions_passage USING (id)""",
         remove="DELETE FROM passage_index WHERE passage_id = %s AND %s::text IS NOT NULL",
         # Shown a common word, the planner would pass over the index and unpack every passage's words.
-        hits="""SELECT id, session_id FROM passage_index JOIN agent_sessions_passage ON id = passage_id
+        hits="""SELECT passage_id AS id, session_id FROM passage_index
                 WHERE words @@ (SELECT phraseto_tsquery('simple', %s))""",
     ),
 }

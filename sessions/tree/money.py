@@ -8,6 +8,8 @@ from django.db.models.functions import Cast
 PLACES = 12
 _HALF = 10**6
 ZERO = Decimal(0)
+UNCONVERTED: Any = models.Field()
+"""As an output field, it stops the ORM converting each value, which for many rows takes longer than the query."""
 
 if TYPE_CHECKING:
     _Field = models.Field[Decimal, Decimal]
@@ -32,7 +34,7 @@ class Ascending(Sequence[Decimal]):
     """A column's amounts in order. Only those that are looked at are made into Decimals, which is the slow part."""
 
     def __init__(self, rows: models.QuerySet[Any], column: str) -> None:
-        self._stored = sorted(rows.values_list(Cast(column, models.BigIntegerField()), flat=True))
+        self._stored = sorted(rows.values_list(models.ExpressionWrapper(models.F(column), UNCONVERTED), flat=True))
 
     def __len__(self) -> int:
         return len(self._stored)
@@ -49,8 +51,10 @@ def exact(amount: Decimal) -> str:
 def money_sum(*columns: str) -> dict[str, Any]:
     """Aggregates for `summed`. Each column is added in two halves, as one would overflow at nine million dollars."""
     stored = {name: Cast(name, models.BigIntegerField()) for name in columns}
-    coarse = {f"{name}_coarse": models.Sum(each / _HALF) for name, each in stored.items()}
-    return coarse | {f"{name}_fine": models.Sum(each % _HALF) for name, each in stored.items()}
+    coarse = {f"{name}_coarse": models.Sum(each / _HALF, output_field=UNCONVERTED) for name, each in stored.items()}
+    return coarse | {
+        f"{name}_fine": models.Sum(each % _HALF, output_field=UNCONVERTED) for name, each in stored.items()
+    }
 
 
 def summed(row: Mapping[str, Any], column: str) -> Decimal:

@@ -124,7 +124,9 @@ def test_the_page_says_where_the_money_went(project, viewer):
 def test_the_month_is_projected_from_its_days_so_far(project, viewer, monkeypatch):
     store(project, session(), turn(usage=usage(10**6)))
     monkeypatch.setattr(timezone, "now", lambda: datetime(2026, 11, 11, tzinfo=UTC))
-    assert viewer.get("/p/default/costs/").context["projection"].cost == 30
+    store(project, turn("in_october", T0 - 10 * 86_400, usage=usage(10**6)))
+    for period in ("", "from=2026-11-08&to=2026-11-11", "from=2026-10-01&to=2026-11-02"):
+        assert viewer.get(f"/p/default/costs/?{period}").context["projection"].cost == 30
 
 
 def test_time_that_a_container_waits_for_a_person_is_shown_apart(project, ask, viewer):
