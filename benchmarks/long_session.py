@@ -12,7 +12,7 @@ from random import Random
 from benchmarks import workload
 from benchmarks.harness import installed, print_machine, signed_in_page
 
-BATCH, RECORDS_PER_TASK, SAMPLES = 1_000, 80, 5
+BATCH, RECORDS_PER_TASK, SAMPLES = 1_000, 79, 5
 
 
 def main() -> None:

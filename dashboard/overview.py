@@ -9,7 +9,7 @@ from dashboard.budgets.views import gauges
 from dashboard.costs.breakdowns import by_day
 from dashboard.costs.figures import render_figures
 from dashboard.costs.scope import Scope, reporting_zone
-from dashboard.costs.spending import add_up, spending
+from dashboard.costs.spending import MONEY, add_up, spending
 from sessions.access.middleware import ProjectRequest
 from sessions.capture.health import capture_health
 from sessions.pages.findings import tally
@@ -41,6 +41,6 @@ def overview(request: ProjectRequest) -> HttpResponse:
         "latest": project.sessions.defer("packed_state").order_by("-started_at")[:SHOWN],
     }
     period = Scope(project, None, None, reporting_zone(project)).or_recent()
-    days = spending(period, "day")
+    days = spending(period, "day", MONEY)
     context |= {"period": period, "total": add_up(days), "figure": by_day(period, days)}
     return render_figures(request, "dashboard/overview.html", context)

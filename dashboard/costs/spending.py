@@ -63,11 +63,11 @@ class Row:
             setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
-def spending(scope: Scope, group: str) -> list[Row]:
+def spending(scope: Scope, group: str, amounts: tuple[str, ...] = MONEY + INSIGHTS) -> list[Row]:
     """Whatever the grouping, the rows add up to the same total."""
     rows: dict[tuple[str | None, str | None], Row] = {}
     tasks = scope.tasks()
-    for row in [*_sums(tasks, group, scope), *_moves(tasks, group)]:
+    for row in [*_sums(tasks, group, scope, amounts), *_moves(tasks, group)]:
         rows.setdefault((row.key, row.session_id), Row(row.key, session_id=row.session_id)).add(row)
     return sorted(rows.values(), key=lambda row: (row.key is None, row.key, row.session_id))
 
@@ -80,14 +80,14 @@ def add_up(rows: Iterable[Row]) -> Row:
 
 
 def total_in(scope: Scope) -> Row:
-    return add_up(_sums(scope.tasks(), "tool", scope))  # Until `_moves` parts it, that grouping is one row.
+    return add_up(_sums(scope.tasks(), "tool", scope, MONEY + INSIGHTS))  # Without `_moves`, that is one row.
 
 
 def tool_name(subject: str) -> str:
     return subject.removeprefix("function/").removeprefix("mcp/")
 
 
-def _sums(tasks: QuerySet[Task], group: str, scope: Scope) -> Iterator[Row]:
+def _sums(tasks: QuerySet[Task], group: str, scope: Scope, amounts: tuple[str, ...]) -> Iterator[Row]:
     key: Any
     if group.startswith("metadata."):
         labels = Label.objects.filter(session=OuterRef("session"), name=label(group.removeprefix("metadata.")))
@@ -104,7 +104,7 @@ def _sums(tasks: QuerySet[Task], group: str, scope: Scope) -> Iterator[Row]:
         "incomplete": Count("pk", filter=Q(cost_complete=False)),
         "counted": Count("input_tokens"),
         **{f"all_{name}": Sum(name, output_field=UNCONVERTED) for name in ("container_minutes", *Usage._fields)},
-        **money_sum(*MONEY, *INSIGHTS),
+        **money_sum(*amounts),
     }
     parts = defaultdict(list)
     grouped = tasks.values_list(key, F("session__key") if group == "task" else Value("")).annotate(**aggregates)
@@ -115,7 +115,7 @@ def _sums(tasks: QuerySet[Task], group: str, scope: Scope) -> Iterator[Row]:
     for (name, session_id), rows in parts.items():
         sums = {each: int(sum(filter(None, column))) for each, *column in zip(aggregates, *rows, strict=True)}
         usage = Usage(*(sums[f"all_{each}"] for each in Usage._fields)) if sums["counted"] else None
-        money: Any = {each: summed(sums, each) for each in (*MONEY, *INSIGHTS)}
+        money: Any = {each: summed(sums, each) for each in amounts}
         counts = sums["count"], sums["incomplete"], usage, sums["all_container_minutes"]
         yield Row(name, *counts, **money, session_id=session_id)
 
