@@ -9,6 +9,8 @@ import statistics
 import time
 from random import Random
 
+from playwright.sync_api import Page
+
 from benchmarks import workload
 from benchmarks.harness import installed, print_machine, signed_in_page
 
@@ -41,11 +43,17 @@ def main() -> None:
         session_id = envelopes[0]["session_id"]
         items = api.get(f"/sessions/{session_id}").json()["item_count"]
         with signed_in_page(install.url, "reader") as page:
-            began = time.monotonic()
-            page.goto(f"{install.url}/p/default/sessions/{session_id}/")
-            page.wait_for_selector("body[data-connected] .row")
-            print(f"Its page, of {items:,} items, has rows and is connected in {time.monotonic() - began:.2f} s")
+            waits = [_opening(page, f"{install.url}/p/default/sessions/{session_id}/") for _ in range(SAMPLES)]
+        usable = f"{statistics.median(waits):.2f} s, and in {waits[0]:.2f} s the first time"
+        print(f"Its page, of {items:,} items, has rows and is connected in a median of {usable}")
     print_machine()
+
+
+def _opening(page: Page, address: str) -> float:
+    began = time.monotonic()
+    page.goto(address)
+    page.wait_for_selector("body[data-connected] .row")
+    return time.monotonic() - began
 
 
 if __name__ == "__main__":
