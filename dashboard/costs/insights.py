@@ -3,10 +3,10 @@
 import calendar
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Max, Min, Q, QuerySet
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest
@@ -20,6 +20,8 @@ from sessions.tree.models import Session, Task
 class Change:
     before: Row
     percent: int
+    recorded_from: date | None
+    """Set where the project's records begin inside the earlier period, which makes the change look larger."""
 
 
 @dataclass
@@ -34,7 +36,9 @@ def change_on_previous(scope: Scope, total: Row) -> Change | None:
         return None
     if previous is None or not (before := total_in(previous)).total_cost:
         return None
-    return Change(before, round(100 * (total.total_cost - before.total_cost) / before.total_cost))
+    percent = round(100 * (total.total_cost - before.total_cost) / before.total_cost)
+    first_day = timezone.localdate(scope.project.tasks.aggregate(first=Min("dated_at"))["first"], scope.zone)
+    return Change(before, percent, first_day if previous.first and previous.first < first_day else None)
 
 
 def projection(scope: Scope, days_in_scope: list[Row]) -> Projection | None:

@@ -121,6 +121,13 @@ def test_the_page_says_where_the_money_went(project, viewer):
     assert parts == {"Root agent": "0.018", "Subagent Ash": "0.01", "4 GB container": "0.03"}
 
 
+def test_a_change_on_a_period_that_is_only_partly_recorded_says_so(project, viewer):
+    store(project, session(), turn(usage=usage(1000)), turn("october", T0 - 20 * 86_400, usage=usage(1000)))
+    assert "with nothing recorded before 14 Oct" in viewer.get(f"/p/default/costs/?{NOVEMBER}").text
+    store(project, turn("september", T0 - 40 * 86_400, usage=usage(1000)))
+    assert "with nothing recorded before" not in viewer.get(f"/p/default/costs/?{NOVEMBER}").text
+
+
 def test_the_month_is_projected_from_its_days_so_far(project, viewer, monkeypatch):
     store(project, session(), turn(usage=usage(10**6)))
     monkeypatch.setattr(timezone, "now", lambda: datetime(2026, 11, 11, tzinfo=UTC))
