@@ -1,7 +1,5 @@
 """Add a session's tasks up into the figures that its row shows."""
 
-from decimal import Decimal
-
 from sessions import sql
 from sessions.checks.verdicts import worst
 from sessions.costs.book import PriceBook
@@ -11,7 +9,7 @@ from sessions.formats.lenient import label, mapping
 from sessions.formats.times import to_datetime
 from sessions.tree import rows
 from sessions.tree.models import Session, Task, Verdict, usage_in
-from sessions.tree.money import PLACES
+from sessions.tree.money import dollars
 from sessions.tree.tasks import first_task
 
 COSTS = ("container_minutes", "token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
@@ -37,7 +35,7 @@ def total_up(session: Session, book: PriceBook, *, retitled: bool = True) -> Non
         return int(sum(group[name] or 0 for group in groups))
 
     for name in COSTS:
-        setattr(session, name, total(name) if name == "container_minutes" else Decimal(total(name)).scaleb(-PLACES))
+        setattr(session, name, total(name) if name == "container_minutes" else dollars(total(name)))
     counted = any(group["input_tokens"] is not None for group in groups)
     session.usage = Usage(*(total(name) for name in Usage._fields)) if counted else None
     session.task_count, session.active_seconds = total("count"), total("seconds")

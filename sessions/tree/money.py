@@ -17,6 +17,10 @@ else:
     _Field = models.Field
 
 
+def dollars(stored: int | Decimal) -> Decimal:
+    return Decimal(stored).scaleb(-PLACES)
+
+
 class MoneyField(_Field):
     """Dollars as a Decimal, stored in millionths of a millionth, because SQLite would add decimals as floats."""
 
@@ -27,7 +31,7 @@ class MoneyField(_Field):
         return None if value is None else round(Decimal(value).scaleb(PLACES))
 
     def from_db_value(self, value: int | Decimal | None, *_: Any) -> Decimal | None:
-        return None if value is None else Decimal(value).scaleb(-PLACES)
+        return None if value is None else dollars(value)
 
 
 class Ascending(Sequence[Decimal]):
@@ -40,7 +44,7 @@ class Ascending(Sequence[Decimal]):
         return len(self._stored)
 
     def __getitem__(self, place: Any) -> Any:
-        return Decimal(self._stored[place]).scaleb(-PLACES)
+        return dollars(self._stored[place])
 
 
 def exact(amount: Decimal) -> str:
@@ -58,4 +62,4 @@ def money_sum(*columns: str) -> dict[str, Any]:
 
 
 def summed(row: Mapping[str, Any], column: str) -> Decimal:
-    return Decimal(int(row[f"{column}_coarse"] or 0) * _HALF + int(row[f"{column}_fine"] or 0)).scaleb(-PLACES)
+    return dollars(int(row[f"{column}_coarse"] or 0) * _HALF + int(row[f"{column}_fine"] or 0))
