@@ -80,25 +80,28 @@ def add_up(rows: Iterable[Row]) -> Row:
 
 
 def total_in(scope: Scope) -> Row:
-    return add_up(_sums(scope.tasks(), "tool", scope, MONEY + INSIGHTS))  # Without `_moves`, that is one row.
+    """It leaves out the INSIGHTS."""
+    return add_up(_sums(scope.tasks(), "tool", scope, MONEY))  # Without `_moves`, that is one row.
 
 
 def tool_name(subject: str) -> str:
     return subject.removeprefix("function/").removeprefix("mcp/")
 
 
-def _sums(tasks: QuerySet[Task], group: str, scope: Scope, amounts: tuple[str, ...]) -> Iterator[Row]:
-    key: Any
+def _key(group: str, scope: Scope) -> Any:
+    """What the database groups by."""
     if group.startswith("metadata."):
         labels = Label.objects.filter(session=OuterRef("session"), name=label(group.removeprefix("metadata.")))
-        key = Subquery(labels.values("value")[:1])
-    elif group == "day" and connection.vendor == "postgresql" and 0 < scope.length <= _MOST_DAYS_LISTED:
-        # It is slow to hand over many groups. SQLite is not, and would have to sort for this.
-        key = RawSQL("(%s::int[])[width_bucket(quarter_hour, %s::int[])]", [scope.day_starts()] * 2)
-    elif group in GROUPS:
-        key = F(GROUPS[group] or "project")
-    else:
+        return Subquery(labels.values("value")[:1])
+    if group not in GROUPS:
         raise Refused(f"`group` must be one of {', '.join(GROUPS)} or metadata.KEY.")
+    if group == "day" and connection.vendor == "postgresql" and 0 < scope.length <= _MOST_DAYS_LISTED:
+        # It is slow to hand over many groups. SQLite is not, and would have to sort for this.
+        return RawSQL("(%s::int[])[width_bucket(quarter_hour, %s::int[])]", [scope.day_starts()] * 2)
+    return F(GROUPS[group] or "project")
+
+
+def _sums(tasks: QuerySet[Task], group: str, scope: Scope, amounts: tuple[str, ...]) -> Iterator[Row]:
     aggregates = {
         "count": Count("pk", filter=Q(turn_count__gt=0)),
         "incomplete": Count("pk", filter=Q(cost_complete=False)),
@@ -107,7 +110,8 @@ def _sums(tasks: QuerySet[Task], group: str, scope: Scope, amounts: tuple[str, .
         **money_sum(*amounts),
     }
     parts = defaultdict(list)
-    grouped = tasks.values_list(key, F("session__key") if group == "task" else Value("")).annotate(**aggregates)
+    session = F("session__key") if group == "task" else Value("")
+    grouped = tasks.values_list(_key(group, scope), session).annotate(**aggregates)
     for name, session_id, *figures in grouped:
         if group == "day":
             name = datetime.fromtimestamp(name * QUARTER_HOUR, scope.zone).date().isoformat()
