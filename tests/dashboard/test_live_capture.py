@@ -56,7 +56,9 @@ def test_three_cuts_and_a_restart_end_with_the_same_tree_and_cost(install, undis
 
     def settled(reader):
         capture, tree = captured(reader)
-        return tree["cost"]["complete"] and capture["awaiting"] == ["usage_revisions"]
+        # The trace can arrive while a turn still has its first, too low count.
+        revised = all(turn["usage"] == simulated.usage[turn["id"]]._asdict() for turn in tree["turns"])
+        return tree["cost"]["complete"] and capture["awaiting"] == ["usage_revisions"] and revised
 
     eventually(lambda: simulated.object["status"] == "idle", seconds=60)
     for reader in readers:
