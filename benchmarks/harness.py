@@ -15,13 +15,14 @@ from playwright.sync_api import Page, sync_playwright
 
 from dashboard.simulator.server import Simulator
 from dashboard.simulator.service import API_KEY
-from tests.support.install import PASSWORD, WATCHBILL, Install
+from tests.support.install import PASSWORD, Install
+from tests.support.processes import WATCHBILL
 
 
 @contextmanager
 def installed() -> Iterator[Install]:
     with TemporaryDirectory(prefix="watchbill-bench-") as folder:
-        install = Install(Path(folder))
+        install = Install(Path(folder), cold=True)
         try:
             yield install
         finally:

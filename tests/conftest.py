@@ -1,8 +1,10 @@
+import os
+
 import pytest
 from django.conf import settings as django_settings
 from django.core.cache import cache
 from django.db import connection
-from django.test import Client
+from django.test import Client, TransactionTestCase
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
@@ -10,10 +12,9 @@ from sessions.access.keys import create_key
 from sessions.access.people import add_member, create_user
 from sessions.access.projects import create_project
 from sessions.alerts.sending import add_destination
-from sessions.costs.published import update_price_book
+from tests.support.databases import copy_sqlite_template, new_postgresql_database
 from tests.support.following import connection_to_openai, start_follower  # noqa: F401
 from tests.support.install import Install
-from tests.support.log_guards import unguarded_log
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -22,29 +23,24 @@ hypothesis_settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def django_db_modify_db_settings():
-    if connection.vendor == "sqlite":
-        # In a file, as it is for users, so that threads contend for the real write lock.
-        connection.settings_dict["TEST"]["NAME"] = str(django_settings.WATCHBILL_HOME / "test.sqlite3")
+def django_db_setup(worker_id):
+    """A copy of the template. A test that commits is followed by a new copy, as the log's triggers refuse a flush."""
+    # SQLite's is a file, as it is for users, so that threads contend for the real write lock.
+    on_sqlite, name = connection.vendor == "sqlite", f"test_{worker_id}"
+    connection.settings_dict["NAME"] = str(django_settings.WATCHBILL_HOME / "test.sqlite3") if on_sqlite else name
 
+    def start_afresh(_test=None):
+        connection.close()
+        if on_sqlite:
+            copy_sqlite_template(connection.settings_dict["NAME"])
+        else:
+            connection.close_pool()
+            new_postgresql_database(server, name=name)
 
-@pytest.fixture(scope="session")
-def django_db_setup(django_db_setup, django_db_blocker):
-    """Tests that commit are cleaned up by emptying every table, which the log's triggers would refuse."""
-    operations = type(connection.ops)
-    flush = operations.execute_sql_flush
-
-    def flush_everything(self, statements):
-        with unguarded_log():
-            flush(self, statements)
-        forget = "INSERT INTO passage_index (passage_index) VALUES ('delete-all')"
-        flush(self, [forget if connection.vendor == "sqlite" else "TRUNCATE passage_index"])
-        update_price_book()
-
-    with django_db_blocker.unblock():
-        update_price_book()
+    server = os.environ.get("DATABASE_URL")
+    start_afresh()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(operations, "execute_sql_flush", flush_everything)
+        patch.setattr(TransactionTestCase, "_fixture_teardown", start_afresh)
         yield
 
 

@@ -8,12 +8,15 @@ from tests.support.programs import postgresql
 
 _cleanup = ExitStack()
 
-for name in ("DATABASE_URL", "REDIS_URL", "WATCHBILL_URL", "WATCHBILL_OIDC_ISSUER", "OPENAI_API_KEY"):
-    os.environ.pop(name, None)
-os.environ["WATCHBILL_HOME"] = _cleanup.enter_context(tempfile.TemporaryDirectory(prefix="watchbill-tests-"))
-os.environ["OPENAI_BASE_URL"] = "http://127.0.0.1:9/v1"
-if os.environ.get("WATCHBILL_TEST_DATABASE") == "postgresql":
-    os.environ["DATABASE_URL"] = _cleanup.enter_context(postgresql())
+# Workers inherit all of this from the process that starts them, and so share its folder and its PostgreSQL server.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    for name in ("DATABASE_URL", "REDIS_URL", "WATCHBILL_URL", "WATCHBILL_OIDC_ISSUER", "OPENAI_API_KEY"):
+        os.environ.pop(name, None)
+    os.environ["WATCHBILL_TEST_FOLDER"] = _cleanup.enter_context(tempfile.TemporaryDirectory(prefix="watchbill-tests-"))
+    os.environ["OPENAI_BASE_URL"] = "http://127.0.0.1:9/v1"
+    if os.environ.get("WATCHBILL_TEST_DATABASE") == "postgresql":
+        os.environ["DATABASE_URL"] = _cleanup.enter_context(postgresql())
+os.environ["WATCHBILL_HOME"] = tempfile.mkdtemp(prefix="home-", dir=os.environ["WATCHBILL_TEST_FOLDER"])
 
 
 def pytest_unconfigure():

@@ -7,7 +7,7 @@ from tests.support.install import Install
 from watchbill_client import Watchbill
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
     install = Install(tmp_path_factory.mktemp("watchbill"))
     install.key = install.add_key("ingest,read,ask")

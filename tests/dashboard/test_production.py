@@ -16,6 +16,7 @@ from dashboard.simulator.service import API_KEY
 from tests.approvals.support import APPROVE
 from tests.support.agents import AGENT
 from tests.support.captures import T0, at, command, lines, session, turn, usage
+from tests.support.databases import new_postgresql_database
 from tests.support.install import Install
 from tests.support.programs import eventually, free_port, postgresql, redis
 
@@ -23,13 +24,22 @@ MERGE = Script(
     "Merge it", [UseMcp("github", "merge", {"pull": 7}, "Merged", needs_approval=True), Say("Done.", final=True)]
 )
 
+pytestmark = pytest.mark.own_database
+
+
+@pytest.fixture(scope="module")
+def database():
+    with postgresql() as server:
+        yield server
+
 
 @pytest.fixture
-def install(tmp_path, monkeypatch):
+def install(tmp_path, monkeypatch, database):
     monkeypatch.delenv("DATABASE_URL", raising=False)
-    with postgresql() as database, redis() as broker:
+    with redis() as broker:
         install = Install(tmp_path)
         install.database, install.broker = database, broker
+        install.speed_up()
         try:
             yield install
         finally:
@@ -37,7 +47,7 @@ def install(tmp_path, monkeypatch):
 
 
 def in_production(install):
-    install.env |= {"DATABASE_URL": install.database, "REDIS_URL": install.broker}
+    install.env |= {"DATABASE_URL": new_postgresql_database(install.database), "REDIS_URL": install.broker}
     second = copy(install)
     second.port = free_port()
     second.url = f"http://127.0.0.1:{second.port}"
@@ -69,7 +79,7 @@ def test_two_of_each_take_a_session_from_capture_through_approval_to_a_report_th
     cookie = f"watchbill_session={install.signed_in('reviewer').cookies['watchbill_session']}"
     address = second.url.replace("http", "ws") + "/p/default/live/"
     with connect(address, origin=second.url, additional_headers={"Cookie": cookie}, proxy=None) as socket:
-        assert [] in iter(lambda: json.loads(socket.recv(60)), None)  # Sent only after 20 s in which nothing happened.
+        assert [] in iter(lambda: json.loads(socket.recv(60)), None)  # Sent only after a quiet spell.
         simulator.start_turn(simulated, MERGE)
         assert any("approvals" in topics for topics in iter(lambda: json.loads(socket.recv(60)), None))
     for process in doomed:
@@ -235,7 +245,7 @@ def test_a_follower_a_worker_and_beat_carry_on_after_postgresql_and_redis_restar
 def test_a_move_is_refused_while_the_server_runs(install):
     server = install.serve()
     httpx2.get(f"{install.url}/healthz", trust_env=False)
-    install.env["DATABASE_URL"] = install.database
+    install.env["DATABASE_URL"] = new_postgresql_database(install.database, migrated=False)
     assert "Stop the server" in install.run("move", check=False).stderr
     server.kill()
     server.wait()
@@ -255,7 +265,7 @@ def test_a_move_from_sqlite_keeps_sessions_search_accounts_keys_approvals_and_ch
     server.kill()  # So that the last commits are still in SQLite's write-ahead log.
     server.wait()
     (install.folder / "earlier").write_text(install.run("checkpoint").stdout)
-    install.env["DATABASE_URL"] = install.database
+    install.env["DATABASE_URL"] = new_postgresql_database(install.database, migrated=False)
     install.run("move")
     install.serve()
     assert client.post("/events", content=lines(session(), turn("turn_2", usage=usage(1000)))).json()["stored"] == 1

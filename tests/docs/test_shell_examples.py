@@ -13,7 +13,8 @@ from tests.client.gating.support import in_background
 from tests.docs.manual import EXAMPLES
 from tests.support.agents import AGENT, HELLO
 from tests.support.captures import lines, session, turn
-from tests.support.install import WATCHBILL, Install
+from tests.support.install import Install
+from tests.support.processes import WATCHBILL
 from tests.support.programs import eventually, program
 
 NOT_RUN = {  # How a line starts, and why it is left out.

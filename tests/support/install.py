@@ -3,43 +3,52 @@
 import os
 import sqlite3
 import subprocess
-import sys
-import uuid
 from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx2
 import psycopg
 
+from tests.support import clock
+from tests.support.databases import copy_sqlite_template, new_postgresql_database
+from tests.support.processes import Forked, start_cold
 from tests.support.programs import eventually, free_port
 
-WATCHBILL = str(Path(sys.executable).with_name("watchbill"))
 PASSWORD = "correct horse battery"
 
 
 class Install:
-    def __init__(self, folder):
+    """A `cold` one is just what a new user has: no database yet, and commands that start from nothing."""
+
+    def __init__(self, folder, *, cold=False):
         self.folder, self.processes, self.port = folder, [], free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = os.environ | {"WATCHBILL_HOME": str(folder / "home")}
+        self._start = start_cold if cold else Forked
         if server := os.environ.get("DATABASE_URL"):
-            name = f"install_{uuid.uuid4().hex}"
-            with psycopg.connect(server, autocommit=True) as connection:
-                connection.execute(f"CREATE DATABASE {name}")
-            self.env["DATABASE_URL"] = f"{server.rpartition('/')[0]}/{name}"
+            self.env["DATABASE_URL"] = new_postgresql_database(server, migrated=not cold)
+        elif not cold:
+            (folder / "home").mkdir(mode=0o700)
+            copy_sqlite_template(folder / "home/watchbill.sqlite3")
+
+    def speed_up(self, times=5):
+        """Sweeps, polls and leases run this much faster in the processes that start from now on."""
+        self.env[clock.VARIABLE] = str(times)
 
     def run(self, *arguments, stdin="", check=True):
-        command = [WATCHBILL, *map(str, arguments)]
-        done = subprocess.run(command, input=stdin, env=self.env, cwd=self.folder, capture_output=True, text=True)
+        with TemporaryDirectory() as scratch:
+            streams = [Path(scratch, name) for name in ("stdin", "stdout", "stderr")]
+            streams[0].write_text(stdin)
+            status = self._start(list(map(str, arguments)), self.env, self.folder, streams).wait()
+            done = subprocess.CompletedProcess(arguments, status, streams[1].read_text(), streams[2].read_text())
         assert not check or done.returncode == 0, done.stderr
         return done
 
     def start(self, *arguments):
         """Run a command in the background. What it prints goes to the file `process.log`."""
-        log = self.folder / f"{arguments[0]}-{len(self.processes)}.log"
-        with log.open("w") as output:
-            command = [WATCHBILL, *map(str, arguments)]
-            process = subprocess.Popen(command, env=self.env, cwd=self.folder, stdout=output, stderr=output)
+        (log := self.folder / f"{arguments[0]}-{len(self.processes)}.log").touch()
+        process = self._start(list(map(str, arguments)), self.env, self.folder, [Path(os.devnull), log, log])
         process.log = log
         self.processes.append(process)
         return process

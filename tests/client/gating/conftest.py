@@ -5,7 +5,7 @@ import pytest
 from tests.client.gating.support import Application, Reviewer, Scene
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def reviewer(server):
     server.add_user("rita", "reviewer")
 

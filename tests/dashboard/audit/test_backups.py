@@ -13,15 +13,17 @@ from tests.support.captures import lines, session, turn
 from tests.support.install import Install
 from tests.support.programs import eventually
 
+pytestmark = pytest.mark.own_database
+
 
 @pytest.fixture
 def embedded(tmp_path, monkeypatch):
     monkeypatch.delenv("DATABASE_URL", raising=False)
     installs = []
 
-    def make(name):
+    def make(name, **options):
         (tmp_path / name).mkdir()
-        installs.append(Install(tmp_path / name))
+        installs.append(Install(tmp_path / name, **options))
         return installs[-1]
 
     yield make
@@ -63,7 +65,7 @@ def test_a_backup_of_a_running_install_restores_into_another_and_releases_nothin
 
 
 def test_an_upgrade_backs_up_before_it_migrates(embedded):
-    install = embedded("old")
+    install = embedded("old", cold=True)
     install.run("migrate", "agent_sessions", "0002")
     assert "saved first" in install.run("verify").stderr
     [saved] = (install.folder / "home" / "backups").iterdir()
@@ -95,7 +97,7 @@ def test_the_next_command_finishes_a_restore_that_was_killed(embedded, backup, t
 
 
 def test_a_damaged_database_is_put_aside_and_restored_over(embedded, backup, tmp_path):
-    (home := (install := embedded("damaged")).folder / "home").mkdir()
+    home = (install := embedded("damaged")).folder / "home"
     (home / "watchbill.sqlite3").write_text("Not a database. " * 500)
     install.run("restore", backup)
     install.run("verify", "--checkpoint", tmp_path / "kept")

@@ -14,7 +14,7 @@ from sessions.audit import signing
 from sessions.audit.checkpoints import make_checkpoint, rotate_key
 from sessions.errors import Refused
 from tests.support.captures import command, session, store, turn
-from tests.support.install import WATCHBILL
+from tests.support.processes import WATCHBILL
 
 
 def bundle_of(project, folder, keys=("a", "b")):

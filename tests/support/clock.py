@@ -1,0 +1,26 @@
+"""A faster clock for the timers of a real process, so that a test need not wait for its sweeps and leases."""
+
+import os
+from dataclasses import astuple
+
+VARIABLE = "WATCHBILL_TEST_CLOCK_SPEED"
+
+
+def speed_up_if_asked(cli):
+    if speed := float(os.environ.get(VARIABLE, 0)):
+        execute = cli.execute_from_command_line
+        cli.execute_from_command_line = lambda arguments: (_speed_up(speed), execute(arguments))
+
+
+def _speed_up(speed):
+    import django
+
+    django.setup()
+    from dashboard import sockets
+    from dashboard.celery import app
+    from sessions.capture.pace import Pace
+
+    for sweep in app.conf.beat_schedule.values():
+        sweep["schedule"] /= speed
+    sockets.QUIET_SECONDS /= speed
+    Pace.__init__.__defaults__ = tuple(seconds / speed for seconds in astuple(Pace()))
