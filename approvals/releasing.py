@@ -6,7 +6,7 @@ from django.utils.crypto import constant_time_compare
 
 from approvals.arguments import real_arguments
 from approvals.freezes import freeze_on_request
-from approvals.models import ApprovalRequest, Kind, Status
+from approvals.models import RELEASED, ApprovalRequest, Kind, Status
 from approvals.reviewers import standing_votes
 from approvals.transitions import locked, move, said, update, withdraw
 from sessions.audit.log import WATCHBILL
@@ -16,25 +16,41 @@ from sessions.formats import exact_json
 from sessions.formats.lenient import digest
 
 
+class Frozen(Conflict):
+    code, retry_after_seconds = "frozen", 1
+
+
+class AlreadyClaimed(Conflict):
+    code = "already_claimed"
+
+
+class NotApproved(Conflict):
+    code = "not_approved"
+
+
 def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> Any:
     """Release the arguments to one caller. Only that caller's own key lets it ask again, after a lost reply."""
     key_digest = digest(idempotency_key).hex() if idempotency_key else ""
     with locked(request):
         if request.kind != Kind.FUNCTION and by != WATCHBILL:
             raise Conflict("Watchbill gives OpenAI this decision itself, so it cannot be claimed.")
-        if request.status in (Status.APPROVED, Status.CLAIMED) and (freeze := freeze_on_request(request)):
-            raise Conflict(f"An operator has frozen {freeze}: {freeze.reason}")
-        if request.status == Status.CLAIMED and key_digest and constant_time_compare(key_digest, request.claim_digest):
+        again = (
+            request.status == Status.CLAIMED and key_digest and constant_time_compare(key_digest, request.claim_digest)
+        )
+        if request.status != Status.APPROVED and not again:
+            refusal = AlreadyClaimed if request.status in RELEASED else NotApproved
+            raise refusal(f"This request is {said(request)}, so it cannot be claimed.")
+        if freeze := freeze_on_request(request):
+            raise Frozen(f"An operator has frozen {freeze}: {freeze.reason}")
+        if again:
             return real_arguments(request)
-        if request.status != Status.APPROVED:
-            raise Conflict(f"This request is {said(request)}, so it cannot be claimed.")
         if len(standing_votes(request)) >= request.approvals_needed:
             update(request, claim_digest=key_digest)
             move(request, Status.CLAIMED, by, revision=request.revision)
             return real_arguments(request)
         update(request, approved_at=None)
         withdraw(request, "Someone who approved it is no longer allowed to.")
-    raise Conflict(request.refusal)
+    raise NotApproved(request.refusal)
 
 
 def report(request: ApprovalRequest, *, by: str, success: bool, output: Any = None) -> None:

@@ -23,7 +23,7 @@ from sessions.access.keys import find_key
 from sessions.api.events import router as events
 from sessions.api.reports import router as reports
 from sessions.api.sessions import router as sessions
-from sessions.errors import Refused
+from sessions.errors import Refused, error_body
 from sessions.formats import exact_json, limits
 
 RETRY_AFTER_SECONDS = 5
@@ -81,8 +81,8 @@ for router in (events, reports, sessions, costs, approvals, audit_reports, metri
     api.add_router("", router)
 
 
-def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:
-    return api.create_response(request, {"detail": detail}, status=status)
+def _error(request: HttpRequest, status: int, detail: str, code: str = "") -> HttpResponse:
+    return api.create_response(request, error_body(status, detail, code), status=status)
 
 
 @api.exception_handler(AuthenticationError)
@@ -94,7 +94,10 @@ def _unauthenticated(request: HttpRequest, _: object) -> HttpResponse:
 
 @api.exception_handler(Refused)
 def _refused(request: HttpRequest, error: Refused) -> HttpResponse:
-    return _error(request, error.status, str(error))
+    response = _error(request, error.status, str(error), error.code)
+    if error.retry_after_seconds:
+        response["Retry-After"] = str(error.retry_after_seconds)
+    return response
 
 
 @api.exception_handler(Http404)

@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from django.http import HttpRequest, HttpResponse
 
+from sessions.errors import error_body
 from sessions.formats import exact_json
 from sessions.formats.exact_json import Json
 
@@ -35,7 +36,8 @@ def errors_as_json(get_response: Callable[[HttpRequest], HttpResponse]) -> Calla
         response = get_response(request)
         status = response.status_code
         if status >= 400 and request.path_info.startswith("/api/") and "json" not in response["Content-Type"]:
-            response.content = exact_json.dumps({"detail": _BEFORE_ANY_ROUTE.get(status) or HTTPStatus(status).phrase})
+            detail = _BEFORE_ANY_ROUTE.get(status) or HTTPStatus(status).phrase
+            response.content = exact_json.dumps(error_body(status, detail))
             response["Content-Type"], response["Content-Length"] = "application/json", len(response.content)
         return response
 

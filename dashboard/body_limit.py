@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
+from sessions.errors import error_body
 from sessions.formats import limits
 
 Message = Mapping[str, Any]
@@ -41,7 +42,7 @@ class BodyLimit:
 async def refuse(send: Send, status: int, detail: str, *headers: tuple[bytes, bytes]) -> None:
     headers += ((b"content-type", b"application/json"),)
     await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": json.dumps({"detail": detail}).encode()})
+    await send({"type": "http.response.body", "body": json.dumps(error_body(status, detail)).encode()})
 
 
 async def _too_large(send: Send, limit: int) -> None:

@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect
 
 from sessions.access.models import Project
+from sessions.errors import error_body
 from sessions.rendering import render
 
 
@@ -21,7 +22,7 @@ def health(request: HttpRequest) -> HttpResponse:
     try:
         Project.objects.exists()
     except Error:
-        return JsonResponse({"detail": "The store cannot be reached."}, status=503)
+        return JsonResponse(error_body(503, "The store cannot be reached."), status=503)
     return JsonResponse({"status": "ok"})
 
 

@@ -10,7 +10,7 @@ from sessions.access.models import Scope
 from sessions.api.shapes import Error
 from sessions.audit.log import Origin
 from sessions.audit.models import Channel
-from sessions.errors import TooLarge
+from sessions.errors import TooLarge, error_body
 from sessions.formats import limits
 from sessions.formats.reader import DAMAGED_GZIP, GZIP_MAGIC
 from sessions.importing import Import
@@ -55,7 +55,8 @@ def post_events(request: KeyRequest, session: str = "") -> Any:
     if report.sessions:
         return report.as_json()
     detail = "Line {line}: {reason}".format(**report.refused[0]) if report.refused else "The request holds no records."
-    return Status(413 if report.past_limit else 400, report.as_json() | {"detail": detail})
+    status = 413 if report.past_limit else 400
+    return Status(status, report.as_json() | error_body(status, detail))
 
 
 def _body_within_limit(request: KeyRequest) -> bytes:

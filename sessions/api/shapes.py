@@ -19,6 +19,7 @@ from sessions.tree.money import exact
 
 class Error(Schema):
     detail: str
+    code: str = Field(description="For programs. A claim's 409 is `frozen`, `already_claimed` or `not_approved`")
 
 
 class Tokens(Schema):

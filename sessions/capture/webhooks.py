@@ -9,6 +9,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from sessions.capture.leases import cue
 from sessions.capture.models import Connection
+from sessions.errors import error_body
 from sessions.formats.lenient import mapping, text
 from sessions.formats.records import SESSION_ID
 from sessions.sealing import unseal
@@ -24,7 +25,7 @@ def receive(request: HttpRequest, slug: str) -> HttpResponse:
             raise WebhookVerificationError
         event = mapping(Webhook(unseal(connection.sealed_webhook_secret)).verify(request.body, dict(request.headers)))
     except (WebhookVerificationError, ValueError, OverflowError):
-        return JsonResponse({"detail": "The signature is wrong or too old."}, status=401)
+        return JsonResponse(error_body(401, "The signature is wrong or too old."), status=401)
     session_id = text(mapping(event.get("data")).get("id"))
     if text(event.get("type")).startswith("agent.session.") and SESSION_ID.fullmatch(session_id):
         cue(connection.project_id, session_id)

@@ -16,7 +16,7 @@ def test_a_fault_is_logged_and_answered_in_json_without_its_cause(api, monkeypat
     reader = api("read")
     reader.raise_request_exception = False
     reply = reader.get("/api/v1/sessions/sess_1")
-    assert (reply.status_code, reply.json()) == (500, {"detail": MEANINGS[500]})
+    assert (reply.status_code, reply.json()) == (500, {"detail": MEANINGS[500], "code": "server_error"})
     assert [each.exc_info[0] for each in caplog.records] == [ZeroDivisionError]
 
 
