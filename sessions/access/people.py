@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from sessions.access.keys import revoke_key
 from sessions.access.models import Membership, Project, ReviewerGroup, Role, User
+from sessions.access.reliance import uses_of_groups
 from sessions.audit.log import lock_streams, log_administration
 from sessions.audit.models import Stream
 from sessions.errors import Conflict, Refused
@@ -93,6 +94,9 @@ def ensure_group(project: Project, name: str, *, by: str) -> ReviewerGroup:
 
 @transaction.atomic
 def delete_group(group: ReviewerGroup, *, by: str) -> None:
+    lock_streams(group.project, [Stream.ADMINISTRATION])  # As saving a policy does.
+    if uses := uses_of_groups(group.project).get(group.name):
+        raise Conflict(f"The group {group} cannot be deleted while it is named by {uses}.")
     log_administration(group.project, "group.deleted", by=by, group=group.name)
     group.delete()
 

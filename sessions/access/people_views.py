@@ -12,6 +12,7 @@ from sessions.access.forms import AccessForm, GroupForm, InvitationForm, refusal
 from sessions.access.link_views import full_address
 from sessions.access.middleware import ProjectRequest, requires
 from sessions.access.models import Link, Membership, Role
+from sessions.access.reliance import shortages, uses_of_groups
 from sessions.errors import Conflict, Refused
 from sessions.formats.lenient import label
 from sessions.rendering import render
@@ -47,6 +48,7 @@ def person(request: ProjectRequest, member_id: int) -> HttpResponse:
     action, address = request.POST.get("action"), ""
     initial = {"roles": member.roles, "groups": member.groups.all()}
     form = AccessForm(request.project, request.POST if action == "save" else None, initial=initial)
+    known = shortages(request.project)
     try:
         if action == "reset" and member.active:
             path = links.issue_link(request.project, Link.Purpose.RESET, username=str(member), issuer=request.member)
@@ -54,17 +56,28 @@ def person(request: ProjectRequest, member_id: int) -> HttpResponse:
         elif action in ("deactivate", "reactivate"):
             (actions.deactivate if action == "deactivate" else actions.reactivate)(member, by=by)
             messages.success(request, f"{member} is {action}d.")
+            _warn_of_shortages(request, known)
             return redirect("settings", request.project.slug)
         elif form.is_valid():
             with transaction.atomic():
                 actions.set_roles(member, form.cleaned_data["roles"], by=by)
                 actions.set_groups(member, map(str, form.cleaned_data.get("groups", [])), by=by)
             messages.success(request, f"Saved the access of {member}.")
+            _warn_of_shortages(request, known)
             lost_this_page = member == request.member and not member.has(Role.ADMIN)
             return redirect("overview" if lost_this_page else "settings", request.project.slug)
     except Refused as refusal:
         messages.error(request, str(refusal))
-    return render(request, "access/person.html", {"person": member, "form": form, "address": address})
+    at_stake = [each for each in shortages(request.project, without=member) if each not in known]
+    context = {"person": member, "form": form, "address": address, "at_stake": at_stake}
+    return render(request, "access/person.html", context)
+
+
+def _warn_of_shortages(request: ProjectRequest, known: list[str]) -> None:
+    """A warning and not a refusal, because taking away someone's access cannot wait for a successor."""
+    for shortage in shortages(request.project):
+        if shortage not in known:
+            messages.warning(request, shortage)
 
 
 @requires(Role.ADMIN)
@@ -80,11 +93,14 @@ def groups(request: ProjectRequest) -> HttpResponse:
     project, by = request.project, request.member.actor
     form = GroupForm(request.POST or None)
     if "delete" in request.POST:
-        actions.delete_group(get_object_or_404(project.groups, name=label(request.POST["delete"])), by=by)
+        try:
+            actions.delete_group(get_object_or_404(project.groups, name=label(request.POST["delete"])), by=by)
+        except Refused as refusal:
+            messages.error(request, str(refusal))
         return redirect("groups", project.slug)
     if form.is_valid():
         actions.ensure_group(project, form.cleaned_data["name"], by=by)
         return redirect("groups", project.slug)
-    return render(
-        request, "access/groups.html", {"form": form, "groups": project.groups.prefetch_related("members__user")}
-    )
+    uses = uses_of_groups(project)
+    rows = [(group, uses.get(group.name)) for group in project.groups.prefetch_related("members__user")]
+    return render(request, "access/groups.html", {"form": form, "groups": rows, "shortages": shortages(project)})
