@@ -23,6 +23,7 @@ from sessions.formats.exact_json import Json
 from sessions.formats.lenient import identifier, label
 from sessions.formats.limits import ID_LENGTH
 from sessions.formats.records import SESSION_ID, SESSION_ID_RULE
+from sessions.formats.steps import qualified
 from sessions.tree.models import Session
 
 LONGEST_WAIT_SECONDS = 60
@@ -59,12 +60,13 @@ SessionId = Annotated[str, AfterValidator(_session_id), Field(json_schema_extra=
 class Question(Schema):
     session_id: SessionId
     call_id: Name
-    tool: Name
-    arguments: Any
+    tool: Name = Field(description="NAME, or NAMESPACE.NAME")
+    namespace: Name | None = Field(None, description="The function's namespace, if `tool` is its bare name")
+    arguments: Any = Field(description="An object, or a string that holds one. A claim returns them in the same form")
     requested_by: Name | None = None
     reason: Reason | None = None
-    agent: Name | None = Field(None, description="The agent's name, for policy to use until the session is captured")
-    metadata: dict[Any, Any] | None = Field(None, description="The session's metadata, likewise")
+    agent: Name | None = Field(None, description="The calling agent. Policy evaluates it, and the session's agent too")
+    metadata: dict[Any, Any] | None = Field(None, description="Evaluated likewise, beside the session's")
 
 
 class Vote(Schema):
@@ -117,11 +119,13 @@ class ApprovalList(Schema):
 @router.post("/approvals", auth=asker, response={201: Approval, 200: Approval, 409: Error})
 def ask(request: KeyRequest, question: Question) -> Any:
     """Ask before running a call. Asking again about the same call returns the same request."""
+    namespace = question.namespace or ""
+    tool = qualified(namespace, question.tool.removeprefix(f"{namespace}.") if namespace else question.tool)
     approval, opened = asking.ask(
         request.auth.project,
         question.session_id,
         identifier(question.call_id),
-        Call(identifier(question.tool), question.arguments, label(question.agent) or None, question.metadata),
+        Call(identifier(tool), question.arguments, label(question.agent) or None, question.metadata),
         by=request.auth.actor,
         requested_by=identifier((question.requested_by or "").strip()),
         reason=question.reason or "",

@@ -8,26 +8,36 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from approvals.arguments import columns_for, masked_digest
-from approvals.calls import call_in, digest_of, required_actions
+from approvals.arguments import as_object, columns_for, is_request_for, masked_digest, sealed_text_of
+from approvals.call_facts import with_the_rest
+from approvals.calls import digest_of, required_actions
 from approvals.freezes import freeze_on
 from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Status
-from approvals.policy.rules import ONE_APPROVAL, Action, Call, Rule
+from approvals.policy.facts import CallFacts, same_tool
+from approvals.policy.rules import Action, Call
+from approvals.policy.rulings import Ruling, ruling_for
 from approvals.policy.versions import current_version, policy_in
-from approvals.transitions import alert, current, log, move, update, withdraw
+from approvals.reviewers import needs_in_words
+from approvals.same_call import RELEASED_ELSEWHERE, was_released
+from approvals.tightening import TERMS, reassess, terms_of
+from approvals.transitions import alert, current, forbid, log, move, update, withdraw
+from sessions import sql
 from sessions.access.models import Project
 from sessions.audit.log import WATCHBILL
 from sessions.audit.redaction import Redactor
 from sessions.capture.settling import ENDED
 from sessions.errors import Conflict
 from sessions.formats import exact_json
+from sessions.formats.call_ids import is_provider_call_id
 from sessions.formats.lenient import identifier, label, printable
 from sessions.ingest import lock_session
 from sessions.joining import lock_joins
+from sessions.tree.aliases import own_key, session_named
 from sessions.tree.models import Runtime, Session
 
-_RESPONSES_IDS = ("resp_", "conv_")
 SIGN_IN_LASTS = timedelta(minutes=5)
+MOST_ASKERS = 10
+"""Who each say something different of one call. Every combination of what they say is evaluated."""
 
 
 @transaction.atomic
@@ -35,75 +45,93 @@ def ask(
     project: Project, session_id: str, call_id: str, asked: Call, *, by: str, requested_by: str = "", reason: str = ""
 ) -> tuple[ApprovalRequest, bool]:
     """Return the call's request, and whether this opened it."""
-    if by_call_alone := session_id.startswith(_RESPONSES_IDS):
-        lock_joins(project)
-    # Responses sessions can turn out to be one, so there a call is known by its id alone.
-    same_call = project.approval_requests.filter(call_id=call_id)
-    of_responses = same_call.filter(Q() if by_call_alone else Q(session_id__regex="^(resp|conv)_"))
-    session_id = lock_session(project, of_responses.values_list("session_id", flat=True).first() or session_id)
-    session, mask = project.sessions.filter(key=session_id).first(), Redactor(project).mask
-    if session and session.erased_at:
+    if session_id.startswith(("resp_", "conv_")):
+        lock_joins(project)  # Or the id could become another session's alias while we make it a session of its own.
+    home = lock_session(project, _session_that_holds(project, session_id, call_id))
+    session, mask = project.sessions.filter(key=home).first(), Redactor(project).mask
+    if (session and session.erased_at) or session_named(project, session_id).exclude(erased_at=None).exists():
         raise Conflict("This session has been erased.")
     said: dict[str, Any] = {
         "asker": by,
         "requested_by": identifier(mask(requested_by)),
         "reason": printable(mask(reason)),
+        "sealed_text": sealed_text_of(asked.arguments),
     }
-    if known := project.approval_requests.filter(session_id=session_id, call_id=call_id).first():
-        if known.digest != digest_of(asked.tool, asked.arguments):
+    call = replace(asked, arguments=as_object(asked.arguments))
+    if known := project.approval_requests.filter(session_id=home, call_id=call_id).first():
+        digests = {digest_of(known.tool, arguments) for arguments in (call.arguments, asked.arguments)}
+        if known.digest not in digests or not same_tool(call.tool, known.tool):
             raise Conflict("This call was already asked about, with another tool or other arguments.")
-        if not known.asker:
-            update(known, **said | {"reason": said["reason"] or known.reason})
+        if not current(known).asker:
+            kept_text = said["sealed_text"] if known.deadline else ""
+            update(known, **said | {"reason": said["reason"] or known.reason, "sealed_text": kept_text})
             log(known, "joined", by, requested_by=requested_by, reason=reason)
-        return current(known), False
-    version, shown = current_version(project), masked_digest(asked.tool, mask(asked.arguments))
-    call = call_in(session, asked.tool, asked.arguments, asked.agent, asked.metadata)
-    request = ApprovalRequest(project=project, session_id=session_id, call_id=call_id, **said)
+        _hear(known, own_key(project, session_id), call, said["requested_by"])
+        return known, False
+    request = ApprovalRequest(project=project, session_id=home, call_id=call_id, tool=call.tool, **said)
+    request.masked_digest = masked_digest(call.tool, mask(call.arguments))
     for action in required_actions(session and session.state.get("required_actions")):
-        if action.id == call_id and masked_digest(action.tool, action.arguments) == shown:
+        if action.id == call_id and is_request_for(request, action.tool, action.arguments):
             request.listed, request.turn_id = True, action.turn_id
+    facts, version = with_the_rest(CallFacts.of(call), request), current_version(project)
     dead = why_dead(session, request) if session else ""
-    open_request(request, call, policy_in(version).rule_for(call), version, dead=dead)
+    open_request(request, facts, ruling_for(policy_in(version), facts), version, dead=dead)
     return request, True
 
 
+def _session_that_holds(project: Project, session_id: str, call_id: str) -> str:
+    """The session of the call's request, or the asker's if it has none. No other asker opens one meanwhile."""
+    if not is_provider_call_id(call_id):
+        return session_id
+    sql.lock(f"call {project.pk} {call_id}")
+    requests = project.approval_requests.filter(call_id=call_id).order_by("created_at")
+    holders = list(requests.values_list("session_id", flat=True))
+    return holders[0] if holders and own_key(project, session_id) not in holders else session_id
+
+
+def _hear(request: ApprovalRequest, session_id: str, call: Call, requested_by: str) -> None:
+    """What a later asker says of the call counts like the first one's word."""
+    if request.status not in UNRELEASED:
+        return
+    mask, askers = Redactor(request.project).mask, request.askers
+    asker = {"session_id": session_id, "tool": call.tool, "agent": label(mask(call.agent))}
+    asker |= {"requested_by": requested_by, "metadata": mask(call.metadata)}
+    if any(value not in (None, "", *(each[name] for each in askers)) for name, value in asker.items()):
+        if len(askers) >= MOST_ASKERS:
+            raise Conflict(f"This call has been described in {MOST_ASKERS} different ways, which is the limit.")
+        update(request, later_askers_json=exact_json.dumps([*askers[1:], asker]))
+    reassess(request, heard=call)
+
+
 def open_request(
-    request: ApprovalRequest, call: Call, rule: Rule | None, version: PolicyVersion | None, *, dead: str = ""
+    request: ApprovalRequest, facts: CallFacts, ruling: Ruling, version: PolicyVersion | None, *, dead: str = ""
 ) -> None:
     """The caller holds the session's lock."""
-    rule, now = rule or ONE_APPROVAL, timezone.now()
-    if rule.action == Action.ALLOW and freeze_on(request.project, call.tool, call.agent):
+    rule, now, mask = ruling.rule, timezone.now(), Redactor(request.project).mask
+    if rule.action == Action.ALLOW and freeze_on(request.project, facts):
         rule = replace(rule, action=Action.REVIEW)
-    vars(request).update(columns_for(request, call.arguments, revision=0), tool=call.tool)
-    request.digest = digest_of(call.tool, call.arguments)
-    request.masked_digest = masked_digest(call.tool, request.arguments)
-    request.agent, request.metadata_json = (
-        label(Redactor(request.project).mask(call.agent)),
-        exact_json.dumps(Redactor(request.project).mask(call.metadata)),
-    )
-    request.policy, request.rule = version, rule.name
-    request.approvals_needed = rule.approvals if rule.action == Action.REVIEW else 0
-    request.reviewers, request.escalate_to = list(rule.reviewers), list(rule.escalate_to)
-    request.use_within, request.report_within = rule.use_within, rule.report_within
+    vars(request).update(columns_for(request, facts.arguments, revision=0) | terms_of(replace(ruling, rule=rule)))
+    request.digest = digest_of(request.tool, facts.arguments)
+    request.masked_digest = masked_digest(request.tool, request.arguments)
+    request.agent = label(mask(next(iter(facts.agents), None)))
+    request.metadata_json = exact_json.dumps(mask(next(iter(facts.metadata), None)))
+    request.policy, request.use_within, request.report_within = version, rule.use_within, rule.report_within
     request.created_at, request.escalates_at = now, now + rule.escalate_after if rule.escalate_after else None
     to_decide = min(rule.expires_in, SIGN_IN_LASTS) if request.kind == Kind.SIGN_IN else rule.expires_in
     request.expires_at = request.deadline = now + to_decide
     request.save(force_insert=True)
 
-    logged = ("kind", "digest", "requested_by", "reason", "rule", "approvals_needed", "reviewers")
-    details = {name: getattr(request, name) for name in logged} | {"arguments": call.arguments}
+    logged = ("kind", "digest", "requested_by", "reason", *TERMS)
+    details = {name: getattr(request, name) for name in logged} | {"arguments": facts.arguments}
     log(request, "requested", request.asker or WATCHBILL, policy=version and version.number, **details)
-    if dead:
-        withdraw(request, dead)
+    if dead or was_released(request):
+        withdraw(request, dead or RELEASED_ELSEWHERE)
     elif rule.action == Action.ALLOW:
         move(request, Status.APPROVED, WATCHBILL, reason=f"Allowed by the rule “{rule.name}”.")
     elif rule.action == Action.DENY:
-        reason = f"The rule “{rule.name}” forbids this call."
-        move(request, Status.DENIED, WATCHBILL, refusal=reason, reason=reason)
+        forbid(request)
     else:
-        reviewers = f" from {' or '.join(rule.reviewers)}" if rule.reviewers else ""
-        needs = f"{rule.approvals} approval{'s' * (rule.approvals > 1)}{reviewers}"
-        alert(request, "Approval needed", f"{request.agent or 'An agent'} is waiting for {needs}.")
+        alert(request, "Approval needed", f"{request.agent or 'An agent'} is waiting for {needs_in_words(request)}.")
 
 
 def why_dead(session: Session, request: ApprovalRequest) -> str:

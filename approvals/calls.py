@@ -1,4 +1,4 @@
-"""Calls as a policy sees them, from recorded items and from the actions that OpenAI is waiting on."""
+"""What identifies a call, and the calls that OpenAI is waiting on."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,13 +7,13 @@ from typing import Any
 from django.utils.crypto import salted_hmac
 
 from approvals.models import ApprovalRequest, Kind
-from approvals.policy.rules import BROWSER, Call
+from approvals.policy.rules import BROWSER
 from sessions.access.models import Project
 from sessions.formats import exact_json
 from sessions.formats.exact_json import Json
 from sessions.formats.lenient import identifier, mapping, sequence, text
-from sessions.formats.steps import parsed
-from sessions.tree.models import Item, Session
+from sessions.formats.steps import parsed, qualified
+from sessions.tree.models import Session
 
 CALL_KINDS = ("function", "mcp", "command")
 
@@ -23,26 +23,8 @@ def digest_of(tool: str, arguments: Any) -> str:
     return salted_hmac("watchbill.call", exact_json.canonical([tool, arguments]), algorithm="sha256").hexdigest()
 
 
-def call_in(
-    session: Session | None, tool: str, arguments: Any, agent: str | None = None, metadata: Json | None = None
-) -> Call:
-    """`agent` and `metadata` are the asker's word, which stands only until the session is captured."""
-    if session and session.agent:
-        agent, metadata = session.agent, mapping(session.state.get("metadata"))
-    return Call(tool, arguments, agent, metadata)
-
-
 def sessions_of(project: Project, requests: Iterable[ApprovalRequest]) -> dict[str, Session]:
     return {each.key: each for each in project.sessions.filter(key__in={each.session_id for each in requests})}
-
-
-def requested_call(session: Session | None, request: ApprovalRequest, arguments: Any) -> Call:
-    return call_in(session, request.tool, arguments, request.agent or None, exact_json.loads(request.metadata_json))
-
-
-def recorded_call(session: Session, item: Item) -> Call | None:
-    step = item.step
-    return call_in(session, identifier(step.tool), step.arguments) if step.tool else None
 
 
 @dataclass
@@ -71,7 +53,8 @@ def _describe(action: Json) -> tuple[Kind, str, Any, Any] | None:
     request = mapping(action.get("request"))
     match request.get("type") or action.get("type"):
         case "function_call":
-            return Kind.FUNCTION, text(action.get("name")), parsed(action.get("arguments")), ""
+            tool = qualified(text(action.get("namespace")), text(action.get("name")))
+            return Kind.FUNCTION, tool, parsed(action.get("arguments")), ""
         case "mcp_tool_call":
             tool = f"{text(request.get('server_label'))}/{text(request.get('name'))}"
             return Kind.MCP, tool, parsed(request.get("arguments")), request.get("message")

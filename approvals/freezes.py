@@ -4,10 +4,14 @@ from fnmatch import fnmatchcase
 
 from django.db import transaction
 
+from approvals.call_facts import request_facts
 from approvals.models import ApprovalRequest, Freeze, Kind, Status
+from approvals.policy.facts import CallFacts
 from approvals.transitions import ANSWER
+from sessions import sql
 from sessions.access.models import Project
-from sessions.audit.log import log_administration
+from sessions.audit.log import lock_streams, log_administration
+from sessions.audit.models import Stream
 from sessions.audit.redaction import Redactor
 from sessions.capture.errands import retry_errand
 from sessions.errors import Refused
@@ -20,6 +24,8 @@ def freeze(project: Project, scope: str, name: str, reason: str, *, by: str) -> 
     name = "" if scope == Freeze.Scope.PROJECT else name.strip()
     if scope != Freeze.Scope.PROJECT and not name:
         raise Refused(f"Name the {scope} to freeze.")
+    lock_streams(project, [Stream.ADMINISTRATION])  # First, so that claims are not kept waiting while we wait for it.
+    sql.lock(f"freezes {project.pk}")
     if project.freezes.get_or_create(scope=scope, name=name, defaults={"reason": reason, "by": by})[1]:
         log_administration(project, "freeze.set", by=by, scope=scope, name=name, reason=reason)
         announce(project.pk, "approvals", "freezes")
@@ -37,16 +43,25 @@ def thaw(frozen: Freeze, *, by: str) -> None:
         retry_errand(errand)
 
 
-def freeze_on(project: Project, tool: str, agent: str | None) -> Freeze | None:
-    """A call whose agent is not known could be any agent's."""
-    subjects = {Freeze.Scope.TOOL: tool, Freeze.Scope.AGENT: agent}
-    for each in project.freezes.order_by("pk"):
-        subject = subjects.get(Freeze.Scope(each.scope))
-        if not subject or subject == each.name or fnmatchcase(subject, each.name):
-            return each
-    return None
+def keep_freezes_as_they_are(project: Project) -> None:
+    """Until the transaction ends, so that no freeze is acknowledged while a claim that missed it is under way."""
+    sql.lock(f"freezes {project.pk}", shared=True)
+
+
+def freeze_on(project: Project, facts: CallFacts) -> Freeze | None:
+    return next((each for each in project.freezes.order_by("pk") if _covers(each, facts)), None)
 
 
 def freeze_on_request(request: ApprovalRequest) -> Freeze | None:
-    captured = request.project.sessions.filter(key=request.session_id).values_list("agent", flat=True).first()
-    return freeze_on(request.project, request.tool, captured or request.agent)
+    return freeze_on(request.project, request_facts(request, None)) if request.project.freezes.exists() else None
+
+
+def _covers(frozen: Freeze, facts: CallFacts) -> bool:
+    """A call whose agent is not known could be any agent's, and one that names only its MCP server any of its tools."""
+    if frozen.scope == Freeze.Scope.PROJECT:
+        return True
+    names = facts.agents if frozen.scope == Freeze.Scope.AGENT else (*facts.tools, *facts.bare_names)
+    server = frozen.name.partition("/")[0] + "/" if frozen.scope == Freeze.Scope.TOOL and "/" in frozen.name else ""
+    return not names or any(
+        name == frozen.name or fnmatchcase(name, frozen.name) or fnmatchcase(name, server) for name in names
+    )

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from sessions.access.models import Membership, Project
 from sessions.formats import exact_json
+from sessions.formats.exact_json import Json
 from sessions.formats.limits import ID_LENGTH
 
 
@@ -67,7 +68,7 @@ def new_request_id() -> str:
 
 
 class ApprovalRequest(models.Model):
-    """One call, with exactly these arguments. It keeps the terms of the rule that it was opened under."""
+    """One call, with exactly these arguments. It keeps the policy that it was opened under."""
 
     id = models.CharField(primary_key=True, max_length=40, default=new_request_id)
     project = models.ForeignKey(Project, models.PROTECT, related_name="approval_requests", db_index=False)
@@ -84,6 +85,8 @@ class ApprovalRequest(models.Model):
     """With any secrets masked."""
     sealed_arguments = models.TextField(blank=True)
     """The real ones, encrypted, if they differ. They go when the request settles."""
+    sealed_text = models.TextField(blank=True, default="")
+    """The string that they were sent in, encrypted, if they were. It goes when the request settles."""
     digest = models.CharField(max_length=64)
     """Of the call as it was asked, whatever has been edited since."""
     masked_digest = models.CharField(max_length=64, blank=True)
@@ -95,11 +98,15 @@ class ApprovalRequest(models.Model):
     reason = models.TextField(blank=True)
     asker = models.CharField(max_length=255, blank=True)
     """Empty while no application has asked."""
+    later_askers_json = models.TextField(default="[]")
+    """What was said of the call by those who asked after it was opened, where that was anything new. See `askers`."""
 
     policy = models.ForeignKey(PolicyVersion, models.PROTECT, null=True, related_name="+")
     rule = models.CharField(max_length=ID_LENGTH, blank=True)
     approvals_needed = models.PositiveIntegerField(default=1)
     reviewers = models.JSONField(default=list)
+    further_rules = models.JSONField(default=list)
+    """Other rules that must be met as well, each as its `rule`, `approvals` and `reviewers`."""
     escalate_to = models.JSONField(default=list)
     escalates_at = models.DateTimeField(null=True, db_index=True)
     escalated = models.BooleanField(default=False)
@@ -118,6 +125,7 @@ class ApprovalRequest(models.Model):
     output_json = models.TextField(default="null")
 
     objects = Requests.as_manager()
+    locked_at: datetime | None = None
 
     class Meta:
         constraints = [
@@ -135,6 +143,24 @@ class ApprovalRequest(models.Model):
     @property
     def arguments(self) -> Any:
         return exact_json.loads(self.arguments_json)
+
+    @property
+    def now(self) -> datetime:
+        """All that happens under its lock is timed at the moment when its deadline was checked."""
+        return self.locked_at or timezone.now()
+
+    @property
+    def askers(self) -> list[Json]:
+        first = {name: getattr(self, name) for name in ("session_id", "tool", "agent", "requested_by")}
+        return [first | {"metadata": exact_json.loads(self.metadata_json)}, *exact_json.loads(self.later_askers_json)]
+
+    @property
+    def named_groups(self) -> set[str]:
+        return {
+            *self.reviewers,
+            *self.escalate_to,
+            *(name for each in self.further_rules for name in each["reviewers"]),
+        }
 
     @property
     def target(self) -> str:
@@ -177,6 +203,27 @@ class Edit(models.Model):
 
     class Meta:
         ordering = ["pk"]
+
+
+class Release(models.Model):
+    """A call that has been claimed. A restore keeps these, although the requests that it rolls back are lost."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
+    call_id = models.CharField(max_length=ID_LENGTH)
+    session_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    """Empty if the call's id is a provider's, and so names it in the whole project."""
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "call_id", "session_id"], name="one_release_per_call")
+        ]
+
+
+class BlindRestore(models.Model):
+    """A restore that could not learn which calls had been released since its backup was made."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="blind_restores")
+    at = models.DateTimeField(default=timezone.now)
 
 
 class Freeze(models.Model):

@@ -1,21 +1,47 @@
 """Which approval, if any, covered a call that ran."""
 
-from approvals.arguments import masked_digest
+from django.db.models import Q
+
+from approvals.arguments import is_request_for, masked_digest
 from approvals.models import RELEASED, UNRELEASED, WITHHELD, ApprovalRequest, Status
-from approvals.policy.rules import Call
 from approvals.transitions import log, update
 from sessions.access.models import Project
 from sessions.audit.log import WATCHBILL
+from sessions.formats.call_ids import is_provider_call_id
 from sessions.formats.lenient import identifier
 from sessions.formats.steps import Outcome
 from sessions.tree.models import Item, Session
 
 
-def accounted_for(item: Item, call: Call, requests: list[ApprovalRequest]) -> bool:
+def requests_about(project: Project, session: Session, items: list[Item]) -> list[ApprovalRequest]:
+    """Those that could cover these calls, oldest first."""
+    call_ids = {item.call_id for item in items}
+    names = Q(session_id=session.key) | Q(session_id__in=project.aliases.filter(session_key=session.key).values("key"))
+    anywhere = Q(call_id__in=list(filter(is_provider_call_id, call_ids)))
+    requests = project.approval_requests.filter(anywhere | names & (Q(call_id__in=call_ids) | ~Q(item_key="")))
+    return list(requests.order_by("created_at"))
+
+
+def accounted_for(item: Item, requests: list[ApprovalRequest]) -> bool:
+    """`requests` are those with the item's call id or, if it has none, its key."""
     if not item.call_id:
-        return any(each.item_key == item.key for each in requests)
-    digest = masked_digest(call.tool, call.arguments)
-    return any(each.call_id == item.call_id and each.masked_digest == digest and _let_run(each) for each in requests)
+        return bool(requests)
+    return any(_let_run(each) and _is_first_run(item, each) for each in requests)
+
+
+def was_asked_as(item: Item, request: ApprovalRequest) -> bool:
+    step = item.step
+    return is_request_for(request, identifier(step.qualified_tool), step.arguments)
+
+
+def _is_first_run(item: Item, request: ApprovalRequest) -> bool:
+    """One approval covers one run, although an id that is not a provider's can be used again."""
+    if not was_asked_as(item, request):
+        return False
+    if is_provider_call_id(item.call_id):
+        return True
+    namesakes = Item.objects.filter(session=item.session_id, call_id=item.call_id, kind=item.kind).exclude(call_id="")
+    return item == next(each for each in namesakes.order_by(*Item.ORDER) if was_asked_as(each, request))
 
 
 def pair_with_requests(project: Project, session: Session, items: list[Item]) -> None:

@@ -4,10 +4,12 @@ from typing import Any
 
 from django.utils.crypto import constant_time_compare
 
-from approvals.arguments import real_arguments
-from approvals.freezes import freeze_on_request
+from approvals.arguments import released_arguments
+from approvals.freezes import freeze_on_request, keep_freezes_as_they_are
 from approvals.models import RELEASED, ApprovalRequest, Kind, Status
-from approvals.reviewers import standing_votes
+from approvals.reviewers import has_its_approvals
+from approvals.same_call import RELEASED_ELSEWHERE, take_release, twins_of, was_released
+from approvals.tightening import reassess
 from approvals.transitions import locked, move, said, update, withdraw
 from sessions.audit.log import WATCHBILL
 from sessions.audit.redaction import Redactor
@@ -31,26 +33,40 @@ class NotApproved(Conflict):
 def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> Any:
     """Release the arguments to one caller. Only that caller's own key lets it ask again, after a lost reply."""
     key_digest = digest(idempotency_key).hex() if idempotency_key else ""
-    with locked(request):
+    with locked(request, _settle_before_claim):
         if request.kind != Kind.FUNCTION and by != WATCHBILL:
             raise Conflict("Watchbill gives OpenAI this decision itself, so it cannot be claimed.")
-        again = (
-            request.status == Status.CLAIMED and key_digest and constant_time_compare(key_digest, request.claim_digest)
-        )
-        if request.status != Status.APPROVED and not again:
-            refusal = AlreadyClaimed if request.status in RELEASED else NotApproved
-            raise refusal(f"This request is {said(request)}, so it cannot be claimed.")
+        again = key_digest and constant_time_compare(key_digest, request.claim_digest)
+        if request.status != Status.APPROVED and not (request.status == Status.CLAIMED and again):
+            refusal = AlreadyClaimed if request.status in RELEASED or was_released(request) else NotApproved
+            raise refusal(f"This request is {said(request)}, so it cannot be claimed. {request.refusal}".strip())
+        keep_freezes_as_they_are(request.project)
         if freeze := freeze_on_request(request):
             raise Frozen(f"An operator has frozen {freeze}: {freeze.reason}")
-        if again:
-            return real_arguments(request)
-        if len(standing_votes(request)) >= request.approvals_needed:
+        if request.status == Status.CLAIMED:
+            return released_arguments(request)
+        if take_release(request):
             update(request, claim_digest=key_digest)
             move(request, Status.CLAIMED, by, revision=request.revision)
-            return real_arguments(request)
-        update(request, approved_at=None)
-        withdraw(request, "Someone who approved it is no longer allowed to.")
-    raise NotApproved(request.refusal)
+            return released_arguments(request)
+        _void_approval(request, RELEASED_ELSEWHERE)
+    raise AlreadyClaimed(request.refusal)
+
+
+def _settle_before_claim(request: ApprovalRequest) -> None:
+    """Whatever this finds stands, although the claim is then refused."""
+    reassess(request)
+    if request.status != Status.APPROVED:
+        return
+    if not has_its_approvals(request):
+        _void_approval(request, "Someone who approved it is no longer allowed to.")
+    elif twins_of(request).filter(status=Status.DENIED).exists():
+        _void_approval(request, "The same call was denied in another session.")
+
+
+def _void_approval(request: ApprovalRequest, reason: str) -> None:
+    update(request, approved_at=None)
+    withdraw(request, reason)
 
 
 def report(request: ApprovalRequest, *, by: str, success: bool, output: Any = None) -> None:

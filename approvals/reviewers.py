@@ -1,14 +1,16 @@
 """Who may decide a request."""
 
 from collections.abc import Collection, Mapping
+from itertools import chain
+from typing import NamedTuple
 
-from approvals.calls import sessions_of
+from approvals.call_facts import request_facts, with_askers, with_session
 from approvals.models import ApprovalRequest, Decision, Kind
+from approvals.policy.facts import CallFacts
 from approvals.policy.reading import read_policy
 from sessions.access.models import Membership, Project, Role
 from sessions.audit.redaction import Redactor
-from sessions.formats import exact_json
-from sessions.formats.lenient import identifier, mapping
+from sessions.formats.lenient import identifier
 from sessions.tree.models import Session
 
 
@@ -17,18 +19,43 @@ def reviewers_in(project: Project, groups: Collection[str]) -> list[Membership]:
     return [member for member in members if member.has(Role.REVIEWER)]
 
 
-def groups_for(request: ApprovalRequest) -> list[str]:
+class Quorum(NamedTuple):
+    approvals: int
+    groups: list[str]
     """Empty if any reviewer will do."""
-    return [*request.reviewers, *(request.escalate_to if request.escalated and request.reviewers else ())]
+
+    def __str__(self) -> str:
+        return (
+            f"{self.approvals} approval{'s' * (self.approvals != 1)} from {' or '.join(self.groups) or 'any reviewer'}"
+        )
+
+
+def quorums_of(request: ApprovalRequest) -> list[Quorum]:
+    groups = [*request.reviewers, *(request.escalate_to if request.escalated and request.reviewers else ())]
+    further = (Quorum(each["approvals"], each["reviewers"]) for each in request.further_rules)
+    return [Quorum(request.approvals_needed, groups), *further]
+
+
+def needs_in_words(request: ApprovalRequest) -> str:
+    return " and ".join(map(str, quorums_of(request)))
+
+
+def groups_for(request: ApprovalRequest) -> list[str]:
+    """Those whose members can decide it. Empty if any reviewer can."""
+    groups = [quorum.groups for quorum in quorums_of(request)]
+    return list(dict.fromkeys(chain(*groups))) if all(groups) else []
 
 
 def requesters(request: ApprovalRequest, sessions: Mapping[str, Session] | None = None) -> list[str]:
-    """On whose behalf it was asked, by the application's word and by the session's, which can arrive later."""
-    names = [request.requested_by]
+    """On whose behalf it was asked, by any asker's word or any session's. A list looks in `sessions` alone."""
+    askers = request.askers
+    names = [asker["requested_by"] for asker in askers]
     if request.policy and (policy := read_policy(request.policy.source)).requester_key:
-        session = (sessions or sessions_of(request.project, [request])).get(request.session_id)
-        for metadata in (exact_json.loads(request.metadata_json), session and session.state.get("metadata")):
-            names.append(identifier(policy.requester_in(mapping(metadata)).strip()))
+        if sessions is None:
+            facts = request_facts(request, None)
+        else:
+            facts = with_session(with_askers(CallFacts(None), request), sessions.get(request.session_id))
+        names += [identifier(policy.requester_in(metadata).strip()) for metadata in facts.metadata]
     return list(dict.fromkeys(filter(None, names)))
 
 
@@ -63,3 +90,11 @@ def standing_votes(request: ApprovalRequest) -> list[Decision]:
     """An approval counts only for as long as its reviewer could still give it."""
     votes = request.decisions.filter(approve=True, revision=request.revision).select_related("member__user")
     return [vote for vote in votes if not objection_to_approving(request, vote.member)]
+
+
+def has_its_approvals(request: ApprovalRequest) -> bool:
+    voters = [set(vote.member.groups.values_list("name", flat=True)) for vote in standing_votes(request)]
+    return all(
+        sum(not quorum.groups or not groups.isdisjoint(quorum.groups) for groups in voters) >= quorum.approvals
+        for quorum in quorums_of(request)
+    )

@@ -1,18 +1,21 @@
 """What slipped through: calls that ran without the approval that the policy asks for."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from itertools import groupby
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import Q
 from django.utils import timezone
 
-from approvals.calls import CALL_KINDS, recorded_call
+from approvals.call_facts import recorded_facts, with_askers
+from approvals.calls import CALL_KINDS
 from approvals.models import WITHHELD, PolicyVersion
-from approvals.pairing import accounted_for
-from approvals.policy.rules import Action, Call, Response, Rule
+from approvals.pairing import accounted_for, requests_about, was_asked_as
+from approvals.policy.rules import Action, Response, Rule
+from approvals.policy.rulings import ruling_for
 from approvals.policy.versions import current_version, policy_in
 from sessions.access.models import Project
 from sessions.alerts.sending import raise_alert
@@ -27,16 +30,17 @@ from sessions.tree.models import Item, Runtime, Session
 
 UNAPPROVED = "unapproved_action"
 HISTORY_AFTER = timedelta(minutes=10)
+_ANSWERED = ("function", "command", "result")
 
 
 class Slip(NamedTuple):
     item: Item
-    call: Call
+    tool: str
     rule: Rule
 
     @property
     def message(self) -> str:
-        what = "A command" if self.item.kind == "command" else label(self.call.tool, 80)
+        what = "A command" if self.item.kind == "command" else label(self.tool, 80)
         needs = "forbids it" if self.rule.action == Action.DENY else "asks for approval"
         return f"{what} ran unapproved. The rule “{self.rule.name}” {needs}."
 
@@ -79,38 +83,52 @@ def _check_next_session(project: Project, version: PolicyVersion) -> bool:
 
 
 def _slips(project: Project, changed: Changed, version: PolicyVersion) -> Iterator[Slip]:
-    (session, items, unmask), policy, suspects = changed, policy_in(version), []
-    for item in _calls_that_ran(session, items):
-        call = recorded_call(session, item)
-        if (
-            call
-            and (rule := policy.rule_for(replace(call, arguments=unmask(call.arguments))))
-            and rule.action != Action.ALLOW
-        ):
-            suspects.append(Slip(item, call, rule))
-    if suspects:
-        requests = list(project.approval_requests.filter(session_id=session.key).order_by("created_at"))
+    (session, items, unmask), policy = changed, policy_in(version)
+    if not (ran := _calls_that_ran(session, items)):
+        return
+    by_call, by_item = defaultdict(list), defaultdict(list)
+    for request in requests_about(project, session, ran):
+        by_call[request.call_id].append(request)
+        by_item[request.item_key].append(request)
+    for item, facts in recorded_facts(ran):
+        requests = by_call[item.call_id] if item.call_id else by_item[item.key]
+        for request in requests:
+            facts = with_askers(facts, request) if was_asked_as(item, request) else facts
+        ruling = ruling_for(policy, replace(facts, arguments=unmask(facts.arguments)))
         # Outside the Agents API a result does not say whether it is a refusal, so after one it is taken for it.
-        refused = {
-            each.call_id for each in requests if each.status in WITHHELD and session.runtime != Runtime.AGENTS_API
-        }
-        suspects = [slip for slip in suspects if slip.item.call_id not in refused or slip.item.kind == "mcp"]
-        yield from (slip for slip in suspects if not accounted_for(slip.item, slip.call, requests))
+        refused = any(each.status in WITHHELD for each in requests) and session.runtime != Runtime.AGENTS_API
+        if not ruling.matched or ruling.rule.action == Action.ALLOW or (refused and item.kind != "mcp"):
+            continue
+        if not accounted_for(item, requests):
+            yield Slip(item, facts.tools[0], ruling.rule)
 
 
-def _calls_that_ran(session: Session, items: list[Item]) -> Iterable[Item]:
+def _calls_that_ran(session: Session, items: list[Item]) -> list[Item]:
     """A command counts from its start. A function is known to have run only by a result that says it succeeded."""
     ran = [
         item
         for item in items
         if (item.kind == "command" and not item.call_id) or (item.kind == "mcp" and item.outcome != Outcome.OPEN)
     ]
-    if call_ids := {item.call_id for item in items if item.kind in ("function", "command", "result")} - {""}:
-        succeeded = session.items.filter(call_id__in=call_ids, kind="result", outcome=Outcome.OK).values("call_id")
-        answered = session.items.filter(call_id__in=call_ids, kind="result").values("call_id")
-        calls = Q(kind="function", call_id__in=succeeded) | Q(kind="command", call_id__in=answered)
-        ran += session.items.filter(calls).select_related("turn")
+    if call_ids := {item.call_id for item in items if item.kind in _ANSWERED} - {""}:
+        related = session.items.filter(call_id__in=call_ids, kind__in=_ANSWERED).select_related("turn")
+        for _, namesakes in groupby(related.order_by("call_id", *Item.ORDER), lambda item: item.call_id):
+            answered = _with_results(list(namesakes))
+            ran += dict.fromkeys(
+                call for call, result in answered if call.kind == "command" or result.outcome == Outcome.OK
+            )
     return ran
+
+
+def _with_results(namesakes: list[Item]) -> Iterator[tuple[Item, Item]]:
+    """Where calls share an id, a result answers the latest unanswered one before it, or else the nearest."""
+    calls, unanswered = [item for item in namesakes if item.kind != "result"], []
+    nearest = next(iter(calls), None)
+    for item in namesakes:
+        if item.kind != "result":
+            unanswered.append(nearest := item)
+        elif nearest:
+            yield unanswered.pop() if unanswered else nearest, item
 
 
 def _flag(project: Project, session: Session, slip: Slip, version: PolicyVersion) -> bool:

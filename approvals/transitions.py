@@ -1,6 +1,6 @@
 """Every change of a request's status: a conditional update and a log record, in one transaction."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
@@ -32,16 +32,16 @@ _LAPSES = {
 
 
 @contextmanager
-def locked(request: ApprovalRequest) -> Iterator[None]:
-    """Hold the request's session, with the request read afresh and the passing of time applied."""
+def locked(request: ApprovalRequest, first: Callable[[ApprovalRequest], None] | None = None) -> Iterator[None]:
+    """Hold the request's session, with the request read afresh, the passing of time applied, and `first` done."""
     refusal = None
-    with transaction.atomic():
-        lock_session(request.project, request.session_id)
-        request.refresh_from_db()
-        if request.is_overdue(timezone.now()):
+    with transaction.atomic(), _at_one_moment(request):
+        if request.is_overdue(request.now):
             lapse(request)
-        elif request.is_due_to_escalate(timezone.now()):
+        elif request.is_due_to_escalate(request.now):
             _escalate(request)
+        if first:
+            first(request)
         try:
             with transaction.atomic():
                 yield
@@ -49,6 +49,17 @@ def locked(request: ApprovalRequest) -> Iterator[None]:
             refusal = refused  # An expiry stands although what followed it was refused.
     if refusal:
         raise refusal
+
+
+@contextmanager
+def _at_one_moment(request: ApprovalRequest) -> Iterator[None]:
+    lock_session(request.project, request.session_id)
+    request.refresh_from_db()
+    request.locked_at = timezone.now()
+    try:
+        yield
+    finally:
+        request.locked_at = None
 
 
 def current(request: ApprovalRequest) -> ApprovalRequest:
@@ -60,11 +71,11 @@ def current(request: ApprovalRequest) -> ApprovalRequest:
 
 
 def move(request: ApprovalRequest, status: Status, by: str, *, refusal: str = "", **details: Any) -> None:
-    now, was = timezone.now(), request.status
+    now, was = request.now, request.status
     within = {Status.APPROVED: request.use_within, Status.CLAIMED: request.report_within}.get(status)
     changes: dict[str, Any] = {"deadline": within and now + within, "escalates_at": None, "refusal": printable(refusal)}
     if not within:
-        changes["sealed_arguments"] = ""
+        changes |= {"sealed_arguments": "", "sealed_text": ""}
     update(request, status=status, **changes, **({"approved_at": now} if status == Status.APPROVED else {}))
     log(request, status, by, **details)
     if was in UNRELEASED and status != Status.CLAIMED:
@@ -87,7 +98,8 @@ def log(request: ApprovalRequest, step: str, by: str, **details: Any) -> None:
         "status": request.status,
     }
     about["deadline"] = request.deadline and to_micros(request.deadline)
-    record_act(request.project, request.session_id, {"type": f"approval.{step}", **about, **details}, by=by)
+    act = {"type": f"approval.{step}", **about, **details}
+    record_act(request.project, request.session_id, act, by=by, at=request.now)
     announce(request.project_id, "approvals", f"approval/{request.id}")
 
 
@@ -98,6 +110,11 @@ def lapse(request: ApprovalRequest) -> None:
         alert(
             request, "Outcome unknown", "It was released and no result came. An operator must find out what happened."
         )
+
+
+def forbid(request: ApprovalRequest) -> None:
+    reason = f"The rule “{request.rule}” forbids this call."
+    move(request, Status.DENIED, WATCHBILL, refusal=reason, reason=reason)
 
 
 def withdraw(request: ApprovalRequest, reason: str) -> None:

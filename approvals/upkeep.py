@@ -13,9 +13,10 @@ def erase_requests(session: Session) -> None:
     for request in requests.filter(status__in=UNRELEASED):
         withdraw(request, "Its session was erased.")
     emptied = dict.fromkeys(
-        ("sealed_arguments", "requested_by", "reason", "claim_digest", "digest", "masked_digest"), ""
+        ("sealed_arguments", "sealed_text", "requested_by", "reason", "claim_digest", "digest", "masked_digest"), ""
     )
     requests.update(**emptied, **dict.fromkeys(("arguments_json", "metadata_json", "output_json"), "null"))
+    requests.update(later_askers_json="[]")
     requests.filter(status=Status.DENIED).update(refusal="This call was denied.")
     Decision.objects.filter(request__in=requests).update(reason="")
     Edit.objects.filter(request__in=requests).update(replaced_json="null")

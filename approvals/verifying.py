@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import transaction
 
+from approvals.tightening import TERMS
 from sessions.access.models import Project
 from sessions.audit.log import Entry, read_acts
 from sessions.audit.models import Channel, Stream
@@ -18,7 +19,7 @@ from sessions.tree.models import Note
 from sessions.tree.tombstones import acts_in
 
 _ERASED = ("arguments", "digest", "reasons")
-_TERMS = ("kind", "call_id", "tool", "digest", "rule", "approvals_needed", "reviewers")
+_CALL = ("kind", "call_id", "tool", "digest")
 
 
 def approvals_fault(project: Project) -> str:
@@ -82,7 +83,9 @@ def _as_logged(steps: list[Entry]) -> dict[str, Json]:
         request, kind = requests[act["approval_id"]], act["type"].removeprefix("approval.")
         request |= {"status": act["status"], "deadline": act["deadline"]}
         if kind == "requested":
-            request |= {name: act[name] for name in _TERMS}
+            request |= {name: act[name] for name in _CALL}
+        if kind in ("requested", "tightened"):
+            request |= {name: act.get(name, []) for name in TERMS}  # Version 1 logged no further rules.
         if kind in ("requested", "edited"):
             request |= {"arguments": exact_json.canonical(act["arguments"]), "revision": act.get("revision", 0)}
         if kind in ("voted", "approved", "denied") and "revision" in act:
@@ -93,7 +96,7 @@ def _as_logged(steps: list[Entry]) -> dict[str, Json]:
 
 def _as_stored(project: Project, keys: list[str]) -> dict[str, dict[str, Any]]:
     return {
-        request.id: {name: getattr(request, name) for name in ("status", "revision", *_TERMS)}
+        request.id: {name: getattr(request, name) for name in ("status", "revision", *_CALL, *TERMS)}
         | {"arguments": exact_json.canonical(request.arguments)}
         | {
             "votes": sorted(

@@ -2,14 +2,11 @@
 
 from typing import Any
 
-from django.utils import timezone
-
 from approvals.arguments import columns_for, real_arguments, with_secrets_of
-from approvals.calls import requested_call
+from approvals.call_facts import request_facts
 from approvals.models import ApprovalRequest, Kind, Status
-from approvals.policy.rules import Action
-from approvals.policy.versions import policy_in
-from approvals.reviewers import objection_to_approving, objection_to_deciding, standing_votes
+from approvals.reviewers import has_its_approvals, objection_to_approving, objection_to_deciding, standing_votes
+from approvals.tightening import reassess, stricter_ruling
 from approvals.transitions import locked, log, move, said, update
 from sessions.access.models import Membership
 from sessions.audit.redaction import Redactor
@@ -23,7 +20,7 @@ def decide(
     request: ApprovalRequest, *, by: Membership, approve: bool, reason: str = "", revision: int | None = None
 ) -> None:
     """`revision` is the one that the reviewer saw. Leaving it out approves only arguments that were never edited."""
-    with locked(request):
+    with locked(request, reassess):
         if objection := (objection_to_approving if approve else objection_to_deciding)(request, by):
             raise Forbidden(objection)
         _require_unchanged(request, (0 if approve else request.revision) if revision is None else revision)
@@ -33,18 +30,19 @@ def decide(
             raise Refused("Give a reason for the denial. The agent is told it.")
         reason = Redactor(request.project).mask(reason)
         vote: dict[str, Any] = {"revision": request.revision, "reason": printable(reason)}
-        vote["voted_at"] = to_micros(request.decisions.create(member=by, approve=approve, at=timezone.now(), **vote).at)
+        vote["voted_at"] = to_micros(request.decisions.create(member=by, approve=approve, at=request.now, **vote).at)
         if not approve:
             move(request, Status.DENIED, by.actor, refusal=f"A reviewer denied this call: {reason}", **vote)
-        elif len(votes := standing_votes(request)) >= request.approvals_needed:
-            move(request, Status.APPROVED, by.actor, approvers=[each.member.actor for each in votes], **vote)
+        elif has_its_approvals(request):
+            approvers = [each.member.actor for each in standing_votes(request)]
+            move(request, Status.APPROVED, by.actor, approvers=approvers, **vote)
         else:
             log(request, "voted", by.actor, **vote)
 
 
 def edit(request: ApprovalRequest, arguments: Any, *, by: Membership, revision: int) -> None:
     """Earlier votes no longer count, and the editor cannot approve."""
-    with locked(request):
+    with locked(request, reassess):
         if objection := objection_to_deciding(request, by):
             raise Forbidden(objection)
         _require_unchanged(request, revision)
@@ -81,13 +79,7 @@ def _require_unchanged(request: ApprovalRequest, revision: int) -> None:
 
 def _require_no_stricter_rule(request: ApprovalRequest, arguments: Any) -> None:
     """Otherwise a small refund could be edited into a large one, and pass with a small one's approvals."""
-    session = request.project.sessions.filter(key=request.session_id).first()
-    rule = policy_in(request.policy).rule_for(requested_call(session, request, arguments))
-    if rule is None or rule.action == Action.ALLOW or rule.name == request.rule:
-        return
-    same_people = not rule.reviewers or (
-        set() < set(request.reviewers) <= set(rule.reviewers)
-        and set(request.escalate_to) <= {*rule.reviewers, *rule.escalate_to}
-    )
-    if rule.action == Action.DENY or rule.approvals > request.approvals_needed or not same_people:
-        raise Refused(f"Those arguments fall under the stricter rule “{rule.name}”. Deny this and say what to ask for.")
+    if ruling := stricter_ruling(request, request_facts(request, arguments)):
+        held = {request.rule, *(each["rule"] for each in request.further_rules)}
+        name = next((rule.name for rule in (ruling.rule, *ruling.further) if rule.name not in held), request.rule)
+        raise Refused(f"Those arguments fall under the stricter rule “{name}”. Deny this and say what to ask for.")

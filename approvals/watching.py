@@ -4,13 +4,19 @@ from collections import defaultdict
 
 from django.utils import timezone
 
+from approvals.arguments import is_request_for
 from approvals.asking import open_request, why_dead
-from approvals.calls import RequiredAction, call_in, required_actions
+from approvals.call_facts import with_the_rest
+from approvals.calls import RequiredAction, required_actions
 from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion
 from approvals.pairing import pair_with_requests
+from approvals.policy.facts import CallFacts
 from approvals.policy.rules import Action
+from approvals.policy.rulings import Ruling, ruling_for
 from approvals.policy.versions import current_version, policy_in
+from approvals.same_call import twins_of
 from approvals.slips import HISTORY_AFTER, flag_new_calls
+from approvals.tightening import reassess
 from approvals.transitions import answer_openai, current, update, withdraw
 from sessions.access.models import Project
 from sessions.audit.log import Origin
@@ -34,7 +40,8 @@ def after_ingest(project: Project, batch: list[Changed], origin: Origin) -> None
         # The provider's own clock, because a capture with no times of its own takes those of its import.
         fresh = not session.provider_clock or timezone.now() - to_datetime(session.provider_clock) < HISTORY_AFTER
         for request in unsettled[session.key]:
-            if (reason := why_dead(session, request)) and current(request).status in UNRELEASED:
+            reassess(current(request))
+            if request.status in UNRELEASED and (reason := why_dead(session, request)):
                 withdraw(request, reason)
         if confirmed or fresh:
             for action in required_actions(unmask(session.state.get("required_actions"))):
@@ -52,23 +59,22 @@ def _notice(
             update(known, listed=True, turn_id=action.turn_id)
             answer_openai(known)
         return
-    call = call_in(session, action.tool, action.arguments)
-    rule = policy_in(version).rule_for(call)
-    allowed = rule is not None and rule.action == Action.ALLOW
-    if allowed and action.nameless:
-        rule, allowed = None, False  # It could be a tool that an earlier rule forbids.
-    if (action.kind == Kind.FUNCTION and (allowed or rule is None)) or (action.kind == Kind.SIGN_IN and allowed):
-        return
-    about = {
-        "call_id": action.id,
-        "turn_id": action.turn_id,
-        "kind": action.kind,
-        "reason": printable(Redactor(project).mask(action.reason)),
-    }
+    mask = Redactor(project).mask
+    about = {"call_id": action.id, "turn_id": action.turn_id, "kind": action.kind, "tool": action.tool}
     request = ApprovalRequest(project=project, session_id=session.key, listed=True, **about)
+    request.reason = printable(mask(action.reason))
+    if any(is_request_for(twin, action.tool, mask(action.arguments)) for twin in twins_of(request)):
+        return  # Its application asked under a name of its own.
+    facts = with_the_rest(CallFacts(action.arguments, (action.tool,)), request)
+    ruling = ruling_for(policy_in(version), facts)
+    allowed = ruling.rule.action == Action.ALLOW
+    if allowed and action.nameless:
+        ruling, allowed = Ruling(), False  # It could be a tool that an earlier rule forbids.
+    if (action.kind == Kind.FUNCTION and (allowed or not ruling.matched)) or (action.kind == Kind.SIGN_IN and allowed):
+        return
     if why_dead(session, request):
         return
     if not confirmed and Connection.objects.filter(project=project).exists():
         cue(project.pk, session.key)  # Nothing goes to OpenAI on the word of an upload.
     elif confirmed or not allowed:
-        open_request(request, call, rule, version)
+        open_request(request, facts, ruling, version)

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db import InterfaceError, OperationalError, transaction
@@ -97,14 +98,13 @@ def ingest(project: Project, batch: Mapping[str, list[Record]], origin: Origin) 
 
 
 @transaction.atomic
-def record_act(project: Project, session_id: str, act: Json, *, by: str) -> None:
+def record_act(project: Project, session_id: str, act: Json, *, by: str, at: datetime | None = None) -> None:
     """Log something that a person or Watchbill did to a session, which need not have been captured yet."""
     session, redactor = _lock_sessions(project, [session_id])[session_id], Redactor(project)
     act = without_content(act) if session.erased_at else act
     act = act | {name: redactor.mask(act[name], name) for name in CONTENT & act.keys()}
-    derive(
-        session, append(session.stream, [Record(act, to_micros(timezone.now()))], Origin(Channel.ACT, by)), PriceBook()
-    )
+    record = Record(act, to_micros(at or timezone.now()))
+    derive(session, append(session.stream, [record], Origin(Channel.ACT, by)), PriceBook())
     _report_exposures(project, session, redactor)
     announce(project.pk, "sessions", f"session/{session.key}")
 

@@ -40,6 +40,12 @@ def new(model: type[Row], /, **fields: Any) -> Row:
     return row
 
 
+def lock(name: str, *, shared: bool = False) -> None:
+    """Until the transaction ends. On SQLite a transaction holds the only write lock already."""
+    if connection.vendor == "postgresql":
+        fetch(f"SELECT pg_advisory_xact_lock{'_shared' * shared}(hashtextextended(%s, 0))", name)
+
+
 def select(model: type[Row], where: str, *values: Any) -> list[Row]:
     """`where` is the rest of the statement. A list stands for `(a, b, c)`, and if one is empty nothing matches."""
     names, columns, readers = _reading(model)

@@ -10,7 +10,13 @@ from django.shortcuts import get_object_or_404
 from approvals.delivery import delivery_of
 from approvals.freezes import freeze_on_request
 from approvals.models import ApprovalRequest, Requests, Status
-from approvals.reviewers import groups_for, objection_to_approving, objection_to_deciding, requesters, standing_votes
+from approvals.reviewers import (
+    needs_in_words,
+    objection_to_approving,
+    objection_to_deciding,
+    requesters,
+    standing_votes,
+)
 from approvals.transitions import current
 from sessions.access.middleware import ProjectRequest
 from sessions.formats import exact_json
@@ -82,7 +88,7 @@ def detail(request: ProjectRequest, approval: ApprovalRequest) -> dict[str, Any]
         "may_decide": not objection_to_deciding(approval, request.member) and not voted,
         "objection": "You have approved this." if voted else objection_to_approving(approval, request.member),
         "votes": votes,
-        "groups": groups_for(approval),
+        "needs": needs_in_words(approval),
         "requesters": requesters(approval),
         "diff": _diff(approval),
         "freeze": approval.deadline and freeze_on_request(approval),

@@ -35,7 +35,7 @@ class Call:
     arguments: Any
     agent: str | None = None
     metadata: Json | None = None
-    """Like `agent`, None while the session is not known."""
+    """Like `agent`, None while it is not known."""
 
     @property
     def variables(self) -> Json:
@@ -69,6 +69,18 @@ class Rule:
             return False
         holds = self.when.holds(call.variables) if self.when else True
         return self.action != Action.ALLOW if holds is None else holds
+
+    @property
+    def is_catch_all(self) -> bool:
+        return "*" in self.tools and self.when is None
+
+    def demands_all_of(self, other: "Rule") -> bool:
+        """Whether any set of approvals that meets this rule also meets the other."""
+        if self.approvals < other.approvals or not other.reviewers:
+            return self.approvals >= other.approvals
+        escalates_no_sooner = (self.escalate_after or timedelta()) >= (other.escalate_after or timedelta())
+        accepted_later = {*other.reviewers, *(other.escalate_to if escalates_no_sooner else ())}
+        return set() < set(self.reviewers) <= set(other.reviewers) and set(self.escalate_to) <= accepted_later
 
     @property
     def reach(self) -> str:

@@ -44,15 +44,25 @@ class Step:
     """What was attempted. Two steps with equal actions are tries of the same thing."""
     tool: str = ""
     """With `arguments`, the step as a policy sees it. Empty unless it is a call or a command."""
+    namespace: str = ""
     arguments: Any = None
     call_id: str = ""
     duration_ms: int | None = None
     has_result: bool = True
     """False while any text that was streamed for the item is all that is known of it."""
 
+    @property
+    def qualified_tool(self) -> str:
+        return qualified(self.namespace, self.tool)
+
     def searchable_text(self) -> str:
         shown = (block for block in self.blocks if block.style not in ("image", "remark"))
         return "\n".join(leaf for block in shown for leaf in exact_json.leaves(block.value))
+
+
+def qualified(namespace: str, name: str) -> str:
+    """The Agents SDK gives a tool that has no namespace one of its own name."""
+    return name if namespace in ("", name) else f"{namespace}.{name}"
 
 
 def read_step(item: Json) -> Step:
@@ -102,7 +112,7 @@ def _value(heading: str, value: Any) -> list[Block]:
 
 def parsed(value: Any) -> Any:
     """The object or array in a string of JSON. Anything else is returned as it is."""
-    if not text(value).startswith(("{", "[")):
+    if not text(value).lstrip().startswith(("{", "[")):
         return value
     try:
         decoded = exact_json.loads(value)
@@ -144,7 +154,7 @@ def _call(kind: str, name: str, item: Json) -> Step:
     blocks = [*_value("Arguments", arguments), *_result(item)]
     title = f"{name}({', '.join(exact_json.leaves(arguments))[:200]})"
     problem = "returned an error" if item.get("error") else ""
-    call = {"tool": name, "arguments": arguments, "call_id": _call_id(item)}
+    call = {"tool": name, "arguments": arguments, "call_id": _call_id(item), "namespace": text(item.get("namespace"))}
     return Step(kind, title, blocks, problem=problem, action=[name, arguments], **call)
 
 

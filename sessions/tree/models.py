@@ -354,6 +354,9 @@ class Item(Merged):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "key"], name="one_item_per_key")]
+        indexes = [
+            models.Index(fields=["call_id", "session"], condition=~models.Q(call_id=""), name="items_by_call"),
+        ]
 
     def get_absolute_url(self) -> str:
         return reverse("session", args=[self.session.project.slug, self.session.key], query={"step": self.key})
@@ -399,7 +402,10 @@ class Note(Merged):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "kind", "key"], name="one_note_per_key")]
-        indexes = [models.Index(fields=["at"], condition=models.Q(kind="budget"), name="budget_notes")]
+        indexes = [
+            models.Index(fields=["at"], condition=models.Q(kind="budget"), name="budget_notes"),
+            models.Index(fields=["call_id"], condition=models.Q(kind="approval"), name="approval_notes_by_call"),
+        ]
 
 
 def usage_in(state: State, name: str) -> Usage | None:

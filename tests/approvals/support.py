@@ -8,8 +8,10 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest
 from approvals.policy.versions import save_policy
 from sessions.audit.log import read_entries
+from tests.support.captures import T0, at
 
 APPROVE, DENY = {"decision": "approve"}, {"decision": "deny", "reason": "Not ours"}
+CALL_ID = "call_Vq3mXr8ZkT1bNw6LhJd04sYe"
 
 
 def policy(project, *rules, top=""):
@@ -55,3 +57,26 @@ def together(*calls):
 
     with ThreadPoolExecutor(len(calls)) as pool:
         return list(pool.map(run, calls))
+
+
+def sdk_trace(workflow="Agent workflow", session_id="sess_1"):
+    trace = {"object": "trace", "id": "trace_1", "workflow_name": workflow, "metadata": None}
+    return at(T0, trace, session_id)
+
+
+def sdk_call(agent, *, first, call_id="call_1", ran=False, session_id="sess_1"):
+    """The spans in which an agent of the Agents SDK asks to refund 5,000."""
+
+    def span(id, data, **place):
+        place |= {"agent_id": f"span_{agent}", "agent": agent, "first_agent": first}
+        body = {"object": "trace.span", "id": id, "trace_id": "trace_1", "span_data": data, "watchbill": place}
+        return at(T0, body, session_id)
+
+    call = {"type": "function_call", "id": f"fc_{call_id}", "call_id": call_id, "name": "issue_refund"}
+    output = [call | {"arguments": '{"amount": 5000}'}]
+    spans = [
+        span(f"span_{agent}", {"type": "agent", "name": agent}),
+        span(f"request_{call_id}", {"type": "response", "model": "gpt-6-astra", "output": output}),
+        span(f"run_{call_id}", {"type": "function", "output": "paid"}, call_id=call_id, call_type="function_call"),
+    ]
+    return spans if ran else spans[:2]

@@ -1,0 +1,92 @@
+"""Until a call is claimed, facts that arrive late can put it under a stricter rule. They never loosen one."""
+
+from dataclasses import replace
+from typing import Any
+
+from approvals.arguments import real_arguments
+from approvals.call_facts import request_facts
+from approvals.models import UNRELEASED, ApprovalRequest, Status
+from approvals.policy.facts import CallFacts
+from approvals.policy.rules import ONE_APPROVAL, Action, Call, Rule
+from approvals.policy.rulings import Ruling, ruling_for
+from approvals.policy.versions import policy_in
+from approvals.reviewers import has_its_approvals, needs_in_words
+from approvals.transitions import ANSWER, alert, forbid, log, update
+from sessions.audit.log import WATCHBILL
+
+TERMS = ("rule", "approvals_needed", "reviewers", "further_rules")
+"""The columns that say who must approve. They are logged whenever they are set."""
+
+
+def terms_of(ruling: Ruling) -> dict[str, Any]:
+    rule = ruling.rule
+    return {
+        "rule": rule.name,
+        "approvals_needed": rule.approvals if rule.action == Action.REVIEW else 0,
+        "reviewers": list(rule.reviewers),
+        "escalate_to": list(rule.escalate_to),
+        "further_rules": [
+            {"rule": each.name, "approvals": each.approvals, "reviewers": list(each.reviewers)}
+            for each in ruling.further
+        ],
+    }
+
+
+def stricter_ruling(request: ApprovalRequest, facts: CallFacts) -> Ruling | None:
+    """What the request's own policy makes of these facts, if it is more than is demanded now."""
+    ruling = ruling_for(policy_in(request.policy), facts, _held_rules(request))
+    unchanged = all(getattr(request, name) == value for name, value in terms_of(ruling).items())
+    return None if unchanged and ruling.rule.action != Action.DENY else ruling
+
+
+def _held_rules(request: ApprovalRequest) -> list[Rule]:
+    by_name = {rule.name: rule for rule in policy_in(request.policy).rules}
+    first = by_name.get(request.rule, ONE_APPROVAL)
+    if request.approvals_needed:  # A freeze sends to review what its rule allows.
+        first = replace(first, action=Action.REVIEW)
+    return [first, *(by_name[each["rule"]] for each in request.further_rules)]
+
+
+def reassess(request: ApprovalRequest, heard: Call | None = None) -> None:
+    """The caller holds the session's lock. `heard` is an asker's word, with no secret masked."""
+    if request.status not in UNRELEASED or not request.policy:
+        return
+    facts = request_facts(request, None)
+    if facts == CallFacts(None).including(request.tool, request.agent, request.askers[0]["metadata"]):
+        return  # These were evaluated when it was opened, and before any of them was masked.
+    if heard:
+        facts = facts.including(heard.tool, heard.agent, heard.metadata)
+    if ruling := stricter_ruling(request, replace(facts, arguments=real_arguments(request))):
+        _tighten(request, ruling)
+
+
+def _tighten(request: ApprovalRequest, ruling: Ruling) -> None:
+    rule, changes = ruling.rule, terms_of(ruling)
+    if rule.name != request.rule:
+        escalates_at = request.now + rule.escalate_after if rule.escalate_after else None
+        changes |= {"escalated": False, "escalates_at": escalates_at}
+    update(request, **changes, use_within=min(request.use_within, rule.use_within))
+    if rule.action == Action.DENY:
+        update(request, approved_at=None)
+    elif request.status == Status.PENDING or not has_its_approvals(request):
+        _wait_for_reviewers(request, rule)
+    log(request, "tightened", WATCHBILL, **{name: getattr(request, name) for name in TERMS}, reason=_why(rule))
+    if rule.action == Action.DENY:
+        forbid(request)
+    elif request.status == Status.PENDING:
+        alert(request, "Approval needed", f"{_why(rule)} It is waiting for {needs_in_words(request)}.")
+
+
+def _wait_for_reviewers(request: ApprovalRequest, rule: Rule) -> None:
+    """Votes that were given still count."""
+    expires_at = request.now + rule.expires_in
+    if request.status == Status.PENDING:
+        expires_at = min(expires_at, request.expires_at)
+    update(request, status=Status.PENDING, approved_at=None, expires_at=expires_at, deadline=expires_at)
+    request.project.errands.filter(kind=ANSWER, session_id=request.session_id, subject=request.call_id).delete()
+
+
+def _why(rule: Rule) -> str:
+    if rule.name:
+        return f"What is now known of this call puts it under the rule “{rule.name}”."
+    return "What is now known of this call matches no rule."
