@@ -8,7 +8,7 @@ from approvals.releasing import claim
 from approvals.transitions import ANSWER, alert, current, lapse, locked, log, move, withdraw
 from sessions.audit.log import WATCHBILL
 from sessions.capture import errands
-from sessions.capture.errands import Done, NotYet
+from sessions.capture.errands import Done, NotYet, OnHold, input_key, send_input
 from sessions.capture.models import Errand
 from sessions.capture.remote import Remote, RemoteError
 from sessions.errors import Conflict, Refused
@@ -17,10 +17,10 @@ from sessions.formats.exact_json import Json
 
 class Progress(StrEnum):
     UNSENT = "unsent"
+    """It was never sent, or OpenAI refused it each time."""
     SENDING = "sending"
     """It may have arrived."""
     ACCEPTED = "accepted"
-    OUTDONE = "outdone"
 
 
 def delivery_of(request: ApprovalRequest) -> Errand | None:
@@ -31,23 +31,37 @@ def _request(errand: Errand) -> ApprovalRequest:
     return errand.project.approval_requests.get(session_id=errand.session_id, call_id=errand.subject)
 
 
+def _progress(errand: Errand) -> Progress:
+    """Rows from earlier releases have a word of their own for an answer that was refused."""
+    stored = errand.details.get("progress")
+    return Progress(stored) if stored in (Progress.SENDING, Progress.ACCEPTED) else Progress.UNSENT
+
+
+def _is_to_be_sent(errand: Errand) -> bool:
+    """An answer that OpenAI accepted goes again only under a new key, as after an operator's retry."""
+    accepted_key = errand.details.get("accepted_key", str(errand.idempotency_key))
+    return _progress(errand) != Progress.ACCEPTED or input_key(errand) != accepted_key
+
+
 def _prepare(errand: Errand) -> None:
-    request = current(_request(errand))
-    progress = errand.details.get("progress", Progress.UNSENT)
-    # Once OpenAI has answered, all that is left is to look, which a freeze need not stop.
-    if request.status in (Status.APPROVED, Status.CLAIMED) and progress in (Progress.UNSENT, Progress.SENDING):
+    request, progress, held = current(_request(errand)), _progress(errand), ""
+    if request.status in (Status.APPROVED, Status.CLAIMED) and _is_to_be_sent(errand):
         try:
             claim(request, by=WATCHBILL, idempotency_key=str(errand.idempotency_key))
-        except Conflict as held:
-            if request.status in (Status.APPROVED, Status.CLAIMED):
-                raise NotYet(str(held)) from None
-    # A call that lost its approvals before release is refused. One whose outcome is unknown is never sent again.
-    refused = request.status in (*WITHHELD, Status.WITHDRAWN)
+        except Conflict as conflict:
+            held = str(conflict) if request.status in (Status.APPROVED, Status.CLAIMED) else ""
+    if request.status == Status.PENDING:
+        raise OnHold("The request needs to be decided again.")
+    # An approval that ran out before OpenAI took it is not sent late, and the agent is not left waiting for it.
+    if request.status == Status.OUTCOME_UNKNOWN and progress == Progress.UNSENT:
+        errand.details["lapsed"] = True
+    # A call that lost its approvals before release is refused too. An approval that may have arrived is left alone.
+    refused = request.status in (*WITHHELD, Status.WITHDRAWN) or "lapsed" in errand.details
     answer = _answer(request, approve=not refused) if refused or request.status == Status.CLAIMED else None
-    errand.details = {"digest": request.digest, "answer": answer, "progress": progress}
-    if progress == Progress.UNSENT:
+    if progress == Progress.UNSENT and not held:
         # If the worker dies during the attempt, nobody can know whether the answer went.
-        Errand.objects.filter(pk=errand.pk).update(details={"progress": Progress.SENDING})
+        Errand.objects.filter(pk=errand.pk).update(details=errand.details | {"progress": Progress.SENDING})
+    errand.details |= {"digest": request.digest, "answer": answer, "held": held, "progress": progress}
 
 
 def _answer(request: ApprovalRequest, *, approve: bool) -> Json:
@@ -63,37 +77,41 @@ def _answer(request: ApprovalRequest, *, approve: bool) -> Json:
 
 
 async def _attempt(errand: Errand, remote: Remote) -> Done:
-    answer, digest = errand.details.pop("answer"), errand.details.pop("digest")
+    answer, digest, held = (errand.details.pop(name) for name in ("answer", "digest", "held"))
     action = await _still_listed(errand, remote)
     if action is None:
         return Done()
+    if held:  # A freeze stops the sending, and not the looking.
+        raise NotYet(held)
     if answer is None:
         raise Refused("The time to deliver this approval has passed.")
     if digest_of(action.tool, action.arguments) != digest:
         raise Refused("OpenAI lists this action with other arguments than the ones that were decided.")
-    if errand.details["progress"] in (Progress.UNSENT, Progress.SENDING):
+    conflict = ""
+    if _is_to_be_sent(errand):
         turn = {"turn_id": action.turn_id} if action.kind == Kind.FUNCTION else {}
-        await _send(errand, remote, answer | turn | {"type": f"agent.session.input.{answer['type']}"})
+        conflict = await _send(errand, remote, answer | turn | {"type": f"agent.session.input.{answer['type']}"})
     if await _still_listed(errand, remote):
-        raise NotYet("OpenAI has the answer, but still lists the action.")
+        raise NotYet(conflict or "OpenAI has the answer, but still lists the action.")
     return Done()
 
 
-async def _send(errand: Errand, remote: Remote, event: Json) -> None:
-    before, errand.details["progress"] = errand.details["progress"], Progress.SENDING
+async def _send(errand: Errand, remote: Remote, event: Json) -> str:
+    """Return the words of a 409, which is final only if the action has gone."""
+    if (before := _progress(errand)) == Progress.UNSENT:
+        errand.details["progress"] = Progress.SENDING
     try:
-        key = str(errand.idempotency_key)
-        await remote.call(
-            remote.sessions.events.create, errand.session_id, events=[event], idempotency_key=key, attempts=1
-        )
-        errand.details["progress"] = Progress.ACCEPTED
+        await send_input(errand, remote, event)
     except RemoteError as error:
         if 400 <= error.status < 500:
-            errand.details["progress"] = Progress.OUTDONE if error.status == 409 else before
+            errand.details["progress"] = before
         if error.status == 400 and "Unknown pending" in str(error):
             raise NotYet("OpenAI has not registered the call yet.") from None
         if error.status != 409:
             raise
+        return str(error)
+    errand.details |= {"progress": Progress.ACCEPTED, "accepted_key": input_key(errand)}
+    return ""
 
 
 async def _still_listed(errand: Errand, remote: Remote) -> RequiredAction | None:
@@ -108,7 +126,7 @@ async def _still_listed(errand: Errand, remote: Remote) -> RequiredAction | None
 
 
 def _conclude(errand: Errand) -> None:
-    request, progress = _request(errand), errand.details.get("progress", Progress.UNSENT)
+    request, progress = _request(errand), _progress(errand)
     with locked(request):
         released = request.status == Status.CLAIMED
         if errand.status == Errand.Status.FAILED:
@@ -116,7 +134,9 @@ def _conclude(errand: Errand) -> None:
             alert(request, "A decision was not delivered", errand.problem)
         elif progress == Progress.ACCEPTED:
             log(request, "delivered", WATCHBILL)
-            if released or request.status == Status.OUTCOME_UNKNOWN:
+            if request.status == Status.OUTCOME_UNKNOWN and "lapsed" in errand.details:
+                move(request, Status.FAILED, WATCHBILL, reason="The approval ran out, so OpenAI was told to refuse.")
+            elif released or request.status == Status.OUTCOME_UNKNOWN:
                 move(request, Status.SUCCEEDED, WATCHBILL, reason="OpenAI took the approval.")
         elif released and progress == Progress.SENDING:
             lapse(request)

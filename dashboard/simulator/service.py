@@ -39,6 +39,8 @@ class Behaviour:
     largest_page: int = 100
     apply_delay: float = 0
     """An answer is accepted at once, and applied this much later."""
+    conflicts: int = 0
+    """How many of the next answers and cancels get a 409, which their idempotency keys then always get."""
 
 
 class Service:
@@ -52,6 +54,7 @@ class Service:
         """Every input event that was accepted, with its `session_id` and `idempotency_key`."""
         self._turns: dict[str, asyncio.Task[None]] = {}
         self._accepted: dict[tuple[str, str], Json] = {}
+        self._conflicted_keys: set[str | None] = set()
         self._answered = asyncio.Event()
         self._ended_at: dict[str, float] = {}
 
@@ -81,6 +84,8 @@ class Service:
 
     def accept(self, session: SimulatedSession, event: Json, idempotency_key: str | None) -> None:
         kind = event["type"].removeprefix("agent.session.input.")
+        if kind != "message":
+            self._maybe_conflict(idempotency_key)
         if kind == "message":
             self.start_turn(session, text_of(event["input"]))
         elif kind == "cancel":
@@ -127,6 +132,14 @@ class Service:
         except asyncio.CancelledError:
             with suppress(StopIteration):
                 performance.throw(Cancelled())
+
+    def _maybe_conflict(self, idempotency_key: str | None) -> None:
+        if not (idempotency_key and idempotency_key in self._conflicted_keys):
+            if self.behaviour.conflicts <= 0:
+                return
+            self.behaviour.conflicts -= 1
+            self._conflicted_keys.add(idempotency_key)
+        raise ApiError(409, "conflict_error", "The session is being changed.")
 
     def _cancel(self, session: SimulatedSession) -> None:
         if turn := self._turns.get(session.id):

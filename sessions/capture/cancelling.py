@@ -3,7 +3,7 @@ from contextlib import suppress
 from django.db import transaction
 
 from sessions.audit.log import WATCHBILL
-from sessions.capture.errands import Done, Kind, NotYet, register, send_errand
+from sessions.capture.errands import Done, Kind, NotYet, register, send_errand, send_input
 from sessions.capture.models import Connection, Errand
 from sessions.capture.remote import Remote
 from sessions.capture.settling import ENDED
@@ -35,13 +35,7 @@ async def _attempt(errand: Errand, remote: Remote) -> Done:
     turn = await remote.call(remote.sessions.turns.retrieve, errand.subject, session_id=errand.session_id, attempts=1)
     if turn.body.get("status") in ENDED:
         return Done([{"type": "turn.cancel_settled", "turn_id": errand.subject, "status": turn.body["status"]}])
-    await remote.call(
-        remote.sessions.events.create,
-        errand.session_id,
-        events=[{"type": "agent.session.input.cancel"}],
-        idempotency_key=str(errand.idempotency_key),
-        attempts=1,
-    )
+    await send_input(errand, remote, {"type": "agent.session.input.cancel"})
     raise NotYet("OpenAI accepted the cancel, but the turn is still running.")
 
 

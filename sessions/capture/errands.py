@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -27,6 +28,7 @@ MOST_ATTEMPTS = 10
 FIRST_RETRY_SECONDS = 0.5
 STAYS_FOR_SECONDS = 2
 """A worker waits for a retry that is due this soon, rather than leaving it to the sweep."""
+ON_HOLD_FOR = timedelta(seconds=30)
 _REVIVED = {"status": Errand.Status.WAITING, "attempts": 0, "problem": ""}
 logger = logging.getLogger(__name__)
 
@@ -39,6 +41,10 @@ class Done:
 
 class NotYet(Exception):
     """OpenAI accepted the request but does not show its effect yet. A 202 means accepted, not applied."""
+
+
+class OnHold(NotYet):
+    """There is nothing to send for now. This uses up no attempt, so it never fails the errand."""
 
 
 @dataclass(frozen=True)
@@ -69,20 +75,45 @@ def send_errand(
     after: timedelta = timedelta(),
     **details: object,
 ) -> None:
-    """Sending one again revives it, under the same idempotency key."""
-    fresh = {"due_at": timezone.now() + after, "details": details}
-    errand, made = project.errands.get_or_create(session_id=session_id, kind=kind, subject=subject, defaults=fresh)
+    """Sending one again revives it, or hurries it if it is waiting to be tried again."""
+    due_at = timezone.now() + after
+    errand, made = project.errands.get_or_create(
+        session_id=session_id, kind=kind, subject=subject, defaults={"due_at": due_at, "details": details}
+    )
     if not made:
-        project.errands.filter(pk=errand.pk).exclude(status=Errand.Status.WAITING).update(**_REVIVED, **fresh)
+        same = project.errands.filter(pk=errand.pk)
+        same.exclude(status=Errand.Status.WAITING).update(**_REVIVED, due_at=due_at, details=_with_new_key(details))
+        same.exclude(problem="").update(**_REVIVED, due_at=due_at)
     wake("sessions.tasks.run_errands")
 
 
+@transaction.atomic
 def retry_errand(errand: Errand) -> None:
     """Try one that has failed, or is waiting to be tried again, now."""
     idle = Errand.objects.filter(pk=errand.pk).exclude(status=Errand.Status.DONE).exclude(problem="")
-    if idle.update(**_REVIVED, due_at=timezone.now()):
+    if found := idle.select_for_update().first():
+        idle.update(**_REVIVED, due_at=timezone.now(), details=_with_new_key(found.details))
         announce(errand.project_id, "errands")
         wake("sessions.tasks.run_errands")
+
+
+def input_key(errand: Errand) -> str:
+    """OpenAI may replay its reply to a key that it has seen, so a refusal and a revival each bring a new one."""
+    return str(errand.details.get("key") or errand.idempotency_key)
+
+
+async def send_input(errand: Errand, remote: Remote, event: Json) -> None:
+    create, key = remote.sessions.events.create, input_key(errand)
+    try:
+        await remote.call(create, errand.session_id, events=[event], idempotency_key=key, attempts=1)
+    except RemoteError as error:
+        if error.status in (400, 409):
+            errand.details = _with_new_key(errand.details)
+        raise
+
+
+def _with_new_key(details: Json) -> Json:
+    return details | {"key": str(uuid.uuid4())}
 
 
 @transaction.atomic
@@ -133,6 +164,11 @@ def _run(errand: Errand) -> None:
         finally:
             share_pause(connection, remote)
             paused_for = remote.paused_until - time.time()
+    except OnHold as hold:
+        Errand.objects.filter(pk=errand.pk).update(
+            due_at=timezone.now() + ON_HOLD_FOR, attempts=errand.attempts - 1, problem=str(hold)
+        )
+        announce(errand.project_id, "errands")
     except Exception as error:
         _give_up_or_retry(errand, error, paused_for)
     else:

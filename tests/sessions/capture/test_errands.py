@@ -2,7 +2,6 @@ import hashlib
 
 import pytest
 
-from dashboard.simulator.service import ApiError
 from sessions.audit.log import read_entries
 from sessions.capture import errands
 from sessions.capture.errands import run_due_errands
@@ -47,19 +46,21 @@ def test_an_operator_cancels_a_running_turn_and_it_is_logged(project, running, o
     ]
 
 
-def test_a_cancel_that_meets_a_conflict_is_sent_again(project, simulator, running, operator, monkeypatch):
-    accept, keys = simulator.service.accept, []
-
-    def conflict_once(session, event, key):
-        keys.append(key)
-        if len(keys) == 1:
-            raise ApiError(409, "conflict_error", "The turn is starting.")
-        accept(session, event, key)
-
-    monkeypatch.setattr(simulator.service, "accept", conflict_once)
+def test_a_cancel_that_meets_a_conflict_is_sent_again(simulator, running, operator):
+    simulator.behaviour.conflicts = 1
     cancel(operator, running.id, running.turns[0]["id"])
     assert running.turns[0]["status"] == "cancelled"
-    assert keys[0] == keys[1] == str(project.errands.get().idempotency_key)
+
+
+def test_cancelling_again_does_not_reuse_the_key_of_a_cancel_that_had_no_effect(
+    simulator, running, operator, monkeypatch
+):
+    keys = []
+    monkeypatch.setattr(errands, "MOST_ATTEMPTS", 2)
+    monkeypatch.setattr(simulator.service, "accept", lambda session, event, key: keys.append(key))
+    for _ in range(2):
+        cancel(operator, running.id, running.turns[0]["id"])
+    assert keys[0] == keys[1] != keys[2] == keys[3]
 
 
 def test_an_upload_cannot_get_another_turn_cancelled(project, simulator, running, operator):
