@@ -1,5 +1,6 @@
 """One session at OpenAI, reached through the application's own client."""
 
+import time
 import uuid
 from collections.abc import Callable
 from typing import Any, cast
@@ -12,7 +13,7 @@ from watchbill_client._calls import Call, Outcome
 from watchbill_client._log import log
 from watchbill_client._records import Json, mapping
 from watchbill_client._retry_after import retry_after
-from watchbill_client._retrying import retrying
+from watchbill_client._retrying import pause_after, retrying
 from watchbill_client._runtime import Runtime
 
 RACE_PAUSES = (0.1, 0.3, 0.6, 2)
@@ -62,13 +63,26 @@ class AgentSession:
         event: Json = {"type": "agent.session.input.tool_result", "turn_id": call.turn_id, "call_id": call.call_id}
         event["success"] = outcome.success
         event |= {"output": outcome.output} if outcome.success else {"error": outcome.error}
+        conflicts, deadline = 0, None
+        while True:
+            try:
+                return await self._send_result(call, event)
+            except ConflictError:
+                deadline = deadline or time.monotonic() + self._patience
+                await self._runtime.sleep(pause_after(conflicts))
+                if call.call_id not in function_calls(await self.read()):
+                    log.warning("The result of %s came after another answer, or after its turn ended.", call.call_id)
+                    return None
+                if time.monotonic() >= deadline:
+                    raise
+                conflicts += 1
+
+    async def _send_result(self, call: Call, event: Json) -> None:
+        """Under a key of its own, as the service may replay a conflict to the key that met it."""
         key = str(uuid.uuid4())
         for pause in (*RACE_PAUSES, None):
             try:
                 return await self.send(event, key)
-            except ConflictError:
-                log.warning("The result of %s came after another answer, or after its turn had ended.", call.call_id)
-                return None
             except BadRequestError as error:
                 # The service can announce a call before it is ready to take the result.
                 if pause is None or mapping(error.body).get("message") != f"Unknown pending tool call: {call.call_id}":
@@ -81,6 +95,12 @@ class AgentSession:
 
     async def _retrying(self, request: Callable[[], Any]) -> Any:
         return await retrying(self._runtime, self._patience, lambda: self._runtime.resolve(request()), _least_pause)
+
+
+def function_calls(state: Json) -> dict[str, Json]:
+    """By call id, those that a session is waiting on."""
+    actions = state.get("required_actions") or []
+    return {action["call_id"]: action for action in actions if action.get("type") == "function_call"}
 
 
 def _least_pause(error: Exception) -> float | None:

@@ -15,11 +15,11 @@ from watchbill_client._server import Away
 
 
 class Refused(Exception):
-    """Watchbill will not take this request, however often it is sent."""
+    """Watchbill will not take this request as things stand."""
 
-    def __init__(self, reason: str, status: int | None = None) -> None:
+    def __init__(self, reason: str, status: int | None = None, code: str = "", wait: float = 0) -> None:
         super().__init__(reason)
-        self.status = status
+        self.status, self.code, self.wait = status, code, wait
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,18 @@ class Approvals:
         if status in (401, 403):
             raise Refused(f"it refused the key ({status}), which must be current and have the `ask` scope", status)
         if reply.is_client_error and status not in (408, 429):
-            raise Refused(f"it answered {status}{_explanation(body)}", status)
+            raise Refused(f"it answered {status}{_explanation(body)}", status, _code(body), retry_after(reply.headers))
         raise Away(f"its address answered {status}", status, retry_after(reply.headers))
 
 
 def _path(request: Json) -> str:
     return "/" + quote(request["id"], safe="")
+
+
+def _code(body: Json) -> str:
+    """A server that sends no code names a freeze in these words."""
+    frozen = str(body.get("detail")).startswith("An operator has frozen")
+    return str(body.get("code") or ("frozen" if frozen else ""))
 
 
 def _explanation(body: Json) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from watchbill_client._agent_session import AgentSession
+from watchbill_client._agent_session import AgentSession, function_calls
 from watchbill_client._calls import Call, Outcome
 from watchbill_client._gate import Gate
 from watchbill_client._gated import Gated
@@ -28,7 +28,7 @@ class Dispatcher:
 
     def new_calls(self, state: Json, *, inherited: bool) -> list[Call]:
         """Also abandon the gates of calls that are no longer listed."""
-        listed = _function_calls(state)
+        listed = function_calls(state)
         for call_id in self.gates.keys() - listed.keys():
             self._abandon(call_id)
         agent, metadata = mapping(state.get("agent")).get("name"), state.get("metadata")
@@ -64,13 +64,16 @@ class Dispatcher:
         """Run and answer the call if it has come to that. Return whether it is done with."""
         call = gate.call
         # The turn may have ended while a person decided, and Watchbill may not know yet.
-        if gate.approved and not gate.abandoned and call.call_id not in _function_calls(await self.session.read()):
+        if gate.claimable and not gate.abandoned and call.call_id not in function_calls(await self.session.read()):
             self._abandon(call.call_id)
         if gate.abandoned:
             return True
         if outcome := await gate.act():
             self._abandon(call.call_id)
-            await self._answer(call, outcome)
+            if gate.left_to_another:
+                self._answered.add((call.turn_id, call.call_id))
+            else:
+                await self._answer(call, outcome)
         return outcome is not None
 
     async def once(self) -> list[str]:
@@ -81,6 +84,7 @@ class Dispatcher:
                 await gate.ask()
                 if not await self.advance(gate):
                     still_open.append(gate.approval_id)
+                    gate.set_aside()
             else:
                 await self.run_ungated(call)
         return still_open
@@ -96,8 +100,3 @@ class Dispatcher:
     async def _answer(self, call: Call, outcome: Outcome) -> None:
         self._answered.add((call.turn_id, call.call_id))
         await self.session.answer(call, outcome)
-
-
-def _function_calls(state: Json) -> dict[str, Json]:
-    actions = state.get("required_actions") or []
-    return {action["call_id"]: action for action in actions if action.get("type") == "function_call"}

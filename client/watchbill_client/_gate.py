@@ -1,9 +1,11 @@
 """Take one call through ask, wait, claim, run and report. Only a claim's 200 ever runs the function."""
 
+import math
+import os
 import secrets
 import time
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from watchbill_client import _exact
 from watchbill_client._approvals import Approvals, Refused
@@ -33,27 +35,38 @@ def approval_id() -> str:
 class GateSettings:
     recorder: Recorder
     patience: float
-    result_wait: float
+    result_wait: float | None
+    keys_set_aside: dict[tuple[int, str], str] = field(default_factory=dict, repr=False)
+    """The keys of claims that a freeze holds between one dispatch and the next, by process id and approval id."""
 
 
 class Gate:
     """`wait` has no effects, so it can go on in the background and be abandoned. `act` has them."""
 
     def __init__(self, settings: GateSettings, function: Handler, call: Call, runner: Runner) -> None:
-        self.call, self._function, self._runner, self._result_wait = call, function, runner, settings.result_wait
+        self.call, self._function, self._runner, self._settings = call, function, runner, settings
         self._approvals = Approvals(settings.recorder, settings.patience, runner.runtime)
         self._request: Json = {}
         self._given_up: Outcome | None = None
-        self._refused_claims = 0
-        self.abandoned = False
+        # It is held in memory by one gate at a time, so nothing else can win the same claim again.
+        self._claim_key = secrets.token_urlsafe(32)
+        self._may_hold_claim = False
+        """A claim can be won with its reply lost, and its repeat then refused by a freeze."""
+        self._refused_claims, self._claim_pause = 0, 0.0
+        self.abandoned = self.left_to_another = False
 
     @property
     def approval_id(self) -> str:
         return str(self._request["id"])
 
     @property
-    def approved(self) -> bool:
-        return self._given_up is None and self._status == "approved"
+    def claimable(self) -> bool:
+        ours = self._status == "claimed" and self._may_hold_claim
+        return self._given_up is None and (self._status == "approved" or ours)
+
+    @property
+    def _taken(self) -> bool:
+        return self._status == "claimed" and not self._may_hold_claim
 
     @property
     def _status(self) -> str | None:
@@ -64,29 +77,32 @@ class Gate:
             self._request = await self._approvals.ask(self.call)
         except Exception as error:
             self._give_up(error)
+        else:
+            if key := self._settings.keys_set_aside.pop((os.getpid(), self.approval_id), None):
+                self._claim_key, self._may_hold_claim = key, True
+
+    def set_aside(self) -> None:
+        """Stop, and leave a claim that may have been won to this process's next gate for the call."""
+        if self._status == "claimed" and self._may_hold_claim:
+            self._may_hold_claim = False
+            self._settings.keys_set_aside[os.getpid(), self.approval_id] = self._claim_key
 
     async def wait(self) -> None:
         """Return when `act` is worth trying."""
         if not self._request:
             await self.ask()
         try:
-            if self.approved and self._refused_claims:  # Frozen.
-                await self._poll(pause_after(self._refused_claims))
+            if self.claimable and self._claim_pause:
+                await self._poll(min(self._claim_pause, LONG_POLL))
             while self._status == "pending" and not self.abandoned:
                 await self._poll(LONG_POLL)
-            # Whoever claimed it may be at work, or dead. Only a result would tell.
-            deadline = time.monotonic() + self._result_wait
-            while self._status == "claimed" and not self.abandoned:
-                if (left := deadline - time.monotonic()) <= 0:
-                    self._given_up = failure(OUTCOME_UNKNOWN)
-                    return
-                await self._poll(min(left, LONG_POLL))
+            await self._wait_for_another()
         except Exception as error:
             self._give_up(error)
 
     async def act(self) -> Outcome | None:
         """Run the function if the call can be claimed. None means that there is nothing to tell the agent yet."""
-        if self.approved and await self._claim():
+        if self.claimable and await self._claim():
             return await self._run()
         return self._conclusion()
 
@@ -119,23 +135,49 @@ class Gate:
         if self._status == before:  # Do not spin if something in between cuts long polls short.
             await self._runner.runtime.sleep(FIRST_PAUSE)
 
+    async def _wait_for_another(self) -> None:
+        """Whoever claimed it may be at work, and a failure sent now would take the place of its result."""
+        limit = self._settings.result_wait
+        deadline = math.inf if limit is None else time.monotonic() + limit
+        while self._taken and not self.abandoned:
+            if (left := deadline - time.monotonic()) <= 0:
+                self._given_up = failure(OUTCOME_UNKNOWN)
+                return
+            try:
+                await self._poll(min(left, LONG_POLL))
+            except Away as away:
+                await self._runner.runtime.sleep(min(max(away.wait, FIRST_PAUSE), left))
+
     async def _claim(self) -> bool:
         try:
             try:
-                # The key is never stored, so a restarted process cannot win the same claim again.
-                self._request = await self._approvals.claim(self._request, secrets.token_urlsafe(32))
+                self._request = await self._approvals.claim(self._request, self._claim_key)
             except Refused as refusal:
                 if refusal.status != 409:
                     raise
-                self._refused_claims += 1
-                self._request = await self._approvals.read(self._request)
+                await self._take_refusal(refusal)
                 return False
+            self._may_hold_claim = True
             if self._status != "claimed" or not isinstance(self._request.get("arguments"), dict):
                 raise Refused("it did not release the arguments")
         except Exception as error:
             self._give_up(error)
             return False
         return True
+
+    async def _take_refusal(self, refusal: Refused) -> None:
+        """No 409 ends the call. The request's status does, and it may even be pending again."""
+        self._may_hold_claim = False
+        self._refused_claims += 1
+        self._claim_pause = max(refusal.wait, pause_after(self._refused_claims))
+        if refusal.code == "already_claimed":
+            self._request["status"] = "claimed"
+        try:
+            self._request = await self._approvals.read(self._request)
+        except (Away, Refused):
+            if not self._taken:
+                raise
+        self._may_hold_claim = refusal.code == "frozen" and self._status == "claimed"
 
     async def _run(self) -> Outcome:
         token = _approval_id.set(self.approval_id)
@@ -160,7 +202,7 @@ class Gate:
                 "The call %s of %s was not run: %s.", self.call.call_id, self.call.tool, cause, exc_info=unforeseen
             )
         if self._status == "claimed":
-            self._given_up = failure(OUTCOME_UNKNOWN)
+            self._given_up, self.left_to_another = failure(OUTCOME_UNKNOWN), self._taken
         elif self.call.inherited and not self._request:
             self._given_up = failure(f"This call was not run now: {cause}. Whether it ran earlier is unknown.")
         else:

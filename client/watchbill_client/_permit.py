@@ -18,7 +18,7 @@ class Permit(Gate):
 
     async def take(self) -> bool:
         """Claim the call if it is approved. False means that it is neither granted nor refused yet."""
-        if self.approved and await self._claim():
+        if self.claimable and await self._claim():
             if self._request.get("revision") or self._request["arguments"] != self.call.parsed_arguments():
                 self.refusal = EDITED
                 await self.report(failure(EDITED))

@@ -78,6 +78,7 @@ class Watchbill:
         exit_wait: The most seconds that closing takes by default, as when the process ends.
         patience: Seconds for which gating keeps trying while Watchbill, or OpenAI, cannot be reached.
         result_wait: Seconds to wait for the result of a call that another process claimed, before calling it unknown.
+            By default the wait lasts until Watchbill calls it unknown, after the rule's `report_within`.
     """
 
     def __init__(
@@ -92,7 +93,7 @@ class Watchbill:
         delete_wait: float = 15,
         exit_wait: float = 15,
         patience: float = 60,
-        result_wait: float = 60,
+        result_wait: float | None = None,
     ) -> None:
         url = (url or os.environ.get("WATCHBILL_URL", "")).strip().rstrip("/")
         key = (key or os.environ.get("WATCHBILL_KEY", "")).strip()
@@ -100,7 +101,7 @@ class Watchbill:
             raise ValueError("Pass `url`, or set WATCHBILL_URL, to an address such as https://watchbill.example.com.")
         if not (key and key.isascii() and key.isprintable()):
             raise ValueError("Pass `key`, or set WATCHBILL_KEY. `watchbill key add NAME --scope ingest` makes one.")
-        amounts = spool_bytes, settle_time, usage_wait, delete_wait, exit_wait, patience, result_wait
+        amounts = spool_bytes, settle_time, usage_wait, delete_wait, exit_wait, patience, result_wait or 0
         if not all(0 <= each < math.inf for each in amounts):
             raise ValueError("Sizes and times must be finite, and not negative.")
         # A folder for each key, so that one project is never sent another's records.

@@ -3,6 +3,7 @@ from functools import cache
 import pytest
 
 from tests.client.gating.support import Application, Reviewer, Scene
+from watchbill_client._server import Server
 
 
 @pytest.fixture(scope="session")
@@ -49,3 +50,21 @@ def app(request, wb, sdk, async_sdk, scene):
     application = Application(wb, sdk if request.param == "sync" else async_sdk, scene)
     yield application
     scene.cancel()
+
+
+@pytest.fixture
+def meddle(monkeypatch):
+    """meddle(step, change) puts `change(send)` in place of each request to Watchbill whose path ends with `step`."""
+
+    def install(step, change):
+        request = Server.request
+
+        def meddled(server, method, path, **options):
+            def send():
+                return request(server, method, path, **options)
+
+            return change(send) if path.endswith(step) else send()
+
+        monkeypatch.setattr(Server, "request", meddled)
+
+    return install

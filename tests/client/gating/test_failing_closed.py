@@ -7,7 +7,7 @@ import pytest
 
 from tests.client.gating.support import REQUEST, in_background
 from watchbill_client import Outcome, approval_id
-from watchbill_client._server import Away, Server
+from watchbill_client._server import Away
 
 IDS = {"session_id": "sess_1", "call_id": "call_1"}
 
@@ -84,23 +84,6 @@ def test_an_approved_call_that_returns_with_other_arguments_is_refused(wb, sdk, 
     reviewer.approve(*scene.asked())
     outcome = refund.call({"amount": 10_000}, session_id=scene.id, call_id=action["call_id"])
     assert (outcome.success, ran) == (False, [])
-
-
-@pytest.fixture
-def meddle(monkeypatch):
-    """meddle(step, change) puts `change(send)` in place of each request to Watchbill whose path ends with `step`."""
-    request = Server.request
-
-    def install(step, change):
-        def meddled(server, method, path, **options):
-            def send():
-                return request(server, method, path, **options)
-
-            return change(send) if path.endswith(step) else send()
-
-        monkeypatch.setattr(Server, "request", meddled)
-
-    return install
 
 
 def test_a_claim_whose_reply_was_lost_is_won_again(app, scene, reviewer, refund, ran, meddle):
