@@ -1,4 +1,5 @@
 import time
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from django.db import close_old_connections, connection
@@ -13,6 +14,7 @@ from approvals.models import ApprovalRequest, Kind, Status
 from approvals.policy.rules import Call
 from approvals.reviewers import requesters
 from approvals.transitions import current
+from approvals.upkeep import recent_blind_restore
 from sessions.access.bearer import KeyRequest, key_with
 from sessions.access.models import Scope
 from sessions.api.paging import Paging
@@ -98,7 +100,8 @@ class Approval(Schema):
     session_id: str
     call_id: str
     tool: str
-    arguments: Any
+    arguments: Any = Field(description="What runs, or ran")
+    asked_arguments: Any = Field(description="What the agent asked for, before any edit")
     revision: int = Field(description="How many times the arguments have been edited")
     requested_by: str | None
     reason: str | None
@@ -108,6 +111,7 @@ class Approval(Schema):
     result: Result | None
     created_at: str
     expires_at: str
+    restored_at: str | None = Field(description="For a day after a restore that may have forgotten released calls")
     decisions: list[DecisionShape]
 
 
@@ -144,10 +148,10 @@ def list_approvals(
     wanted = {"status": status, "session_id": identifier(session_id)}
     approvals = approvals.filter(**{name: value for name, value in wanted.items() if value})
     page, cursor = paging.of_rows(
-        approvals.prefetch_related("decisions__member__user", "policy"), ("-created_at", "id")
+        approvals.prefetch_related("decisions__member__user", "policy", "edits"), ("-created_at", "id")
     )
-    sessions = sessions_of(request.auth.project, page)
-    return {"data": [_json(approval, sessions) for approval in page], "next": cursor}
+    sessions, restored_at = sessions_of(request.auth.project, page), recent_blind_restore(request.auth.project)
+    return {"data": [_listed(approval, sessions, restored_at) for approval in page], "next": cursor}
 
 
 @router.get("/approvals/{approval_id}", auth=reader, response=Approval)
@@ -196,7 +200,11 @@ def _find(request: KeyRequest, approval_id: str) -> ApprovalRequest:
     return get_object_or_404(request.auth.project.approval_requests, pk=identifier(approval_id))
 
 
-def _json(approval: ApprovalRequest, sessions: dict[str, Session] | None = None) -> Json:
+def _json(approval: ApprovalRequest) -> Json:
+    return _listed(approval, None, recent_blind_restore(approval.project))
+
+
+def _listed(approval: ApprovalRequest, sessions: dict[str, Session] | None, restored_at: datetime | None) -> Json:
     decisions = [
         {
             "decision": "approve" if each.approve else "deny",
@@ -214,6 +222,8 @@ def _json(approval: ApprovalRequest, sessions: dict[str, Session] | None = None)
         **{name: getattr(approval, name) for name in as_they_are},
         **{name: getattr(approval, name) or None for name in ("reason", "rule", "refusal")},
         "requested_by": next(iter(requesters(approval, sessions)), None),
+        "asked_arguments": approval.asked_arguments,
+        "restored_at": iso(restored_at),
         "result": result if reported else None,
         "created_at": iso(approval.created_at),
         "expires_at": iso(approval.expires_at),

@@ -59,7 +59,7 @@ def with_the_rest(facts: CallFacts, request: ApprovalRequest) -> CallFacts:
     twins = list(twins_of(request))
     for twin in twins:
         facts = with_askers(facts, twin)
-    sessions, tools = sessions_named_by([request, *twins]), []
+    sessions, tools = _sessions_named_by([request, *twins]), list[str]()
     items = Item.objects.filter(call_id=request.call_id, kind__in=CALL_KINDS).exclude(call_id="")
     if is_provider_call_id(request.call_id):
         items = items.filter(session__project=request.project_id)
@@ -78,7 +78,7 @@ def with_the_rest(facts: CallFacts, request: ApprovalRequest) -> CallFacts:
     return facts
 
 
-def sessions_named_by(requests: list[ApprovalRequest]) -> list[Session]:
+def _sessions_named_by(requests: list[ApprovalRequest]) -> list[Session]:
     project, keys = requests[0].project, {asker["session_id"] for request in requests for asker in request.askers}
     own = aliases_of(project, keys)
     return list(project.sessions.filter(key__in=[own.get(key, key) for key in keys]).order_by("pk"))

@@ -145,6 +145,11 @@ class ApprovalRequest(models.Model):
         return exact_json.loads(self.arguments_json)
 
     @property
+    def asked_arguments(self) -> Any:
+        first_edit = next(iter(self.edits.all()), None) if self.revision else None
+        return exact_json.loads(first_edit.replaced_json if first_edit else self.arguments_json)
+
+    @property
     def now(self) -> datetime:
         """All that happens under its lock is timed at the moment when its deadline was checked."""
         return self.locked_at or timezone.now()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.utils.crypto import constant_time_compare
 
 from approvals.arguments import released_arguments
@@ -41,6 +42,8 @@ def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> An
             refusal = AlreadyClaimed if request.status in RELEASED or was_released(request) else NotApproved
             raise refusal(f"This request is {said(request)}, so it cannot be claimed. {request.refusal}".strip())
         keep_freezes_as_they_are(request.project)
+        if settings.WATCHBILL_RESTORING.exists():
+            raise Frozen("Watchbill is being restored from a backup.")
         if freeze := freeze_on_request(request):
             raise Frozen(f"An operator has frozen {freeze}: {freeze.reason}")
         if request.status == Status.CLAIMED:

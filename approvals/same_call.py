@@ -1,26 +1,33 @@
 """One call can be asked about under several session names. Under all of them together it is released once."""
 
 from django.db import IntegrityError, transaction
+from django.db.models import Q
 
 from approvals.models import RELEASED, ApprovalRequest, Release, Requests
 from sessions.formats.call_ids import is_provider_call_id
+from sessions.tree.models import Alias
 
 RELEASED_ELSEWHERE = "The call was released already, in another session or before Watchbill was restored."
 
 
 def twins_of(request: ApprovalRequest) -> Requests:
-    """Requests for the same call in other sessions. Asking opens none, but captures and earlier releases can have."""
-    others = ApprovalRequest.objects.filter(project=request.project_id, call_id=request.call_id).exclude(pk=request.pk)
-    return others if is_provider_call_id(request.call_id) else others.none()
+    """Other requests for the same call. Asking opens none, but a capture, a join or version 1 can have."""
+    return ApprovalRequest.objects.filter(_same_call(request)).exclude(pk=request.pk)
 
 
 def was_released(request: ApprovalRequest) -> bool:
     """Whether its call was, by another request or before a restore."""
-    aliases = request.project.aliases.filter(session_key=request.session_id).values("key")
-    releases = Release.objects.filter(project=request.project_id, call_id=request.call_id)
-    if not is_provider_call_id(request.call_id):
-        releases = releases.filter(session_id=request.session_id) | releases.filter(session_id__in=aliases)
-    return releases.exists() or twins_of(request).filter(status__in=RELEASED).exists()
+    return (
+        Release.objects.filter(_same_call(request)).exists() or twins_of(request).filter(status__in=RELEASED).exists()
+    )
+
+
+def _same_call(request: ApprovalRequest) -> Q:
+    same_id = Q(project=request.project_id, call_id=request.call_id)
+    if is_provider_call_id(request.call_id):
+        return same_id
+    aliases = Alias.objects.filter(project=request.project_id, session_key=request.session_id)
+    return same_id & (Q(session_id=request.session_id) | Q(session_id__in=aliases.values("key")))
 
 
 def take_release(request: ApprovalRequest) -> bool:

@@ -1,10 +1,16 @@
 """What an erasure and a restore each need of approvals."""
 
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
 from approvals.models import UNRELEASED, ApprovalRequest, Decision, Edit, Status
 from approvals.transitions import lapse, locked, withdraw
 from sessions.access.models import Project
 from sessions.capture.models import Errand
 from sessions.tree.models import Session
+
+BLIND_RESTORE_SHOWN_FOR = timedelta(days=1)
 
 
 def erase_requests(session: Session) -> None:
@@ -32,4 +38,17 @@ def void_open_requests(project: Project) -> None:
                 withdraw(request, "Watchbill was restored from a backup, and the call may have run since.")
     project.errands.filter(status=Errand.Status.WAITING).update(
         status=Errand.Status.FAILED, due_at=None, problem="Watchbill was restored from a backup."
+    )
+    project.blind_restores.create()
+
+
+def recent_blind_restore(project: Project) -> datetime | None:
+    recent = project.blind_restores.filter(at__gt=timezone.now() - BLIND_RESTORE_SHOWN_FOR)
+    return recent.order_by("at").values_list("at", flat=True).last()
+
+
+def blind_restore_warning(project: Project) -> str:
+    return (
+        f"Warning: in the project {project.slug}, calls that were released after the backup was made are not on "
+        "record, and could be released again. For a day, every request says so."
     )

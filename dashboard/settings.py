@@ -10,6 +10,7 @@ from cryptography.fernet import Fernet
 from django.core.exceptions import ImproperlyConfigured
 
 from dashboard import home
+from dashboard.audit.switching import RESTORING
 
 env = environ.Env()
 
@@ -22,6 +23,7 @@ def _address(name: str, *schemes: str) -> str:
 
 
 WATCHBILL_HOME = home.data_folder()
+WATCHBILL_RESTORING = WATCHBILL_HOME / RESTORING
 WATCHBILL_URL = _address("WATCHBILL_URL", "https://", "http://").rstrip("/")
 if urlsplit(WATCHBILL_URL).path:
     raise ImproperlyConfigured("WATCHBILL_URL cannot have a path. Give Watchbill a host name of its own.")

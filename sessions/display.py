@@ -198,6 +198,11 @@ def of_item(by_call: dict[str, Any], item: Any) -> Any:
 
 
 @register.filter
+def edit_of(edits: Any, item: Any) -> Any:
+    return edits.of(item)
+
+
+@register.filter
 def kind_name(kind: str) -> str:
     return _KIND_NAMES.get(kind, kind.capitalize())
 

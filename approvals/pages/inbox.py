@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404
 
 from approvals.delivery import delivery_of
 from approvals.freezes import freeze_on_request
-from approvals.models import ApprovalRequest, Requests, Status
+from approvals.models import RELEASED, ApprovalRequest, Requests, Status
 from approvals.reviewers import (
     needs_in_words,
     objection_to_approving,
@@ -18,12 +18,14 @@ from approvals.reviewers import (
     standing_votes,
 )
 from approvals.transitions import current
+from approvals.upkeep import recent_blind_restore
 from sessions.access.middleware import ProjectRequest
 from sessions.formats import exact_json
 from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import identifier
 from sessions.rendering import render
 from sessions.tree.aliases import session_named
+from sessions.tree.edits import Edits, approval_notes
 from sessions.tree.models import Item, Session
 
 PAGE_SIZE = 50
@@ -91,6 +93,8 @@ def detail(request: ProjectRequest, approval: ApprovalRequest) -> dict[str, Any]
         "needs": needs_in_words(approval),
         "requesters": requesters(approval),
         "diff": _diff(approval),
+        "released": approval.status in RELEASED,
+        "restored_at": recent_blind_restore(request.project),
         "freeze": approval.deadline and freeze_on_request(approval),
         "delivery": delivery_of(approval),
         "notice": approval.notices.exclude(problem="").first(),
@@ -109,6 +113,7 @@ def _surroundings(session: Session, approval: ApprovalRequest) -> dict[str, Any]
     return {
         "session": session,
         "call": call,
+        "edits": Edits(approval_notes(session.project_id, [session.pk])),
         "asked": newest_first.filter(kind="user", turn__subagent_key="").first(),
         "steps_before": list(newest_first.exclude(kind="user").defer("packed_state")[:STEPS_BEFORE])[::-1],
     }
@@ -116,12 +121,9 @@ def _surroundings(session: Session, approval: ApprovalRequest) -> dict[str, Any]
 
 def _diff(approval: ApprovalRequest) -> list[tuple[str, str]]:
     """From what the agent asked to what would run, as each line's sign and text."""
-    first = approval.edits.first()
-    if first is None:
+    if not approval.revision:
         return []
-    asked, now = (
-        exact_json.pretty(each).split("\n") for each in (exact_json.loads(first.replaced_json), approval.arguments)
-    )
+    asked, now = (exact_json.pretty(each).split("\n") for each in (approval.asked_arguments, approval.arguments))
     if len(asked) + len(now) > LONGEST_DIFF_LINES:
         return [*(("-", line) for line in asked), *(("+", line) for line in now)]
     return [(line[0], "…" if line[0] == "@" else line[1:]) for line in list(unified_diff(asked, now, n=1))[3:]]

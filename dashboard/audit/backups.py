@@ -53,14 +53,15 @@ def back_up_automatically(occasion: str, folders: tuple[str, ...] = FOLDERS) -> 
     return target
 
 
-def restore(source: Path) -> Path:
+def restore(source: Path, *, freeze: bool = False) -> Path:
     """Return where what was here has been saved. Nothing changes unless the backup verifies."""
     home = _home()
     with TemporaryDirectory(dir=_backups()) as scratch:
         _unpack(source, staged := Path(scratch) / RESTORING)
         # Its open requests are voided before it goes live, so that there is no moment at which one could be claimed.
         _run_in(staged, "verify")
-        _run_in(staged, "checkpoint", "--new-epoch", "--all-projects", "--reason", "Restored from a backup.")
+        new_epoch = ("--new-epoch", "--all-projects", "--reason", "Restored from a backup.")
+        _run_in(staged, "checkpoint", *new_epoch, *["--freeze"] * freeze)
         for name in FOLDERS:
             (staged / name).mkdir(mode=0o700, exist_ok=True)
         with signing_lock():

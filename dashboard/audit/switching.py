@@ -8,6 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from dashboard.audit.releases import carry_releases
+
 DATABASE = "watchbill.sqlite3"
 FOLDERS = ("keys", "artifacts", "reports")
 RESTORING = "restoring"
@@ -26,6 +28,7 @@ def finish_restore(home: Path) -> None:
         # First, so that a running server starts again and finishes this if we cannot.
         (home / RESTORED).write_text(uuid.uuid4().hex)
         if (staged / DATABASE).exists():
+            carry_releases(home / DATABASE, staged / DATABASE)
             copy_database(staged / DATABASE, home / DATABASE)
             (staged / DATABASE).unlink()
         for name in FOLDERS:

@@ -13,6 +13,7 @@ from sessions.checks.models import Finding
 from sessions.costs.models import Charge
 from sessions.formats.facts import NoteKind
 from sessions.formats.times import maybe_datetime
+from sessions.tree.edits import Edits, approval_notes
 from sessions.tree.models import Item, Label, Note, Session, Task, Turn
 
 SESSIONS_PER_CHUNK = 100
@@ -60,8 +61,19 @@ class Chunk:
     def flagged_steps(self) -> dict[tuple[int, str], str]:
         """The title of each step that a finding is about, by session and key."""
         flagged = Exists(Finding.objects.filter(session=OuterRef("session"), item_key=OuterRef("key")))
-        titles = Item.objects.filter(self._ours, flagged).values_list("session", "key", "title")
-        return {(session, key): title for session, key, title in titles}
+        items = Item.objects.filter(self._ours, flagged).defer("packed_state")
+        return {(item.session_id, item.key): self.title_of(item) for item in items}
+
+    def title_of(self, item: Item) -> str:
+        return edit.beside(item.title) if (edit := self.edits.of(item)) else item.title
+
+    @cached_property
+    def edits(self) -> Edits:
+        return Edits(self._approval_notes)
+
+    @cached_property
+    def _approval_notes(self) -> list[Note]:
+        return approval_notes(self.selection.project.pk, self.sessions.keys())
 
     @cached_property
     def requests(self) -> list[ApprovalRequest]:
@@ -88,7 +100,7 @@ class Chunk:
     @cached_property
     def approval_steps(self) -> defaultdict[str, list[Note]]:
         by_request = defaultdict(list)
-        for note in Note.objects.filter(self._ours, kind=NoteKind.APPROVAL).order_by("record"):
+        for note in self._approval_notes:
             by_request[note.state.get("approval_id")].append(note)
         return by_request
 

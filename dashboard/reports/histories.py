@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from approvals.models import ApprovalRequest
+from approvals.models import RELEASED, ApprovalRequest
 from dashboard.reports.chunks import Chunk
 from dashboard.reports.wording import in_words, json_line, lines, moment
 from sessions.formats import exact_json
@@ -28,7 +28,10 @@ def arguments_in_full(request: ApprovalRequest, chunk: Chunk) -> str:
     if not request.revision:
         return exact_json.pretty(request.arguments)
     versions = [*earlier_arguments(request, chunk), (request.revision, request.arguments)]
-    return lines(*(f"{f'After edit {n}' if n else 'As asked'}: {exact_json.pretty(each)}" for n, each in versions))
+    told = [f"{f'After edit {n}' if n else 'As asked'}: {exact_json.pretty(each)}" for n, each in versions]
+    return lines(
+        *told, f"It was released as it stood after edit {request.revision}." if request.status in RELEASED else ""
+    )
 
 
 def _steps(request: ApprovalRequest, chunk: Chunk) -> Iterator[tuple[datetime, str]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from approvals.models import ApprovalRequest
+from approvals.reviewers import Quorum
 from approvals.slips import UNAPPROVED
 from dashboard.costs.amounts import as_price
 from dashboard.reports import administration
@@ -68,6 +69,7 @@ def _terms(request: ApprovalRequest) -> str:
         f"Policy version {request.policy.number}" if request.policy else "No policy",
         f"Approvals needed: {request.approvals_needed}",
         f"From: {', '.join(request.reviewers)}" if request.reviewers else "",
+        *(f"Also {each['rule']}: {Quorum(each['approvals'], each['reviewers'])}" for each in request.further_rules),
     )
 
 

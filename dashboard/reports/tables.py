@@ -51,13 +51,14 @@ def _tasks(chunk: Chunk) -> Iterator[Cells]:
 
 def _calls(chunk: Chunk) -> Iterator[Cells]:
     for item in chunk.calls():
-        step, turn = item.step, item.turn
+        step, turn, edit = item.step, item.turn, chunk.edits.of(item)
         outputs = (each.text for each in step.blocks if each.style == "output" or each.heading in ("Output", "Error"))
         yield (
             *(item.session.key, turn and turn.task_key, turn and turn.subagent_key, item.key, item.call_id),
-            *(item.happened_at, item.kind, item.tool, item.title),
+            *(item.happened_at, item.kind, item.tool, chunk.title_of(item)),
             None if step.arguments is None else json_line(step.arguments),
             *(item.outcome, item.problem, item.seconds, lines(*outputs)),
+            json_line(edit.arguments) if edit and edit.released else None,
         )
 
 
@@ -75,6 +76,7 @@ def _approvals(chunk: Chunk) -> Iterator[Cells]:
             ", ".join(vote.member.actor for vote in votes if not vote.approve),
             ", ".join(chunk.editors[each.id]),
             history(each, chunk),
+            json_line(each.further_rules) if each.further_rules else None,
         )
 
 
@@ -114,13 +116,14 @@ TABLES = (
     Table(
         "calls",
         "session_id task_id subagent_id item_id call_id at_utc kind tool title arguments outcome problem seconds "
-        "output",
+        "output released_arguments",
         _calls,
     ),
     Table(
         "approvals",
         "approval_id session_id call_id asked_utc tool arguments arguments_before_edits asked_by requested_by reason "
-        "rule policy_version approvals_needed status approved_by approved_utc denied_by edited_by history",
+        "rule policy_version approvals_needed status approved_by approved_utc denied_by edited_by history "
+        "further_rules",
         _approvals,
     ),
     Table(

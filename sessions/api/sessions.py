@@ -13,6 +13,7 @@ from sessions.formats.exact_json import Json
 from sessions.formats.lenient import identifier
 from sessions.search.filters import ORDERS, SessionFilter
 from sessions.tree.aliases import session_named
+from sessions.tree.edits import Edits, approval_notes
 from sessions.tree.models import Item, Session
 
 router = Router(tags=["Sessions"], auth=key_with(Scope.READ))
@@ -62,8 +63,10 @@ def get_session(request: KeyRequest, session_id: str) -> Json:
 @router.get("/sessions/{session_id}/items", response=ItemList)
 def list_items(request: KeyRequest, session_id: str, paging: Query[Paging]) -> Json:
     """Every item of the session, its subagents' too, in the order that they were first seen."""
-    items, cursor = paging.of_rows(session_for(request, session_id).items.select_related("turn"), Item.ORDER)
-    return {"data": [item_json(item) for item in items], "next": cursor}
+    session = session_for(request, session_id)
+    items, cursor = paging.of_rows(session.items.select_related("turn"), Item.ORDER)
+    edits = Edits(approval_notes(session.project_id, [session.pk]))
+    return {"data": [item_json(item, edits.of(item)) for item in items], "next": cursor}
 
 
 def session_for(request: KeyRequest, session_id: str) -> Session:

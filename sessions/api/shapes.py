@@ -11,6 +11,7 @@ from sessions.checks.kinds import kind_of
 from sessions.formats.exact_json import Json
 from sessions.formats.facts import Usage
 from sessions.formats.lenient import mapping
+from sessions.tree.edits import EditedCall
 from sessions.tree.family import Family
 from sessions.tree.items import drafted_text
 from sessions.tree.models import Item, Session, Task, Turn
@@ -186,7 +187,7 @@ def session_json(session: Session) -> Json:
     }
 
 
-def item_json(item: Item) -> Json:
+def item_json(item: Item, edit: EditedCall | None = None) -> Json:
     """The item as the provider sent it, with what Watchbill knows of it under `watchbill`."""
     known = {
         "task_id": item.turn.task_key if item.turn else None,
@@ -195,6 +196,7 @@ def item_json(item: Item) -> Json:
         "started_at": iso(item.started_at),
         "ended_at": iso(item.ended_at),
         "streamed_text": drafted_text(item) if item.has_drafts else None,
+        "edit": edit and {name: getattr(edit, name) for name in ("approval_id", "arguments", "by", "released")},
     }
     return item.state.values | {"id": item.key, "watchbill": known}
 

@@ -9,6 +9,7 @@ from sessions.checks.verdicts import Attempt, Evidence, Reason, judge
 from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import label
 from sessions.tree.chains import last_of
+from sessions.tree.edits import EditedCall, Edits
 from sessions.tree.models import Item, Note, Session, Task, Turn
 from sessions.tree.tasks import Grouped
 
@@ -26,7 +27,9 @@ def judge_tasks(session: Session, groups: list[Grouped]) -> None:
     attempts = _attempts(
         [group for group in groups if _needs_attempts(group, bool(notes or failed_task or group.task.checked))]
     )
-    withheld = _withheld_calls(session, {each.call_id for task in attempts.values() for each in task} - {""})
+    steps = _approval_steps(session, {each.call_id for task in attempts.values() for each in task} - {""})
+    withheld = {note.call_id for note in steps if note.state.get("status") in ("denied", "expired")}
+    edits = Edits(steps)
     for group in groups:
         task, own = group.task, [turn for turn in group.turns if not turn.subagent_key and not turn.named_task]
         evidence = Evidence(
@@ -34,7 +37,7 @@ def judge_tasks(session: Session, groups: list[Grouped]) -> None:
             error=label(last_of(own).state.get("error") if own else "", _MESSAGE_LENGTH),
             failures=[*_environment_failures(group, notes), *_failed_checks(group)],
             lapses=[*_failed_subagents(group), *_cut_short(own), *_failed_evaluation(group, notes)],
-            attempts=attempts[task.key],
+            attempts=[_as_it_ran(each, edits.of_call(session.pk, each.call_id)) for each in attempts[task.key]],
             withheld_calls=withheld,
         )
         if task.key == failed_task:
@@ -64,9 +67,12 @@ def _attempts(groups: list[Grouped]) -> defaultdict[str, list[Attempt]]:
     return found
 
 
-def _withheld_calls(session: Session, call_ids: set[str]) -> set[str]:
-    steps = session.notes.filter(kind=NoteKind.APPROVAL, call_id__in=call_ids) if call_ids else ()
-    return {note.call_id for note in steps if note.state.get("status") in ("denied", "expired")}
+def _approval_steps(session: Session, call_ids: set[str]) -> list[Note]:
+    return list(session.notes.filter(kind=NoteKind.APPROVAL, call_id__in=call_ids).order_by("at", "record"))
+
+
+def _as_it_ran(attempt: Attempt, edit: EditedCall | None) -> Attempt:
+    return attempt._replace(title=edit.beside(attempt.title)) if edit and attempt.kind == "function" else attempt
 
 
 def _last_root(session: Session) -> str | None:

@@ -3,7 +3,9 @@
 import re
 
 _PREFIXES = ("call_", "fc_", "ctc_", "mcp_", "mcpr_", "exec_", "toolu_", "tooluse_", "chatcmpl-tool-")
-_LONG_ENOUGH = re.compile(f"(?:{'|'.join(_PREFIXES)})([A-Za-z0-9_-]{{20,}})")
+_RANDOM_CHARACTERS = 20
+SHORTEST_PROVIDER_ID = min(map(len, _PREFIXES)) + _RANDOM_CHARACTERS
+_LONG_ENOUGH = re.compile(f"(?:{'|'.join(_PREFIXES)})([A-Za-z0-9_-]{{{_RANDOM_CHARACTERS},}})")
 _MADE_UP = re.compile(r"000[0-9]+|(?:[a-z]+|[0-9]+)(?:[_-](?:[a-z]+|[0-9]+))+")
 """A padded counter, or words and numbers, as in `call_refund_for_order_1042`."""
 

@@ -149,13 +149,16 @@ def _command(item: Json) -> Step:
     )
 
 
+def call_title(name: str, arguments: Any) -> str:
+    return f"{name}({', '.join(exact_json.leaves(arguments))[:200]})"
+
+
 def _call(kind: str, name: str, item: Json) -> Step:
     arguments = parsed(item.get("arguments"))
     blocks = [*_value("Arguments", arguments), *_result(item)]
-    title = f"{name}({', '.join(exact_json.leaves(arguments))[:200]})"
     problem = "returned an error" if item.get("error") else ""
     call = {"tool": name, "arguments": arguments, "call_id": _call_id(item), "namespace": text(item.get("namespace"))}
-    return Step(kind, title, blocks, problem=problem, action=[name, arguments], **call)
+    return Step(kind, call_title(name, arguments), blocks, problem=problem, action=[name, arguments], **call)
 
 
 def _result(item: Json) -> list[Block]:

@@ -20,6 +20,7 @@ from sessions.pages.selection import Selection, select, shown_blocks
 from sessions.pages.timings import timing_of
 from sessions.rendering import render
 from sessions.tree.aliases import session_named
+from sessions.tree.edits import Edits, approval_notes
 from sessions.tree.family import ROOT
 from sessions.tree.models import Item, Note, Runtime, Session, Task, Verdict
 
@@ -152,8 +153,9 @@ def _detail(selection: Selection, shown: dict[str, Outline]) -> dict[str, Any]:
 def _approval_context(session: Session) -> dict[str, Any]:
     """Each request's steps, as the log has them, by the call that it is about."""
     steps: defaultdict[str, list[Note]] = defaultdict(list)
-    for note in session.notes.filter(kind=NoteKind.APPROVAL).order_by("at", "record"):
+    for note in (notes := approval_notes(session.project_id, [session.pk])):
+        note.session = session if note.session_id == session.pk else note.session
         steps[note.call_id].append(note)
     by_item = {each.state.get("item_id"): history for history in steps.values() for each in history}
     # A template's `approvals.values` would find a call with that id before the method.
-    return {"approvals": {**steps, **by_item}, "approval_histories": list(steps.values())}
+    return {"approvals": {**steps, **by_item}, "approval_histories": list(steps.values()), "edits": Edits(notes)}

@@ -3,7 +3,9 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from approvals.upkeep import void_open_requests
+from approvals.freezes import freeze
+from approvals.models import Freeze
+from approvals.upkeep import blind_restore_warning, void_open_requests
 from dashboard.audit.integrity import copy_outside
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
 from sessions.audit import checkpoints, signing
@@ -21,10 +23,13 @@ class Command(WatchbillCommand):
             "--new-epoch", action="store_true", help="accept a restored database, and void its open requests"
         )
         parser.add_argument("--reason", default="The database was restored.", help="for the log, with --new-epoch")
+        parser.add_argument("--freeze", action="store_true", help="with --new-epoch, hold every release until lifted")
         parser.add_argument("--project", default=DEFAULT_PROJECT, metavar="SLUG")
         parser.add_argument("--all-projects", action="store_true")
 
     def handle(self, **options: Any) -> None:
+        if options["freeze"] and not options["new_epoch"]:
+            raise CommandError("--freeze goes with --new-epoch.")
         for project in self.projects(None if options["all_projects"] else options["project"]):
             if options["public_key"]:
                 self.stdout.write(signing.verifier_key(project))
@@ -32,6 +37,9 @@ class Command(WatchbillCommand):
             if options["new_epoch"]:
                 void_open_requests(project)
                 checkpoints.start_epoch(project, by=COMMAND_LINE, reason=options["reason"])
+                if options["freeze"]:
+                    freeze(project, Freeze.Scope.PROJECT, "", options["reason"], by=COMMAND_LINE)
+                self.stderr.write(blind_restore_warning(project))
             elif options["rotate_key"]:
                 checkpoints.rotate_key(project, by=COMMAND_LINE)
             checkpoint = checkpoints.make_checkpoint(project)

@@ -2,6 +2,10 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.utils import timezone
+
+from approvals.models import BlindRestore
+from approvals.upkeep import blind_restore_warning
 from dashboard.audit.backups import restore
 from dashboard.management.base import WatchbillCommand
 
@@ -12,7 +16,13 @@ class Command(WatchbillCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path, metavar="FILE")
+        parser.add_argument("--freeze", action="store_true", help="start with every project frozen")
 
-    def handle(self, *, file: Path, **_: Any) -> None:
-        saved = restore(file)
+    def handle(self, *, file: Path, freeze: bool, **_: Any) -> None:
+        started = timezone.now()
+        saved = restore(file, freeze=freeze)
         self.stdout.write(f"Restored {file}, and withdrew its open approvals. What was here is saved as {saved}.")
+        if freeze:
+            self.stdout.write("Every project is frozen. An operator lifts that under Approvals → Freezes.")
+        for blind in BlindRestore.objects.filter(at__gte=started):
+            self.stderr.write(blind_restore_warning(blind.project))
