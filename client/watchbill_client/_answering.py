@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from watchbill_client import _shell
-from watchbill_client._calls import Call, Outcome
+from watchbill_client._calls import Call, Outcome, namespace_of
 from watchbill_client._gate import Gate, GateSettings
 from watchbill_client._gated import Gated
 from watchbill_client._handlers import Handler, Runner
@@ -27,16 +27,17 @@ class Answering:
                 handler._check(runner.runtime)
 
     async def answer(self, response: Json, session_id: str, requested_by: str | None) -> list[Json]:
+        # A response with no metadata says nothing of its session's, which an earlier one may have set.
         metadata = mapping(response.get("metadata"))
-        about = Call(session_id, "", "", {}, response["id"], metadata.get("agent"), metadata, requested_by)
+        about = Call(session_id, "", "", {}, response["id"], metadata.get("agent"), metadata or None, requested_by)
         items, answers = _unanswered(response), dict[str, Json]()
         gates: dict[Gate, Json] = {}
         for call_id, item in items.items():
             call = replace(call_for(item, about), inherited=True)
             if gate := self._gate(item, call):
                 gates[gate] = item
-            elif item["type"] == "function_call" and call.tool in self._handlers:
-                answers[call_id] = _output(item, await self._runner.run_ungated(self._handlers[call.tool], call))
+            elif item["type"] == "function_call" and (handler := call.handler_in(self._handlers)) is not None:
+                answers[call_id] = _output(item, await self._runner.run_ungated(handler, call))
 
         async def act(gate: Gate) -> bool:
             if isinstance(gate, Permit):
@@ -57,7 +58,7 @@ class Answering:
                 return None
             run = _shell.executing(self._shell._function, item, self._runner.runtime)
             return Gate(self._settings, run, call, self._runner)
-        handler = self._handlers.get(call.tool)
+        handler = call.handler_in(self._handlers)
         return handler._gate(call, self._runner) if isinstance(handler, Gated) else None
 
 
@@ -70,7 +71,8 @@ def call_for(item: Json, about: Call) -> Call:
         tool = f"{item['server_label']}/{tool}"
     elif item["type"] != "function_call":
         arguments = {name: value for name, value in item.items() if name not in ("id", "call_id", "type", "status")}
-    return replace(about, call_id=item.get("call_id") or item["id"], tool=tool, arguments=arguments)
+    call_id = item.get("call_id") or item["id"]
+    return replace(about, call_id=call_id, tool=tool, namespace=namespace_of(item), arguments=arguments)
 
 
 def as_json(value: Any) -> Json:

@@ -32,7 +32,9 @@ class Approvals:
 
     async def ask(self, call: Call) -> Json:
         question = {"session_id": call.session_id, "call_id": call.call_id, "tool": call.tool}
-        known = {name: value for name in ("agent", "metadata", "requested_by", "reason") if (value := vars(call)[name])}
+        # The namespace goes apart, so that a server that knows of none still applies its rules for the bare name.
+        names = "namespace", "agent", "metadata", "requested_by", "reason"
+        known = {name: value for name in names if (value := vars(call)[name]) not in (None, "")}
         return await self._send("POST", "", question | known | {"arguments": call.parsed_arguments()})
 
     async def read(self, request: Json, wait: float = 0) -> Json:

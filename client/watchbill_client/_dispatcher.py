@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from watchbill_client._agent_session import AgentSession, function_calls
-from watchbill_client._calls import Call, Outcome
+from watchbill_client._calls import Call, Outcome, namespace_of
 from watchbill_client._gate import Gate
 from watchbill_client._gated import Gated
 from watchbill_client._handlers import Handler, Runner
@@ -31,34 +31,25 @@ class Dispatcher:
         listed = function_calls(state)
         for call_id in self.gates.keys() - listed.keys():
             self._abandon(call_id)
-        agent, metadata = mapping(state.get("agent")).get("name"), state.get("metadata")
         return [
-            Call(
-                self.session.id,
-                call_id,
-                action["name"],
-                action.get("arguments"),
-                action["turn_id"],
-                agent,
-                metadata,
-                self._requested_by,
-                inherited=inherited,
-            )
+            self._call(action, state, inherited=inherited)
             for call_id, action in listed.items()
-            if action["name"] in self.handlers
-            and call_id not in self.gates
-            and (action["turn_id"], call_id) not in self._answered
+            if self.handles(action) and call_id not in self.gates and (action["turn_id"], call_id) not in self._answered
         ]
+
+    def handles(self, action: Json) -> bool:
+        return self._call(action, {}).handler_in(self.handlers) is not None
 
     def open_gate(self, call: Call) -> Gate | None:
         """None if its handler is not gated."""
-        handler = self.handlers[call.tool]
+        handler = call.handler_in(self.handlers)
         if isinstance(handler, Gated):
             self.gates[call.call_id] = handler._gate(call, self._runner)
         return self.gates.get(call.call_id)
 
     async def run_ungated(self, call: Call) -> None:
-        await self._answer(call, await self._runner.run_ungated(self.handlers[call.tool], call))
+        if (handler := call.handler_in(self.handlers)) is not None:
+            await self._answer(call, await self._runner.run_ungated(handler, call))
 
     async def advance(self, gate: Gate) -> bool:
         """Run and answer the call if it has come to that. Return whether it is done with."""
@@ -92,6 +83,20 @@ class Dispatcher:
     def abandon_all(self) -> None:
         for call_id in list(self.gates):
             self._abandon(call_id)
+
+    def _call(self, action: Json, state: Json, *, inherited: bool = False) -> Call:
+        return Call(
+            self.session.id,
+            action["call_id"],
+            action["name"],
+            action.get("arguments"),
+            action["turn_id"],
+            mapping(state.get("agent")).get("name"),
+            state.get("metadata"),
+            self._requested_by,
+            inherited=inherited,
+            namespace=namespace_of(action),
+        )
 
     def _abandon(self, call_id: str) -> None:
         if gate := self.gates.pop(call_id, None):

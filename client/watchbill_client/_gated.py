@@ -1,9 +1,10 @@
 """A tool function that runs only once it is approved."""
 
 import inspect
+from dataclasses import replace
 from typing import NoReturn
 
-from watchbill_client._calls import Call, Outcome
+from watchbill_client._calls import Call, Outcome, namespace_of
 from watchbill_client._gate import Gate, GateSettings
 from watchbill_client._handlers import Handler, Runner
 from watchbill_client._log import log
@@ -38,9 +39,13 @@ class Gated:
         call_id: str,
         requested_by: str | None = None,
         reason: str | None = None,
+        agent: str | None = None,
+        metadata: Json | None = None,
+        namespace: str | None = None,
     ) -> Outcome:
         """Ask, wait, and run the function if it is approved. The same ids again give the same outcome, with no run."""
-        return finish(self._settle(Threads(), arguments, session_id, call_id, requested_by, reason))
+        call = Call(session_id, call_id, self.name, arguments, "", agent, metadata, requested_by, reason)
+        return finish(self._settle(Threads(), call, namespace))
 
     async def acall(
         self,
@@ -50,17 +55,19 @@ class Gated:
         call_id: str,
         requested_by: str | None = None,
         reason: str | None = None,
+        agent: str | None = None,
+        metadata: Json | None = None,
+        namespace: str | None = None,
     ) -> Outcome:
         """`call`, without blocking the event loop while it waits."""
-        return await self._settle(Tasks(), arguments, session_id, call_id, requested_by, reason)
+        call = Call(session_id, call_id, self.name, arguments, "", agent, metadata, requested_by, reason)
+        return await self._settle(Tasks(), call, namespace)
 
-    async def _settle(
-        self, runtime: Runtime, arguments: Json | str, session_id: str, call_id: str, by: str | None, reason: str | None
-    ) -> Outcome:
-        if not all(isinstance(each, str) and each for each in (session_id, call_id)):
+    async def _settle(self, runtime: Runtime, call: Call, namespace: str | None) -> Outcome:
+        if not all(isinstance(each, str) and each for each in (call.session_id, call.call_id)):
             raise ValueError(f"{self.name} was not run. Pass the `session_id` and `call_id` of the agent's call.")
         self._check(runtime)
-        call = Call(session_id, call_id, self.name, arguments, requested_by=by, reason=reason, inherited=True)
+        call = replace(call, inherited=True, namespace=namespace_of({"name": call.tool, "namespace": namespace}))
         return await self._gate(call, Runner(runtime)).settle()
 
     def _check(self, runtime: Runtime) -> None:

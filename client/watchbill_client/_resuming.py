@@ -30,18 +30,18 @@ async def resume(
     inspect.signature(agents.Runner.run).bind(agent, run, **options)  # Before an approval is spent on a typo.
     while isinstance(run, RunState) or run.interruptions:
         state = run if isinstance(run, RunState) else run.to_state()
-        permits = await _decide(settings, state, session_id, requested_by)
+        permits = await _decide(settings, state, session_id, requested_by, options.get("run_config"))
         run = await _run(agent, state, [permit for permit in permits if permit.granted], options)
     return run
 
 
 async def _decide(
-    settings: GateSettings, state: RunState[Any, Any], session_id: str, requested_by: str | None
+    settings: GateSettings, state: RunState[Any, Any], session_id: str, requested_by: str | None, config: Any
 ) -> list[Permit]:
     runner, items = Runner(Tasks()), state.get_interruptions()
     if not items:
         return []
-    about = _about(state, session_id, requested_by)
+    about = _about(state, session_id, requested_by, config)
     permits = [Permit(settings, _call(item, about), runner) for item in items]
 
     async def decided(gate: Gate) -> bool:
@@ -61,13 +61,17 @@ async def _decide(
     return permits
 
 
-def _about(state: RunState[Any, Any], session_id: str, requested_by: str | None) -> Call:
-    current, saved = agents.get_current_trace(), state._trace_state
-    trace = (current and current.export()) or (saved and saved.to_json()) or {}
+def _about(state: RunState[Any, Any], session_id: str, requested_by: str | None, config: Any) -> Call:
+    current = mapping((running := agents.get_current_trace()) and running.export())
+    saved = mapping(state._trace_state and state._trace_state.to_json())
+    trace = current or saved
     if not (session_id or trace.get("id")):
         raise ValueError("This run has no trace to name its session, so pass `session_id`.")
     session_id = session_id or session_of(trace["id"], trace.get("group_id"))
-    metadata = json.loads(json.dumps(trace.get("metadata"), default=str))  # As the tracing processor sends it.
+    # The config's is all there is when tracing is off, and the SDK leaves it out of a trace that is already open.
+    configured = config.get("trace_metadata") if isinstance(config, dict) else getattr(config, "trace_metadata", None)
+    known = mapping(configured) | mapping(saved.get("metadata")) | mapping(current.get("metadata"))
+    metadata = json.loads(json.dumps(known, default=str)) or None  # As the tracing processor sends it.
     return Call(session_id, "", "", {}, metadata=metadata, requested_by=requested_by, inherited=True)
 
 
@@ -75,7 +79,9 @@ def _call(item: ToolApprovalItem, about: Call) -> Call:
     raw = as_json(item.raw_item)
     if mapping(raw.get("provider_data")).get("type") == "mcp_approval_request":
         raw |= raw["provider_data"]
-    return call_for(raw | {"name": item.qualified_name or item.name}, replace(about, agent=item.agent.name))
+    return call_for(
+        raw | {"name": item.qualified_name or item.name, "namespace": None}, replace(about, agent=item.agent.name)
+    )
 
 
 async def _run(agent: Agent[Any], state: RunState[Any, Any], granted: list[Permit], options: Json) -> RunResult:

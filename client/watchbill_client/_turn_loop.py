@@ -174,7 +174,7 @@ class TurnLoop:
         return [
             SessionObject.construct(required_actions=[action]).required_actions[0]
             for action in self._state.get("required_actions") or []
-            if action.get("type") == "function_call" and action["name"] not in self._dispatcher.handlers
+            if action.get("type") == "function_call" and not self._dispatcher.handles(action)
         ]
 
 

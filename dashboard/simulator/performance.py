@@ -189,7 +189,7 @@ class _Actor:
 
     def _call(self, steps: list[Call]) -> Iterator[Wait]:
         calls = {self.session.new_id("call"): step for step in steps}
-        fields = [{"call_id": id, "name": step.name, "arguments": step.arguments} for id, step in calls.items()]
+        fields = [{"call_id": id, **step.naming, "arguments": step.arguments} for id, step in calls.items()]
         items = [self._begin("function_call", id=call["call_id"], **call) for call in fields]
         yield from self._require([{"type": "function_call", **call} for call in fields], calls)
         for item in items:

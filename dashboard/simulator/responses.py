@@ -135,7 +135,7 @@ class Responses:
                 yield self._item("ws", "web_search_call", action={"type": "search", "query": step.query})
             case Call() | Together():
                 for call in step.calls if isinstance(step, Together) else [step]:
-                    named = {"name": call.name, "arguments": json.dumps(call.arguments)}
+                    named = {**call.naming, "arguments": json.dumps(call.arguments)}
                     yield self._item("fc", "function_call", call_id=self.new_id("call"), **named)
             case Run():
                 yield from self._shell(step, next((t.get("environment") for t in tools if t["type"] == "shell"), None))

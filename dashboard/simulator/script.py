@@ -49,6 +49,11 @@ class Call:
     output: Any = None
     if_refused: str = ""
     """The agent's last words if the call does not succeed. Without them it carries on."""
+    namespace: str = ""
+
+    @property
+    def naming(self) -> Json:
+        return {"name": self.name} | ({"namespace": self.namespace} if self.namespace else {})
 
 
 @dataclass
