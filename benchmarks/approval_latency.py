@@ -19,6 +19,7 @@ from dashboard.demo.stories import Story, refund
 from dashboard.simulator.server import Simulator
 from dashboard.simulator.service import API_KEY
 from tests.support.programs import eventually
+from watchbill_client import Watchbill
 
 TARGET_MS = 1000
 
@@ -35,7 +36,8 @@ def main() -> None:
         simulator.behaviour.pace = 0.002
         direct = openai.DefaultHttpxClient(trust_env=False)
         sdk = openai.OpenAI(api_key=API_KEY, base_url=simulator.base_url, http_client=direct)
-        application, random = Application(sdk, install.api("ask")), Random(0)
+        watchbill = Watchbill(install.url, install.add_key("ask"), spool_dir=install.folder / "spool")
+        application, random = Application(sdk, watchbill), Random(0)
         with signed_in_page(f"{install.url}/p/default/approvals/", "reviewer") as page:
             delays = [_measure(page, simulator, application, refund(random), random) for _ in range(options.approvals)]
 

@@ -71,7 +71,8 @@ def _about(state: RunState[Any, Any], session_id: str, requested_by: str | None,
     # The config's is all there is when tracing is off, and the SDK leaves it out of a trace that is already open.
     configured = config.get("trace_metadata") if isinstance(config, dict) else getattr(config, "trace_metadata", None)
     known = mapping(configured) | mapping(saved.get("metadata")) | mapping(current.get("metadata"))
-    metadata = json.loads(json.dumps(known, default=str)) or None  # As the tracing processor sends it.
+    # As the tracing processor sends it. Only a trace can show that a run has none.
+    metadata = json.loads(json.dumps(known, default=str)) if known or trace else None
     return Call(session_id, "", "", {}, metadata=metadata, requested_by=requested_by, inherited=True)
 
 

@@ -1,5 +1,6 @@
 """Keep a few agents at work on the simulated service, with the demo's project connected to it."""
 
+import os
 import secrets
 import time
 from base64 import b64encode
@@ -7,9 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from random import Random
 from threading import Thread
+from urllib.parse import urlsplit
+from urllib.request import getproxies
 
-import httpx2
 import openai
+from django.conf import settings
 
 from approvals.voting import decide
 from dashboard.demo.application import Application
@@ -21,6 +24,7 @@ from sessions.access.keys import create_key, revoke_key
 from sessions.access.models import Project, Scope
 from sessions.capture.connections import connect, set_webhook_secret
 from sessions.errors import Refused
+from watchbill_client import Watchbill
 
 KEY_NAME = "Demo agents"
 DESKS = {refund: 15, migration: 60, research: 180}
@@ -46,19 +50,23 @@ def _sdk(simulator: Simulator) -> openai.OpenAI:
     return openai.OpenAI(api_key=API_KEY, base_url=simulator.base_url, http_client=direct, timeout=None)
 
 
-def _watchbill(project: Project, site: str) -> httpx2.Client:
+def _watchbill(project: Project, site: str) -> Watchbill:
     for earlier in project.keys.filter(name=KEY_NAME):
         revoke_key(earlier, by=SIMULATOR)
-    headers = {"Authorization": f"Bearer {create_key(project, KEY_NAME, [Scope.ASK], by=SIMULATOR)}"}
-    return httpx2.Client(base_url=f"{site}/api/v1", headers=headers, timeout=None, trust_env=False)
+    # The client follows the environment's proxy, which could not reach this server.
+    direct = getproxies().get("no"), urlsplit(site).hostname
+    if getproxies() and direct[0] != "*":
+        os.environ["no_proxy"] = ",".join(filter(None, direct))
+    key = create_key(project, KEY_NAME, [Scope.ASK], by=SIMULATOR)
+    return Watchbill(site, key, spool_dir=settings.WATCHBILL_HOME / "spool")
 
 
 def _staff(simulator: Simulator, application: Application, tell: Callable[[Random], Story], pause: float) -> None:
     while True:
         story = tell(Random())
         simulator.scripts.update({script.request: script for script in story.scripts})
-        # A visitor can cancel the turn or revoke the key, and the demo can be stopping.
-        with suppress(openai.APIError, httpx2.HTTPError, KeyError):
+        # A visitor can delete the session, and the demo can be stopping.
+        with suppress(openai.APIError):
             application.work_on(story)
         time.sleep(pause)
 

@@ -72,7 +72,7 @@ def refund(random: Random) -> Story:
         ]
     )
     policy = "Damaged, faulty, lost and double-charged orders are refunded in full within 60 days."
-    timed_out = random.random() < 0.12
+    timed_out, asked = random.random() < 0.12, {"order_id": order, "amount": amount}
     steps: list[Step] = [
         Call(
             "lookup_order", {"order_id": order}, {"product": product, "paid": amount, "days_ago": random.randint(3, 40)}
@@ -83,17 +83,20 @@ def refund(random: Random) -> Story:
         Think(f"The {product} {complaint}, and the order is recent, so a full refund applies."),
         Call(
             "issue_refund",
-            {"order_id": order, "amount": amount, "currency": "USD", "reason": f"The {product} {complaint}"},
-            {"refund_id": f"re_{random.getrandbits(32):08x}", "status": "paid"},
+            {**asked, "currency": "USD", "reason": f"The {product} {complaint}"},
+            {"refund_id": f"re_{random.getrandbits(32):08x}", "status": "paid", **asked},
             if_refused=f"I could not refund order {order}, because a reviewer did not approve it. I have passed it on.",
         ),
-        Say(
-            f"I have refunded ${amount} for order {order}. It should reach the card in three to five days.", final=True
-        ),
+        Say(_refunded(asked), final=True, from_output=_refunded),
     ]
     script = Script(f"Refund order {order}: the {product} {complaint}.", steps)
     metadata = {"team": "support", "region": random.choice(["emea", "americas", "apac"]), "user": "support-desk"}
     return Story(REFUND_DESK, metadata, [script])
+
+
+def _refunded(paid: Json) -> str:
+    amount, order = paid.get("amount"), paid.get("order_id")
+    return f"I have refunded ${amount} for order {order}. It should reach the card in three to five days."
 
 
 def migration(random: Random) -> Story:

@@ -26,6 +26,7 @@ from dashboard.simulator.script import (
 )
 from dashboard.simulator.session import SimulatedSession
 from dashboard.simulator.spans import Spans
+from sessions.formats import exact_json
 from sessions.formats.exact_json import Json
 from sessions.formats.facts import Usage
 
@@ -139,7 +140,7 @@ class _Actor:
     def _take(self, step: Step) -> Iterator[Wait]:
         match step:
             case Say():
-                yield from self._say(step.text, final=step.final)
+                yield from self._say(self._words(step), final=step.final)
             case Think():
                 item = self._begin("reasoning", summary=[])
                 yield 2
@@ -164,6 +165,12 @@ class _Actor:
                 yield from self._delegate(step.helpers)
             case Fail():
                 raise _Ended("failed", {"code": step.code, "message": step.message})
+
+    def _words(self, step: Say) -> str:
+        latest = next(reversed(self.session.results.values()), {})
+        if step.from_output and latest.get("output"):
+            return step.from_output(exact_json.loads(latest["output"]))
+        return step.text
 
     def _say(self, text: str, *, final: bool) -> Iterator[Wait]:
         item = self._begin("message", role="assistant", phase="final_answer" if final else "commentary", content=[])

@@ -1,5 +1,6 @@
 """What a simulated agent does, step by step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,8 @@ from sessions.formats.exact_json import Json
 class Say:
     text: str
     final: bool = False
+    from_output: Callable[[Json], str] | None = None
+    """In a session, the words to use instead, given the JSON output of the latest function call."""
 
 
 @dataclass

@@ -109,8 +109,9 @@ def test_a_refused_user_is_not_half_added_and_can_be_added_again(server):
 
 
 def test_the_demo_signs_in_once_and_has_live_agents(install):
-    link = re.search(r"http\S+", install.serve("demo").log.read_text())[0]
+    link, second = re.findall(r"http\S+/accounts/link/\S+", install.serve("demo").log.read_text())
     with httpx2.Client(trust_env=False, follow_redirects=True, timeout=60) as browser:
         assert "Simulated data" in browser.get(link).text
         assert browser.get(link).status_code == 404
         eventually(lambda: "issue_refund" in browser.get(f"{install.url}/p/default/approvals/").text, seconds=60)
+        assert "finance-reviewer" in browser.get(second).text

@@ -12,7 +12,15 @@ from sessions.access.models import Link, Project, Role
 from sessions.access.people import add_member, create_user
 from sessions.audit.log import COMMAND_LINE
 
-USERNAME = "demo"
+USERNAME, SECOND_REVIEWER = "demo", "finance-reviewer"
+GREETING = """The demo is ready. Sign in with this link, which works once:
+
+  {}
+
+Nobody can approve their own edit. To be a second reviewer too, open this one in a private window:
+
+  {}
+"""
 
 
 class Command(WatchbillCommand):
@@ -26,9 +34,10 @@ class Command(WatchbillCommand):
         if not project.simulated:
             self.stdout.write("Simulating a month of sessions…")
             _fill(project)
-        link = public_url(listener) + issue_link(project, Link.Purpose.SIGN_IN, username=USERNAME)
-        with live_agents(project, public_url(listener)):
-            run_server(listener, f"The demo is ready. Sign in with this link, which works once:\n\n  {link}\n")
+        site, names = public_url(listener), (USERNAME, SECOND_REVIEWER)
+        links = [site + issue_link(project, Link.Purpose.SIGN_IN, username=name) for name in names]
+        with live_agents(project, site):
+            run_server(listener, GREETING.format(*links))
 
 
 @transaction.atomic

@@ -101,6 +101,11 @@ def test_a_runs_metadata_is_sent_with_or_without_a_trace(run, tool, tracing_disa
     assert run(agents.Agent("clerk", tools=[tool("upgrade")]), Call("upgrade", {}), **settings)["status"] == status
 
 
+def test_a_trace_with_no_metadata_is_known_to_have_none(run, tool):
+    agents.set_trace_processors([])
+    assert run(agents.Agent("clerk", tools=[tool("upgrade")]), Call("upgrade", {}))["status"] == "succeeded"
+
+
 @pytest.mark.parametrize("call", FORBIDDEN, ids=lambda call: call.namespace)
 def test_an_interruption_is_denied_by_either_of_its_names(run, tool, ran, call):
     tools = agents.tool_namespace(name=call.namespace, description="Tools.", tools=[tool(call.name)])
