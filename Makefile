@@ -1,22 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench
+# Python compiles what it imports, once. That saves pip minutes of compiling what nothing ever imports.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install demo test test-fast lint bench
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml client/pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Watchbill needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]' --editable client
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]' --editable client
 	@touch $@
 
 demo: install
 	$(BIN)/watchbill demo $(if $(PORT),--port $(PORT))
 
-# DATABASE=postgresql runs the same tests on a throwaway PostgreSQL server.
+# DATABASE=postgresql runs the tests that use the database on a throwaway PostgreSQL server.
 test: install
-	WATCHBILL_TEST_DATABASE=$(DATABASE) $(BIN)/pytest
+	WATCHBILL_TEST_DATABASE=$(DATABASE) $(BIN)/pytest --numprocesses auto $(if $(filter postgresql,$(DATABASE)),-m database)
+
+test-fast: install
+	$(BIN)/pytest -m pure
 
 # The checks load the settings, which would otherwise make a data folder in your home.
 lint: export WATCHBILL_HOME := $(CURDIR)/.venv/lint-home

@@ -1,5 +1,6 @@
 """Runs before Django's settings load, so that no test can touch a real data folder, database or OpenAI project."""
 
+import gc
 import os
 import tempfile
 from contextlib import ExitStack
@@ -7,6 +8,7 @@ from contextlib import ExitStack
 from tests.support.programs import postgresql
 
 _cleanup = ExitStack()
+gc.set_threshold(20_000)  # As the `watchbill` command does.
 
 # Workers inherit all of this from the process that starts them, and so share its folder and its PostgreSQL server.
 if "PYTEST_XDIST_WORKER" not in os.environ:
@@ -14,6 +16,9 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
         os.environ.pop(name, None)
     os.environ["WATCHBILL_TEST_FOLDER"] = _cleanup.enter_context(tempfile.TemporaryDirectory(prefix="watchbill-tests-"))
     os.environ["OPENAI_BASE_URL"] = "http://127.0.0.1:9/v1"
+    # Nothing on loopback needs a certificate authority, and each new HTTP client would spend 50 ms loading them all.
+    os.environ.pop("SSL_CERT_FILE", None)
+    os.environ["SSL_CERT_DIR"] = os.environ["WATCHBILL_TEST_FOLDER"]
     if os.environ.get("WATCHBILL_TEST_DATABASE") == "postgresql":
         os.environ["DATABASE_URL"] = _cleanup.enter_context(postgresql())
 os.environ["WATCHBILL_HOME"] = tempfile.mkdtemp(prefix="home-", dir=os.environ["WATCHBILL_TEST_FOLDER"])

@@ -1,3 +1,6 @@
+import shutil
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -9,8 +12,11 @@ expect.set_options(timeout=20_000)
 
 @pytest.fixture(scope="package")
 def browser():
+    """Chromium's headless shell if there is one. The whole browser takes five times the work to open a window."""
+    chromium = shutil.which("chromium-headless-shell") or program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=["--disable-background-networking"])
+        options = ["--disable-background-networking", "--disable-gpu"]
+        yield playwright.chromium.launch(executable_path=chromium, args=options)
 
 
 @pytest.fixture
@@ -35,3 +41,15 @@ def sign_in(page, install):
         expect(page.get_by_role("heading", name="Overview")).to_be_visible()
 
     return sign_in_as
+
+
+@pytest.fixture
+def resume_as(page, install):
+    """Give the browser a sign-in without loading any page, for tests that go straight to another."""
+
+    def set_cookies(name):
+        with closing(install.signed_in(name)) as client:
+            cookies = [{"name": key, "value": value, "url": install.url} for key, value in client.cookies.items()]
+        page.context.add_cookies(cookies)
+
+    return set_cookies

@@ -33,8 +33,8 @@ def install(tmp_path_factory):
 
 
 @pytest.fixture
-def costs(page, sign_in, install):
-    sign_in("staff")
+def costs(page, resume_as, install):
+    resume_as("staff")
     page.goto(f"{install.url}/p/default/costs/?from=2026-11-01&to=2026-11-30")
     return page
 

@@ -60,11 +60,11 @@ def ask(install):
 
 
 @pytest.fixture
-def open_inbox(page, sign_in, install):
+def open_inbox(page, resume_as, install):
     def open_page(*, live=True):
         if not live:
             page.route_web_socket("**/*", lambda _: None)
-        sign_in("ada")
+        resume_as("ada")
         page.goto(f"{install.url}/p/default/approvals/")
         page.wait_for_selector("body[data-connected]")
         page.wait_for_load_state("networkidle")

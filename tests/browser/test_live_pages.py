@@ -48,9 +48,9 @@ def followed(simulator, install):
 
 
 @pytest.fixture
-def watch(page, sign_in, install, followed):
+def watch(page, resume_as, install, followed):
     def open_page(tab=""):
-        sign_in("staff")
+        resume_as("staff")
         address = f"{install.url}/p/default/sessions/{followed.id}/{tab}"
         eventually(lambda: page.goto(address).ok)
         page.wait_for_selector("body[data-connected]")
@@ -167,9 +167,9 @@ def test_the_costs_tab_gains_its_chart(page, watch, simulator, followed):
 
 
 @pytest.mark.parametrize("path", ["", "sessions/"], ids=["overview", "list"])
-def test_a_new_session_joins_an_open_page_and_focus_stays(path, page, sign_in, install, simulator, followed):
+def test_a_new_session_joins_an_open_page_and_focus_stays(path, page, resume_as, install, simulator, followed):
     simulator.start_turn(followed, Script(f"Earlier {followed.id}", []))
-    sign_in("staff")
+    resume_as("staff")
     page.goto(f"{install.url}/p/default/{path}")
     earlier = page.get_by_role("link", name=f"Earlier {followed.id}")
     earlier.focus()

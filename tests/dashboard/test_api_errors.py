@@ -7,7 +7,7 @@ from dashboard.api_errors import MEANINGS
 
 def test_a_method_that_a_route_does_not_take_is_refused_in_json(api):
     reply = api("read").delete("/api/v1/sessions")
-    assert (reply.status_code, reply["Allow"], list(reply.json())) == (405, "GET", ["detail"])
+    assert (reply.status_code, reply["Allow"], list(reply.json())) == (405, "GET", ["detail", "code"])
     assert int(reply["Content-Length"]) == len(reply.content)
 
 
@@ -27,7 +27,7 @@ def test_a_fault_is_logged_and_answered_in_json_without_its_cause(api, monkeypat
 )
 def test_what_django_refuses_is_in_json_too(api, address, headers, status):
     reply = api("read").get(f"/api/v1/{address}", headers=headers)
-    assert (reply.status_code, list(reply.json())) == (status, ["detail"])
+    assert (reply.status_code, list(reply.json())) == (status, ["detail", "code"])
 
 
 def test_a_page_keeps_its_own_error(db):

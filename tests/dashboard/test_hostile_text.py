@@ -16,7 +16,7 @@ from sessions.formats.exact_json import leaves
 from tests.approvals.support import policy, post
 from tests.dashboard.reports.support import made
 from tests.support.captures import lines
-from tests.support.crawling import Page, crawl
+from tests.support.crawling import crawl, parsed
 from tests.support.specimens import RUNTIMES, specimen
 
 # Each names `zq`, by which it is found again. They are short, because labels are cut.
@@ -85,7 +85,7 @@ def faults_in_text(text):
 
 
 def faults_in_html(html):
-    page = Page(html)
+    page = parsed(html)
     faults = faults_in_text(page.text)
     for tag, attributes in page.elements:
         faults += [f"<{tag} {name}>" for name in (tag, *attributes) if "zq" in name]
@@ -128,7 +128,7 @@ def test_on_every_page_and_in_its_charts_and_downloads(project, poisoned, member
     for address, reply in crawl(signed_in(member(*Role.values)), starts, most_alike=3):
         view = resolve(urlsplit(address).path).url_name
         faults |= {(view, fault): address for fault in faults_in_reply(reply)}
-        if reply["Content-Type"].startswith("text/") and FORMULA + MARKUP in Page(reply.text).text:
+        if reply["Content-Type"].startswith("text/") and FORMULA + MARKUP in parsed(reply.text).text:
             showing.add(view)
     assert faults == {}
     assert {"overview", "sessions", "session", "session-log", "approval", "findings", "skills", "costs"} <= showing
@@ -155,7 +155,7 @@ def test_in_alerts(poisoned, alerts):
 
 def test_in_reports(project, poisoned):
     html = made(project, "html").path.read_text(encoding="utf-8")
-    assert (faults_in_html(html), FORMULA + MARKUP in Page(html).text) == ([], True)
+    assert (faults_in_html(html), FORMULA + MARKUP in parsed(html).text) == ([], True)
 
     with ZipFile(made(project, "csv").path) as archive:
         tables = {name: archive.read(name).decode() for name in archive.namelist() if name.endswith(".csv")}

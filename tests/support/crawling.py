@@ -1,6 +1,7 @@
 """Read a page as a browser would parse it, and follow its links."""
 
 from collections import Counter, deque
+from functools import lru_cache
 from html.parser import HTMLParser
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
@@ -30,13 +31,17 @@ class Page(HTMLParser):
         return [attributes[name] for _, attributes in self.elements for name in names if name in attributes]
 
 
+parsed = lru_cache(maxsize=1)(Page)
+"""The crawler and its caller read the same page in turn."""
+
+
 def crawl(client, addresses, most_alike):
     """Each address with its reply. Links are alike if they lead to one view with the same parameters' names."""
     waiting, seen, followed = deque((each, each) for each in addresses), set(addresses), Counter()
     while waiting:
         address, base = waiting.popleft()
         yield address, (reply := client.get(address))
-        page = Page(reply.text if reply["Content-Type"].startswith("text/html") else "")
+        page = parsed(reply.text if reply["Content-Type"].startswith("text/html") else "")
         for attribute in ("href", "hx-get"):
             for link in page.values_of(attribute):
                 target = urlsplit(urljoin(base, link))._replace(fragment="")

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import ssl
 import subprocess
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -16,6 +17,8 @@ from tests.support.processes import Forked, start_cold
 from tests.support.programs import eventually, free_port
 
 PASSWORD = "correct horse battery"
+DIRECT = {"timeout": 60, "trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+"""A client's options: no proxy, and no certificates to load."""
 
 
 class Install:
@@ -67,11 +70,11 @@ class Install:
 
     def api(self, scopes, *options):
         headers = {"Authorization": f"Bearer {self.add_key(scopes, *options)}"}
-        return httpx2.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=60, trust_env=False)
+        return httpx2.Client(base_url=f"{self.url}/api/v1", headers=headers, **DIRECT)
 
     def signed_in(self, name):
         """A client with the cookies of someone who has filled in the sign-in form."""
-        client = httpx2.Client(base_url=self.url, timeout=60, trust_env=False)
+        client = httpx2.Client(base_url=self.url, **DIRECT)
         client.get("/accounts/login/")
         client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
         assert client.post("/accounts/login/", data={"login": name, "password": PASSWORD}).status_code == 302

@@ -30,10 +30,14 @@ def free_port():
 def eventually(check, seconds=20):
     """Return the first truthy result of `check`."""
     deadline = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < deadline, f"Still not so after {seconds} seconds"
-        time.sleep(0.05)
-    return result
+    while True:
+        began = time.monotonic()
+        if result := check():
+            return result
+        now = time.monotonic()
+        assert now < deadline, f"Still not so after {seconds} seconds"
+        # A costly check is made less often, to leave the processor to what it is waiting for.
+        time.sleep(min(0.02 + 8 * (now - began), 0.2))
 
 
 def accepts_connections(port):
