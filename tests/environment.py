@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import tempfile
 from contextlib import ExitStack
 
@@ -14,6 +15,9 @@ gc.set_threshold(20_000)  # As the `watchbill` command does.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     for name in ("DATABASE_URL", "REDIS_URL", "WATCHBILL_URL", "WATCHBILL_OIDC_ISSUER", "OPENAI_API_KEY"):
         os.environ.pop(name, None)
+    # Every commit to SQLite waits for the disk. A container's /dev/shm is often too small to stand in for one.
+    if os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4 * 2**30:
+        tempfile.tempdir = os.environ.setdefault("TMPDIR", "/dev/shm")
     os.environ["WATCHBILL_TEST_FOLDER"] = _cleanup.enter_context(tempfile.TemporaryDirectory(prefix="watchbill-tests-"))
     os.environ["OPENAI_BASE_URL"] = "http://127.0.0.1:9/v1"
     # Nothing on loopback needs a certificate authority, and each new HTTP client would spend 50 ms loading them all.

@@ -20,14 +20,20 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def tab(browser):
+    with browser.new_context() as context:
+        yield context.new_page()
+
+
+@pytest.fixture
+def page(tab):
     """A page on which a script error or a refusal by the content security policy fails the test."""
-    context, problems = browser.new_context(viewport={"width": 1400, "height": 900}), []
-    page = context.new_page()
-    page.on("pageerror", lambda error: problems.append(str(error)))
-    page.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
-    yield page
-    context.close()
+    problems = []
+    tab.set_viewport_size({"width": 1400, "height": 900})
+    tab.on("pageerror", lambda error: problems.append(str(error)))
+    tab.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
+    yield tab
+    tab.wait_for_timeout(1)  # Playwright hands over waiting events only during a call.
     assert problems == []
 
 

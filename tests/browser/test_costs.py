@@ -32,6 +32,18 @@ def install(tmp_path_factory):
         install.stop()
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all of these tests, as a new one takes seconds to compile Plotly."""
+    with browser.new_context() as context:
+        yield context.new_page()
+
+
+@pytest.fixture
+def phone(page):
+    page.set_viewport_size({"width": 320, "height": 700})
+
+
 @pytest.fixture
 def costs(page, resume_as, install):
     resume_as("staff")
@@ -58,9 +70,7 @@ def test_markup_in_a_tasks_title_is_drawn_as_text(costs):
 
 
 @pytest.mark.parametrize("chart", ["by-day", "by-group", "by-task", "spread"])
-def test_labels_on_an_axis_do_not_overlap_on_a_phone(costs, chart):
-    costs.set_viewport_size({"width": 320, "height": 700})
-    costs.reload()
+def test_labels_on_an_axis_do_not_overlap_on_a_phone(phone, costs, chart):
     ticks = costs.locator(f"[data-chart={chart}] .xtick text:visible")
     expect(ticks.first).to_be_visible()
     boxes = ticks.evaluate_all(

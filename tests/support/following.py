@@ -10,7 +10,7 @@ from sessions.capture.follower import follow
 from sessions.capture.pace import Pace
 
 QUICK = Pace(
-    tick=0.02,
+    tick=0.05,
     lease=2,
     discovery=0.1,
     scan=0.1,

@@ -27,7 +27,8 @@ class Forked:
 
     def __init__(self, arguments, env, folder, streams):
         self.args = arguments
-        self._process = _forks.Process(target=_run_command, args=(arguments, dict(env), folder, streams))
+        env = {name: str(value) for name, value in env.items()}  # An Address cannot be sent to another process.
+        self._process = _forks.Process(target=_run_command, args=(arguments, env, folder, streams))
         self._process.start()
         self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
 
