@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
+import pytest
 from django.template.loader import render_to_string
 from django.urls import resolve
 from playwright.sync_api import expect
@@ -10,6 +11,8 @@ from playwright.sync_api import expect
 from tests.browser.accessibility import faults
 from tests.sessions.access.test_who_may import PROJECT_PAGES
 from tests.support.install import PASSWORD
+
+pytestmark = pytest.mark.any_database
 
 LINKS = "links => links.filter(link => !link.hasAttribute('download')).map(link => link.href)"
 FRAGMENTS_AND_FILES = {

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 
 from tests.support.install import Install
 
+pytestmark = pytest.mark.any_database
+
 CALLS = count()
 
 

@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 from tests.support.captures import lines, message, session, turn
 from tests.support.install import Install
 
+pytestmark = pytest.mark.any_database
+
 CAPTURE = lines(
     session("a"),
     turn(session_id="a"),

@@ -12,10 +12,10 @@ SLOW_FIRST = (
     "tests/browser/",
     "tests/dashboard/test_",
     "tests/sessions/capture/",
-    "tests/client/",
     "tests/docs/",
     "tests/approvals/",
     "tests/dashboard/",
+    "tests/client/",  # Late, as its server runs until the end.
 )
 
 
@@ -28,7 +28,7 @@ def pytest_xdist_auto_num_workers():
 
 def pytest_itemcollected(item):
     fixtures = set(item.fixturenames)
-    if item.get_closest_marker("own_database"):
+    if item.get_closest_marker("own_database") or item.get_closest_marker("any_database"):
         return
     if fixtures & DATABASE_FIXTURES or item.get_closest_marker("django_db") or hasattr(item.module, "Install"):
         item.add_marker("database")
