@@ -6,7 +6,6 @@ from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import RequestDataTooBig
-from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
@@ -18,6 +17,7 @@ from approvals.api import router as approvals
 from dashboard.api_errors import document_errors
 from dashboard.costs.api import router as costs
 from dashboard.metrics import router as metrics
+from dashboard.outages import outage_behind
 from dashboard.reports.api import router as audit_reports
 from sessions.access.keys import find_key
 from sessions.api.events import router as events
@@ -25,8 +25,6 @@ from sessions.api.reports import router as reports
 from sessions.api.sessions import router as sessions
 from sessions.errors import Refused, error_body
 from sessions.formats import exact_json, limits
-
-RETRY_AFTER_SECONDS = 5
 
 
 class ExactParser(Parser):
@@ -122,9 +120,8 @@ def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     return _error(request, 422, " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors))
 
 
-@api.exception_handler(InterfaceError)
-@api.exception_handler(OperationalError)
-def _store_away(request: HttpRequest, _: Exception) -> HttpResponse:
-    response = _error(request, 503, "The store cannot be reached. Send the same request again shortly.")
-    response["Retry-After"] = str(RETRY_AFTER_SECONDS)
-    return response
+@api.exception_handler(Exception)
+def _failed(request: HttpRequest, error: Exception) -> HttpResponse:
+    if outage := outage_behind(error):
+        return outage.as_json()
+    raise error

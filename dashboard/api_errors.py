@@ -18,7 +18,7 @@ MEANINGS = {
     413: "The request is past a limit.",
     422: "A field is missing or has the wrong type.",
     500: "Watchbill failed. The server's log has the cause.",
-    503: "The store is away or behind. Send the same request again after `Retry-After` seconds.",
+    503: "The store is away, full or behind. Send the same request again after `Retry-After` seconds.",
 }
 _BEFORE_ANY_ROUTE = {
     400: "The request cannot be read. Check its Host header, and that it has at most 1,000 parameters.",

@@ -12,9 +12,10 @@ from django.urls import path, re_path  # noqa: E402
 
 from dashboard.back_pressure import BackPressure  # noqa: E402
 from dashboard.body_limit import BodyLimit  # noqa: E402
+from dashboard.outages import AnswerOutages  # noqa: E402
 from dashboard.sockets import NoSuchSocket, ProjectSocket  # noqa: E402
 
 sockets = [path("p/<slug:project>/live/", ProjectSocket.as_asgi()), re_path("", NoSuchSocket.as_asgi())]
-application = ProtocolTypeRouter(
-    {"http": BodyLimit(BackPressure(pages)), "websocket": AuthMiddlewareStack(URLRouter(sockets))}
+application = AnswerOutages(
+    ProtocolTypeRouter({"http": BodyLimit(BackPressure(pages)), "websocket": AuthMiddlewareStack(URLRouter(sockets))})
 )

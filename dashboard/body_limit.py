@@ -39,10 +39,10 @@ class BodyLimit:
             await self.application(scope, receive_within_limit, send)
 
 
-async def refuse(send: Send, status: int, detail: str, *headers: tuple[bytes, bytes]) -> None:
+async def refuse(send: Send, status: int, detail: str, *headers: tuple[bytes, bytes], code: str = "") -> None:
     headers += ((b"content-type", b"application/json"),)
     await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": json.dumps(error_body(status, detail)).encode()})
+    await send({"type": "http.response.body", "body": json.dumps(error_body(status, detail, code)).encode()})
 
 
 async def _too_large(send: Send, limit: int) -> None:

@@ -121,13 +121,24 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     }
 else:
     DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
-    DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 20, "timeout": 10}
+    DATABASES["default"]["ENGINE"] = "dashboard.watched_postgresql"
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+    DATABASES["default"]["OPTIONS"]["pool"] = {
+        "min_size": 1,
+        "max_size": 20,
+        "timeout": 0.25,  # Then the backend finds out whether the server is away, and waits longer if it is not.
+        # The pause between attempts doubles until they are given up, and could miss the server's return by minutes.
+        "reconnect_timeout": 1,
+    }
 
 # Background work and live pages
 
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
 # While Redis is away, each wake-up would hold its sender for six seconds of retries. The sweeps make up for a lost one.
-CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0} | ({} if REDIS_URL else {"polling_interval": 0.05})
+CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0} | (
+    {"socket_timeout": 5, "socket_connect_timeout": 5} if REDIS_URL else {"polling_interval": 0.05}
+)
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None  # By default a worker ends after a hundred.
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CHANNEL_LAYERS: dict[str, Any] = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
@@ -135,7 +146,10 @@ if REDIS_URL:
     # Without a longer time-out, redis-py closes the connection of a socket that is idle for five seconds.
     _hosts = [{"address": REDIS_URL, "socket_timeout": 15}]
     CHANNEL_LAYERS = {"default": {"BACKEND": "channels_redis.core.RedisChannelLayer", "CONFIG": {"hosts": _hosts}}}
-    CACHES = {"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": REDIS_URL}}
+    # Sign-in limits and used codes. Every server must share them, and they must hold while Redis is away or after it
+    # restarts. Past MAX_ENTRIES, some would be dropped before their time.
+    _cache = {"LOCATION": "dashboard_cache", "OPTIONS": {"MAX_ENTRIES": 100_000}}
+    CACHES = {"default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", **_cache}}
 
 # Signing in
 

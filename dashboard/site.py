@@ -1,12 +1,13 @@
 """Pages that belong to the site as a whole."""
 
-from django.contrib.auth.decorators import login_not_required
-from django.db import Error
-from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import redirect
+import sys
 
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views import defaults
+
+from dashboard.outages import outage_behind
 from sessions.access.models import Project
-from sessions.errors import error_body
 from sessions.rendering import render
 
 
@@ -17,14 +18,12 @@ def home(request: HttpRequest) -> HttpResponse:
     return render(request, "403.html", {"exception": "You are not in any project. Ask an admin to invite you."}, 403)
 
 
-@login_not_required
-def health(request: HttpRequest) -> HttpResponse:
-    try:
-        Project.objects.exists()
-    except Error:
-        return JsonResponse(error_body(503, "The store cannot be reached."), status=503)
-    return JsonResponse({"status": "ok"})
-
-
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     return render(request, "404.html", {}, 404)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Middleware reads the database too, and only this handler hears of its failures."""
+    if not (outage := outage_behind(sys.exception())):
+        return defaults.server_error(request)
+    return outage.as_json() if request.path_info.startswith(("/api/", "/webhooks/")) else outage.as_page(request)

@@ -11,6 +11,7 @@ from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncJsonWebsocketConsumer, AsyncWebsocketConsumer
 from django.conf import settings
 
+from dashboard.outages import TRY_AGAIN_LATER, ends_sockets
 from sessions.access.people import active_membership
 from sessions.live import group_name
 
@@ -23,6 +24,14 @@ QUIET_SECONDS = 20
 
 class ProjectSocket(AsyncJsonWebsocketConsumer):
     project_id: int | None = None
+    sender: asyncio.Task[None] | None = None
+
+    async def __call__(self, *connection: Any) -> None:
+        try:
+            await super().__call__(*connection)
+        finally:
+            if self.sender:  # If Redis fails, `disconnect` is never called.
+                self.sender.cancel()
 
     async def connect(self) -> None:
         self.project_id = await self._permitted_project() if self._from_our_own_page() else None
@@ -33,10 +42,10 @@ class ProjectSocket(AsyncJsonWebsocketConsumer):
         self.wanted = asyncio.Event()
         await self.channel_layer.group_add(group_name(self.project_id), self.channel_name)
         await self.accept()
-        self.sender = asyncio.create_task(self._send_topics(self.project_id))
+        self.sender = asyncio.create_task(self._send_while_possible(self.project_id))
 
     async def disconnect(self, code: int) -> None:
-        if self.project_id is not None:
+        if self.sender and self.project_id is not None:
             self.sender.cancel()
             await self.channel_layer.group_discard(group_name(self.project_id), self.channel_name)
 
@@ -46,6 +55,14 @@ class ProjectSocket(AsyncJsonWebsocketConsumer):
     async def changed(self, event: dict[str, Any]) -> None:
         self.topics.update(event["topics"])
         self.wanted.set()
+
+    async def _send_while_possible(self, project_id: int) -> None:
+        try:
+            await self._send_topics(project_id)
+        except Exception as error:
+            if not ends_sockets(error):
+                raise
+            await self.close(TRY_AGAIN_LATER)
 
     async def _send_topics(self, project_id: int) -> None:
         clock = asyncio.get_running_loop().time

@@ -1,6 +1,6 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from dashboard import overview, site
+from dashboard import health, overview, site
 from dashboard.api import api
 from dashboard.audit import activity, keeping, panel, privacy
 from dashboard.billing import views as billing
@@ -43,7 +43,7 @@ project_pages: list[URLPattern | URLResolver] = [
 
 urlpatterns = [
     path("", site.home, name="home"),
-    path("healthz", site.health, name="health"),
+    path("healthz", health.health, name="health"),
     path("plotly/<str:version>.js", plotly_script, name="plotly-script"),
     path("accounts/", include("sessions.access.urls")),
     path("webhooks/<slug:slug>/openai", webhooks.receive, name="openai-webhook"),
@@ -52,3 +52,4 @@ urlpatterns = [
 ]
 
 handler404 = site.not_found
+handler500 = site.server_error

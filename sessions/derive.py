@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from sessions import sql
 from sessions.access.models import Project
@@ -23,6 +23,7 @@ from sessions.costs.pricing import charge_tasks
 from sessions.formats import acts, agents_api, agents_sdk, responses
 from sessions.formats.facts import Fact
 from sessions.formats.times import to_datetime
+from sessions.full_disk import disk_is_full
 from sessions.live import announce
 from sessions.search.index import forget_texts, index_texts
 from sessions.totals import total_up
@@ -59,7 +60,9 @@ def derive(session: Session, entries: list[Entry], book: PriceBook) -> Derived:
         try:
             with transaction.atomic():
                 items += _derive(session, part, book)
-        except Exception:
+        except Exception as error:
+            if _is_the_stores_fault(error):
+                raise
             # Halving finds the record at fault, so that it keeps no other out of the tree.
             parts += [part[len(part) // 2 :], part[: len(part) // 2]]
             splits += 1
@@ -68,14 +71,21 @@ def derive(session: Session, entries: list[Entry], book: PriceBook) -> Derived:
 
 @contextmanager
 def _marking_faults(sessions: list[Session], work: str) -> Iterator[None]:
-    """Undo the work and mark its sessions. If the database itself has gone, marking fails too and the caller hears."""
+    """Undo the work and mark its sessions."""
     try:
         with transaction.atomic():
             yield
     except Exception as error:
+        if _is_the_stores_fault(error):
+            raise
         fault = f"{type(error).__name__} in {work}"
         Session.objects.filter(pk__in=[session.pk for session in sessions]).update(merge_fault=fault)
         logger.exception("Session %s is marked: %s", sessions[0].key, fault)
+
+
+def _is_the_stores_fault(error: Exception) -> bool:
+    """A savepoint that could not be rolled back means that the connection, or the whole transaction, has gone."""
+    return connection.needs_rollback or disk_is_full(error)
 
 
 def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Item]:

@@ -4,10 +4,11 @@ import asyncio
 import logging
 from functools import partial
 
-from asgiref.sync import async_to_sync
 from channels.layers import get_channel_layer
 from django.conf import settings
 from django.db import transaction
+
+from sessions import courier
 
 logger = logging.getLogger(__name__)
 server_loop: asyncio.AbstractEventLoop | None = None
@@ -30,6 +31,6 @@ def _push(project_id: int, topics: tuple[str, ...]) -> None:
             # The in-memory layer does not wake the loop when it is called from another thread.
             asyncio.run_coroutine_threadsafe(send(), server_loop)
         elif settings.REDIS_URL:
-            async_to_sync(send)()
+            courier.send_soon((project_id, topics), lambda: asyncio.run(send()))
     except Exception:
         logger.warning("A live update was not sent. Pages will catch up when they next ask.", exc_info=True)

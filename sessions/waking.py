@@ -1,8 +1,12 @@
 import logging
+from functools import partial
 
 from celery import current_app
+from django.conf import settings
 from django.db import transaction
 from kombu.exceptions import OperationalError
+
+from sessions import courier
 
 logger = logging.getLogger(__name__)
 
@@ -16,4 +20,4 @@ def wake(task: str) -> None:
         except OperationalError:
             logger.warning("No worker could be woken for %s.", task)
 
-    transaction.on_commit(send)
+    transaction.on_commit(partial(courier.send_soon, task, send) if settings.REDIS_URL else send)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import zipfile
 import zlib
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 
@@ -28,13 +28,13 @@ def back_up(target: Path, folders: tuple[str, ...] = FOLDERS) -> None:
     if target.is_dir() or not target.parent.is_dir():
         raise Refused(f"{target} must name a file, in a folder that exists.")
     # Only its owner can read a temporary file, and a backup holds every key.
-    with TemporaryDirectory(dir=_backups()) as scratch, NamedTemporaryFile(dir=target.parent, delete=False) as file:
+    with _scratch_for(target) as scratch, NamedTemporaryFile(dir=target.parent, delete=False) as file:
         try:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as backup:
                 backup.writestr("format", FORMAT)
                 with signing_lock():  # So that the keys and the last checkpoint are those of this very database.
                     _add_folder(backup, home / "keys")
-                    copy_database(home / DATABASE, Path(scratch) / DATABASE)
+                    _copy_store(Path(scratch) / DATABASE)
                 backup.write(Path(scratch) / DATABASE, DATABASE)
                 for name in folders[1:]:
                     _add_folder(backup, home / name)
@@ -43,6 +43,24 @@ def back_up(target: Path, folders: tuple[str, ...] = FOLDERS) -> None:
             Path(file.name).replace(target)
         finally:
             Path(file.name).unlink(missing_ok=True)
+
+
+def _scratch_for(target: Path) -> TemporaryDirectory[str]:
+    """Beside the target only if the data folder has no room for a copy, with as much again for a running server."""
+    size = 0
+    for path in _home().glob(f"{DATABASE}*"):
+        with suppress(FileNotFoundError):  # The write-ahead log goes with the last connection.
+            size += path.stat().st_size
+    roomy = shutil.disk_usage(_home()).free > 2 * size
+    return TemporaryDirectory(prefix="watchbill-scratch-", dir=_backups() if roomy else target.parent)
+
+
+def _copy_store(target: Path) -> None:
+    if getattr(connection, "alone", False):
+        with closing(sqlite3.connect(target)) as copy:
+            connection.connection.backup(copy)
+    else:
+        copy_database(_home() / DATABASE, target)
 
 
 def back_up_automatically(occasion: str, folders: tuple[str, ...] = FOLDERS) -> Path:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import InterfaceError, OperationalError, connection, transaction
 from django.urls import reverse
 from django.utils import timezone
 
@@ -20,6 +20,7 @@ from sessions.audit.notes import VerifierKey
 from sessions.audit.signing import write_durably
 from sessions.audit.verify import Verification, verify_log
 from sessions.errors import Refused
+from sessions.full_disk import disk_is_full
 from sessions.live import announce
 
 VERIFY_EVERY = timedelta(hours=6)
@@ -34,7 +35,12 @@ def verify_project(project: Project, earlier: str = "", keys: Iterable[VerifierK
     except Refused as fault:
         result = Verification(fault=str(fault))
     if not (earlier and result.fault):  # The fault may lie in the file that was given.
-        _note(project, fault=result.fault, verified_at=timezone.now(), records=result.records)
+        try:
+            _note(project, fault=result.fault, verified_at=timezone.now(), records=result.records)
+        except OperationalError as error:
+            if connection.in_atomic_block or not disk_is_full(error):
+                raise
+            result.recorded = False
     return result
 
 

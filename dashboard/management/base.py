@@ -1,4 +1,5 @@
 import os
+import sqlite3
 import sys
 from argparse import ArgumentParser
 from typing import Any
@@ -6,25 +7,30 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, call_command
-from django.db import OperationalError, connection
+from django.db import InterfaceError, OperationalError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
 from dashboard.audit.backups import back_up_automatically
 from dashboard.audit.switching import FOLDERS
+from dashboard.pooled_sqlite.base import DatabaseWrapper
+from sessions import courier
 from sessions.access.models import Project
 from sessions.access.projects import create_project
 from sessions.audit.log import COMMAND_LINE
 from sessions.costs.published import update_price_book
 from sessions.errors import Refused
+from sessions.full_disk import disk_is_full
 
 DEFAULT_PROJECT = "default"
+DISK_IS_FULL = "The disk is full. Make room, then run this again."
 
 
 class WatchbillCommand(BaseCommand):
     """Prepares the database on first use, and reports a failure in a sentence."""
 
     needs_database = True
+    works_on_a_full_disk = False
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
         "--force-color",
@@ -38,19 +44,25 @@ class WatchbillCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
+            if self.works_on_a_full_disk and isinstance(store := connections["default"], DatabaseWrapper):
+                store.open_even_without_room()
             if self.needs_database:
                 prepare_database()
             return super().execute(*args, **options)
         except ValidationError as error:
             message = " ".join(error.messages)
-        except OperationalError as error:
-            message = f"The database cannot be used: {' '.join(str(error).split())}"
+        except (InterfaceError, OperationalError, sqlite3.OperationalError) as error:
+            problem = " ".join(str(error).split())
+            message = DISK_IS_FULL if disk_is_full(error) else f"The database cannot be used: {problem}"
         except (CommandError, Refused) as error:
             message = str(error)
         except OSError as error:
-            message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+            problem = DISK_IS_FULL if disk_is_full(error) else f"{error.strerror}."
+            message = f"{error.filename}: {problem}" if error.filename else problem
         except KeyboardInterrupt:
             message = "Interrupted."
+        finally:
+            courier.finish()
         print(message, file=options.get("stderr") or sys.stderr)
         raise SystemExit(1)
 

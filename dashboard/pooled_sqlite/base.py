@@ -5,11 +5,13 @@ Each request has a thread and a connection of its own. A new one must read the s
 
 import sqlite3
 from collections import deque
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 from weakref import WeakSet
 
 from django.db.backends.sqlite3 import base
+
+from sessions.full_disk import disk_is_full
 
 MOST_IDLE = 8
 
@@ -17,6 +19,20 @@ MOST_IDLE = 8
 class DatabaseWrapper(base.DatabaseWrapper):
     idle: deque[sqlite3.Connection] | None = None
     """Set by the server alone. Commands that move or replace the file need their connections really closed."""
+    alone = False
+    """Whether this connection keeps every other out."""
+
+    def open_even_without_room(self) -> None:
+        """The first connection makes a file for the log's index. One that has the database to itself uses memory."""
+        try:
+            with closing(sqlite3.connect(self.settings_dict["NAME"])) as trial:
+                trial.execute("PRAGMA schema_version")
+        except sqlite3.Error as error:
+            if not disk_is_full(error):
+                return  # The real connection will report it.
+            options = self.settings_dict["OPTIONS"]
+            options = options | {"init_command": f"PRAGMA locking_mode=EXCLUSIVE; {options['init_command']}"}
+            self.settings_dict, self.alone = self.settings_dict | {"OPTIONS": options}, True
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> sqlite3.Connection:
         self._cursors: WeakSet[sqlite3.Cursor] = WeakSet()

@@ -11,6 +11,7 @@ from sessions.access.models import ApiKey, Membership, Project, Role, Scope
 from sessions.audit.log import log_administration
 from sessions.errors import Refused
 from sessions.formats.lenient import digest, label
+from sessions.full_disk import unless_disk_is_full
 
 PREFIX = "wb_"
 # Noting every use would turn each read into a write.
@@ -44,5 +45,6 @@ def find_key(secret: str) -> ApiKey | None:
         return None
     [key.project] = sql.select(Project, "id = %s", key.project_id)
     if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:
-        ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
+        with unless_disk_is_full():
+            ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
     return key

@@ -30,6 +30,8 @@ class Verification:
     seals: int = 0
     fault: str = ""
     """The first fault found, or empty."""
+    recorded: bool = True
+    """False if there was no room to keep the result for the pages."""
 
 
 def verify_log(project: Project, earlier: str = "", keys: Iterable[VerifierKey] = ()) -> Verification:

@@ -14,6 +14,7 @@ from sessions.access.models import Membership
 from sessions.audit.log import Origin
 from sessions.audit.models import Channel
 from sessions.formats.lenient import label
+from sessions.full_disk import disk_is_full
 from sessions.importing import Import
 from sessions.live import announce
 from sessions.uploads.models import Upload
@@ -26,13 +27,18 @@ logger = logging.getLogger(__name__)
 def accept_upload(capture: IO[bytes], name: str, session_id: str, *, by: Membership) -> Upload:
     upload = Upload(project=by.project, actor=by.actor, file_name=label(name), session_id=session_id)
     upload.path.parent.mkdir(exist_ok=True)
-    with upload.path.open("wb") as copy:
-        copyfileobj(capture, copy)
-        upload.size = copy.tell()
-        # The row promises that the file is there, even after a power cut.
-        copy.flush()
-        os.fsync(copy.fileno())
-    upload.save()
+    try:
+        with upload.path.open("wb") as copy:
+            copyfileobj(capture, copy)
+            upload.size = copy.tell()
+            # The row promises that the file is there, even after a power cut.
+            copy.flush()
+            os.fsync(copy.fileno())
+        upload.save()
+    except Exception as error:
+        if disk_is_full(error):  # After any other failure, the row may have been committed.
+            upload.path.unlink(missing_ok=True)
+        raise
     return upload
 
 
@@ -62,10 +68,10 @@ def _import(upload: Upload) -> None:
         with upload.path.open("rb") as capture:
             run.read(capture, on_progress=report_progress)
         report = run.finish().as_json()
-    except (OperationalError, InterfaceError):
-        # The row stays claimed, and is taken up again once it looks abandoned. Repeated records change nothing.
-        raise
-    except Exception:
+    except Exception as error:
+        if isinstance(error, OperationalError | InterfaceError) or disk_is_full(error):
+            # The row stays claimed, and is taken up again once it looks abandoned. Repeated records change nothing.
+            raise
         logger.exception("Upload %s could not be imported", upload.pk)
         row.update(status=Upload.Status.FAILED)
     else:

@@ -40,7 +40,10 @@ document.addEventListener("htmx:configRequest", ({ detail }) => {
 
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
   const notice = document.getElementById("request-failed");
-  if (notice && detail.xhr.status) notice.hidden = detail.xhr.status < 400;
+  if (!(notice && detail.xhr.status)) return;
+  const outage = detail.xhr.getResponseHeader("Watchbill-Outage");
+  notice.querySelector("strong").textContent = outage ? `${outage}. ` : "";
+  notice.hidden = detail.xhr.status < 400;
 });
 
 setInterval(() => {

@@ -65,6 +65,16 @@ def postgresql():
         run(pg_ctl, "start", "--wait", "--log=log", "-o", options)
         address = Address(f"postgres://watchbill@127.0.0.1:{port}/postgres")
         address.restart = lambda: run(pg_ctl, "restart", "--wait", "--log=log", "--mode=immediate", "-o", options)
+
+        @contextmanager
+        def stopped():
+            run(pg_ctl, "stop", "--mode=immediate")
+            try:
+                yield
+            finally:
+                run(pg_ctl, "start", "--wait", "--log=log", "-o", options)
+
+        address.stopped = stopped
         try:
             yield address
         finally:
@@ -88,7 +98,7 @@ def redis():
         eventually(lambda: accepts_connections(port))
 
     address = Address(f"redis://127.0.0.1:{port}/0")
-    address.restart = restart
+    address.restart, address.stop = restart, stop
     try:
         restart()
         yield address

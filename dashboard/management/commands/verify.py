@@ -12,6 +12,7 @@ from sessions.audit.signing import signed_projects
 
 class Command(WatchbillCommand):
     help = "Check the log, or a bundle. The status is 1, and the first fault is named, if anything was changed."
+    works_on_a_full_disk = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_options(parser)
@@ -32,6 +33,8 @@ class Command(WatchbillCommand):
             )
         for project in projects:
             result = verify_project(project, earlier, read_keys(public_key))
+            if not result.recorded:
+                self.stderr.write(f"The disk is full, so this check of {project.slug} is not recorded.", style_func=str)
             if result.fault:
                 raise CommandError(result.fault)
             counts = f"records: {result.records:,}, erased: {result.erased:,}, seals: {result.seals:,}"
