@@ -9,7 +9,8 @@ from django.utils import timezone
 from approvals.models import UNRELEASED, ApprovalRequest, Kind, Status
 from approvals.policy.rules import Action
 from approvals.policy.versions import current_version, policy_in
-from approvals.reviewers import groups_for, objection_to_approving, reviewers_in
+from approvals.reviewers import Quorum, groups_for, objection_to_approving, quorums_of, reviewers_in
+from approvals.tightening import TERMS
 from sessions.access.models import Project
 from sessions.access.reliance import Need
 
@@ -17,32 +18,34 @@ from sessions.access.reliance import Need
 def needs_of(project: Project) -> Iterator[Need]:
     for rule in policy_in(current_version(project)).rules:
         if rule.action == Action.REVIEW:
-            yield from _needs(rule.approvals, rule.reviewers, rule.escalate_to, rule=rule.name)
+            yield from _needs([Quorum(rule.approvals, list(rule.reviewers))], rule.escalate_to, rule=rule.name)
     # An approved request is still open, because its votes are counted again when it is claimed.
     requests = project.approval_requests.filter(status__in=UNRELEASED, deadline__gt=timezone.now())
-    for request in requests.only("project", "approvals_needed", "reviewers", "escalate_to", "escalated"):
-        yield from _needs(request.approvals_needed, groups_for(request), request.escalate_to, request=request.id)
+    for request in requests.only("project", "escalate_to", "escalated", *TERMS):
+        yield from _needs(quorums_of(request), request.escalate_to, request=request.id)
 
 
-def _needs(count: int, groups: Collection[str], escalate_to: Collection[str], **whose: str) -> Iterator[Need]:
-    yield Need(count, frozenset(groups), **whose)
-    if not set(escalate_to) <= set(groups):
+def _needs(quorums: list[Quorum], escalate_to: Collection[str], **whose: str) -> Iterator[Need]:
+    yield from (Need(quorum.approvals, frozenset(quorum.groups), **whose) for quorum in quorums)
+    if not set(escalate_to) <= set(quorums[0].groups):
         yield Need(1, frozenset(escalate_to), **whose)
 
 
 def why_stranded(request: ApprovalRequest) -> str:
     """Nothing, unless it is pending and cannot get its approvals from those who may give them."""
-    if request.status != Status.PENDING or request.kind == Kind.SIGN_IN:
-        return ""
-    if (able := _able_to_approve(request)) >= request.approvals_needed:
+    if request.status != Status.PENDING or request.kind == Kind.SIGN_IN or _within_reach(request):
         return ""
     (escalated := copy(request)).escalated = True
-    relieved = request.escalates_at and _able_to_approve(escalated) >= request.approvals_needed
-    return f"{'Too few people' if able else 'Nobody'} can approve this{' until it escalates' if relieved else ''}."
+    until = " until it escalates" if request.escalates_at and _within_reach(escalated) else ""
+    anybody = _can_be_met(Quorum(1, groups_for(request)), request)
+    return f"{'Too few people' if anybody else 'Nobody'} can approve this{until}."
 
 
-def _able_to_approve(request: ApprovalRequest) -> int:
+def _within_reach(request: ApprovalRequest) -> bool:
+    return all(_can_be_met(quorum, request) for quorum in quorums_of(request))
+
+
+def _can_be_met(quorum: Quorum, request: ApprovalRequest) -> bool:
     """Counting stops at the quorum, since each person takes several queries."""
-    reviewers = reviewers_in(request.project, groups_for(request))
-    able = (member for member in reviewers if not objection_to_approving(request, member))
-    return len(list(islice(able, request.approvals_needed)))
+    able = (each for each in reviewers_in(request.project, quorum.groups) if not objection_to_approving(request, each))
+    return len(list(islice(able, quorum.approvals))) == quorum.approvals

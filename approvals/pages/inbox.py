@@ -17,6 +17,7 @@ from approvals.reviewers import (
     requesters,
     standing_votes,
 )
+from approvals.staffing import why_stranded
 from approvals.transitions import current
 from approvals.upkeep import recent_blind_restore
 from sessions.access.middleware import ProjectRequest
@@ -91,6 +92,7 @@ def detail(request: ProjectRequest, approval: ApprovalRequest) -> dict[str, Any]
         "objection": "You have approved this." if voted else objection_to_approving(approval, request.member),
         "votes": votes,
         "needs": needs_in_words(approval),
+        "stranded": why_stranded(approval),
         "requesters": requesters(approval),
         "diff": _diff(approval),
         "released": approval.status in RELEASED,

@@ -2,6 +2,7 @@
 
 import pytest
 
+from approvals.models import ApprovalRequest
 from tests.approvals.support import APPROVE, DENY, let_the_deadline_pass, policy, post, status
 
 GROUPS = "/p/default/settings/groups/"
@@ -87,3 +88,34 @@ def test_emptying_a_group_that_requests_escalate_to_warns(project, admin, fiona,
     lead = reviewer_key("lena", "leads").member
     policy(project, ESCALATING)
     assert "1 needed from leads, 0 left." in admin.post(page_of(lead), {"action": "deactivate"}, follow=True).text
+
+
+def test_a_request_says_that_nobody_can_approve_it_until_somebody_can(project, viewer, reviewer_key, ask):
+    policy(project, REFUNDS)
+    reviewer_key("outsider")
+    page = f"/p/default/approvals/{ask(requested_by='fiona').json()['id']}/"
+    assert "Nobody can approve this." in viewer.get(page).text
+    reviewer_key("fiona", "finance")
+    assert "Nobody can approve this." in viewer.get(page).text
+    reviewer_key("frank", "finance")
+    assert "can approve this" not in viewer.get(page).text
+
+
+def test_a_request_says_that_its_quorum_is_out_of_reach_until_it_escalates(project, viewer, fiona, reviewer_key, ask):
+    reviewer_key("lena", "leads")
+    policy(project, f"{ESCALATING}, approvals: 2")
+    page = f"/p/default/approvals/{ask().json()['id']}/"
+    assert "Too few people can approve this until it escalates." in viewer.get(page).text
+    ApprovalRequest.objects.update(escalated=True, escalates_at=None)
+    assert "can approve this" not in viewer.get(page).text
+
+
+def test_a_further_rule_keeps_its_group_and_needs_its_reviewers_too(project, admin, fiona, ask):
+    policy(project, REFUNDS)
+    page = f"/p/default/approvals/{ask().json()['id']}/"
+    project.groups.create(name="legal")
+    ApprovalRequest.objects.update(further_rules=[{"rule": "Contracts", "approvals": 1, "reviewers": ["legal"]}])
+    answer = delete(admin, "legal")
+    assert "named by 1 open request." in answer
+    assert "1 needed from legal, 0 left." in answer
+    assert "Too few people can approve this." in admin.get(page).text
