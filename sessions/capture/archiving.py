@@ -11,13 +11,14 @@ from django.conf import settings
 from django.db import transaction
 
 from sessions.access.models import Project
-from sessions.capture.errands import Done, Kind, register, send_errand
+from sessions.capture.errands import Done, Kind, OnHold, register, send_errand
 from sessions.capture.models import Connection, Errand
 from sessions.capture.remote import Remote
 from sessions.errors import Conflict, Refused
 from sessions.formats.exact_json import Json
 from sessions.formats.facts import NoteKind
 from sessions.formats.limits import MIB
+from sessions.full_disk import disk_is_full
 from sessions.ingest import record_act
 from sessions.tree.models import Session
 
@@ -51,7 +52,13 @@ async def _attempt(errand: Errand, remote: Remote) -> Done:
                     "path": artifact.get("path"),
                     "turn_id": artifact.get("turn_id"),
                 }
-                done.acts.append({"type": "artifact.archived", **about, **await _copy(errand, remote, artifact["id"])})
+                try:
+                    copied = await _copy(errand, remote, artifact["id"])
+                except OSError as error:
+                    if disk_is_full(error):
+                        raise OnHold("The disk is full.") from error
+                    raise
+                done.acts.append({"type": "artifact.archived", **about, **copied})
     return done
 
 

@@ -5,13 +5,17 @@ import shutil
 import subprocess
 from contextlib import contextmanager, suppress
 from io import StringIO
+from pathlib import Path
 
 import pytest
+from django import db
 from django.core.management import call_command
-from django.db import connection
 
 from sessions import derive
+from sessions.capture import archiving
+from sessions.capture.errands import retry_errand, run_due_errands
 from tests.outages.support import capture, health, refusal, sign_in
+from tests.support.agents import RESEARCH, past_session
 from tests.support.programs import eventually
 
 FULL = (503, "disk_full", "5")
@@ -93,10 +97,10 @@ def test_with_no_server_a_full_disk_can_be_verified_and_backed_up_to_another(ins
 @pytest.fixture
 def at_its_size_limit(transactional_db):
     """Call it, and SQLite fails as on a full disk when it next needs a page."""
-    if connection.vendor != "sqlite":
+    if db.connection.vendor != "sqlite":
         pytest.skip("only SQLite has such a limit")
-    yield lambda: connection.connection.execute("PRAGMA max_page_count=1")
-    connection.close()
+    yield lambda: db.connection.connection.execute("PRAGMA max_page_count=1")
+    db.connection.close()
 
 
 def test_a_disk_that_fills_while_a_batch_is_merged_refuses_it_whole(at_its_size_limit, api, project, monkeypatch):
@@ -105,7 +109,26 @@ def test_a_disk_that_fills_while_a_batch_is_merged_refuses_it_whole(at_its_size_
     with monkeypatch.context() as patch:
         patch.setattr(derive, "_derive", lambda *arguments: (at_its_size_limit(), merge(*arguments))[1])
         assert refusal(writer.post("/api/v1/events", **batch)) == FULL
-    connection.close()
+    db.connection.close()
     assert writer.post("/api/v1/events", **batch).json()["stored"] == 2
     assert project.sessions.get().merge_fault == ""
     call_command("verify", stdout=StringIO())
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no device that is always full")
+def test_an_artifact_with_no_room_is_archived_once_there_is_some(
+    project, simulator, connection, start_follower, monkeypatch
+):
+    past_session(simulator, RESEARCH)
+    follower = start_follower()
+    eventually(lambda: project.sessions.filter(notes__kind="artifact").exists())
+    follower.stop()
+    archiving.archive_artifacts(project.sessions.get(), by="a test")
+    with monkeypatch.context() as patch:
+        patch.setattr(archiving, "NamedTemporaryFile", lambda **_: Path("/dev/full").open("wb"))  # noqa: SIM115
+        run_due_errands()
+    errand = project.errands.get(kind="archive")
+    assert (errand.status, errand.problem) == ("waiting", "The disk is full.")
+    retry_errand(errand)
+    run_due_errands()
+    assert project.errands.get(kind="archive").status == "done"
