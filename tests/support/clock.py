@@ -1,7 +1,7 @@
 """A faster clock for the timers of a real process, so that a test need not wait for its sweeps and leases."""
 
 import os
-from dataclasses import astuple
+from dataclasses import asdict
 
 VARIABLE = "WATCHBILL_TEST_CLOCK_SPEED"
 
@@ -23,4 +23,6 @@ def _speed_up(speed):
     for sweep in app.conf.beat_schedule.values():
         sweep["schedule"] /= speed
     sockets.QUIET_SECONDS /= speed
-    Pace.__init__.__defaults__ = tuple(seconds / speed for seconds in astuple(Pace()))
+    # The tick is short already, and more of them would only keep the processor busy.
+    quick = {name: seconds / speed for name, seconds in asdict(Pace()).items()} | {"tick": Pace.tick}
+    Pace.__init__.__defaults__ = tuple(quick.values())
