@@ -9,12 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import count
+from random import Random
 
 import pytest
 import time_machine
 from django.db import connection
 from django.utils import timezone
-from hypothesis import settings
+from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
@@ -49,16 +50,17 @@ POLICIES = {
     strict: (
         "tool: admin.*, action: review, reviewers: security",
         """tool: pay, when: 'agent == "trainee" && args.amount > 100', action: deny""",
-        """tool: pay, when: 'agent == "trainee" || args.amount > 100', action: review, approvals: 2, reviewers: finance""",
+        """tool: pay, when: 'agent == "trainee" || args.amount > 100', action: review, """
+        "approvals: 2, reviewers: finance",
         "tool: pay, action: allow",
     ),
     lenient: ("""tool: pay, when: 'agent == "trainee"', action: review""", "tool: pay, action: allow"),
 }
-AGENTS, AMOUNTS = st.sampled_from(["senior", "senior", "trainee"]), st.sampled_from([5, 50, 500])
-PAIRS = st.sampled_from([("ticket", "sess"), ("resp_a", "resp_b"), ("ticket", "resp_a")])
-CALLS, DEMANDS = st.sampled_from([CALL_ID, "call_0"]), st.sampled_from([strict, lenient])
-FREEZES = st.sampled_from([None, ("project", ""), ("tool", "pay"), ("tool", "admin.*"), ("agent", "trainee")])
+AGENTS, AMOUNTS = ["senior", "senior", "trainee"], [5, 50, 500]
+PAIRS = [("ticket", "sess"), ("resp_a", "resp_b"), ("ticket", "resp_a")]
+FREEZES = [None, ("project", ""), ("tool", "pay"), ("tool", "admin.*"), ("agent", "trainee")]
 WHICH, RARELY = st.integers(0, 1), st.integers(0, 3).map(lambda roll: roll == 3)
+OPENINGS = 24
 
 
 @dataclass
@@ -78,8 +80,9 @@ class Asked:
 
 
 class Approvals(RuleBasedStateMachine):
-    def __init__(self, project, people, clock, run, seen):
+    def __init__(self, project, people, clock, run, seen, opening):
         super().__init__()
+        self.opening = opening
         self.project, self.people, self.clock, self.run, self.seen = project, people, clock, run, seen
         self.requests, self.captured, self.released, self.frozen, self.joined = {}, {}, [], None, False
         project.freezes.all().delete()
@@ -95,26 +98,29 @@ class Approvals(RuleBasedStateMachine):
         asked = list(self.requests.values())[which % len(self.requests)]
         return asked, ApprovalRequest.objects.get(pk=asked.id)
 
-    @initialize(demands=DEMANDS, amount=AMOUNTS, frozen=FREEZES, data=st.data())
-    def start(self, demands, amount, frozen, data):
-        """A run is about one call id under two names, so that its steps bear on each other."""
-        self.change_policy(demands)
-        self.amount, self.call, self.names = amount, data.draw(CALLS), data.draw(PAIRS)
-        self.agent_of = {name: data.draw(AGENTS) for name in ("ticket", "sess", "resp_a")}
+    @initialize()
+    def start(self):
+        """One call id under two names."""
+        draw = Random(self.opening).choice
+        self.change_policy(draw([strict, lenient]))
+        self.amount, self.call, self.names = draw(AMOUNTS), draw([CALL_ID, CALL_ID, "call_0"]), draw(PAIRS)
+        self.agent_of = {name: draw(AGENTS) for name in ("ticket", "sess", "resp_a")}
         self.agent_of["resp_b"] = self.agent_of["resp_a"]
-        self.ask(0, data.draw(AGENTS | st.none()), data.draw(RARELY), data.draw(st.booleans()))
-        self.freeze(frozen)
-        if data.draw(st.booleans()):
-            self.capture(data.draw(WHICH), data.draw(RARELY))
-        if data.draw(st.booleans()):
-            self.edit(0, data.draw(AMOUNTS), "third")
+        self.ask(0, draw([*AGENTS, None]), draw([False, False, True]), draw([False, True]))
+        self.freeze(draw([None, draw(FREEZES)]))
+        if draw([False, True]):
+            self.ask(1, draw(AGENTS), namespaced=False, as_text=False)
+        if draw([False, True]):
+            self.capture(1, draw([False, True]))
+        if draw([False, True]):
+            self.edit(0, draw(AMOUNTS), "third")
 
-    @rule(demands=DEMANDS)
+    @rule(demands=st.sampled_from([strict, lenient]))
     def change_policy(self, demands):
         self.demands = demands
         policy(self.project, *POLICIES[demands])
 
-    @rule(which=WHICH, agent=AGENTS | st.none(), namespaced=RARELY, as_text=st.booleans())
+    @rule(which=WHICH, agent=st.sampled_from([*AGENTS, None]), namespaced=RARELY, as_text=st.booleans())
     def ask(self, which, agent, namespaced, as_text):
         name, call = self.names[which], self.call
         tool, arguments = "admin.pay" if namespaced else "pay", {"amount": self.amount}
@@ -163,7 +169,7 @@ class Approvals(RuleBasedStateMachine):
                 asked.voters.add(name)
                 asked.over |= deny
 
-    @rule(which=WHICH, amount=AMOUNTS, name=st.sampled_from(["third", "guard"]))
+    @rule(which=WHICH, amount=st.sampled_from(AMOUNTS), name=st.sampled_from(["third", "guard"]))
     def edit(self, which, amount, name):
         asked, request = self.pick(which)
         with suppress(Refused):
@@ -171,7 +177,7 @@ class Approvals(RuleBasedStateMachine):
             asked.amount, asked.voters = amount, set()
             asked.editors.add(name)
 
-    @rule(subject=FREEZES)
+    @rule(subject=st.sampled_from(FREEZES))
     def freeze(self, subject):
         for frozen in self.project.freezes.all():
             freezes.thaw(frozen, by="operator")
@@ -223,15 +229,16 @@ class Approvals(RuleBasedStateMachine):
             assert sum(group in {None, *GROUPS[name]} for name in asked.voters - asked.editors) >= approvals
 
     def teardown(self):
-        """Each run ends by trying for every release, with one more approval each time."""
-        for which in range(len(self.requests)):
-            self.claim(which)
-        self.freeze(None)
+        """Each run ends by trying for every release, with one more approval each time, and then with no freeze."""
         for which, asked in enumerate(self.requests.values()):
+            self.claim(which)
             for name in GROUPS:
-                if self.pick(which)[1].deadline and asked not in self.released:
+                if self.pick(which)[1].status == "pending" and asked not in self.released:
                     self.vote(which, [name], deny=False)
                     self.claim(which)
+        self.freeze(None)
+        for which in range(len(self.requests)):
+            self.claim(which)
 
 
 @pytest.mark.django_db(transaction=True)
@@ -242,9 +249,11 @@ def test_no_call_is_released_twice_or_with_other_arguments_or_under_a_weaker_rul
         Counter(),
     )
     with time_machine.travel(timezone.now()) as clock:
-        run_state_machine_as_test(
-            lambda: Approvals(project, people, clock, next(runs), seen),
-            settings=settings(max_examples=40, stateful_step_count=10),
-        )
+        # Left to itself, Hypothesis spends a short test on variations of the same two or three openings.
+        for opening in range(OPENINGS):
+            machine = seed(opening)(
+                lambda opening=opening: Approvals(project, people, clock, next(runs), seen, opening)
+            )
+            run_state_machine_as_test(machine, settings=settings(max_examples=2, stateful_step_count=10))
     assert approvals_fault(project) == ""
     assert set(+seen) >= {"released", "edited", "reviewed", "frozen", "already_claimed", "not_approved"}

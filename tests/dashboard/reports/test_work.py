@@ -111,7 +111,7 @@ def test_the_command_does_not_make_a_mistyped_project(tmp_path):
 def test_a_command_that_fails_leaves_an_earlier_file_alone(tmp_path, once_written):
     once_written(disk_full)
     (out := tmp_path / "r.html").write_text("earlier")
-    assert command("--format", "html", "--out", out) == (1, "No space left on device.\n")
+    assert command("--format", "html", "--out", out) == (1, "The disk is full. Make room, then run this again.\n")
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
 
 
