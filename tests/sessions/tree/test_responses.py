@@ -10,7 +10,7 @@ from dashboard.audit.inheritance import erase_inheritors
 from dashboard.audit.integrity import verify_project
 from sessions.derive import rebuild_project
 from sessions.erasing import set_hold
-from tests.approvals.support import APPROVE, policy, post, together
+from tests.approvals.support import APPROVE, CALL_ID, policy, post, together
 from tests.support.captures import T0, derived, lines, store, store_bytes, usage
 from tests.support.responses import call, request, response, said, shell, shell_output
 from tests.support.traces_left import tables_holding
@@ -18,7 +18,7 @@ from tests.support.traces_left import tables_holding
 CHAIN = [
     response("a", said("Hello")),
     response("b", call("call_1"), previous="a", start=T0 + 5),
-    response("c", call("call_2"), previous="b", start=T0 + 5),
+    response("c", call(CALL_ID), previous="b", start=T0 + 5),
     response("d", said("Paid"), previous="c", start=T0 + 9),
 ]
 
@@ -185,13 +185,13 @@ def test_a_compaction_is_unpriced_until_its_session_names_a_model_and_is_charted
 
 def test_a_call_is_one_request_under_any_of_its_sessions_ids(project, ask, api, member):
     policy(project, "tool: '*', action: review")
-    approval = ask("call_2", "resp_c", tool="pay").json()["id"]
-    assert ask("call_2", "resp_a", tool="pay").json()["id"] == approval
+    approval = ask(CALL_ID, "resp_c", tool="pay").json()["id"]
+    assert ask(CALL_ID, "resp_a", tool="pay").json()["id"] == approval
     for each in CHAIN[2::-1]:
         store(project, each)
     post(api("review", owner=member("reviewer")), approval, "decisions", APPROVE)
     assert post(api("ask"), approval, "claim").json()["session_id"] == "resp_a"
-    outputs = [{"type": "function_call_output", "call_id": id, "output": "paid"} for id in ("call_1", "call_2")]
+    outputs = [{"type": "function_call_output", "call_id": id, "output": "paid"} for id in ("call_1", CALL_ID)]
     store(project, request("c", input=outputs[:1]), request("d", input=outputs[1:]), CHAIN[3])
     assert [each.item_key for each in project.findings.filter(rule="unapproved_action")] == ["fc_call_1"]
     assert verify_project(project).fault == ""
