@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Python compiles what it imports, once. That saves pip minutes of compiling what nothing ever imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-fast lint bench
+.PHONY: install demo test test-slow test-fast lint bench
 
 install: .venv/installed
 
@@ -17,9 +17,12 @@ install: .venv/installed
 demo: install
 	$(BIN)/watchbill demo $(if $(PORT),--port $(PORT))
 
-# DATABASE=postgresql runs the tests that use the database on a throwaway PostgreSQL server.
+# DATABASE=postgresql runs every test that uses the database, slow or not, on a throwaway PostgreSQL server.
 test: install
-	WATCHBILL_TEST_DATABASE=$(DATABASE) $(BIN)/pytest --numprocesses auto $(if $(filter postgresql,$(DATABASE)),-m database)
+	WATCHBILL_TEST_DATABASE=$(DATABASE) $(BIN)/pytest -n auto -m '$(if $(filter postgresql,$(DATABASE)),database,not slow)'
+
+test-slow: install
+	$(BIN)/pytest -n auto -m slow
 
 test-fast: install
 	$(BIN)/pytest -m pure

@@ -51,6 +51,11 @@ def _quick_sign_ins(settings):
 
 
 @pytest.fixture(autouse=True)
+def _static_files_on_demand(settings):
+    settings.WHITENOISE_AUTOREFRESH = True  # Or each new test client lists them all.
+
+
+@pytest.fixture(autouse=True)
 def _no_checkpoint_outlives_its_project():
     yield
     for kept in django_settings.WATCHBILL_HOME.glob("keys/*/last-checkpoint"):

@@ -12,7 +12,7 @@ from tests.browser.accessibility import faults
 from tests.sessions.access.test_who_may import PROJECT_PAGES
 from tests.support.install import PASSWORD
 
-pytestmark = pytest.mark.any_database
+pytestmark = [pytest.mark.any_database, pytest.mark.slow]
 
 LINKS = "links => links.filter(link => !link.hasAttribute('download')).map(link => link.href)"
 FRAGMENTS_AND_FILES = {

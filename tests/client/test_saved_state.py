@@ -8,6 +8,8 @@ from dashboard.simulator.service import API_KEY
 from tests.client.support import NEW, REFUND, RESEARCH, run, run_async, true_usage
 from tests.support.programs import eventually
 
+pytestmark = pytest.mark.any_database
+
 
 def gap_reasons(inbox):
     return " ".join(gap["reason"] for gap in inbox.records("watchbill.gap"))

@@ -11,6 +11,8 @@ from tests.approvals.support import APPROVE, policy, post
 from tests.dashboard.reports.support import a_session, queued
 from tests.support.json_values import AWKWARD, AWKWARD_NUMBERS, AWKWARD_TEXT
 
+pytestmark = pytest.mark.slow
+
 DOCUMENT = http_api.get_openapi_schema(path_prefix="/api/v1/")
 ROUTES = [(method, path) for path, methods in DOCUMENT["paths"].items() for method in methods]
 BODIES = {

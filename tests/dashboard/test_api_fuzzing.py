@@ -12,6 +12,8 @@ from tests.support.install import Install
 from tests.support.programs import eventually
 from tests.support.specimens import specimen
 
+pytestmark = pytest.mark.slow
+
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,

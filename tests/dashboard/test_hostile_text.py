@@ -116,6 +116,7 @@ def faults_in_reply(reply):
     return faults + ["shown in the browser"] * (not reply.get("Content-Disposition", "").startswith("attachment"))
 
 
+@pytest.mark.slow
 def test_on_every_page_and_in_its_charts_and_downloads(project, poisoned, member, signed_in):
     starts = ["/p/default/", f"/p/default/sessions/?{urlencode({'q': HOSTILE}, errors='replace')}"]
     starts += [each.get_absolute_url() for each in project.approval_requests.all()]

@@ -24,7 +24,7 @@ MERGE = Script(
     "Merge it", [UseMcp("github", "merge", {"pull": 7}, "Merged", needs_approval=True), Say("Done.", final=True)]
 )
 
-pytestmark = pytest.mark.own_database
+pytestmark = [pytest.mark.own_database, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

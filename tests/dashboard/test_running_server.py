@@ -109,6 +109,7 @@ def test_a_refused_user_is_not_half_added_and_can_be_added_again(server):
 
 
 @pytest.mark.own_database
+@pytest.mark.slow
 def test_the_demo_signs_in_once_and_has_live_agents(install):
     link, second = re.findall(r"http\S+/accounts/link/\S+", install.serve("demo").log.read_text())
     with httpx2.Client(trust_env=False, follow_redirects=True, timeout=60) as browser:

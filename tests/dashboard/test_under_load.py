@@ -18,6 +18,8 @@ from tests.support.captures import T0, at, command, lines
 from tests.support.programs import eventually
 from watchbill_client import Watchbill
 
+pytestmark = pytest.mark.slow
+
 UPLOADERS, UPLOAD_MIB = 50, 4
 IMPORTED_SESSIONS = 3000
 MOST_OVERTAKING = 4

@@ -33,6 +33,8 @@ from tests.support.receiver import receiver
 from tests.support.responses import response
 from watchbill_client._watchbill import _shared
 
+pytestmark = pytest.mark.any_database
+
 NOT_RUN = {  # Words in an example, and why it cannot be run.
     "pending → approved": "It is a diagram.",
     "→ formats → audit": "It is a diagram.",

@@ -17,6 +17,8 @@ from tests.support.install import Install
 from tests.support.processes import WATCHBILL
 from tests.support.programs import eventually, program
 
+pytestmark = [pytest.mark.slow, pytest.mark.any_database]
+
 NOT_RUN = {  # How a line starts, and why it is left out.
     "make ": "It installs from a registry, and would run these tests again. .ci/run does it.",
     "pip install ": "It needs a registry. .ci/check-wheel installs both packages.",

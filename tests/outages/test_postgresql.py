@@ -8,7 +8,7 @@ from tests.outages.support import capture, health, refusal, suspended
 from tests.support.databases import new_postgresql_database
 from tests.support.programs import eventually, postgresql
 
-pytestmark = pytest.mark.own_database
+pytestmark = [pytest.mark.own_database, pytest.mark.slow]
 AWAY = (503, "unavailable", "5")
 
 

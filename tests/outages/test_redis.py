@@ -8,7 +8,7 @@ from tests.outages.support import QUESTION, capture, health, sign_in, suspended
 from tests.support.programs import eventually, redis
 from tests.support.receiver import receiver
 
-pytestmark = pytest.mark.own_database
+pytestmark = [pytest.mark.own_database, pytest.mark.slow]
 
 
 @pytest.fixture

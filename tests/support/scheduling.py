@@ -19,7 +19,7 @@ SLOW_FIRST = (
 )
 
 
-@pytest.hookimpl(optionalhook=True)
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers():
     """More workers than cores, as many tests mostly wait for another process."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -32,7 +32,7 @@ def pytest_itemcollected(item):
         return
     if fixtures & DATABASE_FIXTURES or item.get_closest_marker("django_db") or hasattr(item.module, "Install"):
         item.add_marker("database")
-    elif not fixtures & SERVER_FIXTURES:
+    elif not fixtures & SERVER_FIXTURES and not item.get_closest_marker("slow"):
         item.add_marker("pure")
 
 

@@ -11,6 +11,8 @@ import pytest
 from dashboard.simulator.script import Call, Fail, Run, Say, Script, Together, UseMcp
 from tests.client.gating.support import in_background
 
+pytestmark = pytest.mark.any_database
+
 
 @pytest.fixture(autouse=True)
 def _tracing(wb):

@@ -10,6 +10,8 @@ from dashboard.simulator.script import Call, Run, Say, Script, Together, UseMcp
 from tests.client.gating.support import in_background
 from tests.support.programs import eventually
 
+pytestmark = pytest.mark.any_database
+
 LOCAL = {"model": "gpt-6-sol", "tools": [{"type": "shell", "environment": {"type": "local"}}]}
 LOOK_UP = UseMcp("crm", "find", {"name": "Ada"}, "Found.", needs_approval=True)
 

@@ -4,10 +4,14 @@ import json
 import re
 from random import Random
 
+import pytest
+
 from dashboard.demo import application
 from dashboard.demo.stories import refund
 from tests.client.gating.support import in_background
 from tests.support.programs import eventually
+
+pytestmark = pytest.mark.any_database
 
 
 def test_an_edited_refund_waits_through_a_freeze_and_pays_the_edited_amount(

@@ -9,6 +9,8 @@ from tests.client.gating.support import REQUEST, in_background
 from watchbill_client import Outcome, approval_id
 from watchbill_client._server import Away
 
+pytestmark = pytest.mark.any_database
+
 IDS = {"session_id": "sess_1", "call_id": "call_1"}
 
 

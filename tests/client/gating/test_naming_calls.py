@@ -8,6 +8,8 @@ import pytest
 
 from dashboard.simulator.script import Call, Say, Script
 
+pytestmark = pytest.mark.any_database
+
 POLICY = """
 rules:
   - {name: Trainees, tool: issue_refund, when: agent == "trainee" && args.amount > 100, action: deny}

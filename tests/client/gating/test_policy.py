@@ -4,6 +4,8 @@ import pytest
 
 from dashboard.simulator.script import Call
 
+pytestmark = pytest.mark.any_database
+
 POLICY = """
 rules:
   - name: Gold customers get credit

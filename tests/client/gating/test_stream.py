@@ -14,6 +14,8 @@ from tests.client.gating.support import REFUND, REQUEST, Application, in_backgro
 from tests.support.programs import eventually
 from watchbill_client import approval_id
 
+pytestmark = pytest.mark.any_database
+
 LOOK_UP = Call("look_up", {"price": exact_json.Number("0.1")})
 
 

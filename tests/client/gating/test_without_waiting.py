@@ -9,6 +9,8 @@ from standardwebhooks import Webhook
 from tests.support.programs import eventually
 from watchbill_client import Decision, InvalidWebhook, verify_webhook
 
+pytestmark = pytest.mark.any_database
+
 SECRET = "whsec_" + "c2VjcmV0" * 4
 DATA = {"id": "apr_1", "status": "approved", "session_id": "sess_1", "call_id": "call_1", "tool": "refund"}
 

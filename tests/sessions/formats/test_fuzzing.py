@@ -18,6 +18,8 @@ from tests.support.captures import lines, store_bytes
 from tests.support.json_values import any_json
 from tests.support.specimens import RUNTIMES, places_in, replaced, specimen
 
+pytestmark = pytest.mark.slow
+
 FORMS = {
     "lines": lambda records: lines(*records),
     "array": lambda records: json.dumps(records, indent=1).encode(),
