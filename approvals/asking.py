@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from approvals.arguments import as_object, columns_for, is_request_for, masked_digest, sealed_text_of
 from approvals.call_facts import with_the_rest
-from approvals.calls import digest_of, required_actions
+from approvals.calls import RequiredAction, digest_of, required_actions
 from approvals.freezes import freeze_on
 from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Status
 from approvals.policy.facts import CallFacts, same_tool
@@ -18,7 +18,7 @@ from approvals.policy.rules import Action, Call
 from approvals.policy.rulings import Ruling, ruling_for
 from approvals.policy.versions import current_version, policy_in
 from approvals.reviewers import needs_in_words
-from approvals.same_call import RELEASED_ELSEWHERE, was_released
+from approvals.same_call import RELEASED_ELSEWHERE, sessions_with_call, was_released
 from approvals.tightening import TERMS, reassess, terms_of
 from approvals.transitions import alert, current, forbid, log, move, update, withdraw
 from sessions import sql
@@ -67,16 +67,23 @@ def ask(
             update(known, **said | {"reason": said["reason"] or known.reason, "sealed_text": kept_text})
             log(known, "joined", by, requested_by=requested_by, reason=reason)
         _hear(known, own_key(project, session_id), call, said["requested_by"])
+        withdraw_if_dead(known)
         return known, False
     request = ApprovalRequest(project=project, session_id=home, call_id=call_id, tool=call.tool, **said)
     request.masked_digest = masked_digest(call.tool, mask(call.arguments))
-    for action in required_actions(session and session.state.get("required_actions")):
-        if action.id == call_id and is_request_for(request, action.tool, action.arguments):
-            request.listed, request.turn_id = True, action.turn_id
+    for each in sessions_with_call(request):
+        for action in required_actions(each.state.get("required_actions")):
+            if not request.listed and action.id == call_id and is_request_for(request, action.tool, action.arguments):
+                vars(request).update(listing(request, each, action))
     facts, version = with_the_rest(CallFacts.of(call), request), current_version(project)
-    dead = why_dead(session, request) if session else ""
-    open_request(request, facts, ruling_for(policy_in(version), facts), version, dead=dead)
+    open_request(request, facts, ruling_for(policy_in(version), facts), version, dead=why_dead_anywhere(request))
     return request, True
+
+
+def listing(request: ApprovalRequest, session: Session, action: RequiredAction) -> dict[str, Any]:
+    """The columns that say where OpenAI is waiting for the request's answer."""
+    elsewhere = session.key if session.key != request.session_id else ""
+    return {"listed": True, "listed_in": elsewhere, "turn_id": action.turn_id}
 
 
 def _session_that_holds(project: Project, session_id: str, call_id: str) -> str:
@@ -134,6 +141,17 @@ def open_request(
         alert(request, "Approval needed", f"{request.agent or 'An agent'} is waiting for {needs_in_words(request)}.")
 
 
+def withdraw_if_dead(request: ApprovalRequest) -> None:
+    """The caller holds the lock of the request's session."""
+    if request.status in UNRELEASED and (reason := why_dead_anywhere(request)):
+        withdraw(request, reason)
+
+
+def why_dead_anywhere(request: ApprovalRequest) -> str:
+    """An application can ask under a name of its own, while the call's fate is captured in another session."""
+    return next(filter(None, (why_dead(session, request) for session in sessions_with_call(request))), "")
+
+
 def why_dead(session: Session, request: ApprovalRequest) -> str:
     """Why nothing is waiting for this request's answer any more, or nothing if something may be."""
     items = list(session.items.filter(call_id=request.call_id).values_list("kind", "turn__key"))
@@ -150,12 +168,14 @@ def why_dead(session: Session, request: ApprovalRequest) -> str:
     if session.status in ("failed", "expired"):
         return f"Its session {session.status}."
     waiting_for = {action.id for action in required_actions(session.state.get("required_actions"))}
-    return "OpenAI is no longer waiting for an answer." if request.listed and request.call_id not in waiting_for else ""
+    was_listed = request.listed and session.key == request.waiting_session_id
+    return "OpenAI is no longer waiting for an answer." if was_listed and request.call_id not in waiting_for else ""
 
 
 def move_requests(project: Project, old_key: str, new_key: str) -> None:
     """When one session is joined to another. A call that was asked about in both is released once at most."""
     requests = project.approval_requests
+    requests.filter(status__in=UNRELEASED, listed_in=old_key).update(listed_in=new_key)
     taken = requests.filter(session_id=new_key).values("call_id")
     requests.filter(session_id=old_key).exclude(call_id__in=taken).update(session_id=new_key)
     # One that was released stays under the id that it had, if the session already has a request for its call.

@@ -16,7 +16,6 @@ def needing_an_operator(project: Project) -> Requests:
 
 def with_failed_delivery(errands: QuerySet[Errand]) -> Q:
     failed = errands.filter(kind=ANSWER, status=Errand.Status.FAILED)
-    same_call = failed.filter(
-        project=OuterRef("project"), session_id=OuterRef("session_id"), subject=OuterRef("call_id")
-    )
-    return Q(Exists(same_call), project__in=failed.values("project"), session_id__in=failed.values("session_id"))
+    waiting_there = Q(session_id=OuterRef("session_id")) | Q(session_id=OuterRef("listed_in"))
+    same_call = failed.filter(waiting_there, project=OuterRef("project"), subject=OuterRef("call_id"))
+    return Q(Exists(same_call), project__in=failed.values("project"), call_id__in=failed.values("subject"))

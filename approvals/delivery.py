@@ -2,8 +2,11 @@
 
 from enum import StrEnum
 
+from django.db.models import Q
+
 from approvals.calls import RequiredAction, digest_of, required_actions
 from approvals.models import UNRELEASED, WITHHELD, ApprovalRequest, Kind, Status
+from approvals.policy.facts import same_tool
 from approvals.releasing import claim
 from approvals.transitions import ANSWER, alert, current, lapse, locked, log, move, withdraw
 from sessions.audit.log import WATCHBILL
@@ -24,11 +27,13 @@ class Progress(StrEnum):
 
 
 def delivery_of(request: ApprovalRequest) -> Errand | None:
-    return request.project.errands.filter(kind=ANSWER, session_id=request.session_id, subject=request.call_id).first()
+    answers = request.project.errands.filter(kind=ANSWER, subject=request.call_id)
+    return answers.filter(session_id=request.waiting_session_id).first()
 
 
 def _request(errand: Errand) -> ApprovalRequest:
-    return errand.project.approval_requests.get(session_id=errand.session_id, call_id=errand.subject)
+    waiting_there = Q(session_id=errand.session_id) | Q(listed_in=errand.session_id)
+    return errand.project.approval_requests.filter(waiting_there, call_id=errand.subject).earliest("listed_in")
 
 
 def _progress(errand: Errand) -> Progress:
@@ -61,7 +66,8 @@ def _prepare(errand: Errand) -> None:
     if progress == Progress.UNSENT and not held:
         # If the worker dies during the attempt, nobody can know whether the answer went.
         Errand.objects.filter(pk=errand.pk).update(details=errand.details | {"progress": Progress.SENDING})
-    errand.details |= {"digest": request.digest, "answer": answer, "held": held, "progress": progress}
+    errand.details |= {"tool": request.tool, "digest": request.digest, "answer": answer, "held": held}
+    errand.details["progress"] = progress
 
 
 def _answer(request: ApprovalRequest, *, approve: bool) -> Json:
@@ -77,7 +83,7 @@ def _answer(request: ApprovalRequest, *, approve: bool) -> Json:
 
 
 async def _attempt(errand: Errand, remote: Remote) -> Done:
-    answer, digest, held = (errand.details.pop(name) for name in ("answer", "digest", "held"))
+    answer, tool, digest, held = (errand.details.pop(name) for name in ("answer", "tool", "digest", "held"))
     action = await _still_listed(errand, remote)
     if action is None:
         return Done()
@@ -85,7 +91,7 @@ async def _attempt(errand: Errand, remote: Remote) -> Done:
         raise NotYet(held)
     if answer is None:
         raise Refused("The time to deliver this approval has passed.")
-    if digest_of(action.tool, action.arguments) != digest:
+    if not same_tool(action.tool, tool) or digest_of(tool, action.arguments) != digest:
         raise Refused("OpenAI lists this action with other arguments than the ones that were decided.")
     conflict = ""
     if _is_to_be_sent(errand):

@@ -78,6 +78,8 @@ class ApprovalRequest(models.Model):
     turn_id = models.CharField(max_length=ID_LENGTH, blank=True)
     listed = models.BooleanField(default=False)
     """Whether the session's `required_actions` have been seen to hold it."""
+    listed_in = models.CharField(max_length=ID_LENGTH, blank=True, default="")
+    """The session that lists it, if it was asked about under another name."""
     item_key = models.CharField(max_length=ID_LENGTH, blank=True)
     """For a call with no id of its own, the one item that this approval covers."""
     tool = models.CharField(max_length=ID_LENGTH)
@@ -148,6 +150,11 @@ class ApprovalRequest(models.Model):
     def asked_arguments(self) -> Any:
         first_edit = next(iter(self.edits.all()), None) if self.revision else None
         return exact_json.loads(first_edit.replaced_json if first_edit else self.arguments_json)
+
+    @property
+    def waiting_session_id(self) -> str:
+        """Where OpenAI takes the answer."""
+        return self.listed_in or self.session_id
 
     @property
     def now(self) -> datetime:

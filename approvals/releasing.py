@@ -6,6 +6,7 @@ from django.conf import settings
 from django.utils.crypto import constant_time_compare
 
 from approvals.arguments import released_arguments
+from approvals.asking import withdraw_if_dead
 from approvals.freezes import freeze_on_request, keep_freezes_as_they_are
 from approvals.models import RELEASED, ApprovalRequest, Kind, Status
 from approvals.reviewers import has_its_approvals
@@ -59,6 +60,7 @@ def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> An
 def _settle_before_claim(request: ApprovalRequest) -> None:
     """Whatever this finds stands, although the claim is then refused."""
     reassess(request)
+    withdraw_if_dead(request)
     if request.status != Status.APPROVED:
         return
     if not has_its_approvals(request):

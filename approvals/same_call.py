@@ -5,7 +5,7 @@ from django.db.models import Q
 
 from approvals.models import RELEASED, ApprovalRequest, Release, Requests
 from sessions.formats.call_ids import is_provider_call_id
-from sessions.tree.models import Alias
+from sessions.tree.models import Alias, Item, Session
 
 RELEASED_ELSEWHERE = "The call was released already, in another session or before Watchbill was restored."
 
@@ -13,6 +13,16 @@ RELEASED_ELSEWHERE = "The call was released already, in another session or befor
 def twins_of(request: ApprovalRequest) -> Requests:
     """Other requests for the same call. Asking opens none, but a capture, a join or version 1 can have."""
     return ApprovalRequest.objects.filter(_same_call(request)).exclude(pk=request.pk)
+
+
+def sessions_with_call(request: ApprovalRequest) -> list[Session]:
+    """Its own session and, for a provider's call id, every other that recorded or listed the call."""
+    sessions = request.project.sessions
+    found = set(sessions.filter(key__in=(request.session_id, request.waiting_session_id)))
+    if is_provider_call_id(request.call_id):
+        items = Item.objects.filter(call_id=request.call_id).exclude(call_id="")
+        found.update(sessions.filter(pk__in=items.values("session")))
+    return sorted(found, key=lambda session: (session.key != request.session_id, session.pk))
 
 
 def was_released(request: ApprovalRequest) -> bool:

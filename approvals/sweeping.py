@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Callable, Iterable
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 
-from approvals.asking import why_dead
+from approvals.asking import why_dead_anywhere
 from approvals.attention import with_failed_delivery
 from approvals.delivery import delivery_of
 from approvals.models import UNRELEASED, ApprovalRequest
@@ -18,7 +18,8 @@ logger = logging.getLogger(__name__)
 
 def sweep_requests() -> None:
     requests = ApprovalRequest.objects.select_related("project")
-    gone = Watch.objects.filter(project=OuterRef("project"), session_id=OuterRef("session_id"), gone_at__isnull=False)
+    waiting_there = Q(session_id=OuterRef("session_id")) | Q(session_id=OuterRef("listed_in"))
+    gone = Watch.objects.filter(waiting_there, project=OuterRef("project"), gone_at__isnull=False)
     _for_each(requests.due(), current)
     _for_each(requests.filter(Exists(gone), deadline__isnull=False, listed=True), _withdraw_orphan)
     _for_each(requests.filter(with_failed_delivery(Errand.objects.all())), _close_needless_delivery)
@@ -39,5 +40,5 @@ def _withdraw_orphan(request: ApprovalRequest) -> None:
 
 
 def _close_needless_delivery(request: ApprovalRequest) -> None:
-    if why_dead(request.project.sessions.get(key=request.session_id), request) and (errand := delivery_of(request)):
+    if why_dead_anywhere(request) and (errand := delivery_of(request)):
         close_errand(errand)

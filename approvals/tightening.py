@@ -83,7 +83,8 @@ def _wait_for_reviewers(request: ApprovalRequest, rule: Rule) -> None:
     if request.status == Status.PENDING:
         expires_at = min(expires_at, request.expires_at)
     update(request, status=Status.PENDING, approved_at=None, expires_at=expires_at, deadline=expires_at)
-    request.project.errands.filter(kind=ANSWER, session_id=request.session_id, subject=request.call_id).delete()
+    answers = request.project.errands.filter(kind=ANSWER, subject=request.call_id)
+    answers.filter(session_id=request.waiting_session_id).delete()
 
 
 def _why(rule: Rule) -> str:

@@ -131,7 +131,7 @@ def answer_openai(request: ApprovalRequest, *, by_a_person: bool = False) -> Non
     # With no connection the errand fails at once, which a reviewer must be shown if nobody else can answer.
     if Connection.objects.filter(project=request.project_id).exists() or (by_a_person and not function):
         wait = ASKERS_HEAD_START if request.asker and function else timedelta()
-        send_errand(request.project, request.session_id, ANSWER, request.call_id, after=wait)
+        send_errand(request.project, request.waiting_session_id, ANSWER, request.call_id, after=wait)
 
 
 def alert(request: ApprovalRequest, title: str, text: str) -> None:

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from approvals.arguments import is_request_for
-from approvals.asking import open_request, why_dead
+from approvals.asking import listing, open_request, why_dead, why_dead_anywhere, withdraw_if_dead
 from approvals.call_facts import with_the_rest
 from approvals.calls import RequiredAction, required_actions
 from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion
@@ -17,17 +18,18 @@ from approvals.policy.versions import current_version, policy_in
 from approvals.same_call import twins_of
 from approvals.slips import HISTORY_AFTER, flag_new_calls
 from approvals.tightening import reassess
-from approvals.transitions import answer_openai, current, update, withdraw
+from approvals.transitions import answer_openai, current, locked, update
 from sessions.access.models import Project
 from sessions.audit.log import Origin
 from sessions.audit.models import Channel
 from sessions.audit.redaction import Redactor
 from sessions.capture.leases import cue
 from sessions.capture.models import Connection
+from sessions.formats.call_ids import is_provider_call_id
 from sessions.formats.lenient import printable
 from sessions.formats.times import to_datetime
 from sessions.ingest import Changed
-from sessions.tree.models import Session
+from sessions.tree.models import Item, Session
 
 
 def after_ingest(project: Project, batch: list[Changed], origin: Origin) -> None:
@@ -41,30 +43,49 @@ def after_ingest(project: Project, batch: list[Changed], origin: Origin) -> None
         fresh = not session.provider_clock or timezone.now() - to_datetime(session.provider_clock) < HISTORY_AFTER
         for request in unsettled[session.key]:
             reassess(current(request))
-            if request.status in UNRELEASED and (reason := why_dead(session, request)):
-                withdraw(request, reason)
+            withdraw_if_dead(request)
         if confirmed or fresh:
             for action in required_actions(unmask(session.state.get("required_actions"))):
                 _notice(project, session, action, version, confirmed=confirmed)
         pair_with_requests(project, session, items)
         if version:
             flag_new_calls(project, Changed(session, items, unmask), version, fresh=fresh, confirmed=confirmed)
+    _withdraw_those_asked_elsewhere(project, [each.session for each in batch])
+
+
+def _withdraw_those_asked_elsewhere(project: Project, sessions: list[Session]) -> None:
+    """Another session's lock is taken only when there is something to do under it."""
+    keys = [session.key for session in sessions]
+    recorded = Item.objects.filter(session__in=sessions, call_id=OuterRef("call_id")).exclude(call_id="")
+    requests = project.approval_requests.filter(Q(listed_in__in=keys) | Exists(recorded), status__in=UNRELEASED)
+    for request in requests.exclude(session_id__in=keys).order_by("session_id"):
+        if is_provider_call_id(request.call_id) and why_dead_anywhere(request):
+            with locked(request):
+                withdraw_if_dead(request)
+
+
+def _mark_listed(request: ApprovalRequest, session: Session, action: RequiredAction) -> None:
+    if not request.listed:
+        update(request, **listing(request, session, action))
+        answer_openai(request)
 
 
 def _notice(
     project: Project, session: Session, action: RequiredAction, version: PolicyVersion | None, *, confirmed: bool
 ) -> None:
     if known := project.approval_requests.filter(session_id=session.key, call_id=action.id).first():
-        if not known.listed:
-            update(known, listed=True, turn_id=action.turn_id)
-            answer_openai(known)
+        _mark_listed(known, session, action)
         return
     mask = Redactor(project).mask
     about = {"call_id": action.id, "turn_id": action.turn_id, "kind": action.kind, "tool": action.tool}
     request = ApprovalRequest(project=project, session_id=session.key, listed=True, **about)
     request.reason = printable(mask(action.reason))
-    if any(is_request_for(twin, action.tool, mask(action.arguments)) for twin in twins_of(request)):
-        return  # Its application asked under a name of its own.
+    twins = twins_of(request).order_by("-listed", "created_at")
+    if twin := next((each for each in twins if is_request_for(each, action.tool, mask(action.arguments))), None):
+        if not twin.listed:  # Its application asked under a name of its own.
+            with locked(twin):
+                _mark_listed(twin, session, action)
+        return
     facts = with_the_rest(CallFacts(action.arguments, (action.tool,)), request)
     ruling = ruling_for(policy_in(version), facts)
     allowed = ruling.rule.action == Action.ALLOW

@@ -25,6 +25,11 @@ class Migration(migrations.Migration):
             name="sealed_text",
             field=models.TextField(blank=True, default=""),
         ),
+        migrations.AddField(
+            model_name="approvalrequest",
+            name="listed_in",
+            field=models.CharField(blank=True, default="", max_length=200),
+        ),
         migrations.CreateModel(
             name="BlindRestore",
             fields=[
