@@ -11,7 +11,7 @@ from approvals.policy.rules import ONE_APPROVAL, Action, Call, Rule
 from approvals.policy.rulings import Ruling, ruling_for
 from approvals.policy.versions import policy_in
 from approvals.reviewers import has_its_approvals, needs_in_words
-from approvals.transitions import ANSWER, alert, forbid, log, update
+from approvals.transitions import ANSWER, alert, forbid, lapse, log, update
 from sessions.audit.log import WATCHBILL
 
 TERMS = ("rule", "approvals_needed", "reviewers", "further_rules")
@@ -56,8 +56,33 @@ def reassess(request: ApprovalRequest, heard: Call | None = None) -> None:
         return  # These were evaluated when it was opened, and before any of them was masked.
     if heard:
         facts = facts.including(heard.tool, heard.agent, heard.metadata)
-    if ruling := stricter_ruling(request, replace(facts, arguments=real_arguments(request))):
+    _hold_to(request, replace(facts, arguments=real_arguments(request)))
+
+
+def _hold_to(request: ApprovalRequest, facts: CallFacts) -> None:
+    ruling = stricter_ruling(request, facts)
+    if shorter := _shorter_times(request, ruling_for(policy_in(request.policy), facts)):
+        update(request, **shorter)
+    if ruling:
         _tighten(request, ruling)
+    elif shorter:
+        terms = {name: getattr(request, name) for name in TERMS}
+        log(request, "tightened", WATCHBILL, **terms, reason="What is now known of this call allows it less time.")
+    if request.is_overdue(request.now):
+        lapse(request)
+
+
+def _shorter_times(request: ApprovalRequest, ruling: Ruling) -> dict[str, Any]:
+    """A rule can allow less time though it asks for the same people."""
+    rule = ruling.rule
+    if not ruling.matched or rule.action == Action.DENY:
+        return {}
+    times: dict[str, Any] = {"use_within": rule.use_within, "report_within": rule.report_within}
+    if request.status == Status.APPROVED and request.approved_at:
+        times["deadline"] = request.approved_at + rule.use_within
+    elif rule.action == Action.REVIEW:
+        times["deadline"] = times["expires_at"] = request.now + rule.expires_in
+    return {name: time for name, time in times.items() if time < getattr(request, name)}
 
 
 def _tighten(request: ApprovalRequest, ruling: Ruling) -> None:
@@ -65,11 +90,14 @@ def _tighten(request: ApprovalRequest, ruling: Ruling) -> None:
     if rule.name != request.rule:
         escalates_at = request.now + rule.escalate_after if rule.escalate_after else None
         changes |= {"escalated": False, "escalates_at": escalates_at}
-    update(request, **changes, use_within=min(request.use_within, rule.use_within))
+    times = {name: min(getattr(request, name), getattr(rule, name)) for name in ("use_within", "report_within")}
+    update(request, **changes, **times)
     if rule.action == Action.DENY:
         update(request, approved_at=None)
     elif request.status == Status.PENDING or not has_its_approvals(request):
         _wait_for_reviewers(request, rule)
+    elif request.approved_at and request.deadline:
+        update(request, deadline=min(request.deadline, request.approved_at + request.use_within))
     log(request, "tightened", WATCHBILL, **{name: getattr(request, name) for name in TERMS}, reason=_why(rule))
     if rule.action == Action.DENY:
         forbid(request)

@@ -1,6 +1,10 @@
 """A call is held to the strictest rule that any of its names, agents or metadata would choose."""
 
+from datetime import timedelta
+
 import pytest
+import time_machine
+from django.utils import timezone
 
 from approvals.freezes import freeze
 from approvals.models import ApprovalRequest
@@ -216,3 +220,32 @@ def test_an_edit_of_arguments_sent_as_text_is_released_as_text(ask, application,
     signed_in(reviewer_key("editor").member).post(f"/p/default/approvals/{approval}/edit/", edit)
     post(reviewer, approval, "decisions", APPROVE | {"revision": 1})
     assert post(application, approval, "claim").json()["arguments"] == '{"amount":7}'
+
+
+HURRIED = """name: Hurried, tool: '*', when: 'agent == "trainee"', action: review, use_within: 1m, report_within: 1m"""
+LEISURELY = "name: Leisurely, tool: '*', action: review, use_within: 2h, report_within: 2h"
+
+
+@pytest.mark.parametrize("approvals", [1, 2])
+@pytest.mark.parametrize("place", [0, 1, 2], ids=["before the votes", "after them", "too late to use them"])
+def test_late_facts_shorten_the_time_to_claim_and_to_report(project, ask, application, reviewer_key, approvals, place):
+    policy(project, f"{HURRIED}, approvals: {approvals}", LEISURELY)
+    approval = ask(agent="senior").json()["id"]
+    if place == 0:
+        store(project, session(name="trainee"))
+    for number in range(approvals):
+        post(reviewer_key(f"reviewer{number}"), approval, "decisions", APPROVE)
+    if place == 1:
+        store(project, session(name="trainee"))
+    with time_machine.travel(timezone.now() + timedelta(minutes=5)):
+        store(project, session(name="trainee"))
+        assert post(application, approval, "claim").status_code == 409
+    assert ApprovalRequest.objects.get().report_within == timedelta(minutes=1)
+    assert approvals_fault(project) == ""
+
+
+def test_an_edit_is_not_refused_for_falling_under_shorter_times(project, ask, reviewer, signed_in):
+    policy(project, "name: Small, tool: '*', when: args.amount < 5, action: review, use_within: 1m", LEISURELY)
+    form = {"arguments": '{"amount": 1}', "revision": 0}
+    signed_in(reviewer.member).post(f"/p/default/approvals/{ask().json()['id']}/edit/", form)
+    assert ApprovalRequest.objects.get().arguments == {"amount": 1}
