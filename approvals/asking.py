@@ -126,6 +126,7 @@ def open_request(
     request.created_at, request.escalates_at = now, now + rule.escalate_after if rule.escalate_after else None
     to_decide = min(rule.expires_in, SIGN_IN_LASTS) if request.kind == Kind.SIGN_IN else rule.expires_in
     request.expires_at = request.deadline = now + to_decide
+    request.fully_evaluated = True
     request.save(force_insert=True)
 
     logged = ("kind", "digest", "requested_by", "reason", *TERMS)

@@ -105,6 +105,8 @@ class ApprovalRequest(models.Model):
 
     policy = models.ForeignKey(PolicyVersion, models.PROTECT, null=True, related_name="+")
     rule = models.CharField(max_length=ID_LENGTH, blank=True)
+    fully_evaluated = models.BooleanField(default=False)
+    """False if version 1 opened it, which evaluated no bare name and took a stand-in for the agent."""
     approvals_needed = models.PositiveIntegerField(default=1)
     reviewers = models.JSONField(default=list)
     further_rules = models.JSONField(default=list)

@@ -13,6 +13,8 @@ from approvals.policy.versions import policy_in
 from approvals.reviewers import has_its_approvals, needs_in_words
 from approvals.transitions import ANSWER, alert, forbid, lapse, log, update
 from sessions.audit.log import WATCHBILL
+from sessions.audit.redaction import MARK
+from sessions.formats import exact_json
 
 TERMS = ("rule", "approvals_needed", "reviewers", "further_rules")
 """The columns that say who must approve. They are logged whenever they are set."""
@@ -52,11 +54,21 @@ def reassess(request: ApprovalRequest, heard: Call | None = None) -> None:
     if request.status not in UNRELEASED or not request.policy:
         return
     facts = request_facts(request, None)
-    if facts == CallFacts(None).including(request.tool, request.agent, request.askers[0]["metadata"]):
+    as_opened = CallFacts(None).including(request.tool, request.agent, request.askers[0]["metadata"])
+    if request.fully_evaluated and facts == as_opened:
         return  # These were evaluated when it was opened, and before any of them was masked.
     if heard:
         facts = facts.including(heard.tool, heard.agent, heard.metadata)
-    _hold_to(request, replace(facts, arguments=real_arguments(request)))
+    _hold_to(request, facts := replace(facts, arguments=real_arguments(request)))
+    if not request.fully_evaluated and request.status in UNRELEASED and (legible := _without_masked(facts)) != facts:
+        _hold_to(request, legible)
+
+
+def _without_masked(facts: CallFacts) -> CallFacts:
+    """What was masked before every rule had seen it counts as unknown."""
+    agents = () if any(map(MARK.search, facts.agents)) else facts.agents
+    metadata = () if MARK.search(exact_json.dumps(list(facts.metadata))) else facts.metadata
+    return replace(facts, agents=agents, metadata=metadata)
 
 
 def _hold_to(request: ApprovalRequest, facts: CallFacts) -> None:

@@ -30,6 +30,11 @@ class Migration(migrations.Migration):
             name="listed_in",
             field=models.CharField(blank=True, default="", max_length=200),
         ),
+        migrations.AddField(
+            model_name="approvalrequest",
+            name="fully_evaluated",
+            field=models.BooleanField(default=False),
+        ),
         migrations.CreateModel(
             name="BlindRestore",
             fields=[

@@ -249,3 +249,20 @@ def test_an_edit_is_not_refused_for_falling_under_shorter_times(project, ask, re
     form = {"arguments": '{"amount": 1}', "revision": 0}
     signed_in(reviewer.member).post(f"/p/default/approvals/{ask().json()['id']}/edit/", form)
     assert ApprovalRequest.objects.get().arguments == {"amount": 1}
+
+
+@pytest.mark.parametrize("when", ["", """, when: 'metadata.account == "ACC-1"'"""], ids=["plain", "masked"])
+def test_a_request_that_version_1_left_open_is_evaluated_in_full_at_the_claim(project, ask, application, when):
+    project.secret_patterns = [r"ACC-\d+"]
+    project.save()
+    policy(project, f"name: Refunds, tool: issue_refund, action: deny{when}", ALLOW)
+    approval = ask(tool="billing.other", metadata={"account": "ACC-1"}).json()["id"]
+    ApprovalRequest.objects.update(tool="billing.issue_refund", fully_evaluated=False)
+    assert (post(application, approval, "claim").status_code, status(approval)) == (409, "denied")
+
+
+def test_a_value_that_was_masked_after_it_was_evaluated_does_not_undo_an_approval(project, ask, application):
+    project.secret_patterns = [r"ACC-\d+"]
+    project.save()
+    policy(project, """tool: '*', when: 'metadata.account == "ACC-1"', action: allow""", "tool: '*', action: deny")
+    assert post(application, ask(metadata={"account": "ACC-1"}).json()["id"], "claim").status_code == 200
