@@ -139,6 +139,7 @@ class ApprovalRequest(models.Model):
             models.Index(fields=["project", "call_id"], name="requests_by_call"),
             models.Index(fields=["project", "status"], name="requests_by_status"),
             models.Index(fields=["project", "created_at"], name="requests_by_age"),
+            models.Index(fields=["project"], condition=~models.Q(later_askers_json="[]"), name="requests_asked_again"),
         ]
 
     def get_absolute_url(self) -> str:

@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from approvals.models import UNRELEASED, ApprovalRequest, Decision, Edit, Status
-from approvals.transitions import lapse, locked, withdraw
+from approvals.transitions import lapse, locked, update, withdraw
 from sessions.access.models import Project
 from sessions.capture.models import Errand
+from sessions.formats import exact_json
+from sessions.formats.call_ids import is_provider_call_id
 from sessions.tree.models import Session
 
 BLIND_RESTORE_SHOWN_FOR = timedelta(days=1)
@@ -26,6 +28,29 @@ def erase_requests(session: Session) -> None:
     requests.filter(status=Status.DENIED).update(refusal="This call was denied.")
     Decision.objects.filter(request__in=requests).update(reason="")
     Edit.objects.filter(request__in=requests).update(replaced_json="null")
+    _erase_from_other_requests(session)
+
+
+def _erase_from_other_requests(session: Session) -> None:
+    """Its calls can have requests under other names. An open one is withdrawn, as it would be judged on fewer facts."""
+    project, metadata = session.project, session.state.get("metadata")
+    names = {session.key, *project.aliases.filter(session_key=session.key).values_list("key", flat=True)}
+    others = project.approval_requests.exclude(session_id=session.key)
+    recorded = others.filter(call_id__in=session.items.exclude(call_id="").values("call_id"))
+    touched = {each for each in recorded if is_provider_call_id(each.call_id)}
+    touched.update(others.filter(status__in=UNRELEASED, listed_in=session.key))
+    for name in names:
+        asked_again = others.exclude(later_askers_json="[]").filter(later_askers_json__contains=name)
+        touched.update(each for each in asked_again if any(asker["session_id"] == name for asker in each.askers[1:]))
+    for request in sorted(touched, key=lambda each: each.session_id):
+        with locked(request):
+            if request.status in UNRELEASED:
+                withdraw(request, "A session that it depends on was erased.")
+            first, *later = request.askers
+            kept = [asker for asker in later if asker["session_id"] not in names]
+            update(request, later_askers_json=exact_json.dumps(kept))
+            if metadata and first["metadata"] == metadata:  # It is copied from the capture if the asker gives none.
+                update(request, metadata_json="null")
 
 
 def void_open_requests(project: Project) -> None:

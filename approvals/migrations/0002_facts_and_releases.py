@@ -35,6 +35,14 @@ class Migration(migrations.Migration):
             name="fully_evaluated",
             field=models.BooleanField(default=False),
         ),
+        migrations.AddIndex(
+            model_name="approvalrequest",
+            index=models.Index(
+                condition=models.Q(("later_askers_json", "[]"), _negated=True),
+                fields=["project"],
+                name="requests_asked_again",
+            ),
+        ),
         migrations.CreateModel(
             name="BlindRestore",
             fields=[

@@ -1,6 +1,7 @@
 """A provider's call that is asked about under one session name and captured under another is one call."""
 
 import pytest
+from django.core.management import call_command
 
 from approvals.attention import needing_an_operator
 from approvals.delivery import delivery_of
@@ -78,3 +79,28 @@ def test_openai_is_given_the_denial(project, simulator, connection, start_follow
     project.errands.update(due_at=ApprovalRequest.objects.get().created_at)
     run_due_errands()
     assert [(each["call_id"], each["success"]) for each in simulator.service.inputs] == [(action["call_id"], False)]
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_erasing_a_later_askers_session_removes_its_word_and_loosens_nothing(
+    project, ask, application, reviewer, released
+):
+    approval = ask(CALL_ID, "ticket-7").json()["id"]
+    store(project, session())
+    ask(CALL_ID, "sess_1", requested_by="ada@example.com", metadata={"customer": "Lovelace"})
+    ask(CALL_ID, "ticket-8", metadata={"customer": "Hopper"})
+    if released:
+        post(reviewer, approval, "decisions", APPROVE)
+        post(application, approval, "claim")
+    call_command("erase", "sess_1", "--reason", "Asked to")
+    stored = str(ApprovalRequest.objects.values().get())
+    assert [word in stored for word in ("Lovelace", "ada@", "Hopper")] == [False, False, True]
+    assert (status(approval), approvals_fault(project)) == ("claimed" if released else "withdrawn", "")
+
+
+def test_erasing_the_captured_session_removes_the_metadata_that_was_copied_from_it(project, ask):
+    wait_for_the_call(project, metadata={"customer": "Lovelace"})
+    approval = ask(CALL_ID, "ticket-7").json()["id"]
+    call_command("erase", "sess_1", "--reason", "Asked to")
+    assert "Lovelace" not in str(ApprovalRequest.objects.values().get())
+    assert status(approval) == "withdrawn"
