@@ -54,6 +54,12 @@ def _session_id(text: str) -> str:
     return text
 
 
+def _namespace(text: str) -> str:
+    if "/" in text:
+        raise ValueError("A namespace cannot hold a slash, which marks an MCP tool's server")
+    return text
+
+
 Name = Annotated[str, _length(1, ID_LENGTH), Field(json_schema_extra={"minLength": 1, "maxLength": ID_LENGTH})]
 Reason = Annotated[str, _length(0, REASON_LENGTH), Field(json_schema_extra={"maxLength": REASON_LENGTH})]
 SessionId = Annotated[str, AfterValidator(_session_id), Field(json_schema_extra={"pattern": f"^{SESSION_ID.pattern}$"})]
@@ -63,7 +69,9 @@ class Question(Schema):
     session_id: SessionId
     call_id: Name
     tool: Name = Field(description="NAME, or NAMESPACE.NAME")
-    namespace: Name | None = Field(None, description="The function's namespace, if `tool` is its bare name")
+    namespace: Annotated[Name, AfterValidator(_namespace)] | None = Field(
+        None, description="The function's namespace, if `tool` is its bare name. It cannot hold a slash"
+    )
     arguments: Any = Field(description="An object, or a string that holds one. A claim returns them in the same form")
     requested_by: Name | None = None
     reason: Reason | None = None

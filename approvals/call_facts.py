@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from approvals.calls import CALL_KINDS, required_actions
-from approvals.models import ApprovalRequest
+from approvals.models import ApprovalRequest, Kind
 from approvals.policy.facts import CallFacts, same_tool
 from approvals.same_call import twins_of
 from sessions.formats.call_ids import is_provider_call_id
@@ -41,7 +41,8 @@ def recorded_facts(items: Iterable[Item]) -> Iterator[tuple[Item, CallFacts]]:
         turn = item.turn if callers[session.pk] else None
         # Work that no span places is filed under its task's id, with a stand-in name.
         caller = callers[session.pk].get(turn.subagent_key) if turn and turn.subagent_key != turn.task_key else None
-        facts = CallFacts(step.arguments).including(identifier(step.qualified_tool), caller)
+        facts = CallFacts(step.arguments).including(agent=caller)
+        facts = facts.including_captured(identifier(step.qualified_tool), is_function=item.kind == "function")
         yield item, with_session(facts, session)
 
 
@@ -59,22 +60,23 @@ def with_the_rest(facts: CallFacts, request: ApprovalRequest) -> CallFacts:
     twins = list(twins_of(request))
     for twin in twins:
         facts = with_askers(facts, twin)
-    sessions, tools = _sessions_named_by([request, *twins]), list[str]()
+    sessions, tools = _sessions_named_by([request, *twins]), list[tuple[str, bool]]()
     items = Item.objects.filter(call_id=request.call_id, kind__in=CALL_KINDS).exclude(call_id="")
     if is_provider_call_id(request.call_id):
         items = items.filter(session__project=request.project_id)
     else:
         items = items.filter(session__in=sessions)
     for _, recorded in recorded_facts(items.select_related("session", "turn")):
-        tools += recorded.tools
+        tools += [(tool, tool in recorded.functions) for tool in recorded.tools]
         for call in recorded.readings([""]):
             facts = facts.including(agent=call.agent, metadata=call.metadata)
     for session in sessions:
         facts = with_session(facts, session)
         waiting = required_actions(session.state.get("required_actions"))
-        tools += [action.tool for action in waiting if action.id == request.call_id]
-    for tool in tools:
-        facts = facts.including(tool) if same_tool(tool, request.tool) else facts
+        tools += [(action.tool, action.kind == Kind.FUNCTION) for action in waiting if action.id == request.call_id]
+    for tool, is_function in tools:
+        if same_tool(tool, request.tool):
+            facts = facts.including_captured(tool, is_function=is_function)
     return facts
 
 

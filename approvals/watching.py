@@ -86,7 +86,10 @@ def _notice(
             with locked(twin):
                 _mark_listed(twin, session, action)
         return
-    facts = with_the_rest(CallFacts(action.arguments, (action.tool,)), request)
+    facts = CallFacts(action.arguments, (action.tool,)).including_captured(
+        action.tool, is_function=action.kind == Kind.FUNCTION
+    )
+    facts = with_the_rest(facts, request)
     ruling = ruling_for(policy_in(version), facts)
     allowed = ruling.rule.action == Action.ALLOW
     if allowed and action.nameless:

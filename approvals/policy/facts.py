@@ -1,7 +1,7 @@
 """All that is known of one call. Its asker and its capture can disagree, and neither is trusted over the other."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Self
 
@@ -12,14 +12,14 @@ STAND_IN_AGENT = "Agent workflow"
 """What the Agents SDK calls a trace that was given no name."""
 
 
-def bare_name(tool: str) -> str:
-    """NAME, of NAMESPACE.NAME. A dot in an MCP tool's SERVER/NAME is only a dot."""
-    return tool if "/" in tool else tool.rpartition(".")[2] or tool
+def dotted_suffixes(tool: str) -> list[str]:
+    """What NAME can be in NAMESPACE.NAME, since either part can hold dots."""
+    return [tool[at + 1 :] for at, character in enumerate(tool[:-1]) if character == "."]
 
 
 def same_tool(one: str, other: str) -> bool:
     """An application may leave out the namespace that the capture has, or the reverse."""
-    return one in (other, bare_name(other)) or bare_name(one) == other
+    return one == other or one in dotted_suffixes(other) or other in dotted_suffixes(one)
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class CallFacts:
     tools: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()
     metadata: tuple[Json, ...] = ()
+    functions: tuple[str, ...] = ()
+    """Those of `tools` that look like an MCP tool's SERVER/NAME, but were captured as functions."""
 
     @classmethod
     def of(cls, call: Call) -> "CallFacts":
@@ -36,11 +38,18 @@ class CallFacts:
     def including(self, tool: str | None = None, agent: str | None = None, metadata: Json | None = None) -> Self:
         agent = None if agent == STAND_IN_AGENT else agent
         tools, agents = _with(self.tools, tool or None), _with(self.agents, agent or None)
-        return type(self)(self.arguments, tools, agents, _with(self.metadata, metadata))
+        return replace(self, tools=tools, agents=agents, metadata=_with(self.metadata, metadata))
+
+    def including_captured(self, tool: str, *, is_function: bool) -> Self:
+        functions = _with(self.functions, tool if is_function and "/" in tool else None)
+        return replace(self.including(tool), functions=functions)
 
     @property
     def bare_names(self) -> list[str]:
-        return [name for name in dict.fromkeys(map(bare_name, self.tools)) if name not in self.tools]
+        """A dot in an MCP tool's SERVER/NAME is only a dot."""
+        functions = (tool for tool in self.tools if "/" not in tool or tool in self.functions)
+        names = dict.fromkeys(name for tool in functions for name in dotted_suffixes(tool))
+        return [name for name in names if name not in self.tools]
 
     def readings(self, tools: Iterable[str]) -> Iterator[Call]:
         """Each way of putting the facts together. An agent or metadata is unknown only if nobody has given one."""

@@ -80,9 +80,10 @@ def _call(item: ToolApprovalItem, about: Call) -> Call:
     raw = as_json(item.raw_item)
     if mapping(raw.get("provider_data")).get("type") == "mcp_approval_request":
         raw |= raw["provider_data"]
-    return call_for(
-        raw | {"name": item.qualified_name or item.name, "namespace": None}, replace(about, agent=item.agent.name)
-    )
+    names = {"name": item.qualified_name or item.name, "namespace": None}
+    if "/" in (item.tool_namespace or ""):  # Joined to its name, it would pass for an MCP tool's server.
+        names = {"name": item.name, "namespace": item.tool_namespace}
+    return call_for(raw | names, replace(about, agent=item.agent.name))
 
 
 async def _run(agent: Agent[Any], state: RunState[Any, Any], granted: list[Permit], options: Json) -> RunResult:

@@ -266,3 +266,22 @@ def test_a_value_that_was_masked_after_it_was_evaluated_does_not_undo_an_approva
     project.save()
     policy(project, """tool: '*', when: 'metadata.account == "ACC-1"', action: allow""", "tool: '*', action: deny")
     assert post(application, ask(metadata={"account": "ACC-1"}).json()["id"], "claim").status_code == 200
+
+
+def test_a_bare_name_can_hold_dots(project, ask):
+    policy(project, "tool: refunds.issue, action: deny", ALLOW)
+    assert ask(namespace="billing", tool="refunds.issue").json()["status"] == "denied"
+
+
+def test_a_namespace_with_a_slash_is_refused(ask):
+    assert ask(namespace="acme/billing").status_code == 422
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_captured_namespace_with_a_slash_hides_no_bare_name(project, ask, asked):
+    policy(project, "tool: issue_refund, action: deny", ALLOW)
+    if asked:
+        assert ask(tool="acme/billing.issue_refund").json()["status"] == "approved"  # It reads as an MCP tool's name.
+    call = function_call(namespace="acme/billing")
+    store(project, session(status="requires_action", created_at=T0 * 2, required_actions=[call]))
+    assert ApprovalRequest.objects.get().status == "denied"

@@ -1,6 +1,6 @@
 import pytest
 
-from approvals.policy.facts import CallFacts, bare_name
+from approvals.policy.facts import CallFacts
 from approvals.policy.reading import read_policy
 from approvals.policy.rulings import ruling_for
 
@@ -63,4 +63,8 @@ def test_a_rule_that_demands_all_that_another_does_stands_for_both():
 
 
 def test_a_dot_in_an_mcp_tools_name_is_no_namespace():
-    assert [bare_name(each) for each in ("a.b.pay", "docs/files.read", "pay")] == ["pay", "docs/files.read", "pay"]
+    assert CallFacts({}, ("docs/files.read",)).bare_names == []
+
+
+def test_every_dotted_suffix_is_a_bare_name():
+    assert CallFacts({}, ("a.b.pay", "refund")).bare_names == ["b.pay", "pay"]

@@ -55,7 +55,7 @@ def run(simulator, async_sdk, wb, reviewer):
     def run(agent, *steps, captured_first=False, restored=False, **settings):
         simulator.scripts["Go"] = Script("Go", [*steps, Say("All done.", final=True)])
         asyncio.run(play(agent, captured_first, restored, settings))
-        [request] = reviewer.requests(group)
+        [request] = reviewer.requests(group) or [None]
         return request
 
     yield run
@@ -113,6 +113,12 @@ def test_an_interruption_is_denied_by_either_of_its_names(run, tool, ran, call):
     tools = agents.tool_namespace(name=call.namespace, description="Tools.", tools=[tool(call.name)])
     request = run(agents.Agent("clerk", tools=tools), call)
     assert (request["tool"], request["status"], ran) == (f"{call.namespace}.{call.name}", "denied", [])
+
+
+def test_a_namespace_with_a_slash_does_not_get_an_interruption_past_its_bare_name(run, tool, ran):
+    tools = agents.tool_namespace(name="acme/billing", description="Tools.", tools=[tool("close_account")])
+    run(agents.Agent("clerk", tools=tools), Call("close_account", {}, namespace="acme/billing"))
+    assert ran == []
 
 
 @pytest.fixture(params=["answer", "dispatch"])
