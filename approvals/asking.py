@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from itertools import chain
 from typing import Any
 
 from django.db import transaction
@@ -38,6 +39,8 @@ from sessions.tree.models import Runtime, Session
 SIGN_IN_LASTS = timedelta(minutes=5)
 MOST_ASKERS = 10
 """Who each say something different of one call. Every combination of what they say is evaluated."""
+MOST_WAITING_SESSIONS = 100
+"""How many are searched for a call when it is asked about. Any other is matched when it is next captured."""
 
 
 @transaction.atomic
@@ -71,13 +74,21 @@ def ask(
         return known, False
     request = ApprovalRequest(project=project, session_id=home, call_id=call_id, tool=call.tool, **said)
     request.masked_digest = masked_digest(call.tool, mask(call.arguments))
-    for each in sessions_with_call(request):
-        for action in required_actions(each.state.get("required_actions")):
-            if not request.listed and action.id == call_id and is_request_for(request, action.tool, action.arguments):
-                vars(request).update(listing(request, each, action))
+    vars(request).update(_find_listing(request))
     facts, version = with_the_rest(CallFacts.of(call), request), current_version(project)
     open_request(request, facts, ruling_for(policy_in(version), facts), version, dead=why_dead_anywhere(request))
     return request, True
+
+
+def _find_listing(request: ApprovalRequest) -> dict[str, Any]:
+    """A call can be listed before its item is captured, and then nothing indexes it."""
+    waiting = request.project.sessions.filter(status="requires_action").order_by("-last_seen_at")
+    others = waiting[:MOST_WAITING_SESSIONS] if is_provider_call_id(request.call_id) else ()
+    for session in chain(sessions_with_call(request), others):
+        for action in required_actions(session.state.get("required_actions")):
+            if action.id == request.call_id and is_request_for(request, action.tool, action.arguments):
+                return listing(request, session, action)
+    return {}
 
 
 def listing(request: ApprovalRequest, session: Session, action: RequiredAction) -> dict[str, Any]:

@@ -73,7 +73,6 @@ def test_openai_is_given_the_denial(project, simulator, connection, start_follow
     simulator.start_turn(simulator.create(AGENT), script)
     follower = start_follower()
     [action] = eventually(lambda: (found := project.sessions.first()) and found.state.get("required_actions"))
-    eventually(project.sessions.filter(items__call_id=action["call_id"]).exists)
     follower.stop()
     post(reviewer, ask(action["call_id"], "ticket-7").json()["id"], "decisions", DENY)
     project.errands.update(due_at=ApprovalRequest.objects.get().created_at)
