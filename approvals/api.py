@@ -72,7 +72,7 @@ class Question(Schema):
     namespace: Annotated[Name, AfterValidator(_namespace)] | None = Field(
         None, description="The function's namespace, if `tool` is its bare name. It cannot hold a slash"
     )
-    arguments: Any = Field(description="An object, or a string that holds one. A claim returns them in the same form")
+    arguments: Any = Field(description="An object, or a string that holds one. A claim returns the first asker's form")
     requested_by: Name | None = None
     reason: Reason | None = None
     agent: Name | None = Field(None, description="The calling agent. Policy evaluates it, and the session's agent too")

@@ -158,6 +158,8 @@ class Gate:
                 await self._take_refusal(refusal)
                 return False
             self._may_hold_claim = True
+            if isinstance(arguments := self._request.get("arguments"), str):  # As whoever asked first sent them.
+                self._request["arguments"] = _exact.loads(arguments)
             if self._status != "claimed" or not isinstance(self._request.get("arguments"), dict):
                 raise Refused("it did not release the arguments")
         except Exception as error:

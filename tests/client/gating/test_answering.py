@@ -70,6 +70,18 @@ def test_an_edited_command_is_the_one_that_runs(respond, answer, reviewer, shell
     assert ran == ["make plan"]
 
 
+def test_a_call_runs_though_someone_else_first_asked_with_its_arguments_in_a_string(
+    server, respond, answer, reviewer, refund, ran
+):
+    response = respond(Call("refund", {"amount": 5}))
+    [call] = [each for each in response.output if each.type == "function_call"]
+    with server.api("ask") as other:
+        question = {"session_id": response.id, "call_id": call.call_id, "tool": "refund", "arguments": call.arguments}
+        reviewer.approve(other.post("/approvals", json=question).json())
+    answer(response, tool_handlers={"refund": refund}).result(30)
+    assert ran == [{"amount": 5}]
+
+
 def test_a_hosted_shell_call_is_left_alone(respond, wb, shell):
     response = respond(Run("ls"), tools=[{"type": "shell", "environment": {"type": "container_auto"}}])
     assert wb.answer(response, shell=shell) == []
