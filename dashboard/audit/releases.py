@@ -1,11 +1,11 @@
-"""Carry the record of released calls from a store into the backup that replaces it, so that none is released again.
+"""Carry releases and freezes from a store into the backup that replaces it, so that a restore lets no call through.
 
 It runs before the settings load, and the store may be an earlier release's, so it is in plain SQL.
 """
 
 import sqlite3
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from sessions.formats.call_ids import is_provider_call_id
@@ -16,6 +16,13 @@ _RELEASED = """
 """
 _RELEASES = "SELECT session_id, call_id FROM approvals_release WHERE project_id = ?"
 _BLIND_RESTORES = "SELECT at FROM approvals_blindrestore WHERE project_id = ?"
+_FREEZES = """
+    SELECT scope, name, reason, "by", at FROM approvals_freeze
+    WHERE project_id = (SELECT id FROM agent_sessions_project WHERE uid = ?) ORDER BY id
+"""
+_KEEP_FREEZE = """
+    INSERT OR IGNORE INTO approvals_freeze (project_id, scope, name, reason, "by", at) VALUES (?, ?, ?, ?, ?, ?)
+"""
 _ALIASES = "SELECT key, session_key FROM agent_sessions_alias WHERE project_id = ?"
 
 
@@ -33,6 +40,18 @@ def carry_releases(live: Path, staged: Path) -> None:
                 continue
             if found:
                 _write(new, project, *found)
+
+
+def carry_freezes(live: Path, staged: Path) -> None:
+    """It can be repeated. It is apart from the releases, since damage can spare one and not the other."""
+    if not live.exists():
+        return
+    with closing(sqlite3.connect(live, timeout=60)) as old, closing(sqlite3.connect(staged)) as new, new:
+        for project, uid in new.execute("SELECT id, uid FROM agent_sessions_project").fetchall():
+            freezes = []
+            with suppress(sqlite3.DatabaseError):
+                freezes = old.execute(_FREEZES, [uid]).fetchall()
+            new.executemany(_KEEP_FREEZE, ((project, *each) for each in freezes))
 
 
 def _read(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dashboard.audit.releases import carry_releases
+from dashboard.audit.releases import carry_freezes, carry_releases
 
 DATABASE = "watchbill.sqlite3"
 FOLDERS = ("keys", "artifacts", "reports")
@@ -29,6 +29,7 @@ def finish_restore(home: Path) -> None:
         (home / RESTORED).write_text(uuid.uuid4().hex)
         if (staged / DATABASE).exists():
             carry_releases(home / DATABASE, staged / DATABASE)
+            carry_freezes(home / DATABASE, staged / DATABASE)
             copy_database(staged / DATABASE, home / DATABASE)
             (staged / DATABASE).unlink()
         for name in FOLDERS:

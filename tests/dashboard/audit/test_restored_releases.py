@@ -57,6 +57,16 @@ def test_the_releases_of_the_store_that_is_replaced_are_kept_or_else_there_is_a_
     embedded.run("verify")
 
 
+@pytest.mark.own_database
+def test_a_freeze_that_was_set_after_the_backup_is_kept(embedded, tmp_path):
+    embedded.run("backup", backup := tmp_path / "backup.zip")
+    embedded.run("checkpoint", "--new-epoch", "--freeze", "--reason", "Incident")
+    embedded.run("restore", backup)
+    with closing(sqlite3.connect(tmp_path / "home/watchbill.sqlite3")) as restored:
+        assert restored.execute("SELECT scope, reason FROM approvals_freeze").fetchall() == [("project", "Incident")]
+    embedded.run("verify")
+
+
 def test_for_a_day_each_request_says_that_releases_may_have_been_forgotten(project, ask, viewer):
     call_command("checkpoint", "--new-epoch")
     address = f"/p/default/approvals/{ask().json()['id']}/"
