@@ -108,7 +108,7 @@ class Approval(Schema):
     session_id: str
     call_id: str
     tool: str
-    arguments: Any = Field(description="What runs, or ran")
+    arguments: Any = Field(description="What a claim releases, or released. `status` says whether it ran")
     asked_arguments: Any = Field(description="What the agent asked for, before any edit")
     revision: int = Field(description="How many times the arguments have been edited")
     requested_by: str | None

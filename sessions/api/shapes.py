@@ -196,7 +196,7 @@ def item_json(item: Item, edit: EditedCall | None = None) -> Json:
         "started_at": iso(item.started_at),
         "ended_at": iso(item.ended_at),
         "streamed_text": drafted_text(item) if item.has_drafts else None,
-        "edit": edit and {name: getattr(edit, name) for name in ("approval_id", "arguments", "by", "released")},
+        "edit": edit and {name: getattr(edit, name) for name in ("approval_id", "arguments", "by", "released", "ran")},
     }
     return item.state.values | {"id": item.key, "watchbill": known}
 

@@ -9,7 +9,7 @@ from sessions.checks.verdicts import Attempt, Evidence, Reason, judge
 from sessions.formats.facts import NoteKind
 from sessions.formats.lenient import label
 from sessions.tree.chains import last_of
-from sessions.tree.edits import EditedCall, Edits
+from sessions.tree.edits import EDITABLE_KINDS, EditedCall, Edits
 from sessions.tree.models import Item, Note, Session, Task, Turn
 from sessions.tree.tasks import Grouped
 
@@ -72,7 +72,7 @@ def _approval_steps(session: Session, call_ids: set[str]) -> list[Note]:
 
 
 def _as_it_ran(attempt: Attempt, edit: EditedCall | None) -> Attempt:
-    return attempt._replace(title=edit.beside(attempt.title)) if edit and attempt.kind == "function" else attempt
+    return attempt._replace(title=edit.beside(attempt.title)) if edit and attempt.kind in EDITABLE_KINDS else attempt
 
 
 def _last_root(session: Session) -> str | None:

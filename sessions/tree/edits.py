@@ -1,4 +1,4 @@
-"""A capture has a call's arguments as the agent gave them. After an edit, only its approval has what ran."""
+"""A capture has a call's arguments as the agent gave them. After an edit, only its approval has what was released."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -12,9 +12,11 @@ from sessions.audit.redaction import without_tags
 from sessions.formats import exact_json
 from sessions.formats.call_ids import SHORTEST_PROVIDER_ID, is_provider_call_id
 from sessions.formats.facts import NoteKind
-from sessions.formats.lenient import label
+from sessions.formats.lenient import label, mapping, text
 from sessions.formats.steps import call_title, parsed
 from sessions.tree.models import Item, Note
+
+EDITABLE_KINDS = ("function", "command", "mcp")
 
 
 @dataclass
@@ -25,10 +27,20 @@ class EditedCall:
     arguments: Any
     by: str
     released: bool
+    status: str
+    """Of its request."""
+    failure: Any
+    """What was reported, if it failed."""
+
+    @property
+    def ran(self) -> bool:
+        """A call can be claimed and then not run, as when it can only be run as it was made."""
+        return self.status == "succeeded"
 
     @property
     def title(self) -> str:
-        return label(call_title(self.tool, self.arguments), 160)
+        command = text(mapping(self.arguments).get("command")) if self.tool == "shell" else ""
+        return label(command or call_title(self.tool, self.arguments), 160)
 
     def beside(self, asked_title: str) -> str:
         return f"{self.title}, edited from {asked_title}" if self.released else asked_title
@@ -36,7 +48,7 @@ class EditedCall:
 
 def approval_notes(project_id: int, sessions: Collection[int]) -> list[Note]:
     """The steps of these sessions' approvals, with those of their calls that were asked about under another name."""
-    calls = Item.objects.filter(session__in=sessions, kind="function").alias(length=Length("call_id"))
+    calls = Item.objects.filter(session__in=sessions).exclude(call_id="").alias(length=Length("call_id"))
     call_ids = calls.filter(length__gte=SHORTEST_PROVIDER_ID).values("call_id")
     steps = Note.objects.filter(kind=NoteKind.APPROVAL)
     elsewhere = steps.filter(~Q(session__in=sessions), call_id__in=call_ids).select_related("session")
@@ -63,7 +75,7 @@ class Edits:
         return self._by_call.get(_place(session, call_id))
 
     def of(self, item: Item) -> EditedCall | None:
-        edit = self.of_call(item.session_id, item.call_id) if item.kind == "function" else None
+        edit = self.of_call(item.session_id, item.call_id) if item.kind in EDITABLE_KINDS else None
         # An id that is not a provider's can have been used for another call as well.
         if edit and (is_provider_call_id(item.call_id) or _plain(edit.asked) == _plain(item.step.arguments)):
             return edit
@@ -79,6 +91,7 @@ def _edit_in(history: list[Note]) -> EditedCall | None:
     asked, edited = latest.get("requested"), latest.get("edited")
     if not (asked and edited) or edited.get("arguments") is None:
         return None
+    failed = latest.get("failed")
     return EditedCall(
         approval_id=asked.get("approval_id"),
         tool=asked.get("tool"),
@@ -86,6 +99,8 @@ def _edit_in(history: list[Note]) -> EditedCall | None:
         arguments=edited.get("arguments"),
         by=edited.get("actor"),
         released="claimed" in latest,
+        status=history[-1].state.get("status"),
+        failure=(failed.get("output") or failed.get("reason")) if failed else None,
     )
 
 

@@ -1,5 +1,7 @@
 """After an edit, whatever shows a call shows what ran beside what was asked."""
 
+import json
+
 import pytest
 from django.utils.html import strip_tags
 
@@ -16,9 +18,9 @@ def refund(id="fc_1", call_id=CALL_ID, arguments=ASKED):
 
 @pytest.fixture
 def edit_and_approve(ask, reviewer, reviewer_key, signed_in):
-    def run(call_id=CALL_ID, asked_under="sess_1"):
-        approval = ask(call_id, asked_under, ASKED).json()["id"]
-        form = {"arguments": '{"amount": 7}', "revision": 0}
+    def run(call_id=CALL_ID, asked_under="sess_1", asked=ASKED, edited=RAN, **question):
+        approval = ask(call_id, asked_under, asked, **question).json()["id"]
+        form = {"arguments": json.dumps(edited), "revision": 0}
         signed_in(reviewer_key("editor").member).post(f"/p/default/approvals/{approval}/edit/", form)
         post(reviewer, approval, "decisions", APPROVE | {"revision": 1})
         return approval
@@ -36,8 +38,10 @@ def test_the_tree_the_step_and_the_api(project, edit_and_approve, application, v
 
     claimed = post(application, approval, "claim").json()
     assert (claimed["arguments"], claimed["asked_arguments"]) == (RAN, ASKED)
+    assert "Arguments that were released" in viewer.get(step).text
+    post(application, approval, "result", {"success": True})
     page = viewer.get(step).text
-    assert "issue_refund(7) Edited&nbsp;from issue_refund(65)" in strip_tags(page)
+    assert "Editedissue_refund(7) &nbsp;from issue_refund(65)" in strip_tags(page)
     ran, asked = page.split("Arguments that ran")[1].split("Arguments that the agent asked for")
     assert ">7<" in ran
     assert ">65<" in asked
@@ -48,6 +52,7 @@ def test_the_tree_the_step_and_the_api(project, edit_and_approve, application, v
         "arguments": RAN,
         "by": "user:editor",
         "released": True,
+        "ran": True,
     }
 
 
@@ -88,3 +93,24 @@ def test_reports(project, edit_and_approve, application, asked_under):
     assert (call["arguments"], call["released_arguments"]) == ('{"amount": 65}', '{"amount": 7}')
     assert call["title"] == "issue_refund(7), edited from issue_refund(65)"
     assert "released as it stood after edit 1" in made(project, "html", f"session_id={asked_under}").path.read_text()
+
+
+@pytest.mark.parametrize("asked_under", ["sess_1", "ticket-7"])
+def test_an_edited_command_is_shown(project, edit_and_approve, application, viewer, api, asked_under):
+    asked, edited = ({"command": command, "cwd": None} for command in ("make deploy", "make plan"))
+    post(application, edit_and_approve(CALL_ID, asked_under, asked, edited, tool="shell"), "claim")
+    store(project, session(), turn(), item("shell_call", "sh_1", call_id=CALL_ID, action={"commands": ["make deploy"]}))
+    assert "make plan &nbsp;from make deploy" in strip_tags(viewer.get("/p/default/sessions/sess_1/?step=sh_1").text)
+    [shown] = api("read").get("/api/v1/sessions/sess_1/items").json()["data"]
+    assert shown["watchbill"]["edit"]["arguments"] == edited
+    [call] = table(made(project, "csv", "session_id=sess_1"), "calls")
+    assert (call["title"], json.loads(call["released_arguments"])) == ("make plan, edited from make deploy", edited)
+
+
+def test_a_call_that_was_reported_as_failed_is_not_said_to_have_run(project, edit_and_approve, application, viewer):
+    post(application, approval := edit_and_approve(), "claim")
+    post(application, approval, "result", {"success": False, "output": "It was not run."})
+    store(project, session(), turn(), refund())
+    page = viewer.get("/p/default/sessions/sess_1/?step=fc_1").text
+    assert "Arguments that ran" not in page
+    assert "It was not run." in page.split("Arguments that were released")[1]
