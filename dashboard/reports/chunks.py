@@ -11,6 +11,7 @@ from dashboard.reports.selection import Selection
 from sessions.capture.completeness import Completeness, Gap
 from sessions.checks.models import Finding
 from sessions.costs.models import Charge
+from sessions.formats.call_ids import is_provider_call_id
 from sessions.formats.facts import NoteKind
 from sessions.formats.times import maybe_datetime
 from sessions.tree.edits import Edits, approval_notes
@@ -78,10 +79,31 @@ class Chunk:
     @cached_property
     def requests(self) -> list[ApprovalRequest]:
         place = {key: number for number, key in enumerate(self.keys)}
-        found = self.selection.requests().filter(session_id__in=self.keys).select_related("policy")
+        elsewhere = self._asked_elsewhere
+        found = self.selection.requests().filter(Q(session_id__in=self.keys) | Q(pk__in=list(elsewhere)))
         return sorted(
-            found.defer("output_json", "policy__source"), key=lambda each: (place[each.session_id], each.created_at)
+            found.select_related("policy").defer("output_json", "policy__source"),
+            key=lambda each: (place[elsewhere.get(each.pk, each.session_id)], each.created_at),
         )
+
+    @cached_property
+    def _asked_elsewhere(self) -> dict[str, str]:
+        """Requests for our calls under names that the report leaves out, each with the session that it goes under."""
+        items = Item.objects.exclude(call_id="")
+        requests = self.selection.requests().filter(call_id__in=items.filter(self._ours).values("call_id"))
+        others = requests.exclude(session_id__in=self.keys).values_list("pk", "session_id", "call_id")
+        if not (found := [each for each in others if is_provider_call_id(each[2])]):
+            return {}
+        reported = self.selection.sessions()
+        own = set(reported.filter(key__in={key for _, key, _ in found}).values_list("key", flat=True))
+        # Several sessions can record one call, and its request is counted once, under the first of them.
+        recorded = items.filter(session__in=reported.values("pk"), call_id__in={call for _, _, call in found})
+        first = dict(recorded.order_by("-session").values_list("call_id", "session"))
+        return {
+            pk: self.sessions[first[call]].key
+            for pk, key, call in found
+            if key not in own and first.get(call) in self.sessions
+        }
 
     @cached_property
     def decisions(self) -> defaultdict[str, list[Decision]]:
@@ -144,4 +166,5 @@ class Chunk:
 
     @property
     def _of_requests(self) -> Q:
-        return Q(request__project=self.selection.project, request__session_id__in=self.keys)
+        ours = Q(request__project=self.selection.project, request__session_id__in=self.keys)
+        return ours | Q(request__in=list(self._asked_elsewhere))

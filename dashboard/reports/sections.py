@@ -51,9 +51,8 @@ def _tasks(chunk: Chunk) -> Iterator[Row]:
 
 
 def _approvals(chunk: Chunk) -> Iterator[Row]:
-    erased = {session.key for session in chunk.sessions.values() if session.erased_at}
     for request in chunk.requests:
-        gone = request.session_id in erased and request.arguments is None
+        gone = not request.digest and request.arguments is None  # An erasure takes both.
         yield (
             lines(request.id, request.session_id, request.call_id),
             lines(request.tool, "(arguments erased)" if gone else arguments_in_full(request, chunk)),

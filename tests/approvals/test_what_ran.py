@@ -92,7 +92,10 @@ def test_reports(project, edit_and_approve, application, asked_under):
     [call] = table(made(project, "csv", "session_id=sess_1"), "calls")
     assert (call["arguments"], call["released_arguments"]) == ('{"amount": 65}', '{"amount": 7}')
     assert call["title"] == "issue_refund(7), edited from issue_refund(65)"
-    assert "released as it stood after edit 1" in made(project, "html", f"session_id={asked_under}").path.read_text()
+    for scope in ("session_id=sess_1", f"session_id={asked_under}", ""):
+        assert made(project, "html", scope).path.read_text().count("released as it stood after edit 1") == 1
+        [request] = table(made(project, "csv", scope), "approvals")
+        assert "Approved by user:reviewer" in request["history"]
 
 
 @pytest.mark.parametrize("asked_under", ["sess_1", "ticket-7"])
@@ -114,3 +117,10 @@ def test_a_call_that_was_reported_as_failed_is_not_said_to_have_run(project, edi
     page = viewer.get("/p/default/sessions/sess_1/?step=fc_1").text
     assert "Arguments that ran" not in page
     assert "It was not run." in page.split("Arguments that were released")[1]
+
+
+def test_a_request_is_reported_once_though_its_sessions_are_read_apart(project, ask, monkeypatch):
+    monkeypatch.setattr("dashboard.reports.chunks.SESSIONS_PER_CHUNK", 1)
+    ask(CALL_ID, "ticket-7", ASKED)
+    store(project, session(), turn(), refund())
+    assert len(table(made(project, "csv", ""), "approvals")) == 1
