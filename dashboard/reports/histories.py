@@ -27,11 +27,13 @@ def earlier_arguments(request: ApprovalRequest, chunk: Chunk) -> list[tuple[int,
 def arguments_in_full(request: ApprovalRequest, chunk: Chunk) -> str:
     if not request.revision:
         return exact_json.pretty(request.arguments)
-    versions = [*earlier_arguments(request, chunk), (request.revision, request.arguments)]
+    versions, released = earlier_arguments(request, chunk), ""
+    if request.status in RELEASED:
+        released = f"It was released as it stood after edit {request.revision}: {exact_json.pretty(request.arguments)}"
+    else:
+        versions.append((request.revision, request.arguments))
     told = [f"{f'After edit {n}' if n else 'As asked'}: {exact_json.pretty(each)}" for n, each in versions]
-    return lines(
-        *told, f"It was released as it stood after edit {request.revision}." if request.status in RELEASED else ""
-    )
+    return lines(released, *told)
 
 
 def _steps(request: ApprovalRequest, chunk: Chunk) -> Iterator[tuple[datetime, str]]:

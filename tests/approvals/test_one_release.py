@@ -131,3 +131,12 @@ def test_a_refused_claim_says_whether_to_wait(project, approval, application, re
     assert [claim("mine"), claim("theirs")] == ["released", "already_claimed"]
     freeze(project, "project", "", "Incident", by="a test")
     assert [claim("mine"), claim("theirs")] == ["frozen", "already_claimed"]
+
+
+def test_a_frozen_approval_says_what_will_become_of_it(project, approval, reviewer, viewer, operator):
+    freeze(project, "project", "", "Incident", by="a test")
+    post(reviewer, approval, "decisions", APPROVE)
+    for client, linked in ((viewer, False), (operator, True)):
+        page = client.get(f"/p/default/approvals/{approval}/").text
+        notice = page.split("runs when the freeze is lifted")[1].split("</p>")[0]
+        assert ("the approval lapses" in notice, ">Freezes</a>" in notice) == (True, linked)

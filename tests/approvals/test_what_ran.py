@@ -124,3 +124,9 @@ def test_a_request_is_reported_once_though_its_sessions_are_read_apart(project, 
     ask(CALL_ID, "ticket-7", ASKED)
     store(project, session(), turn(), refund())
     assert len(table(made(project, "csv", ""), "approvals")) == 1
+
+
+def test_a_report_leads_with_what_was_released(project, edit_and_approve, application):
+    post(application, edit_and_approve(), "claim")
+    report = made(project, "html", "").path.read_text()
+    assert report.index("It was released as it stood") < report.index("As asked")
