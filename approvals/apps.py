@@ -5,10 +5,15 @@ class ApprovalsConfig(AppConfig):
     name = "approvals"
 
     def ready(self) -> None:
-        from approvals import asking, delivery, staffing, watching  # noqa: F401 (delivery registers its errand)
+        from approvals.core import (
+            asking,
+            staffing,
+            watching,
+        )
+        from approvals.providers import openai  # noqa: F401 (delivery registers its errand)
         from sessions.access.reliance import relies_on_reviewers
-        from sessions.ingest import on_ingest
-        from sessions.joining import on_join
+        from sessions.ingest.joining import on_join
+        from sessions.ingest.storing import on_ingest
 
         on_ingest(watching.after_ingest)
         on_join(asking.move_requests)

@@ -7,9 +7,9 @@ from django.urls import reverse
 from django.utils import timezone
 
 from sessions.access.models import Membership, Project
-from sessions.formats import exact_json
-from sessions.formats.exact_json import Json
-from sessions.formats.limits import ID_LENGTH
+from sessions.domain import exact_json
+from sessions.domain.exact_json import Json
+from sessions.domain.limits import ID_LENGTH
 
 
 class Status(models.TextChoices):

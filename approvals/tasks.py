@@ -1,8 +1,8 @@
 from celery import shared_task
 
-from approvals import slips
-from approvals.sweeping import sweep_requests
-from approvals.webhooks import send_due_notices
+from approvals.core import unapproved_calls
+from approvals.core.sweeping import sweep_requests
+from approvals.providers.webhooks import send_due_notices
 
 
 @shared_task
@@ -17,4 +17,4 @@ def send_notices() -> None:
 
 @shared_task
 def check_history() -> None:
-    slips.check_history()
+    unapproved_calls.check_history()

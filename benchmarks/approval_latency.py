@@ -15,9 +15,9 @@ from playwright.sync_api import Page
 
 from benchmarks.harness import installed, print_machine, serve_following, signed_in_page
 from dashboard.demo.application import Application
+from dashboard.demo.simulator.server import Simulator
+from dashboard.demo.simulator.service import API_KEY
 from dashboard.demo.stories import Story, refund
-from dashboard.simulator.server import Simulator
-from dashboard.simulator.service import API_KEY
 from tests.support.programs import eventually
 from watchbill_client import Watchbill
 

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 
 from playwright.sync_api import Page, sync_playwright
 
-from dashboard.simulator.server import Simulator
-from dashboard.simulator.service import API_KEY
+from dashboard.demo.simulator.server import Simulator
+from dashboard.demo.simulator.service import API_KEY
 from tests.support.install import PASSWORD, Install
 from tests.support.processes import WATCHBILL
 

@@ -12,9 +12,9 @@ from random import Random
 from playwright.sync_api import Page
 
 from benchmarks.harness import installed, print_machine, serve_following, signed_in_page
-from dashboard.simulator.script import Call, Run, Script
-from dashboard.simulator.server import Simulator
-from dashboard.simulator.session import SimulatedSession
+from dashboard.demo.simulator.script import Call, Run, Script
+from dashboard.demo.simulator.server import Simulator
+from dashboard.demo.simulator.session import SimulatedSession
 from tests.support.agents import AGENT
 from tests.support.programs import eventually
 

@@ -7,9 +7,9 @@ from itertools import accumulate
 from random import Random
 from string import ascii_lowercase
 
-from dashboard.simulator.recording import Recording
-from dashboard.simulator.script import Agent, Delegate, Helper, Run, Say, Script, Step
-from sessions.formats.exact_json import Json
+from dashboard.demo.simulator.recording import Recording
+from dashboard.demo.simulator.script import Agent, Delegate, Helper, Run, Say, Script, Step
+from sessions.domain.exact_json import Json
 
 MONTH = 30 * 86_400
 AGENTS = [

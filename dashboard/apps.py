@@ -8,9 +8,9 @@ class DashboardConfig(AppConfig):
     def ready(self) -> None:
         # Loading the Celery app makes it the one that every task is sent through.
         import dashboard.celery  # noqa: F401
-        from dashboard import write_queue
-        from dashboard.budgets.watching import after_ingest
-        from sessions.ingest import on_ingest
+        from dashboard.config import write_queue
+        from dashboard.costs.budgets.watching import after_ingest
+        from sessions.ingest.storing import on_ingest
 
         on_ingest(after_ingest)
         connection_created.connect(write_queue.join)

@@ -10,10 +10,10 @@ from channels.auth import AuthMiddlewareStack  # noqa: E402
 from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 from django.urls import path, re_path  # noqa: E402
 
-from dashboard.back_pressure import BackPressure  # noqa: E402
-from dashboard.body_limit import BodyLimit  # noqa: E402
-from dashboard.outages import AnswerOutages  # noqa: E402
-from dashboard.sockets import NoSuchSocket, ProjectSocket  # noqa: E402
+from dashboard.config.back_pressure import BackPressure  # noqa: E402
+from dashboard.config.body_limit import BodyLimit  # noqa: E402
+from dashboard.web.outages import AnswerOutages  # noqa: E402
+from dashboard.web.sockets import NoSuchSocket, ProjectSocket  # noqa: E402
 
 sockets = [path("p/<slug:project>/live/", ProjectSocket.as_asgi()), re_path("", NoSuchSocket.as_asgi())]
 application = AnswerOutages(

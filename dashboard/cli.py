@@ -8,8 +8,8 @@ from importlib.metadata import version
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
-from dashboard.audit.switching import finish_restore
-from dashboard.home import data_folder
+from dashboard.config.home import data_folder
+from dashboard.operations.restore_files import finish_restore
 
 USAGE = """\
 usage: watchbill COMMAND [OPTIONS]
@@ -47,7 +47,7 @@ def main() -> None:
         print(version("watchbill"))
         return
     if command == "verify":
-        from dashboard.bundles.command import verify_if_bundle
+        from dashboard.exports.bundles.command import verify_if_bundle
 
         verify_if_bundle(sys.argv[2:])
     if command == "demo":

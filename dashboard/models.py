@@ -1,9 +1,9 @@
 """Django looks for an app's models here. Each is defined beside the code that uses it."""
 
-from dashboard.billing.models import BilledDay, BilledLine, BillingKey
-from dashboard.budgets.models import Budget, BudgetCheck, Crossing
-from dashboard.reports.models import Report, ReportedSession
-from dashboard.saved_views.models import SavedView
+from dashboard.costs.billing.models import BilledDay, BilledLine, BillingKey
+from dashboard.costs.budgets.models import Budget, BudgetCheck, Crossing
+from dashboard.exports.models import Report, ReportedSession
+from dashboard.web.saved_views.models import SavedView
 
 __all__ = [
     "BilledDay",

@@ -9,8 +9,8 @@ import environ
 from cryptography.fernet import Fernet
 from django.core.exceptions import ImproperlyConfigured
 
-from dashboard import home
-from dashboard.audit.switching import RESTORING
+from dashboard.config import home
+from dashboard.operations.restore_files import RESTORING
 
 env = environ.Env()
 
@@ -60,7 +60,7 @@ INSTALLED_APPS = [
     "template_partials",
 ]
 MIDDLEWARE = [
-    "dashboard.api_errors.errors_as_json",
+    "dashboard.web.api_errors.errors_as_json",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
@@ -72,10 +72,10 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "sessions.access.middleware.AccessMiddleware",
-    "dashboard.time_zones.viewer_time_zone",
+    "sessions.web.access.middleware.AccessMiddleware",
+    "dashboard.web.time_zones.viewer_time_zone",
 ]
-ROOT_URLCONF = "dashboard.urls"
+ROOT_URLCONF = "dashboard.web.urls"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
@@ -85,14 +85,14 @@ TEMPLATES = [
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
-                "sessions.display",
+                "sessions.web.display",
                 "template_partials.templatetags.partials",
             ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "dashboard.navigation.navigation",
+                "dashboard.web.navigation.navigation",
             ],
         },
     }
@@ -112,7 +112,7 @@ DATABASES: dict[str, Any] = {
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     if (_moved := WATCHBILL_HOME / home.MOVED).exists():
         raise ImproperlyConfigured(f"The data has moved to PostgreSQL. Set DATABASE_URL, or delete {_moved}.")
-    DATABASES["default"]["ENGINE"] = "dashboard.pooled_sqlite"
+    DATABASES["default"]["ENGINE"] = "dashboard.config.pooled_sqlite"
     DATABASES["default"]["OPTIONS"] = {
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;",
         "transaction_mode": "IMMEDIATE",
@@ -121,7 +121,7 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     }
 else:
     DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
-    DATABASES["default"]["ENGINE"] = "dashboard.watched_postgresql"
+    DATABASES["default"]["ENGINE"] = "dashboard.config.watched_postgresql"
     DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
     DATABASES["default"]["OPTIONS"]["pool"] = {
         "min_size": 1,
@@ -161,16 +161,16 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
-ACCOUNT_ADAPTER = "sessions.access.adapter.InvitationOnly"
+ACCOUNT_ADAPTER = "sessions.web.access.adapter.InvitationOnly"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_LOGOUT_REDIRECT_URL = LOGIN_URL
 ACCOUNT_RATE_LIMITS = {"login": "60/m/ip", "login_failed": "10/m/ip,5/5m/key"}
 ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_SIGNUP_FIELDS = ["username*", "password1*"]
-MFA_ADAPTER = "sessions.access.adapter.SealedCodes"
+MFA_ADAPTER = "sessions.web.access.adapter.SealedCodes"
 MFA_TOTP_ISSUER = "Watchbill"
 MFA_TOTP_TOLERANCE = 1  # A code that is typed just as it changes still works, once.
-SOCIALACCOUNT_ADAPTER = "sessions.access.single_sign_on.InvitedOrLinked"
+SOCIALACCOUNT_ADAPTER = "sessions.web.access.single_sign_on.InvitedOrLinked"
 SOCIALACCOUNT_PROVIDERS: dict[str, Any] = {}
 if _OIDC_ISSUER := _address("WATCHBILL_OIDC_ISSUER", "https://", "http://").rstrip("/"):
     _provider = {
@@ -222,7 +222,7 @@ _JSON_LOGS = env.str("WATCHBILL_LOG_FORMAT", "") == "json"
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"()": "dashboard.logs.Plain"}, "json": {"()": "dashboard.logs.Json"}},
+    "formatters": {"plain": {"()": "dashboard.config.logs.Plain"}, "json": {"()": "dashboard.config.logs.Json"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json" if _JSON_LOGS else "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

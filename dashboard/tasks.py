@@ -1,11 +1,11 @@
 from celery import shared_task
 
-from dashboard.audit.erasure import apply_retention
-from dashboard.audit.inheritance import erase_inheritors
-from dashboard.audit.integrity import sign_every_project, verify_due_projects
-from dashboard.billing.fetching import read_due_bills
-from dashboard.budgets.watching import check_due_sessions
-from dashboard.reports.work import make_waiting_reports
+from dashboard.costs.billing.fetching import read_due_bills
+from dashboard.costs.budgets.watching import check_due_sessions
+from dashboard.exports.work import make_waiting_reports
+from dashboard.operations.erasure import apply_retention
+from dashboard.operations.inherited_erasure import erase_inheritors
+from dashboard.operations.integrity import sign_every_project, verify_due_projects
 
 
 @shared_task

@@ -7,8 +7,8 @@ class SessionsConfig(AppConfig):
 
     def ready(self) -> None:
         from sessions.access.sign_ins import log_sign_ins
-        from sessions.ingest import on_ingest
-        from sessions.rechecking import alert_new_findings
+        from sessions.ingest.rechecking import alert_new_findings
+        from sessions.ingest.storing import on_ingest
 
         log_sign_ins()
         on_ingest(alert_new_findings)

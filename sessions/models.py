@@ -1,14 +1,14 @@
 """Django looks for an app's models here. Each is defined beside the code that uses it."""
 
 from sessions.access.models import ApiKey, Link, Membership, Project, ReviewerGroup, User
-from sessions.alerts.models import Alert, Destination
-from sessions.audit.models import Checkpoint, Fingerprint, Integrity, Seal, Segment, Stream
-from sessions.capture.models import Connection, Errand, Watch
-from sessions.checks.models import Finding, SkillUse
-from sessions.costs.models import Charge, ContainerUse, MeteringDue, PriceEdition, Rate, RepricingDue
-from sessions.search.models import Passage
-from sessions.tree.models import Alias, Draft, Item, Label, ModelChoice, Note, Session, Subagent, Task, Turn
-from sessions.uploads.models import Upload
+from sessions.connectors.models import Connection, Errand, Watch
+from sessions.ingest.uploads.models import Upload
+from sessions.log.models import Checkpoint, Fingerprint, Integrity, Seal, Segment, Stream
+from sessions.outbox.models import Alert, Destination
+from sessions.projections.costs.models import Charge, ContainerUse, MeteringDue, PriceEdition, Rate, RepricingDue
+from sessions.projections.findings.models import Finding, SkillUse
+from sessions.projections.models import Alias, Draft, Item, Label, ModelChoice, Note, Session, Subagent, Task, Turn
+from sessions.projections.search.models import Passage
 
 __all__ = [
     "Alert",

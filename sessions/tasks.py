@@ -2,14 +2,18 @@
 
 from celery import shared_task
 
-from sessions.alerts.sending import send_due_alerts
-from sessions.capture import archiving, cancelling, deleting  # noqa: F401 (they register their errands)
-from sessions.capture.errands import run_due_errands
-from sessions.capture.health import announce_stalls
-from sessions.derive import meter_due_environments
-from sessions.rechecking import check_due_sessions
-from sessions.repricing import reprice_due_sessions
-from sessions.uploads.work import import_waiting_uploads
+from sessions.connectors import (
+    archiving,  # noqa: F401 (they register their errands)
+    cancelling,  # noqa: F401 (they register their errands)
+    deleting,  # noqa: F401 (they register their errands)
+)
+from sessions.connectors.errands import run_due_errands
+from sessions.connectors.health import announce_stalls
+from sessions.ingest.rechecking import check_due_sessions
+from sessions.ingest.uploads.work import import_waiting_uploads
+from sessions.outbox.alerts import send_due_alerts
+from sessions.projections.costs.repricing import reprice_due_sessions
+from sessions.projections.projector import meter_due_environments
 
 
 @shared_task

@@ -11,7 +11,7 @@ from hypothesis import settings as hypothesis_settings
 from sessions.access.keys import create_key
 from sessions.access.people import add_member, create_user
 from sessions.access.projects import create_project
-from sessions.alerts.sending import add_destination
+from sessions.outbox.alerts import add_destination
 from tests.support.databases import copy_sqlite_template, new_postgresql_database
 from tests.support.following import connection_to_openai, start_follower  # noqa: F401
 from tests.support.install import Install
@@ -65,7 +65,7 @@ def _no_checkpoint_outlives_its_project():
 @pytest.fixture(autouse=True)
 def _no_hook_fails_unnoticed(caplog):
     yield
-    assert [each.message for each in caplog.get_records("call") if each.name == "sessions.ingest"] == []
+    assert [each.message for each in caplog.get_records("call") if each.name == "sessions.ingest.storing"] == []
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from celpy.celparser import CELParseError
 from celpy.evaluation import CELEvalError, base_functions
 from lark import Tree
 
-from sessions.formats.exact_json import Json
+from sessions.domain.exact_json import Json
 
 VARIABLES = ("args", "tool", "agent", "metadata")
 _MACROS = ("all", "exists", "exists_one", "filter", "map")

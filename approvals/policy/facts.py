@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, Self
 
 from approvals.policy.rules import Call
-from sessions.formats.exact_json import Json
+from sessions.domain.exact_json import Json
 
 STAND_IN_AGENT = "Agent workflow"
 """What the Agents SDK calls a trace that was given no name."""

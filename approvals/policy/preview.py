@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from approvals.call_facts import recorded_facts, with_askers, with_session
-from approvals.calls import CALL_KINDS, sessions_of
+from approvals.core.call_facts import recorded_facts, with_askers, with_session
+from approvals.core.calls import CALL_KINDS, sessions_of
 from approvals.policy.facts import CallFacts
 from approvals.policy.rules import Call, Policy, Rule
 from approvals.policy.rulings import Ruling, ruling_for
 from sessions.access.models import Project
-from sessions.formats.call_ids import is_provider_call_id
-from sessions.tree.models import Item
+from sessions.domain.call_ids import is_provider_call_id
+from sessions.projections.models import Item
 
 LATEST_CALLS = 2000
 EXAMPLES = 3

@@ -12,8 +12,8 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from approvals.policy.rules import Action, Policy, Response, Rule
-from sessions.errors import Refused
-from sessions.formats.lenient import label, printable
+from sessions.domain.lenient import label, printable
+from sessions.infrastructure.errors import Refused
 
 Choice = TypeVar("Choice", bound=StrEnum)
 

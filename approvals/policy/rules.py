@@ -6,8 +6,8 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
-from sessions.formats import exact_json
-from sessions.formats.exact_json import Json
+from sessions.domain import exact_json
+from sessions.domain.exact_json import Json
 
 if TYPE_CHECKING:
     from approvals.policy.conditions import Condition

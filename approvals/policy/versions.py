@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from django.db import transaction
 
+from approvals.core.reviewers import reviewers_in
 from approvals.models import PolicyVersion
 from approvals.policy.reading import read_policy
 from approvals.policy.rules import Action, Policy
-from approvals.reviewers import reviewers_in
 from sessions.access.models import Project
-from sessions.audit.log import lock_streams, log_administration
-from sessions.audit.models import Stream
-from sessions.errors import Conflict
-from sessions.waking import wake
+from sessions.infrastructure.errors import Conflict
+from sessions.infrastructure.workers import wake_worker
+from sessions.log.models import Stream
+from sessions.log.segments import lock_streams, log_administration
 
 
 def current_version(project: Project) -> PolicyVersion | None:
@@ -36,7 +36,7 @@ def save_policy(project: Project, source: str, *, by: str, replacing: int | None
             raise Conflict(f"Version {current.number} was saved while you were editing. Read it before you replace it.")
         version = project.policies.create(number=current.number + 1 if current else 1, source=source, by=by)
         log_administration(project, "policy.saved", by=by, version=version.number, source=source)
-        wake("approvals.tasks.check_history")
+        wake_worker("approvals.tasks.check_history")
     return version
 
 

@@ -2,8 +2,8 @@
 
 from decimal import ROUND_HALF_UP, Decimal
 
-from sessions.display import Costed
-from sessions.tree.money import exact
+from sessions.projections.money import exact
+from sessions.web.display import Costed
 
 CENT = Decimal("0.01")
 

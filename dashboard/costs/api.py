@@ -4,12 +4,12 @@ from ninja import Field, Query, Router, Schema
 
 from dashboard.costs.scope import Scope as TaskScope
 from dashboard.costs.spending import Row, spending
-from sessions.access.bearer import KeyRequest, key_with
 from sessions.access.models import Scope
-from sessions.api.paging import Paging
-from sessions.api.shapes import Cost, Tokens, cost_json, usage_json
-from sessions.errors import Refused
-from sessions.formats.exact_json import Json
+from sessions.domain.exact_json import Json
+from sessions.infrastructure.errors import Refused
+from sessions.web.access.bearer import KeyRequest, key_with
+from sessions.web.paging import Paging
+from sessions.web.sessions.shapes import Cost, Tokens, cost_json, usage_json
 
 router = Router(tags=["Costs"])
 

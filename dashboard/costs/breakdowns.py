@@ -16,12 +16,12 @@ from dashboard.costs.charts import COUNT_AXIS, DAY_MILLISECONDS, MONEY_AXIS, Ser
 from dashboard.costs.figures import Chart, Figure, Line
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import Row
-from sessions.costs.book import PriceBook
-from sessions.costs.models import Charge
-from sessions.costs.pricing import Bill
-from sessions.display import priced_thing, usd
-from sessions.tree.models import Task, Verdict
-from sessions.tree.money import ZERO, Ascending, exact
+from sessions.domain.pricing import Bill
+from sessions.projections.costs.book import PriceBook
+from sessions.projections.costs.models import Charge
+from sessions.projections.models import Task, Verdict
+from sessions.projections.money import ZERO, Ascending, exact
+from sessions.web.display import priced_thing, usd
 
 GROUPS_CHARTED = 12
 MEASURED = Q(turn_count__gt=0) & (Q(cost_complete=True) | Q(total_cost__gt=ZERO))

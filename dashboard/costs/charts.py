@@ -7,8 +7,8 @@ from html import escape
 from typing import Any, NamedTuple
 
 from dashboard.costs.figures import Chart, Line
-from sessions.display import usd
-from sessions.formats.lenient import label
+from sessions.domain.lenient import label
+from sessions.web.display import usd
 
 DAY_MILLISECONDS = 86_400_000
 DAY_LABELS = 5

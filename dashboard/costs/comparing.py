@@ -13,10 +13,10 @@ from dashboard.costs.figures import Figure, Line, render_figures
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import MONEY, Row, add_up, spending
 from dashboard.costs.views import toolbar
-from sessions.access.middleware import ProjectRequest
-from sessions.days import DayField
-from sessions.formats.lenient import identifier
-from sessions.tree.models import Verdict
+from sessions.domain.lenient import identifier
+from sessions.infrastructure.days import DayField
+from sessions.projections.models import Verdict
+from sessions.web.access.middleware import ProjectRequest
 
 HEADINGS = (
     *("Tasks", "Mean cost", "Median", "95th percentile", "Tokens, mean", "Containers, mean", "Tools, mean"),

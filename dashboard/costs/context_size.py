@@ -6,9 +6,9 @@ from django.urls import reverse
 
 from dashboard.costs.charts import COUNT_AXIS, Series, bars
 from dashboard.costs.figures import Figure, Line
-from sessions.tree.models import Runtime, Session
+from sessions.projections.models import Runtime, Session
 
-MOST_TURNS = 2000
+MAX_TURNS = 2000
 _KINDS = {
     None: ("Not compacted", "--tokens"),
     "in_stream": ("Compacted in the stream", "--containers"),
@@ -19,7 +19,7 @@ _KINDS = {
 def context_size(session: Session) -> Figure | None:
     if session.runtime == Runtime.AGENTS_API:
         return None  # Its turns sum many requests.
-    latest = list(session.turns.order_by("-dated_at", "-key")[:MOST_TURNS])[::-1]
+    latest = list(session.turns.order_by("-dated_at", "-key")[:MAX_TURNS])[::-1]
     turns = [turn for turn in latest if turn.state.get("is_request") and turn.usage]
     lines = [
         Line(
@@ -43,7 +43,7 @@ def context_size(session: Session) -> Figure | None:
         "zeroline": False,
     }
     layout = {"barmode": "overlay", "xaxis": x_axis, "yaxis": COUNT_AXIS, "showlegend": True}
-    title = "Context size per turn" + f", for the latest {MOST_TURNS:,}" * (len(latest) == MOST_TURNS)
+    title = "Context size per turn" + f", for the latest {MAX_TURNS:,}" * (len(latest) == MAX_TURNS)
     return (
         Figure("context", title, ["Turn", "Input tokens", "Compaction", "Id"], lines, traces, layout) if turns else None
     )

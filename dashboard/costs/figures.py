@@ -10,9 +10,9 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.http import content_disposition_header
 
-from dashboard.spreadsheets import write_csv
-from sessions.display import usd
-from sessions.rendering import render
+from dashboard.web.spreadsheets import write_csv
+from sessions.web.display import usd
+from sessions.web.rendering import render
 
 Chart = dict[str, Any]
 

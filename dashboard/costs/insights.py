@@ -13,7 +13,7 @@ from approvals.models import ApprovalRequest
 from dashboard.costs.amounts import known
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import Row, add_up, total_in
-from sessions.tree.models import Session, Task
+from sessions.projections.models import Session, Task
 
 
 @dataclass

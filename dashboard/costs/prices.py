@@ -13,16 +13,16 @@ from django.shortcuts import redirect
 from django.utils import timezone
 
 from dashboard.costs.amounts import as_price
-from sessions.access.middleware import ProjectRequest, requires
 from sessions.access.models import Project, Role
-from sessions.costs.models import SELF_HOSTED, TOKEN_METERS, Charge, Meter, Rate, RepricingDue
-from sessions.costs.published import STANDARD_TIER, listed_name
-from sessions.days import DayField
-from sessions.display import priced_thing
-from sessions.formats.lenient import digest
-from sessions.rendering import render
-from sessions.repricing import add_rates, preview_rates
-from sessions.tree.money import ZERO
+from sessions.domain.lenient import digest
+from sessions.infrastructure.days import DayField
+from sessions.projections.costs.models import SELF_HOSTED, TOKEN_METERS, Charge, Meter, Rate, RepricingDue
+from sessions.projections.costs.published import STANDARD_TIER, listed_name
+from sessions.projections.costs.repricing import add_rates, preview_rates
+from sessions.projections.money import ZERO
+from sessions.web.access.middleware import ProjectRequest, requires
+from sessions.web.display import priced_thing
+from sessions.web.rendering import render
 
 # A cost past what its column holds would stop the repricing, and every one queued behind it.
 LARGEST_COST = 9_000_000

@@ -9,10 +9,10 @@ from django.http import QueryDict
 from django.utils import timezone
 
 from sessions.access.models import Project
-from sessions.costs.models import Charge
-from sessions.days import DayField, ZoneField, bounds_of_days, find_zone, quarter_hour_of
-from sessions.formats.lenient import label, printable
-from sessions.tree.models import Label, Task
+from sessions.domain.lenient import label, printable
+from sessions.infrastructure.days import DayField, ZoneField, bounds_of_days, find_zone, quarter_hour_of
+from sessions.projections.costs.models import Charge
+from sessions.projections.models import Label, Task
 
 DEFAULT_DAYS = 30
 FILTERS = ("agent", "model", "verdict", "tool", "session")

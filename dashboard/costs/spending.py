@@ -12,17 +12,17 @@ from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum, Val
 from django.db.models.expressions import RawSQL
 
 from dashboard.costs.scope import Scope
-from sessions.costs.models import Charge
-from sessions.days import QUARTER_HOUR
-from sessions.errors import Refused
-from sessions.formats.facts import Usage
-from sessions.formats.lenient import label
-from sessions.tree.models import Label, Task
-from sessions.tree.money import UNCONVERTED, ZERO, money_sum, summed
+from sessions.domain.facts import Usage
+from sessions.domain.lenient import label
+from sessions.infrastructure.days import QUARTER_HOUR
+from sessions.infrastructure.errors import Refused
+from sessions.projections.costs.models import Charge
+from sessions.projections.models import Label, Task
+from sessions.projections.money import UNCONVERTED, ZERO, money_sum, summed
 
 MONEY = ("token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
 INSIGHTS = ("cache_savings", "delegated_cost", "minimum_cost")
-_MOST_DAYS_LISTED = 1000
+_MAX_DAYS_LISTED = 1000
 GROUPS = {
     "day": "quarter_hour",
     "task": "key",
@@ -95,7 +95,7 @@ def _key(group: str, scope: Scope) -> Any:
         return Subquery(labels.values("value")[:1])
     if group not in GROUPS:
         raise Refused(f"`group` must be one of {', '.join(GROUPS)} or metadata.KEY.")
-    if group == "day" and connection.vendor == "postgresql" and 0 < scope.length <= _MOST_DAYS_LISTED:
+    if group == "day" and connection.vendor == "postgresql" and 0 < scope.length <= _MAX_DAYS_LISTED:
         # It is slow to hand over many groups. SQLite is not, and would have to sort for this.
         return RawSQL("(%s::int[])[width_bucket(quarter_hour, %s::int[])]", [scope.day_starts()] * 2)
     return F(GROUPS[group] or "project")

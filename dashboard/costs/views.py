@@ -12,12 +12,12 @@ from dashboard.costs.context_size import context_size
 from dashboard.costs.figures import render_figures
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import Row, add_up, spending, total_in
-from sessions.access.middleware import ProjectRequest
-from sessions.costs.models import Charge
-from sessions.days import zone_choices
-from sessions.formats.lenient import identifier
-from sessions.pages.session import find_session, page_of_tasks
-from sessions.tree.models import Label, Verdict
+from sessions.domain.lenient import identifier
+from sessions.infrastructure.days import zone_choices
+from sessions.projections.costs.models import Charge
+from sessions.projections.models import Label, Verdict
+from sessions.web.access.middleware import ProjectRequest
+from sessions.web.sessions.session import find_session, page_of_tasks
 
 DEAREST_SHOWN = 12
 TASKS_PER_PAGE = 25

@@ -7,9 +7,9 @@ from typing import Any
 
 from openai import OpenAI
 
+from dashboard.demo.simulator.script import Call, Script
 from dashboard.demo.stories import GATED_TOOLS, Story
-from dashboard.simulator.script import Call, Script
-from sessions.formats.exact_json import Json
+from sessions.domain.exact_json import Json
 from watchbill_client import Watchbill
 
 # Time for Watchbill to hear of a new session and open its stream.

@@ -7,16 +7,16 @@ from functools import partial
 from io import BufferedReader, BytesIO
 from random import Random
 
-from dashboard.billing.statements import store_statement
+from dashboard.costs.billing.statements import store_statement
 from dashboard.demo import other_runtimes
 from dashboard.demo.reviews import SIMULATOR, add_reviewers_and_policy, review
+from dashboard.demo.simulator.billing import costs_page
+from dashboard.demo.simulator.recording import Recording
 from dashboard.demo.stories import STORIES, research
-from dashboard.simulator.billing import costs_page
-from dashboard.simulator.recording import Recording
 from sessions.access.models import Membership, Project
-from sessions.audit.log import Origin
-from sessions.audit.models import Channel
-from sessions.importing import Import
+from sessions.ingest.importing import Import
+from sessions.log.models import Channel
+from sessions.log.segments import Origin
 
 DAY = 86_400
 DAYS = 30

@@ -14,16 +14,16 @@ from urllib.request import getproxies
 import openai
 from django.conf import settings
 
-from approvals.voting import decide
+from approvals.core.voting import decide
 from dashboard.demo.application import Application
 from dashboard.demo.reviews import SIMULATOR
+from dashboard.demo.simulator.server import Simulator
+from dashboard.demo.simulator.service import API_KEY
 from dashboard.demo.stories import Story, migration, refund, research
-from dashboard.simulator.server import Simulator
-from dashboard.simulator.service import API_KEY
 from sessions.access.keys import create_key, revoke_key
 from sessions.access.models import Project, Scope
-from sessions.capture.connections import connect, set_webhook_secret
-from sessions.errors import Refused
+from sessions.connectors.connections import connect, set_webhook_secret
+from sessions.infrastructure.errors import Refused
 from watchbill_client import Watchbill
 
 KEY_NAME = "Demo agents"

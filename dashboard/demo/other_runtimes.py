@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from random import Random
 
-from dashboard.simulator.responses import Responses
-from dashboard.simulator.script import Call, Run, Say, Script, Step
-from sessions.formats.exact_json import Json
+from dashboard.demo.simulator.responses import Responses
+from dashboard.demo.simulator.script import Call, Run, Say, Script, Step
+from sessions.domain.exact_json import Json
 
 DAY = 86_400
 MODEL = "gpt-6-sol"

@@ -7,18 +7,18 @@ from importlib.resources import files
 from random import Random
 from unittest.mock import patch
 
-from approvals import releasing, voting
-from approvals.asking import ask
+from approvals.core import releasing, voting
+from approvals.core.asking import ask
+from approvals.core.reviewers import objection_to_approving
 from approvals.models import Status
 from approvals.policy import rules
 from approvals.policy.versions import save_policy
-from approvals.reviewers import objection_to_approving
+from dashboard.demo.simulator.recording import Recording, answer_as_scripted
+from dashboard.demo.simulator.script import Call
 from dashboard.demo.stories import GATED_TOOLS
-from dashboard.simulator.recording import Recording, answer_as_scripted
-from dashboard.simulator.script import Call
 from sessions.access.models import Membership, Project, Role
 from sessions.access.people import add_member, create_user, ensure_group, set_groups
-from sessions.formats.exact_json import Json
+from sessions.domain.exact_json import Json
 
 SIMULATOR = "the simulator"
 REVIEWERS = {"finance-reviewer": ["finance"], "platform-reviewer": ["platform"], "team-lead": ["leads", "platform"]}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 
-from dashboard.simulator.script import (
+from dashboard.demo.simulator.script import (
     Agent,
     Call,
     Delegate,
@@ -18,7 +18,7 @@ from dashboard.simulator.script import (
     Think,
     UseMcp,
 )
-from sessions.formats.exact_json import Json
+from sessions.domain.exact_json import Json
 
 GATED_TOOLS = ("issue_refund", "apply_migration")
 

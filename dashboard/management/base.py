@@ -11,16 +11,16 @@ from django.db import InterfaceError, OperationalError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
-from dashboard.audit.backups import back_up_automatically
-from dashboard.audit.switching import FOLDERS
-from dashboard.pooled_sqlite.base import DatabaseWrapper
-from sessions import courier
+from dashboard.config.pooled_sqlite.base import DatabaseWrapper
+from dashboard.operations.backups import back_up_automatically
+from dashboard.operations.restore_files import FOLDERS
 from sessions.access.models import Project
 from sessions.access.projects import create_project
-from sessions.audit.log import COMMAND_LINE
-from sessions.costs.published import update_price_book
-from sessions.errors import Refused
-from sessions.full_disk import disk_is_full
+from sessions.infrastructure import redis_sender
+from sessions.infrastructure.errors import Refused
+from sessions.infrastructure.full_disk import disk_is_full
+from sessions.log.segments import COMMAND_LINE
+from sessions.projections.costs.published import update_price_book
 
 DEFAULT_PROJECT = "default"
 DISK_IS_FULL = "The disk is full. Make room, then run this again."
@@ -62,7 +62,7 @@ class WatchbillCommand(BaseCommand):
         except KeyboardInterrupt:
             message = "Interrupted."
         finally:
-            courier.finish()
+            redis_sender.finish()
         print(message, file=options.get("stderr") or sys.stderr)
         raise SystemExit(1)
 

@@ -1,1 +1,1 @@
-"""Reports for an auditor: a period, a filter or one session, as HTML, PDF, CSV or a bundle."""
+"""A released migration imports `models` from here, and it never changes."""

@@ -6,12 +6,12 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from sessions import sql
 from sessions.access.models import ApiKey, Membership, Project, Role, Scope
-from sessions.audit.log import log_administration
-from sessions.errors import Refused
-from sessions.formats.lenient import digest, label
-from sessions.full_disk import unless_disk_is_full
+from sessions.domain.lenient import digest, label
+from sessions.infrastructure import sql
+from sessions.infrastructure.errors import Refused
+from sessions.infrastructure.full_disk import unless_disk_is_full
+from sessions.log.segments import log_administration
 
 PREFIX = "wb_"
 # Noting every use would turn each read into a write.

@@ -13,9 +13,9 @@ from django.utils import timezone
 
 from sessions.access.models import Link, Membership, Project, Role, User
 from sessions.access.people import add_member, create_user, find_member
-from sessions.audit.log import COMMAND_LINE, log_administration
-from sessions.errors import Conflict, Forbidden
-from sessions.formats.lenient import digest
+from sessions.domain.lenient import digest
+from sessions.infrastructure.errors import Conflict, Forbidden
+from sessions.log.segments import COMMAND_LINE, log_administration
 
 INVITATION_LIFETIME = timedelta(days=7)
 LIFETIME = timedelta(days=1)

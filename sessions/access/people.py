@@ -13,10 +13,10 @@ from django.utils import timezone
 from sessions.access.keys import revoke_key
 from sessions.access.models import Membership, Project, ReviewerGroup, Role, User
 from sessions.access.reliance import uses_of_groups
-from sessions.audit.log import lock_streams, log_administration
-from sessions.audit.models import Stream
-from sessions.errors import Conflict, Refused
-from sessions.live import announce
+from sessions.infrastructure.errors import Conflict, Refused
+from sessions.infrastructure.live import announce
+from sessions.log.models import Stream
+from sessions.log.segments import lock_streams, log_administration
 
 
 def active_membership(user: Any, project_slug: str) -> Membership | None:

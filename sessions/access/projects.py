@@ -1,7 +1,7 @@
 from django.db import transaction
 
 from sessions.access.models import Project
-from sessions.audit.log import log_administration
+from sessions.log.segments import log_administration
 
 
 @transaction.atomic

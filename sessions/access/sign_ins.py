@@ -8,7 +8,7 @@ from allauth.socialaccount import signals as identity
 from django.contrib.auth.signals import user_logged_in
 
 from sessions.access.models import User
-from sessions.audit.log import log_administration
+from sessions.log.segments import log_administration
 
 
 def log_sign_ins() -> None:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from sessions.formats import exact_json, reports, traces
-from sessions.formats.exact_json import Json
-from sessions.formats.facts import (
-    MOST_TOKENS,
+from sessions.domain import exact_json
+from sessions.domain.exact_json import Json
+from sessions.domain.facts import (
+    MAX_TOKENS,
     Fact,
     ItemSeen,
     NoteKind,
@@ -22,9 +22,10 @@ from sessions.formats.facts import (
     TurnSeen,
     Usage,
 )
-from sessions.formats.lenient import digest, identifier, label, mapping, text, whole
-from sessions.formats.steps import joined_text
-from sessions.formats.times import from_epoch
+from sessions.domain.lenient import digest, identifier, label, mapping, text, whole_number
+from sessions.domain.times import from_epoch
+from sessions.formats import reports, traces
+from sessions.formats.openai_items import joined_text
 
 _SESSION_PROGRESS = ("in_progress", "requires_action", "idle", "budget_reached", "expired", "failed")
 _TURN_PROGRESS = ("queued", "in_progress", "waiting", "completed", "cancelled", "failed")
@@ -104,7 +105,7 @@ def _event(event: Json) -> Iterator[Fact]:
         yield from _streamed_text(event, *_TEXT_EVENTS[kind])
     elif kind in ("turn.item.added", "turn.item.done") and mapping(event.get("item")):
         seen = _item({"turn_id": event.get("turn_id")} | event["item"], done=step == "item.done")
-        seen.streamed, seen.output_index = True, whole(event.get("output_index"))
+        seen.streamed, seen.output_index = True, whole_number(event.get("output_index"))
         yield seen
     elif family == "turn" and step in ("created", *_TURN_PROGRESS) and mapping(event.get("turn")):
         turn = _turn({"id": event.get("turn_id")} | event["turn"])
@@ -134,10 +135,13 @@ def _notice(kind: str, event: Json) -> NoteSeen:
         note_kind = NoteKind.ENVIRONMENT_FAILURE
         message = read_error(mapping(event.get("environment")).get("error")) or "No cause was given."
     elif kind == "environment.reset":
-        key, message = f"reset {whole(event.get('reset_count'))}", "The sandbox was reset and its files were lost."
+        key, message = (
+            f"reset {whole_number(event.get('reset_count'))}",
+            "The sandbox was reset and its files were lost.",
+        )
     elif kind == "budget_consumed_percentage":
         note_kind = NoteKind.BUDGET
-        message = f"The session passed {whole(event.get('threshold_percentage'))}% of its budget at OpenAI."
+        message = f"The session passed {whole_number(event.get('threshold_percentage'))}% of its budget at OpenAI."
     else:
         return _unknown(event["type"])
     return NoteSeen(key, {"message": message, "turn_id": event.get("turn_id")}, kind=note_kind)
@@ -199,26 +203,28 @@ def _item(item: Json, *, done: bool = False) -> ItemSeen:
 def _streamed_text(event: Json, item_type: str, field: str) -> Iterator[Fact]:
     if key := identifier(event.get("item_id")):
         implied = {"type": item_type, "turn_id": event.get("turn_id"), "status": "in_progress"}
-        yield ItemSeen(key, implied, Stage.ANNOUNCED, streamed=True, output_index=whole(event.get("output_index")))
-        part = whole(event.get("content_index", event.get("summary_index"))) or 0
+        yield ItemSeen(
+            key, implied, Stage.ANNOUNCED, streamed=True, output_index=whole_number(event.get("output_index"))
+        )
+        part = whole_number(event.get("content_index", event.get("summary_index"))) or 0
         yield TextStreamed(key, part, text(event.get(field)), whole=field == "text")
 
 
 def _evaluation(evaluation: Json) -> NoteSeen:
     status = evaluation.get("status")
     fields = {name: evaluation.get(name) for name in ("turn_id", "status", "verdict", "feedback")}
-    fields |= {"iteration": whole(evaluation.get("iteration")), "error": read_error(evaluation.get("error"))}
+    fields |= {"iteration": whole_number(evaluation.get("iteration")), "error": read_error(evaluation.get("error"))}
     stage = Stage.FINAL if status in _EVALUATION_PROGRESS[2:] else Stage.UNDER_WAY
     return NoteSeen(_key(evaluation), fields, stage, _progress(status, _EVALUATION_PROGRESS), NoteKind.EVALUATION)
 
 
 def read_usage(value: Any) -> Usage | None:
     usage = mapping(value)
-    read, written = (whole(usage.get(name), MOST_TOKENS) for name in ("input_tokens", "output_tokens"))
+    read, written = (whole_number(usage.get(name), MAX_TOKENS) for name in ("input_tokens", "output_tokens"))
     if read is None or written is None:
         return None
-    cached = whole(mapping(usage.get("input_tokens_details")).get("cached_tokens"), MOST_TOKENS) or 0
-    reasoning = whole(mapping(usage.get("output_tokens_details")).get("reasoning_tokens"), MOST_TOKENS) or 0
+    cached = whole_number(mapping(usage.get("input_tokens_details")).get("cached_tokens"), MAX_TOKENS) or 0
+    reasoning = whole_number(mapping(usage.get("output_tokens_details")).get("reasoning_tokens"), MAX_TOKENS) or 0
     return Usage(read, min(cached, read), written, min(reasoning, written))
 
 

@@ -7,11 +7,11 @@ a `watchbill` object that says whose work it is. Without one, a span's work goes
 from collections.abc import Iterator
 from typing import Any
 
-from sessions.formats import exact_json, times
+from sessions.domain import exact_json, times
+from sessions.domain.exact_json import Json
+from sessions.domain.facts import MAX_TOKENS, Fact, ItemSeen, SessionSeen, Stage, SubagentSeen, TurnSeen
+from sessions.domain.lenient import digest, identifier, label, mapping, sequence, text, whole_number
 from sessions.formats.agents_api import read_usage
-from sessions.formats.exact_json import Json
-from sessions.formats.facts import MOST_TOKENS, Fact, ItemSeen, SessionSeen, Stage, SubagentSeen, TurnSeen
-from sessions.formats.lenient import digest, identifier, label, mapping, sequence, text, whole
 
 _RUNTIME = {"runtime": "agents_sdk", "environment": {"type": "none"}}
 
@@ -160,8 +160,10 @@ class _Span:
 
 def _cache_writes(usage: Any) -> list[int]:
     details = mapping(mapping(usage).get("input_tokens_details"))
-    total = whole(details.get("cache_write_tokens"), MOST_TOKENS) or 0
-    long = min(total, whole(mapping(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"), MOST_TOKENS) or 0)
+    total = whole_number(details.get("cache_write_tokens"), MAX_TOKENS) or 0
+    long = min(
+        total, whole_number(mapping(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"), MAX_TOKENS) or 0
+    )
     return [total - long, long]
 
 

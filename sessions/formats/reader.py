@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, cast
 
-from sessions.formats import exact_json, limits
-from sessions.formats.exact_json import Json
-from sessions.formats.lenient import label
+from sessions.domain import exact_json, limits
+from sessions.domain.exact_json import Json
+from sessions.domain.lenient import label
 
 GZIP_MAGIC = b"\x1f\x8b"
 DAMAGED_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from sessions.formats.exact_json import Json
-from sessions.formats.facts import Fact, NoteKind, NoteSeen
-from sessions.formats.lenient import identifier, label, text, whole
-from sessions.formats.times import from_epoch
+from sessions.domain.exact_json import Json
+from sessions.domain.facts import Fact, NoteKind, NoteSeen
+from sessions.domain.lenient import identifier, label, text, whole_number
+from sessions.domain.times import from_epoch
 
 GAP, CHECK, CHARGE = TYPES = ("watchbill.gap", "watchbill.check", "watchbill.charge")
 AMOUNT = re.compile(r"[0-9]{1,6}(\.[0-9]{1,12})?")
@@ -31,5 +31,5 @@ def read_facts(report: Json) -> Iterator[Fact]:
         yield NoteSeen(key, about | {"amount": report["amount"]}, kind=NoteKind.FEE)
     else:
         span = {name: from_epoch(report.get(name)) for name in ("from", "to")}
-        fields = {"reason": label(report.get("reason"), 500), "dropped": whole(report.get("dropped"))}
+        fields = {"reason": label(report.get("reason"), 500), "dropped": whole_number(report.get("dropped"))}
         yield NoteSeen(key, span | fields, kind=NoteKind.GAP)

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
-from sessions.formats.agents_api import read_error, read_usage
-from sessions.formats.exact_json import Json
-from sessions.formats.facts import (
-    MOST_TOKENS,
+from sessions.domain.exact_json import Json
+from sessions.domain.facts import (
+    MAX_TOKENS,
     Fact,
     ItemSeen,
     NoteKind,
@@ -17,8 +16,9 @@ from sessions.formats.facts import (
     TextStreamed,
     TurnSeen,
 )
-from sessions.formats.lenient import identifier, label, mapping, sequence, text, whole
-from sessions.formats.times import from_epoch
+from sessions.domain.lenient import identifier, label, mapping, sequence, text, whole_number
+from sessions.domain.times import from_epoch
+from sessions.formats.agents_api import read_error, read_usage
 
 REQUEST, COMPACTION = "watchbill.request", "response.compaction"
 IN_CONVERSATION = "*"
@@ -86,15 +86,15 @@ def read_facts(body: Json, response_id: str) -> Iterator[Fact]:
     elif kind == REQUEST:
         yield from _request(mapping(body.get("request")), response_id)
     elif kind.startswith("response.output_item.") and (item := mapping(body.get("item"))):
-        index, done = whole(body.get("output_index")) or 0, kind.endswith("done")
+        index, done = whole_number(body.get("output_index")) or 0, kind.endswith("done")
         seen = _item(item if done else item | {"status": "in_progress"}, response_id, index, done=done)
         seen.streamed = True
         yield from (seen, *_traces_of(item, response_id))
     elif kind in _TEXT_EVENTS and (key := identifier(body.get("item_id"))):
         item_type, field = _TEXT_EVENTS[kind]
         begun = {"type": item_type, "turn_id": response_id, "status": "in_progress"}
-        yield ItemSeen(key, begun, Stage.ANNOUNCED, streamed=True, output_index=whole(body.get("output_index")))
-        part = whole(body.get("content_index", body.get("summary_index"))) or 0
+        yield ItemSeen(key, begun, Stage.ANNOUNCED, streamed=True, output_index=whole_number(body.get("output_index")))
+        part = whole_number(body.get("content_index", body.get("summary_index"))) or 0
         yield TextStreamed(key, part, text(body.get(field)), whole=field == "text")
     elif kind == "error":
         message = read_error(body.get("error") or body) or "The service reported an error."
@@ -167,8 +167,8 @@ def _awaits_the_application(output: list[Json]) -> bool:
 def _cache_writes(response: Json) -> list[int] | None:
     """Those that last 30 minutes, and 12 hours."""
     details = mapping(mapping(response.get("usage")).get("input_tokens_details"))
-    written = whole(details.get("cache_write_tokens"), MOST_TOKENS)
-    lasting = whole(mapping(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"), MOST_TOKENS)
+    written = whole_number(details.get("cache_write_tokens"), MAX_TOKENS)
+    lasting = whole_number(mapping(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"), MAX_TOKENS)
     if lasting is None:
         lasting = (written or 0) * (mapping(response.get("prompt_cache_options")).get("ttl") == "12h")
     return None if written is None else [max(0, written - lasting), min(lasting, written)]

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sessions.formats.exact_json import Json
-from sessions.formats.facts import MOST_TOKENS, Fact, NoteKind, NoteSeen, Stage, SubagentSeen, TurnSeen, Usage
-from sessions.formats.lenient import identifier, label, mapping, sequence, text, whole
-from sessions.formats.times import SECOND
+from sessions.domain.exact_json import Json
+from sessions.domain.facts import MAX_TOKENS, Fact, NoteKind, NoteSeen, Stage, SubagentSeen, TurnSeen, Usage
+from sessions.domain.lenient import identifier, label, mapping, sequence, text, whole_number
+from sessions.domain.times import SECOND
 
 _OURS = "openai.managed_agents."
 _COUNTS = ("input_tokens", "cache_read.input_tokens", "output_tokens", "reasoning.output_tokens")
@@ -33,7 +33,7 @@ class _Span:
         return identifier(self.attributes.get(_OURS + "subagent.id"))
 
     def usage(self, prefix: str) -> Usage | None:
-        read, cached, written, reasoning = (_whole(self.attributes.get(prefix + name), MOST_TOKENS) for name in _COUNTS)
+        read, cached, written, reasoning = (_whole(self.attributes.get(prefix + name), MAX_TOKENS) for name in _COUNTS)
         if read is None or written is None:
             return None
         return Usage(read, min(cached or 0, read), written, min(reasoning or 0, written))
@@ -132,4 +132,4 @@ def _spans(export: Json) -> Iterator[_Span]:
 
 def _whole(value: Any, below: int) -> int | None:
     """OTLP writes 64-bit integers as strings."""
-    return whole(int(value) if text(value).isdecimal() and len(value) < 30 else value, below)
+    return whole_number(int(value) if text(value).isdecimal() and len(value) < 30 else value, below)

@@ -1,1 +1,1 @@
-"""Sessions, tasks, turns, subagents and items, and how facts merge into them."""
+"""Released migrations import `money` from here, and they never change."""

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from approvals.models import ApprovalRequest
 from approvals.policy.versions import save_policy
-from sessions.audit.log import read_entries
+from sessions.log.segments import read_entries
 from tests.support.captures import T0, at
 
 APPROVE, DENY = {"decision": "approve"}, {"decision": "deny", "reason": "Not ours"}

@@ -9,7 +9,7 @@ from django.urls import resolve
 from playwright.sync_api import expect
 
 from tests.browser.accessibility import faults
-from tests.sessions.access.test_who_may import PROJECT_PAGES
+from tests.sessions.web.test_who_may import PROJECT_PAGES
 from tests.support.install import PASSWORD
 
 pytestmark = [pytest.mark.any_database, pytest.mark.slow]

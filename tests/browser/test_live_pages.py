@@ -3,9 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from dashboard.simulator.script import Call, Delegate, Helper, Run, Say, Script
-from dashboard.simulator.server import Simulator
-from dashboard.simulator.service import API_KEY
+from dashboard.demo.simulator.script import Call, Delegate, Helper, Run, Say, Script
+from dashboard.demo.simulator.server import Simulator
+from dashboard.demo.simulator.service import API_KEY
 from tests.support.agents import AGENT, HELLO, WAITS_FOR_A_RESULT
 from tests.support.install import Install
 from tests.support.programs import eventually

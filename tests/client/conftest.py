@@ -1,7 +1,7 @@
 import openai
 import pytest
 
-from dashboard.simulator.service import API_KEY
+from dashboard.demo.simulator.service import API_KEY
 from tests.client.support import REFUND, RESEARCH, Inbox
 from tests.support.install import Install
 from watchbill_client import Watchbill

@@ -4,7 +4,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from dashboard.simulator.script import Call, Delegate, Evaluate, Helper, Run, Say, Script
+from dashboard.demo.simulator.script import Call, Delegate, Evaluate, Helper, Run, Say, Script
 
 NEW = {"environment": {"type": "openai_hosted"}, "agent": {"model": "gpt-6-sol"}}
 REFUND = Script("Refund it", [Call("refund", {"amount": 5}), Say("Refunded\u2028in full.", final=True)])

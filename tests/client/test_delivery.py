@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from dashboard.simulator.service import API_KEY
+from dashboard.demo.simulator.service import API_KEY
 from tests.client.support import run
 from tests.support.programs import eventually
 from watchbill_client import Watchbill, _outbox

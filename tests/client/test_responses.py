@@ -5,7 +5,7 @@ import asyncio
 import pydantic
 import pytest
 
-from dashboard.simulator.script import Say, Script
+from dashboard.demo.simulator.script import Say, Script
 
 ASK = {"model": "gpt-6-sol", "input": "Hello"}
 

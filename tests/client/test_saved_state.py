@@ -4,7 +4,7 @@ import httpx2
 import openai
 import pytest
 
-from dashboard.simulator.service import API_KEY
+from dashboard.demo.simulator.service import API_KEY
 from tests.client.support import NEW, REFUND, RESEARCH, run, run_async, true_usage
 from tests.support.programs import eventually
 

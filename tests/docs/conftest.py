@@ -1,6 +1,6 @@
 import pytest
 
-from dashboard.simulator.service import API_KEY
+from dashboard.demo.simulator.service import API_KEY
 
 
 @pytest.fixture

@@ -14,17 +14,17 @@ from django.http import HttpResponse
 
 import watchbill_client
 from approvals.policy.versions import save_policy
-from approvals.webhooks import send_due_notices, set_webhook
-from dashboard.simulator.script import Call, Run, Say, Script
-from sessions.audit.log import read_entries
-from sessions.audit.models import Segment
-from sessions.checks import rules
-from sessions.compression import decompress
-from sessions.formats.times import to_micros
+from approvals.providers.webhooks import send_due_notices, set_webhook
+from dashboard.demo.simulator.script import Call, Run, Say, Script
+from sessions.domain.findings import rules
+from sessions.domain.times import to_micros
+from sessions.infrastructure.compression import decompress
+from sessions.log.models import Segment
+from sessions.log.segments import read_entries
 from tests.approvals.support import APPROVE, post
 from tests.client.gating.support import in_background
 from tests.docs.manual import EXAMPLES
-from tests.sessions.checks.support import sandboxed
+from tests.sessions.projections.findings.support import sandboxed
 from tests.support.agents import AGENT
 from tests.support.captures import lines, session, store, store_bytes, turn
 from tests.support.install import Install

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from dashboard.simulator.service import API_KEY
+from dashboard.demo.simulator.service import API_KEY
 from tests.client.gating.support import in_background
 from tests.docs.manual import EXAMPLES
 from tests.support.agents import AGENT, HELLO

@@ -22,8 +22,8 @@ CALL_ID = "call_Vq3mXr8ZkT1bNw6LhJd04sYe"
 
 
 def fill():
-    from approvals import releasing, voting
-    from approvals.asking import ask
+    from approvals.core import releasing, voting
+    from approvals.core.asking import ask
     from approvals.policy.rules import Call
     from dashboard.demo import history, other_runtimes
     from dashboard.management.base import prepare_database

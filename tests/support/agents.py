@@ -3,8 +3,8 @@
 import time
 from random import Random
 
-from dashboard.simulator.recording import Recording
-from dashboard.simulator.script import Agent, Call, Delegate, Evaluate, Helper, Run, Say, Script, Search, Think
+from dashboard.demo.simulator.recording import Recording
+from dashboard.demo.simulator.script import Agent, Call, Delegate, Evaluate, Helper, Run, Say, Script, Search, Think
 
 AGENT = Agent("researcher", "gpt-6-astra", "Research it.", "medium")
 HELLO = Script("Say hello", [Say("Hello there.", final=True)])

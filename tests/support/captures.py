@@ -4,11 +4,11 @@ import json
 import uuid
 from io import BufferedReader, BytesIO
 
-from sessions.api.shapes import item_json, session_json
-from sessions.audit.log import Origin
-from sessions.audit.models import Channel
-from sessions.importing import Import
-from sessions.tree.models import Item
+from sessions.ingest.importing import Import
+from sessions.log.models import Channel
+from sessions.log.segments import Origin
+from sessions.projections.models import Item
+from sessions.web.sessions.shapes import item_json, session_json
 
 T0 = 1_793_700_000  # 2026-11-03T10:00:00Z
 

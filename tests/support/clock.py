@@ -16,9 +16,9 @@ def _speed_up(speed):
     import django
 
     django.setup()
-    from dashboard import sockets
     from dashboard.celery import app
-    from sessions.capture.pace import Pace
+    from dashboard.web import sockets
+    from sessions.connectors.pace import Pace
 
     for sweep in app.conf.beat_schedule.values():
         sweep["schedule"] /= speed

@@ -18,7 +18,7 @@ import django
 from django.core.management import call_command
 
 django.setup()
-from sessions.costs.published import update_price_book
+from sessions.projections.costs.published import update_price_book
 
 call_command("migrate", verbosity=0, skip_checks=True)
 update_price_book()

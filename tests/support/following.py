@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import pytest
 
-from dashboard.simulator.service import API_KEY
-from sessions.capture.connections import connect
-from sessions.capture.follower import follow
-from sessions.capture.pace import Pace
+from dashboard.demo.simulator.service import API_KEY
+from sessions.connectors.connections import connect
+from sessions.connectors.follower import follow
+from sessions.connectors.pace import Pace
 
 QUICK = Pace(
     tick=0.05,

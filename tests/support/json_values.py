@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from sessions.formats.exact_json import Number
+from sessions.domain.exact_json import Number
 
 AWKWARD_TEXT = [
     *("", " ", "a\0b", "\ud800", "a\udc80", "\r\n", "²", "..", "a/b", "*", "-1", "NaN", "values", "items", "é" * 3000),

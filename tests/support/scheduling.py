@@ -10,8 +10,9 @@ SERVER_FIXTURES = {"browser", "inbox", "simulator"}
 # A worker takes a whole file, so that its tests share their servers. A slow one taken last would hold up the run.
 SLOW_FIRST = (
     "tests/browser/",
-    "tests/dashboard/test_",
-    "tests/sessions/capture/",
+    "tests/deployments/",
+    "tests/dashboard/web/",
+    "tests/sessions/connectors/",
     "tests/docs/",
     "tests/approvals/",
     "tests/dashboard/",

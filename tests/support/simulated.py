@@ -3,8 +3,8 @@
 import openai
 import pytest
 
-from dashboard.simulator.server import Simulator
-from dashboard.simulator.service import API_KEY
+from dashboard.demo.simulator.server import Simulator
+from dashboard.demo.simulator.service import API_KEY
 
 
 @pytest.fixture

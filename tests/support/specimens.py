@@ -4,9 +4,9 @@ import json
 from functools import cache
 from random import Random
 
-from dashboard.simulator.recording import Recording
-from dashboard.simulator.response_events import events_of
-from dashboard.simulator.script import (
+from dashboard.demo.simulator.recording import Recording
+from dashboard.demo.simulator.response_events import events_of
+from dashboard.demo.simulator.script import (
     Agent,
     Call,
     Delegate,

@@ -1,6 +1,6 @@
 from django.db import connection
 
-from sessions.compression import decompress
+from sessions.infrastructure.compression import decompress
 
 
 def tables_holding(text):

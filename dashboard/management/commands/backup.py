@@ -6,10 +6,10 @@ from typing import Any
 from django.core.management import CommandError
 from django.db import OperationalError
 
-from dashboard.audit.backups import back_up
 from dashboard.management.base import WatchbillCommand
-from sessions.audit.log import COMMAND_LINE, log_administration
-from sessions.full_disk import disk_is_full
+from dashboard.operations.backups import back_up
+from sessions.infrastructure.full_disk import disk_is_full
+from sessions.log.segments import COMMAND_LINE, log_administration
 
 
 class Command(WatchbillCommand):

@@ -2,9 +2,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from dashboard.billing.statements import import_statement
+from dashboard.costs.billing.statements import import_statement
 from dashboard.management.base import WatchbillCommand, add_project_option
-from sessions.audit.log import COMMAND_LINE
+from sessions.log.segments import COMMAND_LINE
 
 
 class Command(WatchbillCommand):

@@ -3,13 +3,13 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from approvals.freezes import freeze
+from approvals.core.erasure_and_restore import blind_restore_warning, void_open_requests
+from approvals.core.freezes import freeze
 from approvals.models import Freeze
-from approvals.upkeep import blind_restore_warning, void_open_requests
-from dashboard.audit.integrity import copy_outside
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
-from sessions.audit import checkpoints, signing
-from sessions.audit.log import COMMAND_LINE
+from dashboard.operations.integrity import copy_outside
+from sessions.log import checkpoints, signing
+from sessions.log.segments import COMMAND_LINE
 
 
 class Command(WatchbillCommand):

@@ -7,9 +7,9 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from dashboard.management.base import WatchbillCommand, add_project_option
-from sessions.audit.log import COMMAND_LINE
-from sessions.capture.connections import connect, set_webhook_secret
-from sessions.capture.remote import OPENAI_URL
+from sessions.connectors.connections import connect, set_webhook_secret
+from sessions.connectors.remote import OPENAI_URL
+from sessions.log.segments import COMMAND_LINE
 
 
 class Command(WatchbillCommand):

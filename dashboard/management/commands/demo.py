@@ -3,14 +3,14 @@ from typing import Any
 
 from django.db import transaction
 
+from dashboard.config.server import listen, public_url, run_server
 from dashboard.demo.history import add_history
 from dashboard.demo.live import live_agents
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
-from dashboard.server import listen, public_url, run_server
 from sessions.access.links import issue_link
 from sessions.access.models import Link, Project, Role
 from sessions.access.people import add_member, create_user
-from sessions.audit.log import COMMAND_LINE
+from sessions.log.segments import COMMAND_LINE
 
 USERNAME, SECOND_REVIEWER = "demo", "finance-reviewer"
 GREETING = """The demo is ready. Sign in with this link, which works once:

@@ -3,11 +3,11 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from dashboard.audit.erasure import erase_session
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
-from sessions.audit.log import COMMAND_LINE
-from sessions.formats.lenient import identifier
-from sessions.tree.aliases import session_named
+from dashboard.operations.erasure import erase_session
+from sessions.domain.lenient import identifier
+from sessions.log.segments import COMMAND_LINE
+from sessions.projections.aliases import session_named
 
 
 class Command(WatchbillCommand):

@@ -3,10 +3,10 @@ import signal
 from contextlib import suppress
 from typing import Any
 
+from dashboard.config.server import allow_many_connections
 from dashboard.management.base import WatchbillCommand, require_redis
-from dashboard.server import allow_many_connections
-from sessions import live
-from sessions.capture.follower import follow
+from sessions.connectors.follower import follow
+from sessions.infrastructure import live
 
 
 class Command(WatchbillCommand):

@@ -11,10 +11,10 @@ from django.template.defaultfilters import pluralize
 from tqdm import tqdm
 
 from dashboard.management.base import WatchbillCommand, add_project_option
-from sessions.audit.log import COMMAND_LINE, Origin
-from sessions.audit.models import Channel
-from sessions.formats.lenient import label
-from sessions.importing import Import, Report
+from sessions.domain.lenient import label
+from sessions.ingest.importing import Import, Report
+from sessions.log.models import Channel
+from sessions.log.segments import COMMAND_LINE, Origin
 
 STANDARD_INPUT = Path("-")
 CAPTURE_ENDINGS = (".json", ".jsonl", ".ndjson", ".sse", ".log", ".txt", ".gz", "")

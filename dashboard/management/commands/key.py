@@ -7,7 +7,7 @@ from dashboard.management.base import WatchbillCommand, add_project_option
 from sessions.access.keys import create_key
 from sessions.access.models import Scope
 from sessions.access.people import choose_from, find_member
-from sessions.audit.log import COMMAND_LINE
+from sessions.log.segments import COMMAND_LINE
 
 
 class Command(WatchbillCommand):

@@ -1,7 +1,7 @@
 from typing import Any
 
 from dashboard.management.base import WatchbillCommand
-from dashboard.moving import move_to_postgresql
+from dashboard.operations.move_to_postgresql import move_to_postgresql
 
 
 class Command(WatchbillCommand):

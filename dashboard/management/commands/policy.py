@@ -8,13 +8,13 @@ from typing import Any
 
 from django.core.management import CommandError
 
+from approvals.core.unapproved_calls import check_history
 from approvals.policy.preview import preview
 from approvals.policy.reading import LONGEST_POLICY, read_policy
 from approvals.policy.rules import Action, Rule
 from approvals.policy.versions import current_version, policy_in, save_policy, warnings_about
-from approvals.slips import check_history
 from dashboard.management.base import WatchbillCommand, add_project_option
-from sessions.audit.log import COMMAND_LINE
+from sessions.log.segments import COMMAND_LINE
 
 
 class Command(WatchbillCommand):

@@ -6,8 +6,8 @@ from django.template.defaultfilters import pluralize
 from tqdm import tqdm
 
 from dashboard.management.base import WatchbillCommand
-from sessions.audit.verify import verify_log
-from sessions.derive import rebuild_project
+from sessions.log.verify import verify_log
+from sessions.projections.projector import rebuild_project
 
 
 class Command(WatchbillCommand):

@@ -4,11 +4,11 @@ from typing import Any
 
 from django.http import QueryDict
 
+from dashboard.exports.models import Format
+from dashboard.exports.selection import Selection
+from dashboard.exports.work import export_report
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
-from dashboard.reports.models import Format
-from dashboard.reports.selection import Selection
-from dashboard.reports.work import export_report
-from sessions.audit.log import COMMAND_LINE
+from sessions.log.segments import COMMAND_LINE
 
 
 class Command(WatchbillCommand):

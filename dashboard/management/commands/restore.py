@@ -4,10 +4,10 @@ from typing import Any
 
 from django.utils import timezone
 
+from approvals.core.erasure_and_restore import blind_restore_warning
 from approvals.models import BlindRestore
-from approvals.upkeep import blind_restore_warning
-from dashboard.audit.backups import restore
 from dashboard.management.base import WatchbillCommand
+from dashboard.operations.backups import restore
 
 
 class Command(WatchbillCommand):

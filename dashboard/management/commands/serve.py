@@ -1,8 +1,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from dashboard.config.server import listen, public_url, run_server
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
-from dashboard.server import listen, public_url, run_server
 from sessions.access.links import issue_link
 from sessions.access.models import Link, Role, User
 

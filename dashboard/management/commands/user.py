@@ -18,7 +18,7 @@ from sessions.access.people import (
     remove_second_factor,
     set_groups,
 )
-from sessions.audit.log import COMMAND_LINE
+from sessions.log.segments import COMMAND_LINE
 
 
 class Command(WatchbillCommand):

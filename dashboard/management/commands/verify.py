@@ -4,10 +4,10 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from dashboard.audit.integrity import verify_project
-from dashboard.bundles.command import add_options, read_keys, read_text
+from dashboard.exports.bundles.command import add_options, read_keys, read_text
 from dashboard.management.base import WatchbillCommand
-from sessions.audit.signing import signed_projects
+from dashboard.operations.integrity import verify_project
+from sessions.log.signing import signed_projects
 
 
 class Command(WatchbillCommand):

@@ -4,8 +4,8 @@ import pytest
 
 from approvals.policy.reading import read_policy
 from approvals.policy.rules import Call
-from sessions.errors import Refused
-from sessions.formats import exact_json
+from sessions.domain import exact_json
+from sessions.infrastructure.errors import Refused
 
 
 def applies(action, when, arguments="{}", **session):

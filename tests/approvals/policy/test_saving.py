@@ -4,7 +4,7 @@ import pytest
 from django.core.management import call_command
 
 from approvals.policy.versions import current_version
-from sessions.audit.log import read_entries
+from sessions.log.segments import read_entries
 from tests.approvals.support import policy
 from tests.support.captures import command, session, store, turn
 

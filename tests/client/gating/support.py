@@ -6,8 +6,8 @@ from concurrent.futures import Future
 
 from openai import OpenAI
 
-from dashboard.simulator.script import Agent, Call, Say, Script
-from sessions.formats import exact_json
+from dashboard.demo.simulator.script import Agent, Call, Say, Script
+from sessions.domain import exact_json
 from tests.support.programs import eventually
 
 REQUEST = "Go on"

@@ -8,7 +8,7 @@ from functools import partial
 import agents
 import pytest
 
-from dashboard.simulator.script import Call, Fail, Run, Say, Script, Together, UseMcp
+from dashboard.demo.simulator.script import Call, Fail, Run, Say, Script, Together, UseMcp
 from tests.client.gating.support import in_background
 
 pytestmark = pytest.mark.any_database

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from dashboard.simulator.script import Call, Run, Say, Script, Together, UseMcp
+from dashboard.demo.simulator.script import Call, Run, Say, Script, Together, UseMcp
 from tests.client.gating.support import in_background
 from tests.support.programs import eventually
 

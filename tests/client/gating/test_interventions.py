@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from dashboard.simulator.script import Call
+from dashboard.demo.simulator.script import Call
 from tests.support.programs import eventually
 from tests.support.receiver import receiver
 from watchbill_client import verify_webhook

@@ -6,7 +6,7 @@ import uuid
 import agents
 import pytest
 
-from dashboard.simulator.script import Call, Say, Script
+from dashboard.demo.simulator.script import Call, Say, Script
 
 pytestmark = pytest.mark.any_database
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dashboard.simulator.script import Call
+from dashboard.demo.simulator.script import Call
 
 pytestmark = pytest.mark.any_database
 

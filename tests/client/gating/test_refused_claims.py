@@ -6,7 +6,7 @@ import httpx2
 import openai
 import pytest
 
-from dashboard.simulator.script import Call, Say, Script, UseMcp
+from dashboard.demo.simulator.script import Call, Say, Script, UseMcp
 from tests.client.gating.support import Application, in_background
 from tests.support.programs import eventually
 from watchbill_client import _gate

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dashboard.simulator.service import API_KEY
+from dashboard.demo.simulator.service import API_KEY
 from tests.client.gating.support import Application
 from tests.support.programs import eventually
 

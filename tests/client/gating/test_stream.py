@@ -7,9 +7,9 @@ from decimal import Decimal
 import pytest
 from openai.lib.beta.agents import AgentTurnResultError, function_tool
 
-from dashboard.simulator.script import Call, Fail, Together, UseMcp, Visit
-from dashboard.simulator.service import ApiError
-from sessions.formats import exact_json
+from dashboard.demo.simulator.script import Call, Fail, Together, UseMcp, Visit
+from dashboard.demo.simulator.service import ApiError
+from sessions.domain import exact_json
 from tests.client.gating.support import REFUND, REQUEST, Application, in_background
 from tests.support.programs import eventually
 from watchbill_client import approval_id

@@ -7,10 +7,10 @@ from random import Random
 import pytest
 from django.utils import timezone
 
-from dashboard.billing.fetching import read_due_bills
-from dashboard.billing.models import BillingKey
-from dashboard.simulator.recording import Recording
-from dashboard.simulator.service import ADMIN_KEY, API_KEY
+from dashboard.costs.billing.fetching import read_due_bills
+from dashboard.costs.billing.models import BillingKey
+from dashboard.demo.simulator.recording import Recording
+from dashboard.demo.simulator.service import ADMIN_KEY, API_KEY
 from tests.support.agents import AGENT, RESEARCH
 from tests.support.captures import T0, item, session, store, turn, usage
 

@@ -5,12 +5,12 @@ from decimal import Decimal
 import pytest
 from django.utils import timezone
 
-from dashboard.budgets.watching import check_due_sessions
-from dashboard.simulator.script import Run, Script
-from sessions.audit.log import read_entries
-from sessions.capture.errands import run_due_errands
-from sessions.costs.models import Rate
-from sessions.repricing import add_rates, preview_rates, reprice_due_sessions
+from dashboard.costs.budgets.watching import check_due_sessions
+from dashboard.demo.simulator.script import Run, Script
+from sessions.connectors.errands import run_due_errands
+from sessions.log.segments import read_entries
+from sessions.projections.costs.models import Rate
+from sessions.projections.costs.repricing import add_rates, preview_rates, reprice_due_sessions
 from tests.support.agents import AGENT, HELLO
 from tests.support.captures import event, hosted, session, store, turn, usage
 from tests.support.programs import eventually
@@ -149,7 +149,7 @@ def test_minutes_that_another_session_of_the_environment_moves_here_count(projec
 def test_a_check_that_overtakes_the_metering_is_made_again(project, budget, alerts, monkeypatch):
     budget("0.03", "task")
     with monkeypatch.context() as patch:
-        for module in ("dashboard.budgets.watching", "sessions.ingest"):
+        for module in ("dashboard.costs.budgets.watching", "sessions.ingest.storing"):
             patch.setattr(f"{module}.meter_due_environments", lambda *book: None)
         store(project, session(environment=hosted()), turn(start=int(time.time()) - 20))
         check_due_sessions()

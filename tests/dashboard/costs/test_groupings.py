@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import GROUPS, add_up, spending
+from dashboard.demo.simulator.recording import Recording
 from dashboard.demo.stories import STORIES
-from dashboard.simulator.recording import Recording
-from sessions.costs.models import ALWAYS
+from sessions.projections.costs.models import ALWAYS
 from tests.support.captures import T0, store
 
 ZONES = ["UTC", "America/Los_Angeles", "Asia/Kathmandu", "Pacific/Kiritimati", "Australia/Lord_Howe"]

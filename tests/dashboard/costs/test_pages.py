@@ -9,8 +9,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from dashboard.simulator.recording import Recording
-from dashboard.spreadsheets import write_csv
+from dashboard.demo.simulator.recording import Recording
+from dashboard.web.spreadsheets import write_csv
 from tests.support.agents import AGENT, RESEARCH
 from tests.support.captures import T0, hosted, session, store, subagent, turn, usage
 

@@ -9,9 +9,9 @@ from sessions.access.keys import create_key
 from sessions.access.links import issue_link
 from sessions.access.models import ApiKey, Link, Role, User
 from sessions.access.people import add_member, create_user, set_roles
-from sessions.audit.log import read_entries
-from sessions.audit.models import Stream
-from sessions.errors import Refused
+from sessions.infrastructure.errors import Refused
+from sessions.log.models import Stream
+from sessions.log.segments import read_entries
 from tests.support.install import PASSWORD
 
 SETTINGS = "/p/default/settings/"

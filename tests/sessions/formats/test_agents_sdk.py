@@ -1,7 +1,7 @@
 import pytest
 
+from sessions.domain.facts import ItemSeen, TurnSeen, Usage
 from sessions.formats.agents_sdk import is_record, read_facts
-from sessions.formats.facts import ItemSeen, TurnSeen, Usage
 
 START, END = "2026-12-01T10:00:00+00:00", "2026-12-01T10:00:02+00:00"
 TRACE = {"object": "trace", "id": "trace_1", "workflow_name": "Support", "started_at": START}

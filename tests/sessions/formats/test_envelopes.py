@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from sessions.formats import exact_json
+from sessions.domain import exact_json
+from sessions.formats.envelopes import Record, unwrap
 from sessions.formats.reader import Found
-from sessions.formats.records import Record, unwrap
 from tests.support.captures import T0, event, message, session, subagent, turn
 
 IDLE = event("idle")

@@ -11,9 +11,9 @@ from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sessions.audit.verify import verify_log
-from sessions.formats import exact_json
+from sessions.domain import exact_json
 from sessions.formats.reader import Found, read_objects
+from sessions.log.verify import verify_log
 from tests.support.captures import lines, store_bytes
 from tests.support.json_values import any_json
 from tests.support.specimens import RUNTIMES, places_in, replaced, specimen

@@ -4,7 +4,7 @@ from io import BufferedReader, BytesIO
 
 import pytest
 
-from sessions.formats import exact_json, limits
+from sessions.domain import exact_json, limits
 from sessions.formats.reader import Found, Refusal, read_objects
 
 RECORDS = [

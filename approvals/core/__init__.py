@@ -1,0 +1,1 @@
+"""Requests for approval: their states, votes and release."""

@@ -1,0 +1,198 @@
+"""Opening a request, and withdrawing one that no longer needs an answer."""
+
+from dataclasses import replace
+from datetime import timedelta
+from itertools import chain
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from approvals.core.arguments import as_object, columns_for, is_request_for, masked_digest, sealed_text_of
+from approvals.core.call_facts import with_the_rest
+from approvals.core.calls import RequiredAction, digest_of, required_actions
+from approvals.core.freezes import freeze_on
+from approvals.core.reviewers import needs_in_words
+from approvals.core.same_call import RELEASED_ELSEWHERE, sessions_with_call, was_released
+from approvals.core.tightening import TERMS, reassess, terms_of
+from approvals.core.transitions import alert, current, forbid, log, move, update, withdraw
+from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Status
+from approvals.policy.facts import CallFacts, same_tool
+from approvals.policy.rules import Action, Call
+from approvals.policy.rulings import Ruling, ruling_for
+from approvals.policy.versions import current_version, policy_in
+from sessions.access.models import Project
+from sessions.connectors.settling import ENDED
+from sessions.domain import exact_json
+from sessions.domain.call_ids import is_provider_call_id
+from sessions.domain.lenient import identifier, label, printable
+from sessions.infrastructure import sql
+from sessions.infrastructure.errors import Conflict
+from sessions.ingest.joining import lock_joins
+from sessions.ingest.redaction import Redactor
+from sessions.ingest.storing import lock_session
+from sessions.log.segments import WATCHBILL
+from sessions.projections.aliases import own_key, session_named
+from sessions.projections.models import Runtime, Session
+
+SIGN_IN_LASTS = timedelta(minutes=5)
+MAX_ASKERS = 10
+"""Who each say something different of one call. Every combination of what they say is evaluated."""
+MAX_WAITING_SESSIONS = 100
+"""How many are searched for a call when it is asked about. Any other is matched when it is next captured."""
+
+
+@transaction.atomic
+def ask(
+    project: Project, session_id: str, call_id: str, asked: Call, *, by: str, requested_by: str = "", reason: str = ""
+) -> tuple[ApprovalRequest, bool]:
+    """Return the call's request, and whether this opened it."""
+    if session_id.startswith(("resp_", "conv_")):
+        lock_joins(project)  # Or the id could become another session's alias while we make it a session of its own.
+    home = lock_session(project, _session_that_holds(project, session_id, call_id))
+    session, mask = project.sessions.filter(key=home).first(), Redactor(project).mask
+    if (session and session.erased_at) or session_named(project, session_id).exclude(erased_at=None).exists():
+        raise Conflict("This session has been erased.")
+    said: dict[str, Any] = {
+        "asker": by,
+        "requested_by": identifier(mask(requested_by)),
+        "reason": printable(mask(reason)),
+        "sealed_text": sealed_text_of(asked.arguments),
+    }
+    call = replace(asked, arguments=as_object(asked.arguments))
+    if known := project.approval_requests.filter(session_id=home, call_id=call_id).first():
+        digests = {digest_of(known.tool, arguments) for arguments in (call.arguments, asked.arguments)}
+        if known.digest not in digests or not same_tool(call.tool, known.tool):
+            raise Conflict("This call was already asked about, with another tool or other arguments.")
+        if not current(known).asker:
+            kept_text = said["sealed_text"] if known.deadline else ""
+            update(known, **said | {"reason": said["reason"] or known.reason, "sealed_text": kept_text})
+            log(known, "joined", by, requested_by=requested_by, reason=reason)
+        _hear(known, own_key(project, session_id), call, said["requested_by"])
+        withdraw_if_dead(known)
+        return known, False
+    request = ApprovalRequest(project=project, session_id=home, call_id=call_id, tool=call.tool, **said)
+    request.masked_digest = masked_digest(call.tool, mask(call.arguments))
+    vars(request).update(_find_listing(request))
+    facts, version = with_the_rest(CallFacts.of(call), request), current_version(project)
+    open_request(request, facts, ruling_for(policy_in(version), facts), version, dead=why_dead_anywhere(request))
+    return request, True
+
+
+def _find_listing(request: ApprovalRequest) -> dict[str, Any]:
+    """A call can be listed before its item is captured, and then nothing indexes it."""
+    waiting = request.project.sessions.filter(status="requires_action").order_by("-last_seen_at")
+    others = waiting[:MAX_WAITING_SESSIONS] if is_provider_call_id(request.call_id) else ()
+    for session in chain(sessions_with_call(request), others):
+        for action in required_actions(session.state.get("required_actions")):
+            if action.id == request.call_id and is_request_for(request, action.tool, action.arguments):
+                return listing(request, session, action)
+    return {}
+
+
+def listing(request: ApprovalRequest, session: Session, action: RequiredAction) -> dict[str, Any]:
+    """The columns that say where OpenAI is waiting for the request's answer."""
+    elsewhere = session.key if session.key != request.session_id else ""
+    return {"listed": True, "listed_in": elsewhere, "turn_id": action.turn_id}
+
+
+def _session_that_holds(project: Project, session_id: str, call_id: str) -> str:
+    """The session of the call's request, or the asker's if it has none. No other asker opens one meanwhile."""
+    if not is_provider_call_id(call_id):
+        return session_id
+    sql.lock(f"call {project.pk} {call_id}")
+    requests = project.approval_requests.filter(call_id=call_id).order_by("created_at")
+    holders = list(requests.values_list("session_id", flat=True))
+    return holders[0] if holders and own_key(project, session_id) not in holders else session_id
+
+
+def _hear(request: ApprovalRequest, session_id: str, call: Call, requested_by: str) -> None:
+    """What a later asker says of the call counts like the first one's word."""
+    if request.status not in UNRELEASED:
+        return
+    mask, askers = Redactor(request.project).mask, request.askers
+    asker = {"session_id": session_id, "tool": call.tool, "agent": label(mask(call.agent))}
+    asker |= {"requested_by": requested_by, "metadata": mask(call.metadata)}
+    if any(value not in (None, "", *(each[name] for each in askers)) for name, value in asker.items()):
+        if len(askers) >= MAX_ASKERS:
+            raise Conflict(f"This call has been described in {MAX_ASKERS} different ways, which is the limit.")
+        update(request, later_askers_json=exact_json.dumps([*askers[1:], asker]))
+    reassess(request, heard=call)
+
+
+def open_request(
+    request: ApprovalRequest, facts: CallFacts, ruling: Ruling, version: PolicyVersion | None, *, dead: str = ""
+) -> None:
+    """The caller holds the session's lock."""
+    rule, now, mask = ruling.rule, timezone.now(), Redactor(request.project).mask
+    if rule.action == Action.ALLOW and freeze_on(request.project, facts):
+        rule = replace(rule, action=Action.REVIEW)
+    vars(request).update(columns_for(request, facts.arguments, revision=0) | terms_of(replace(ruling, rule=rule)))
+    request.digest = digest_of(request.tool, facts.arguments)
+    request.masked_digest = masked_digest(request.tool, request.arguments)
+    request.agent = label(mask(next(iter(facts.agents), None)))
+    request.metadata_json = exact_json.dumps(mask(next(iter(facts.metadata), None)))
+    request.policy, request.use_within, request.report_within = version, rule.use_within, rule.report_within
+    request.created_at, request.escalates_at = now, now + rule.escalate_after if rule.escalate_after else None
+    to_decide = min(rule.expires_in, SIGN_IN_LASTS) if request.kind == Kind.SIGN_IN else rule.expires_in
+    request.expires_at = request.deadline = now + to_decide
+    request.fully_evaluated = True
+    request.save(force_insert=True)
+
+    logged = ("kind", "digest", "requested_by", "reason", *TERMS)
+    details = {name: getattr(request, name) for name in logged} | {"arguments": facts.arguments}
+    log(request, "requested", request.asker or WATCHBILL, policy=version and version.number, **details)
+    if dead or was_released(request):
+        withdraw(request, dead or RELEASED_ELSEWHERE)
+    elif rule.action == Action.ALLOW:
+        move(request, Status.APPROVED, WATCHBILL, reason=f"Allowed by the rule “{rule.name}”.")
+    elif rule.action == Action.DENY:
+        forbid(request)
+    else:
+        alert(request, "Approval needed", f"{request.agent or 'An agent'} is waiting for {needs_in_words(request)}.")
+
+
+def withdraw_if_dead(request: ApprovalRequest) -> None:
+    """The caller holds the lock of the request's session."""
+    if request.status in UNRELEASED and (reason := why_dead_anywhere(request)):
+        withdraw(request, reason)
+
+
+def why_dead_anywhere(request: ApprovalRequest) -> str:
+    """An application can ask under a name of its own, while the call's fate is captured in another session."""
+    return next(filter(None, (why_dead(session, request) for session in sessions_with_call(request))), "")
+
+
+def why_dead(session: Session, request: ApprovalRequest) -> str:
+    """Why nothing is waiting for this request's answer any more, or nothing if something may be."""
+    items = list(session.items.filter(call_id=request.call_id).values_list("kind", "turn__key"))
+    turn_ids = {request.turn_id, *(turn_id for _, turn_id in items)}
+    if any(kind == "result" for kind, _ in items) and session.runtime != Runtime.AGENTS_SDK:
+        return "Someone else answered the call."
+    if session.runtime == Runtime.RESPONSES:
+        # A response ends as soon as it has made its call, which stays open until another follows.
+        return "A later response followed it." if session.turns.filter(follows__in=turn_ids - {""}).exists() else ""
+    if session.runtime == Runtime.AGENTS_SDK:
+        return ""  # A run ends at its interruptions, and is resumed.
+    if session.turns.filter(key__in=turn_ids, status__in=ENDED).exists():
+        return "Its turn ended."
+    if session.status in ("failed", "expired"):
+        return f"Its session {session.status}."
+    waiting_for = {action.id for action in required_actions(session.state.get("required_actions"))}
+    was_listed = request.listed and session.key == request.waiting_session_id
+    return "OpenAI is no longer waiting for an answer." if was_listed and request.call_id not in waiting_for else ""
+
+
+def move_requests(project: Project, old_key: str, new_key: str) -> None:
+    """When one session is joined to another. A call that was asked about in both is released once at most."""
+    requests = project.approval_requests
+    requests.filter(status__in=UNRELEASED, listed_in=old_key).update(listed_in=new_key)
+    taken = requests.filter(session_id=new_key).values("call_id")
+    requests.filter(session_id=old_key).exclude(call_id__in=taken).update(session_id=new_key)
+    # One that was released stays under the id that it had, if the session already has a request for its call.
+    old_keys = project.aliases.filter(session_key=new_key).values("key")
+    released = requests.filter(session_id__in=old_keys, status__in=RELEASED).values("call_id")
+    surplus = Q(session_id=old_key) | Q(session_id=new_key, call_id__in=released)
+    for repeated in requests.filter(surplus, status__in=UNRELEASED):
+        withdraw(repeated, "The same call was asked about under another of the session's ids.")

@@ -1,0 +1,86 @@
+"""Gathering a call's facts: from everyone who asked about it, and from every session that recorded it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from approvals.core.calls import CALL_KINDS, required_actions
+from approvals.core.same_call import twins_of
+from approvals.models import ApprovalRequest, Kind
+from approvals.policy.facts import CallFacts, same_tool
+from sessions.domain.call_ids import is_provider_call_id
+from sessions.domain.facts import Stage
+from sessions.domain.lenient import identifier, mapping
+from sessions.projections.aliases import aliases_of
+from sessions.projections.models import Item, Runtime, Session
+
+
+def with_session(facts: CallFacts, session: Session | None) -> CallFacts:
+    if session is None:
+        return facts
+    state, traced = session.state, session.runtime == Runtime.AGENTS_SDK
+    # Until a span names an agent, a trace's session goes by the name of its workflow.
+    agent = None if traced and state.stage("agent") <= Stage.ANNOUNCED else session.agent
+    has_none = bool(session.agent) and (not traced or "metadata" in state.values)
+    return facts.including(agent=agent, metadata=mapping(state.get("metadata")) or ({} if has_none else None))
+
+
+def with_askers(facts: CallFacts, request: ApprovalRequest) -> CallFacts:
+    for asker in request.askers:
+        facts = facts.including(asker["tool"], asker["agent"], asker["metadata"])
+    return facts
+
+
+def recorded_facts(items: Iterable[Item]) -> Iterator[tuple[Item, CallFacts]]:
+    """For those of the items that are calls."""
+    callers: dict[int, dict[str, str]] = {}
+    for item in items:
+        if not (step := item.step).tool:
+            continue
+        if (session := item.session).pk not in callers:
+            callers[session.pk] = _agent_names(session)
+        turn = item.turn if callers[session.pk] else None
+        # Work that no span places is filed under its task's id, with a stand-in name.
+        caller = callers[session.pk].get(turn.subagent_key) if turn and turn.subagent_key != turn.task_key else None
+        facts = CallFacts(step.arguments).including(agent=caller)
+        facts = facts.including_captured(identifier(step.qualified_tool), is_function=item.kind == "function")
+        yield item, with_session(facts, session)
+
+
+def _agent_names(session: Session) -> dict[str, str]:
+    """Only the Agents SDK's are the names of agents. The Agents API gives its subagents nicknames."""
+    return dict(session.subagents.values_list("key", "name")) if session.runtime == Runtime.AGENTS_SDK else {}
+
+
+def request_facts(request: ApprovalRequest, arguments: Any) -> CallFacts:
+    return with_the_rest(with_askers(CallFacts(arguments), request), request)
+
+
+def with_the_rest(facts: CallFacts, request: ApprovalRequest) -> CallFacts:
+    """Add what is known of the request's call from anywhere but the request itself."""
+    twins = list(twins_of(request))
+    for twin in twins:
+        facts = with_askers(facts, twin)
+    sessions, tools = _sessions_named_by([request, *twins]), list[tuple[str, bool]]()
+    items = Item.objects.filter(call_id=request.call_id, kind__in=CALL_KINDS).exclude(call_id="")
+    if is_provider_call_id(request.call_id):
+        items = items.filter(session__project=request.project_id)
+    else:
+        items = items.filter(session__in=sessions)
+    for _, recorded in recorded_facts(items.select_related("session", "turn")):
+        tools += [(tool, tool in recorded.functions) for tool in recorded.tools]
+        for call in recorded.readings([""]):
+            facts = facts.including(agent=call.agent, metadata=call.metadata)
+    for session in sessions:
+        facts = with_session(facts, session)
+        waiting = required_actions(session.state.get("required_actions"))
+        tools += [(action.tool, action.kind == Kind.FUNCTION) for action in waiting if action.id == request.call_id]
+    for tool, is_function in tools:
+        if same_tool(tool, request.tool):
+            facts = facts.including_captured(tool, is_function=is_function)
+    return facts
+
+
+def _sessions_named_by(requests: list[ApprovalRequest]) -> list[Session]:
+    project, keys = requests[0].project, {asker["session_id"] for request in requests for asker in request.askers}
+    own = aliases_of(project, keys)
+    return list(project.sessions.filter(key__in=[own.get(key, key) for key in keys]).order_by("pk"))

@@ -1,0 +1,79 @@
+"""What an erasure and a restore each need of approvals."""
+
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from approvals.core.transitions import lapse, locked, update, withdraw
+from approvals.models import UNRELEASED, ApprovalRequest, Decision, Edit, Status
+from sessions.access.models import Project
+from sessions.connectors.models import Errand
+from sessions.domain import exact_json
+from sessions.domain.call_ids import is_provider_call_id
+from sessions.projections.models import Session
+
+BLIND_RESTORE_SHOWN_FOR = timedelta(days=1)
+
+
+def erase_requests(session: Session) -> None:
+    """Who decided what stays. The caller holds the session's lock."""
+    requests = ApprovalRequest.objects.filter(project=session.project_id, session_id=session.key)
+    for request in requests.filter(status__in=UNRELEASED):
+        withdraw(request, "Its session was erased.")
+    emptied = dict.fromkeys(
+        ("sealed_arguments", "sealed_text", "requested_by", "reason", "claim_digest", "digest", "masked_digest"), ""
+    )
+    requests.update(**emptied, **dict.fromkeys(("arguments_json", "metadata_json", "output_json"), "null"))
+    requests.update(later_askers_json="[]")
+    requests.filter(status=Status.DENIED).update(refusal="This call was denied.")
+    Decision.objects.filter(request__in=requests).update(reason="")
+    Edit.objects.filter(request__in=requests).update(replaced_json="null")
+    _erase_from_other_requests(session)
+
+
+def _erase_from_other_requests(session: Session) -> None:
+    """Its calls can have requests under other names. An open one is withdrawn, as it would be judged on fewer facts."""
+    project, metadata = session.project, session.state.get("metadata")
+    names = {session.key, *project.aliases.filter(session_key=session.key).values_list("key", flat=True)}
+    others = project.approval_requests.exclude(session_id=session.key)
+    recorded = others.filter(call_id__in=session.items.exclude(call_id="").values("call_id"))
+    touched = {each for each in recorded if is_provider_call_id(each.call_id)}
+    touched.update(others.filter(status__in=UNRELEASED, listed_in=session.key))
+    for name in names:
+        asked_again = others.exclude(later_askers_json="[]").filter(later_askers_json__contains=name)
+        touched.update(each for each in asked_again if any(asker["session_id"] == name for asker in each.askers[1:]))
+    for request in sorted(touched, key=lambda each: each.session_id):
+        with locked(request):
+            if request.status in UNRELEASED:
+                withdraw(request, "A session that it depends on was erased.")
+            first, *later = request.askers
+            kept = [asker for asker in later if asker["session_id"] not in names]
+            update(request, later_askers_json=exact_json.dumps(kept))
+            if metadata and first["metadata"] == metadata:  # It is copied from the capture if the asker gives none.
+                update(request, metadata_json="null")
+
+
+def void_open_requests(project: Project) -> None:
+    """After a restore. Any of them may have been released since the backup was made."""
+    for request in project.approval_requests.filter(status__in=(*UNRELEASED, Status.CLAIMED)):
+        with locked(request):
+            if request.status == Status.CLAIMED:
+                lapse(request)
+            elif request.status in UNRELEASED:
+                withdraw(request, "Watchbill was restored from a backup, and the call may have run since.")
+    project.errands.filter(status=Errand.Status.WAITING).update(
+        status=Errand.Status.FAILED, due_at=None, problem="Watchbill was restored from a backup."
+    )
+    project.blind_restores.create()
+
+
+def recent_blind_restore(project: Project) -> datetime | None:
+    recent = project.blind_restores.filter(at__gt=timezone.now() - BLIND_RESTORE_SHOWN_FOR)
+    return recent.order_by("at").values_list("at", flat=True).last()
+
+
+def blind_restore_warning(project: Project) -> str:
+    return (
+        f"Warning: in the project {project.slug}, calls that were released after the backup was made are not on "
+        "record, and could be released again. For a day, every request says so."
+    )

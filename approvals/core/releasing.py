@@ -1,0 +1,96 @@
+"""Handing an approved call to the one party that runs it, and hearing how it went."""
+
+from typing import Any
+
+from django.conf import settings
+from django.utils.crypto import constant_time_compare
+
+from approvals.core.arguments import released_arguments
+from approvals.core.asking import withdraw_if_dead
+from approvals.core.freezes import freeze_on_request, keep_freezes_as_they_are
+from approvals.core.reviewers import has_its_approvals
+from approvals.core.same_call import RELEASED_ELSEWHERE, take_release, twins_of, was_released
+from approvals.core.tightening import reassess
+from approvals.core.transitions import locked, move, said, update, withdraw
+from approvals.models import RELEASED, ApprovalRequest, Kind, Status
+from sessions.domain import exact_json
+from sessions.domain.lenient import digest
+from sessions.infrastructure.errors import Conflict, Refused
+from sessions.ingest.redaction import Redactor
+from sessions.log.segments import WATCHBILL
+
+
+class Frozen(Conflict):
+    code, retry_after_seconds = "frozen", 1
+
+
+class AlreadyClaimed(Conflict):
+    code = "already_claimed"
+
+
+class NotApproved(Conflict):
+    code = "not_approved"
+
+
+def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> Any:
+    """Release the arguments to one caller. Only that caller's own key lets it ask again, after a lost reply."""
+    key_digest = digest(idempotency_key).hex() if idempotency_key else ""
+    with locked(request, _settle_before_claim):
+        if request.kind != Kind.FUNCTION and by != WATCHBILL:
+            raise Conflict("Watchbill gives OpenAI this decision itself, so it cannot be claimed.")
+        again = key_digest and constant_time_compare(key_digest, request.claim_digest)
+        if request.status != Status.APPROVED and not (request.status == Status.CLAIMED and again):
+            refusal = AlreadyClaimed if request.status in RELEASED or was_released(request) else NotApproved
+            raise refusal(f"This request is {said(request)}, so it cannot be claimed. {request.refusal}".strip())
+        keep_freezes_as_they_are(request.project)
+        if settings.WATCHBILL_RESTORING.exists():
+            raise Frozen("Watchbill is being restored from a backup.")
+        if freeze := freeze_on_request(request):
+            raise Frozen(f"An operator has frozen {freeze}: {freeze.reason}")
+        if request.status == Status.CLAIMED:
+            return released_arguments(request)
+        if take_release(request):
+            update(request, claim_digest=key_digest)
+            move(request, Status.CLAIMED, by, revision=request.revision)
+            return released_arguments(request)
+        _void_approval(request, RELEASED_ELSEWHERE)
+    raise AlreadyClaimed(request.refusal)
+
+
+def _settle_before_claim(request: ApprovalRequest) -> None:
+    """Whatever this finds stands, although the claim is then refused."""
+    reassess(request)
+    withdraw_if_dead(request)
+    if request.status != Status.APPROVED:
+        return
+    if not has_its_approvals(request):
+        _void_approval(request, "Someone who approved it is no longer allowed to.")
+    elif twins_of(request).filter(status=Status.DENIED).exists():
+        _void_approval(request, "The same call was denied in another session.")
+
+
+def _void_approval(request: ApprovalRequest, reason: str) -> None:
+    update(request, approved_at=None)
+    withdraw(request, reason)
+
+
+def report(request: ApprovalRequest, *, by: str, success: bool, output: Any = None) -> None:
+    status = Status.SUCCEEDED if success else Status.FAILED
+    with locked(request):
+        if request.status == status:
+            return
+        if request.status not in (Status.CLAIMED, Status.OUTCOME_UNKNOWN) or request.kind != Kind.FUNCTION:
+            raise Conflict(f"This request is {said(request)}, so it takes no result.")
+        if not request.project.sessions.filter(key=request.session_id).exclude(erased_at=None).exists():
+            update(request, output_json=exact_json.dumps(Redactor(request.project).mask(output)))
+        move(request, status, by, output=output)
+
+
+def record_outcome(request: ApprovalRequest, *, by: str, success: bool, note: str) -> None:
+    """An operator's word on a call that was released and never reported."""
+    with locked(request):
+        if request.status != Status.OUTCOME_UNKNOWN:
+            raise Conflict(f"This request is {said(request)}, so there is nothing to record.")
+        if not note.strip():
+            raise Refused("Say how you found out what happened.")
+        move(request, Status.SUCCEEDED if success else Status.FAILED, by, reason=note.strip())

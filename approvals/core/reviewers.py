@@ -1,0 +1,100 @@
+"""Who may decide a request."""
+
+from collections.abc import Collection, Mapping
+from itertools import chain
+from typing import NamedTuple
+
+from approvals.core.call_facts import request_facts, with_askers, with_session
+from approvals.models import ApprovalRequest, Decision, Kind
+from approvals.policy.facts import CallFacts
+from approvals.policy.reading import read_policy
+from sessions.access.models import Membership, Project, Role
+from sessions.domain.lenient import identifier
+from sessions.ingest.redaction import Redactor
+from sessions.projections.models import Session
+
+
+def reviewers_in(project: Project, groups: Collection[str]) -> list[Membership]:
+    members = project.memberships.filter(**({"groups__name__in": groups} if groups else {})).distinct()
+    return [member for member in members if member.has(Role.REVIEWER)]
+
+
+class Quorum(NamedTuple):
+    approvals: int
+    groups: list[str]
+    """Empty if any reviewer will do."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.approvals} approval{'s' * (self.approvals != 1)} from {' or '.join(self.groups) or 'any reviewer'}"
+        )
+
+
+def quorums_of(request: ApprovalRequest) -> list[Quorum]:
+    groups = [*request.reviewers, *(request.escalate_to if request.escalated and request.reviewers else ())]
+    further = (Quorum(each["approvals"], each["reviewers"]) for each in request.further_rules)
+    return [Quorum(request.approvals_needed, groups), *further]
+
+
+def needs_in_words(request: ApprovalRequest) -> str:
+    return " and ".join(map(str, quorums_of(request)))
+
+
+def groups_for(request: ApprovalRequest) -> list[str]:
+    """Those whose members can decide it. Empty if any reviewer can."""
+    groups = [quorum.groups for quorum in quorums_of(request)]
+    return list(dict.fromkeys(chain(*groups))) if all(groups) else []
+
+
+def requesters(request: ApprovalRequest, sessions: Mapping[str, Session] | None = None) -> list[str]:
+    """On whose behalf it was asked, by any asker's word or any session's. A list looks in `sessions` alone."""
+    askers = request.askers
+    names = [asker["requested_by"] for asker in askers]
+    if request.policy and (policy := read_policy(request.policy.source)).requester_key:
+        if sessions is None:
+            facts = request_facts(request, None)
+        else:
+            facts = with_session(with_askers(CallFacts(None), request), sessions.get(request.session_id))
+        names += [identifier(policy.requester_in(metadata).strip()) for metadata in facts.metadata]
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def objection_to_deciding(request: ApprovalRequest, member: Membership) -> str:
+    """Why this person may not deny or edit this request, or nothing if they may."""
+    if member.project_id != request.project_id or not member.has(Role.REVIEWER):
+        return "Only a reviewer can decide."
+    if (groups := groups_for(request)) and not member.groups.filter(name__in=groups).exists():
+        return f"Only a reviewer in {' or '.join(groups)} can decide this."
+    return ""
+
+
+def objection_to_approving(request: ApprovalRequest, member: Membership) -> str:
+    if objection := objection_to_deciding(request, member):
+        return objection
+    if request.kind == Kind.SIGN_IN:
+        return "Watchbill never takes credentials, so a sign-in can only be cancelled here."
+    if _names_of(member, request.project) & set(map(str.casefold, requesters(request))):
+        return "This was asked on your behalf, so someone else must approve it."
+    if request.edits.filter(member=member).exists():
+        return "You edited the arguments, so someone else must approve them."
+    return ""
+
+
+def _names_of(member: Membership, project: Project) -> set[str]:
+    """A project's own patterns can mask the requester's name, and equal texts have equal marks."""
+    names = [spelling for name in (member.user.username, member.user.email) for spelling in (name, name.casefold())]
+    return {each.casefold() for each in (*names, *Redactor(project).mask(names))}
+
+
+def standing_votes(request: ApprovalRequest) -> list[Decision]:
+    """An approval counts only for as long as its reviewer could still give it."""
+    votes = request.decisions.filter(approve=True, revision=request.revision).select_related("member__user")
+    return [vote for vote in votes if not objection_to_approving(request, vote.member)]
+
+
+def has_its_approvals(request: ApprovalRequest) -> bool:
+    voters = [set(vote.member.groups.values_list("name", flat=True)) for vote in standing_votes(request)]
+    return all(
+        sum(not quorum.groups or not groups.isdisjoint(quorum.groups) for groups in voters) >= quorum.approvals
+        for quorum in quorums_of(request)
+    )

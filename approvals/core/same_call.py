@@ -1,0 +1,53 @@
+"""One call can be asked about under several session names. Under all of them together it is released once."""
+
+from django.db import IntegrityError, transaction
+from django.db.models import Q
+
+from approvals.models import RELEASED, ApprovalRequest, Release, Requests
+from sessions.domain.call_ids import is_provider_call_id
+from sessions.projections.models import Alias, Item, Session
+
+RELEASED_ELSEWHERE = "The call was released already, in another session or before Watchbill was restored."
+
+
+def twins_of(request: ApprovalRequest) -> Requests:
+    """Other requests for the same call. Asking opens none, but a capture, a join or version 1 can have."""
+    return ApprovalRequest.objects.filter(_same_call(request)).exclude(pk=request.pk)
+
+
+def sessions_with_call(request: ApprovalRequest) -> list[Session]:
+    """Its own session and, for a provider's call id, every other that recorded or listed the call."""
+    sessions = request.project.sessions
+    found = set(sessions.filter(key__in=(request.session_id, request.waiting_session_id)))
+    if is_provider_call_id(request.call_id):
+        items = Item.objects.filter(call_id=request.call_id).exclude(call_id="")
+        found.update(sessions.filter(pk__in=items.values("session")))
+    return sorted(found, key=lambda session: (session.key != request.session_id, session.pk))
+
+
+def was_released(request: ApprovalRequest) -> bool:
+    """Whether its call was, by another request or before a restore."""
+    return (
+        Release.objects.filter(_same_call(request)).exists() or twins_of(request).filter(status__in=RELEASED).exists()
+    )
+
+
+def _same_call(request: ApprovalRequest) -> Q:
+    same_id = Q(project=request.project_id, call_id=request.call_id)
+    if is_provider_call_id(request.call_id):
+        return same_id
+    aliases = Alias.objects.filter(project=request.project_id, session_key=request.session_id)
+    return same_id & (Q(session_id=request.session_id) | Q(session_id__in=aliases.values("key")))
+
+
+def take_release(request: ApprovalRequest) -> bool:
+    """Return whether this request is the one. Twins hold different sessions' locks, so the unique index decides."""
+    if was_released(request):
+        return False
+    session_id = "" if is_provider_call_id(request.call_id) else request.session_id
+    try:
+        with transaction.atomic():
+            Release.objects.create(project=request.project, session_id=session_id, call_id=request.call_id)
+    except IntegrityError:
+        return False
+    return True

@@ -1,0 +1,44 @@
+"""Settle what no event announces: deadlines, deleted sessions, and deliveries that nothing waits for any more."""
+
+import logging
+from collections.abc import Callable, Iterable
+
+from django.db.models import Exists, OuterRef, Q
+
+from approvals.core.asking import why_dead_anywhere
+from approvals.core.transitions import current, locked, withdraw
+from approvals.models import UNRELEASED, ApprovalRequest
+from approvals.providers.openai import delivery_of
+from approvals.web.attention import with_failed_delivery
+from sessions.connectors.errands import close_errand
+from sessions.connectors.models import Errand, Watch
+
+logger = logging.getLogger(__name__)
+
+
+def sweep_requests() -> None:
+    requests = ApprovalRequest.objects.select_related("project")
+    waiting_there = Q(session_id=OuterRef("session_id")) | Q(session_id=OuterRef("listed_in"))
+    gone = Watch.objects.filter(waiting_there, project=OuterRef("project"), gone_at__isnull=False)
+    _for_each(requests.due(), current)
+    _for_each(requests.filter(Exists(gone), deadline__isnull=False, listed=True), _withdraw_orphan)
+    _for_each(requests.filter(with_failed_delivery(Errand.objects.all())), _close_needless_delivery)
+
+
+def _for_each(requests: Iterable[ApprovalRequest], settle: Callable[[ApprovalRequest], object]) -> None:
+    for request in requests:
+        try:
+            settle(request)
+        except Exception:
+            logger.exception("Request %s could not be swept. The others are swept all the same.", request.pk)
+
+
+def _withdraw_orphan(request: ApprovalRequest) -> None:
+    with locked(request):
+        if request.status in UNRELEASED:
+            withdraw(request, "OpenAI no longer has its session.")
+
+
+def _close_needless_delivery(request: ApprovalRequest) -> None:
+    if why_dead_anywhere(request) and (errand := delivery_of(request)):
+        close_errand(errand)

@@ -1,0 +1,133 @@
+"""Until a call is claimed, facts that arrive late can put it under a stricter rule. They never loosen one."""
+
+from dataclasses import replace
+from typing import Any
+
+from approvals.core.arguments import real_arguments
+from approvals.core.call_facts import request_facts
+from approvals.core.reviewers import has_its_approvals, needs_in_words
+from approvals.core.transitions import ANSWER, alert, forbid, lapse, log, update
+from approvals.models import UNRELEASED, ApprovalRequest, Status
+from approvals.policy.facts import CallFacts
+from approvals.policy.rules import ONE_APPROVAL, Action, Call, Rule
+from approvals.policy.rulings import Ruling, ruling_for
+from approvals.policy.versions import policy_in
+from sessions.domain import exact_json
+from sessions.ingest.redaction import MARK
+from sessions.log.segments import WATCHBILL
+
+TERMS = ("rule", "approvals_needed", "reviewers", "further_rules")
+"""The columns that say who must approve. They are logged whenever they are set."""
+
+
+def terms_of(ruling: Ruling) -> dict[str, Any]:
+    rule = ruling.rule
+    return {
+        "rule": rule.name,
+        "approvals_needed": rule.approvals if rule.action == Action.REVIEW else 0,
+        "reviewers": list(rule.reviewers),
+        "escalate_to": list(rule.escalate_to),
+        "further_rules": [
+            {"rule": each.name, "approvals": each.approvals, "reviewers": list(each.reviewers)}
+            for each in ruling.further
+        ],
+    }
+
+
+def stricter_ruling(request: ApprovalRequest, facts: CallFacts) -> Ruling | None:
+    """What the request's own policy makes of these facts, if it is more than is demanded now."""
+    ruling = ruling_for(policy_in(request.policy), facts, _held_rules(request))
+    unchanged = all(getattr(request, name) == value for name, value in terms_of(ruling).items())
+    return None if unchanged and ruling.rule.action != Action.DENY else ruling
+
+
+def _held_rules(request: ApprovalRequest) -> list[Rule]:
+    by_name = {rule.name: rule for rule in policy_in(request.policy).rules}
+    first = by_name.get(request.rule, ONE_APPROVAL)
+    if request.approvals_needed:  # A freeze sends to review what its rule allows.
+        first = replace(first, action=Action.REVIEW)
+    return [first, *(by_name[each["rule"]] for each in request.further_rules)]
+
+
+def reassess(request: ApprovalRequest, heard: Call | None = None) -> None:
+    """The caller holds the session's lock. `heard` is an asker's word, with no secret masked."""
+    if request.status not in UNRELEASED or not request.policy:
+        return
+    facts = request_facts(request, None)
+    as_opened = CallFacts(None).including(request.tool, request.agent, request.askers[0]["metadata"])
+    if request.fully_evaluated and facts == as_opened:
+        return  # These were evaluated when it was opened, and before any of them was masked.
+    if heard:
+        facts = facts.including(heard.tool, heard.agent, heard.metadata)
+    _hold_to(request, facts := replace(facts, arguments=real_arguments(request)))
+    if not request.fully_evaluated and request.status in UNRELEASED and (legible := _without_masked(facts)) != facts:
+        _hold_to(request, legible)
+
+
+def _without_masked(facts: CallFacts) -> CallFacts:
+    """What was masked before every rule had seen it counts as unknown."""
+    agents = () if any(map(MARK.search, facts.agents)) else facts.agents
+    metadata = () if MARK.search(exact_json.dumps(list(facts.metadata))) else facts.metadata
+    return replace(facts, agents=agents, metadata=metadata)
+
+
+def _hold_to(request: ApprovalRequest, facts: CallFacts) -> None:
+    ruling = stricter_ruling(request, facts)
+    if shorter := _shorter_times(request, ruling_for(policy_in(request.policy), facts)):
+        update(request, **shorter)
+    if ruling:
+        _tighten(request, ruling)
+    elif shorter:
+        terms = {name: getattr(request, name) for name in TERMS}
+        log(request, "tightened", WATCHBILL, **terms, reason="What is now known of this call allows it less time.")
+    if request.is_overdue(request.now):
+        lapse(request)
+
+
+def _shorter_times(request: ApprovalRequest, ruling: Ruling) -> dict[str, Any]:
+    """A rule can allow less time though it asks for the same people."""
+    rule = ruling.rule
+    if not ruling.matched or rule.action == Action.DENY:
+        return {}
+    times: dict[str, Any] = {"use_within": rule.use_within, "report_within": rule.report_within}
+    if request.status == Status.APPROVED and request.approved_at:
+        times["deadline"] = request.approved_at + rule.use_within
+    elif rule.action == Action.REVIEW:
+        times["deadline"] = times["expires_at"] = request.now + rule.expires_in
+    return {name: time for name, time in times.items() if time < getattr(request, name)}
+
+
+def _tighten(request: ApprovalRequest, ruling: Ruling) -> None:
+    rule, changes = ruling.rule, terms_of(ruling)
+    if rule.name != request.rule:
+        escalates_at = request.now + rule.escalate_after if rule.escalate_after else None
+        changes |= {"escalated": False, "escalates_at": escalates_at}
+    times = {name: min(getattr(request, name), getattr(rule, name)) for name in ("use_within", "report_within")}
+    update(request, **changes, **times)
+    if rule.action == Action.DENY:
+        update(request, approved_at=None)
+    elif request.status == Status.PENDING or not has_its_approvals(request):
+        _wait_for_reviewers(request, rule)
+    elif request.approved_at and request.deadline:
+        update(request, deadline=min(request.deadline, request.approved_at + request.use_within))
+    log(request, "tightened", WATCHBILL, **{name: getattr(request, name) for name in TERMS}, reason=_why(rule))
+    if rule.action == Action.DENY:
+        forbid(request)
+    elif request.status == Status.PENDING:
+        alert(request, "Approval needed", f"{_why(rule)} It is waiting for {needs_in_words(request)}.")
+
+
+def _wait_for_reviewers(request: ApprovalRequest, rule: Rule) -> None:
+    """Votes that were given still count."""
+    expires_at = request.now + rule.expires_in
+    if request.status == Status.PENDING:
+        expires_at = min(expires_at, request.expires_at)
+    update(request, status=Status.PENDING, approved_at=None, expires_at=expires_at, deadline=expires_at)
+    answers = request.project.errands.filter(kind=ANSWER, subject=request.call_id)
+    answers.filter(session_id=request.waiting_session_id).delete()
+
+
+def _why(rule: Rule) -> str:
+    if rule.name:
+        return f"What is now known of this call puts it under the rule “{rule.name}”."
+    return "What is now known of this call matches no rule."

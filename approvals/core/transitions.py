@@ -1,0 +1,149 @@
+"""Every change of a request's status: a conditional update and a log record, in one transaction."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.models import UNRELEASED, WITHHELD, ApprovalRequest, Kind, Status
+from approvals.providers.webhooks import notify
+from sessions.connectors.errands import send_errand
+from sessions.connectors.models import Connection
+from sessions.domain.exact_json import Json
+from sessions.domain.lenient import printable
+from sessions.domain.times import to_micros
+from sessions.infrastructure.errors import Conflict, Refused
+from sessions.infrastructure.live import announce
+from sessions.ingest.storing import lock_session, record_action
+from sessions.log.segments import WATCHBILL
+from sessions.outbox.alerts import raise_alert
+
+ANSWER = "answer"
+"""The kind of errand that gives OpenAI a decision."""
+ASKERS_HEAD_START = timedelta(seconds=10)
+_LAPSES = {
+    Status.PENDING: (Status.EXPIRED, "Nobody approved this call in time, so it did not run."),
+    Status.APPROVED: (Status.EXPIRED, "This call's approval lapsed before it was used, so it did not run."),
+    Status.CLAIMED: (Status.OUTCOME_UNKNOWN, "This call may or may not have run. Do not try it again."),
+}
+
+
+@contextmanager
+def locked(request: ApprovalRequest, first: Callable[[ApprovalRequest], None] | None = None) -> Iterator[None]:
+    """Hold the request's session, with the request read afresh, the passing of time applied, and `first` done."""
+    refusal = None
+    with transaction.atomic(), _at_one_moment(request):
+        if request.is_overdue(request.now):
+            lapse(request)
+        elif request.is_due_to_escalate(request.now):
+            _escalate(request)
+        if first:
+            first(request)
+        try:
+            with transaction.atomic():
+                yield
+        except Refused as refused:
+            refusal = refused  # An expiry stands although what followed it was refused.
+    if refusal:
+        raise refusal
+
+
+@contextmanager
+def _at_one_moment(request: ApprovalRequest) -> Iterator[None]:
+    lock_session(request.project, request.session_id)
+    request.refresh_from_db()
+    request.locked_at = timezone.now()
+    try:
+        yield
+    finally:
+        request.locked_at = None
+
+
+def current(request: ApprovalRequest) -> ApprovalRequest:
+    """A deadline counts from the moment that it passes, and not from the next sweep."""
+    if request.is_overdue(now := timezone.now()) or request.is_due_to_escalate(now):
+        with locked(request):
+            pass
+    return request
+
+
+def move(request: ApprovalRequest, status: Status, by: str, *, refusal: str = "", **details: Any) -> None:
+    now, was = request.now, request.status
+    within = {Status.APPROVED: request.use_within, Status.CLAIMED: request.report_within}.get(status)
+    changes: dict[str, Any] = {"deadline": within and now + within, "escalates_at": None, "refusal": printable(refusal)}
+    if not within:
+        changes |= {"sealed_arguments": "", "sealed_text": ""}
+    update(request, status=status, **changes, **({"approved_at": now} if status == Status.APPROVED else {}))
+    log(request, status, by, **details)
+    if was in UNRELEASED and status != Status.CLAIMED:
+        notify(request)
+        answer_openai(request, by_a_person=by != WATCHBILL)
+
+
+def update(request: ApprovalRequest, **changes: Any) -> None:
+    unchanged = ApprovalRequest.objects.filter(pk=request.pk, status=request.status, revision=request.revision)
+    if not unchanged.update(**changes):
+        raise Conflict("This request has just changed.")
+    vars(request).update(changes)
+
+
+def log(request: ApprovalRequest, step: str, by: str, **details: Any) -> None:
+    about: Json = {
+        "approval_id": request.id,
+        "call_id": request.call_id,
+        "tool": request.tool,
+        "status": request.status,
+    }
+    about["deadline"] = request.deadline and to_micros(request.deadline)
+    act = {"type": f"approval.{step}", **about, **details}
+    record_action(request.project, request.session_id, act, by=by, at=request.now)
+    announce(request.project_id, "approvals", f"approval/{request.id}")
+
+
+def lapse(request: ApprovalRequest) -> None:
+    status, refusal = _LAPSES[Status(request.status)]
+    move(request, status, WATCHBILL, refusal=refusal)
+    if status == Status.OUTCOME_UNKNOWN:
+        alert(
+            request, "Outcome unknown", "It was released and no result came. An operator must find out what happened."
+        )
+
+
+def forbid(request: ApprovalRequest) -> None:
+    reason = f"The rule “{request.rule}” forbids this call."
+    move(request, Status.DENIED, WATCHBILL, refusal=reason, reason=reason)
+
+
+def withdraw(request: ApprovalRequest, reason: str) -> None:
+    move(
+        request, Status.WITHDRAWN, WATCHBILL, refusal=f"The request for approval was withdrawn. {reason}", reason=reason
+    )
+
+
+def answer_openai(request: ApprovalRequest, *, by_a_person: bool = False) -> None:
+    """Queue the decision for OpenAI, if it is waiting for one that no application will bring."""
+    function = request.kind == Kind.FUNCTION
+    if not request.listed or not (request.status in WITHHELD or (request.status == Status.APPROVED and not function)):
+        return
+    # With no connection the errand fails at once, which a reviewer must be shown if nobody else can answer.
+    if Connection.objects.filter(project=request.project_id).exists() or (by_a_person and not function):
+        wait = ASKERS_HEAD_START if request.asker and function else timedelta()
+        send_errand(request.project, request.waiting_session_id, ANSWER, request.call_id, after=wait)
+
+
+def alert(request: ApprovalRequest, title: str, text: str) -> None:
+    """Arguments stay out of it, since a chat channel has more readers than the project."""
+    raise_alert(request.project, f"{title}: {request.tool}", text, request.get_absolute_url())
+
+
+def said(request: ApprovalRequest) -> str:
+    return "past the time for its result" if request.status == Status.OUTCOME_UNKNOWN else request.status
+
+
+def _escalate(request: ApprovalRequest) -> None:
+    update(request, escalated=True, escalates_at=None)
+    log(request, "escalated", WATCHBILL, to=request.escalate_to)
+    alert(request, "Still waiting for approval", f"It has been escalated to {', '.join(request.escalate_to)}.")

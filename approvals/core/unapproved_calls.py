@@ -1,0 +1,144 @@
+"""What slipped through: calls that ran without the approval that the policy asks for."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+from itertools import groupby
+from typing import NamedTuple
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.core.call_facts import recorded_facts, with_askers
+from approvals.core.calls import CALL_KINDS
+from approvals.core.pairing import accounted_for, requests_about, was_asked_as
+from approvals.models import WITHHELD, PolicyVersion
+from approvals.policy.rules import Action, Response, Rule
+from approvals.policy.rulings import ruling_for
+from approvals.policy.versions import current_version, policy_in
+from sessions.access.models import Project
+from sessions.connectors.cancelling import cancel_turn_once
+from sessions.domain.lenient import label
+from sessions.domain.times import to_datetime
+from sessions.formats.openai_items import Outcome
+from sessions.ingest.storing import Changed, lock_session, record_action
+from sessions.log.segments import WATCHBILL
+from sessions.outbox.alerts import raise_alert
+from sessions.projections.findings.models import Finding, Severity
+from sessions.projections.models import Item, Runtime, Session
+
+UNAPPROVED = "unapproved_action"
+HISTORY_AFTER = timedelta(minutes=10)
+_ANSWERED = ("function", "command", "result")
+
+
+class Slip(NamedTuple):
+    item: Item
+    tool: str
+    rule: Rule
+
+    @property
+    def message(self) -> str:
+        what = "A command" if self.item.kind == "command" else label(self.tool, 80)
+        needs = "forbids it" if self.rule.action == Action.DENY else "asks for approval"
+        return f"{what} ran unapproved. The rule “{self.rule.name}” {needs}."
+
+
+def flag_new_calls(project: Project, changed: Changed, version: PolicyVersion, *, fresh: bool, confirmed: bool) -> None:
+    """Only work that is going on now raises an alert, and only what the connection itself saw cancels a turn."""
+    session = changed.session
+    for slip in _unapproved_calls(project, changed, version):
+        item, response = slip.item, slip.rule.if_it_runs
+        recent = fresh or (item.started_at and timezone.now() - item.started_at < HISTORY_AFTER)
+        if _flag(project, session, slip, version) and recent and response != Response.RECORD:
+            raise_alert(project, "An action ran unapproved", slip.message, item.get_absolute_url())
+        if confirmed and item.turn and response == Response.CANCEL:
+            cancel_turn_once(session, item.turn.task_key, reason=slip.message)
+
+
+def check_history() -> None:
+    """Check what was recorded before each project's current policy, a session to a transaction."""
+    for version in PolicyVersion.objects.exclude(checked_through=None).select_related("project"):
+        project, row = version.project, PolicyVersion.objects.filter(pk=version.pk)
+        while current_version(project) == version and _check_next_session(project, version):
+            pass
+        row.update(checked_through=None)
+
+
+@transaction.atomic
+def _check_next_session(project: Project, version: PolicyVersion) -> bool:
+    unfinished = PolicyVersion.objects.filter(pk=version.pk).exclude(checked_through=None)
+    after = unfinished.values_list("checked_through", flat=True).first()
+    key = project.sessions.filter(pk__gt=after or 0).order_by("pk").values_list("key", flat=True).first()
+    if after is None or key is None:
+        return False
+    lock_session(project, key)
+    session = project.sessions.get(key=key)
+    items = session.items.filter(kind__in=CALL_KINDS).select_related("turn")
+    for slip in _unapproved_calls(project, Changed(session, list(items), lambda masked: masked), version):
+        _flag(project, session, slip, version)
+    unfinished.update(checked_through=session.pk)
+    return True
+
+
+def _unapproved_calls(project: Project, changed: Changed, version: PolicyVersion) -> Iterator[Slip]:
+    (session, items, unmask), policy = changed, policy_in(version)
+    if not (ran := _calls_that_ran(session, items)):
+        return
+    by_call, by_item = defaultdict(list), defaultdict(list)
+    for request in requests_about(project, session, ran):
+        by_call[request.call_id].append(request)
+        by_item[request.item_key].append(request)
+    for item, facts in recorded_facts(ran):
+        requests = by_call[item.call_id] if item.call_id else by_item[item.key]
+        for request in requests:
+            facts = with_askers(facts, request) if was_asked_as(item, request) else facts
+        ruling = ruling_for(policy, replace(facts, arguments=unmask(facts.arguments)))
+        # Outside the Agents API a result does not say whether it is a refusal, so after one it is taken for it.
+        refused = any(each.status in WITHHELD for each in requests) and session.runtime != Runtime.AGENTS_API
+        if not ruling.matched or ruling.rule.action == Action.ALLOW or (refused and item.kind != "mcp"):
+            continue
+        if not accounted_for(item, requests):
+            yield Slip(item, facts.tools[0], ruling.rule)
+
+
+def _calls_that_ran(session: Session, items: list[Item]) -> list[Item]:
+    """A command counts from its start. A function is known to have run only by a result that says it succeeded."""
+    ran = [
+        item
+        for item in items
+        if (item.kind == "command" and not item.call_id) or (item.kind == "mcp" and item.outcome != Outcome.OPEN)
+    ]
+    if call_ids := {item.call_id for item in items if item.kind in _ANSWERED} - {""}:
+        related = session.items.filter(call_id__in=call_ids, kind__in=_ANSWERED).select_related("turn")
+        for _, namesakes in groupby(related.order_by("call_id", *Item.ORDER), lambda item: item.call_id):
+            answered = _with_results(list(namesakes))
+            ran += dict.fromkeys(
+                call for call, result in answered if call.kind == "command" or result.outcome == Outcome.OK
+            )
+    return ran
+
+
+def _with_results(namesakes: list[Item]) -> Iterator[tuple[Item, Item]]:
+    """Where calls share an id, a result answers the latest unanswered one before it, or else the nearest."""
+    calls, unanswered = [item for item in namesakes if item.kind != "result"], []
+    nearest = next(iter(calls), None)
+    for item in namesakes:
+        if item.kind != "result":
+            unanswered.append(nearest := item)
+        elif nearest:
+            yield unanswered.pop() if unanswered else nearest, item
+
+
+def _flag(project: Project, session: Session, slip: Slip, version: PolicyVersion) -> bool:
+    """Return whether it is news."""
+    item, severity, message = slip.item, Severity.CRITICAL, slip.message
+    if session.findings.filter(rule=UNAPPROVED, key=item.key).exists():
+        return False
+    ran_by = [to_datetime(item.seen_at), item.started_at, item.turn.ended_at if item.turn else None]
+    if min(filter(None, ran_by)) + timedelta(seconds=1) < version.at:
+        severity, message = Severity.WARNING, f"{message} The call is older than this policy."
+    finding = Finding.raising(UNAPPROVED, item.key, severity, message)
+    record_action(project, session.key, finding | {"item_id": item.key, "policy": version.number}, by=WATCHBILL)
+    return True

@@ -1,0 +1,109 @@
+"""Check that the approvals that pages and routes show are those that the log holds."""
+
+from collections import defaultdict
+from typing import Any
+
+from django.db import transaction
+
+from approvals.core.tightening import TERMS
+from sessions.access.models import Project
+from sessions.domain import exact_json
+from sessions.domain.exact_json import Json
+from sessions.domain.facts import NoteKind
+from sessions.domain.times import to_micros
+from sessions.domain.tombstones import actions_in
+from sessions.ingest.storing import lock_session
+from sessions.log.models import Channel, Stream
+from sessions.log.segments import Entry, read_actions
+from sessions.projections.aliases import aliases_of, joined_streams
+from sessions.projections.models import Note
+
+_ERASED = ("arguments", "digest", "reasons")
+_CALL = ("kind", "call_id", "tool", "digest")
+
+
+def approvals_fault(project: Project) -> str:
+    streams = project.streams.filter(name__startswith=Stream.SESSION_PREFIX)
+    with_acts = streams.filter(segments__channel__in=(Channel.ACT, Channel.ERASURE)).values_list("name", flat=True)
+    keys = {name.removeprefix(Stream.SESSION_PREFIX) for name in with_acts.distinct()}
+    keys.update(project.approval_requests.values_list("session_id", flat=True))
+    keys.update(
+        Note.objects.filter(session__project=project, kind=NoteKind.APPROVAL).values_list("session__key", flat=True)
+    )
+    aliases = aliases_of(project, keys)
+    for key in sorted({aliases.get(key, key) for key in keys}):
+        if _disagreement(project, key):
+            with transaction.atomic():  # A decision made between the two readings would look like one.
+                key = lock_session(project, key)
+                if fault := _disagreement(project, key):
+                    return f"Project {project.slug} fails verification. In session {key}, {fault}."
+    return ""
+
+
+def _disagreement(project: Project, key: str) -> str:
+    steps, erased = [], False
+    joined = joined_streams(project.pk, key)
+    for stream in (*joined, *project.streams.filter(name=Stream.SESSION_PREFIX + key)):
+        for entry in read_actions(stream):
+            erased |= entry.origin.channel == Channel.ERASURE
+            steps += actions_in(entry) if entry.origin.channel == Channel.ERASURE else [entry]
+    steps = [step for step in steps if step.record.body["type"].startswith("approval.")]
+    steps.sort(key=lambda step: step.observed[0] if joined else 0)
+    logged, stored = (
+        _as_logged(steps),
+        _as_stored(project, [key, *(each.name.removeprefix(Stream.SESSION_PREFIX) for each in joined)]),
+    )
+    for id in sorted({*logged, *stored}):
+        if id not in logged or id not in stored:
+            return f"approval {id} is only in the {'log' if id in logged else 'tables'}"
+        for name, value in stored[id].items():
+            if value != logged[id].get(name) and not (erased and name in _ERASED):
+                return f"approval {id} differs from the log in its {name.replace('_', ' ')}"
+    return _page_disagreement(project, key, steps)
+
+
+def _page_disagreement(project: Project, key: str, steps: list[Entry]) -> str:
+    session = project.sessions.filter(key=key).first()
+    states = [note.state.values for note in session.notes.filter(kind=NoteKind.APPROVAL)] if session else []
+    shown = sorted(
+        str([each.get(name) for name in ("approval_id", "type", "status", "step", "actor")]) for each in states
+    )
+    logged = sorted(
+        str([act["approval_id"], act["type"], act["status"], act["type"].partition(".")[2], step.origin.actor])
+        for step in steps
+        if (act := step.record.body)
+    )
+    return "" if shown == logged else "the steps of approvals on its page differ from the log"
+
+
+def _as_logged(steps: list[Entry]) -> dict[str, Json]:
+    requests: defaultdict[str, Json] = defaultdict(lambda: {"votes": [], "reasons": [], "revision": 0})
+    for step in steps:
+        act, actor = step.record.body, step.origin.actor
+        request, kind = requests[act["approval_id"]], act["type"].removeprefix("approval.")
+        request |= {"status": act["status"], "deadline": act["deadline"]}
+        if kind == "requested":
+            request |= {name: act[name] for name in _CALL}
+        if kind in ("requested", "tightened"):
+            request |= {name: act.get(name, []) for name in TERMS}  # Version 1 logged no further rules.
+        if kind in ("requested", "edited"):
+            request |= {"arguments": exact_json.canonical(act["arguments"]), "revision": act.get("revision", 0)}
+        if kind in ("voted", "approved", "denied") and "revision" in act:
+            request["votes"] = sorted([*request["votes"], (actor, act["revision"], kind != "denied", act["voted_at"])])
+            request["reasons"] = sorted([*request["reasons"], act["reason"] or ""])
+    return requests
+
+
+def _as_stored(project: Project, keys: list[str]) -> dict[str, dict[str, Any]]:
+    return {
+        request.id: {name: getattr(request, name) for name in ("status", "revision", *_CALL, *TERMS)}
+        | {"arguments": exact_json.canonical(request.arguments)}
+        | {
+            "votes": sorted(
+                (vote.member.actor, vote.revision, vote.approve, to_micros(vote.at)) for vote in request.decisions.all()
+            )
+        }
+        | {"reasons": sorted(vote.reason for vote in request.decisions.all())}
+        | {"deadline": request.deadline and to_micros(request.deadline)}
+        for request in project.approval_requests.filter(session_id__in=keys).prefetch_related("decisions__member__user")
+    }

@@ -1,0 +1,85 @@
+"""What a reviewer does to a pending request: approve, deny or edit."""
+
+from typing import Any
+
+from approvals.core.arguments import columns_for, real_arguments, with_secrets_of
+from approvals.core.call_facts import request_facts
+from approvals.core.reviewers import has_its_approvals, objection_to_approving, objection_to_deciding, standing_votes
+from approvals.core.tightening import reassess, stricter_ruling
+from approvals.core.transitions import locked, log, move, said, update
+from approvals.models import ApprovalRequest, Kind, Status
+from sessions.access.models import Membership
+from sessions.domain import exact_json
+from sessions.domain.lenient import printable
+from sessions.domain.times import to_micros
+from sessions.infrastructure.errors import Conflict, Forbidden, Refused
+from sessions.ingest.redaction import Redactor
+
+
+def decide(
+    request: ApprovalRequest, *, by: Membership, approve: bool, reason: str = "", revision: int | None = None
+) -> None:
+    """`revision` is the one that the reviewer saw. Leaving it out approves only arguments that were never edited."""
+    with locked(request, reassess):
+        if objection := (objection_to_approving if approve else objection_to_deciding)(request, by):
+            raise Forbidden(objection)
+        _require_unchanged(request, (0 if approve else request.revision) if revision is None else revision)
+        if request.decisions.filter(member=by, revision=request.revision).exists():
+            raise Conflict("You have already approved this. It is waiting for someone else.")
+        if not (approve or (reason := reason.strip())):
+            raise Refused("Give a reason for the denial. The agent is told it.")
+        reason = Redactor(request.project).mask(reason)
+        vote: dict[str, Any] = {"revision": request.revision, "reason": printable(reason)}
+        vote["voted_at"] = to_micros(request.decisions.create(member=by, approve=approve, at=request.now, **vote).at)
+        if not approve:
+            move(request, Status.DENIED, by.actor, refusal=f"A reviewer denied this call: {reason}", **vote)
+        elif has_its_approvals(request):
+            approvers = [each.member.actor for each in standing_votes(request)]
+            move(request, Status.APPROVED, by.actor, approvers=approvers, **vote)
+        else:
+            log(request, "voted", by.actor, **vote)
+
+
+def edit(request: ApprovalRequest, arguments: Any, *, by: Membership, revision: int) -> None:
+    """Earlier votes no longer count, and the editor cannot approve."""
+    with locked(request, reassess):
+        if objection := objection_to_deciding(request, by):
+            raise Forbidden(objection)
+        _require_unchanged(request, revision)
+        if request.kind != Kind.FUNCTION:
+            raise Refused("OpenAI runs this call itself, so its arguments cannot be edited.")
+        if isinstance(request.arguments, dict) and not isinstance(arguments, dict):
+            raise Refused("The arguments must stay a JSON object.")
+        arguments = with_secrets_of(request, arguments)
+        if exact_json.canonical(arguments) == exact_json.canonical(real_arguments(request)):
+            raise Refused("Those are the arguments that it has already.")
+        _require_no_stricter_rule(request, arguments)
+        request.edits.create(member=by, replaced_json=request.arguments_json)
+        update(request, **columns_for(request, arguments, request.revision + 1))
+        log(request, "edited", by.actor, arguments=arguments, revision=request.revision)
+
+
+def reveal(request: ApprovalRequest, *, by: Membership) -> Any:
+    """So that nothing can be smuggled past a reviewer inside what only looks like a secret."""
+    with locked(request):
+        if objection := objection_to_deciding(request, by):
+            raise Forbidden(objection)
+        if not request.sealed_arguments:
+            raise Conflict("Nothing is hidden in this request, or it has settled and its secrets are gone.")
+        log(request, "revealed", by.actor, revision=request.revision)
+        return real_arguments(request)
+
+
+def _require_unchanged(request: ApprovalRequest, revision: int) -> None:
+    if request.status != Status.PENDING:
+        raise Conflict(f"It is too late: this request is {said(request)}. {request.refusal}".strip())
+    if revision != request.revision:
+        raise Conflict(f"The arguments were edited, so that did not count. Read revision {request.revision} first.")
+
+
+def _require_no_stricter_rule(request: ApprovalRequest, arguments: Any) -> None:
+    """Otherwise a small refund could be edited into a large one, and pass with a small one's approvals."""
+    if ruling := stricter_ruling(request, request_facts(request, arguments)):
+        held = {request.rule, *(each["rule"] for each in request.further_rules)}
+        name = next((rule.name for rule in (ruling.rule, *ruling.further) if rule.name not in held), request.rule)
+        raise Refused(f"Those arguments fall under the stricter rule “{name}”. Deny this and say what to ask for.")

@@ -1,0 +1,104 @@
+"""React to what is captured: open requests for what OpenAI is waiting on, and withdraw those that are dead."""
+
+from collections import defaultdict
+
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from approvals.core.arguments import is_request_for
+from approvals.core.asking import listing, open_request, why_dead, why_dead_anywhere, withdraw_if_dead
+from approvals.core.call_facts import with_the_rest
+from approvals.core.calls import RequiredAction, required_actions
+from approvals.core.pairing import pair_with_requests
+from approvals.core.same_call import twins_of
+from approvals.core.tightening import reassess
+from approvals.core.transitions import answer_openai, current, locked, update
+from approvals.core.unapproved_calls import HISTORY_AFTER, flag_new_calls
+from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion
+from approvals.policy.facts import CallFacts
+from approvals.policy.rules import Action
+from approvals.policy.rulings import Ruling, ruling_for
+from approvals.policy.versions import current_version, policy_in
+from sessions.access.models import Project
+from sessions.connectors.leases import request_read
+from sessions.connectors.models import Connection
+from sessions.domain.call_ids import is_provider_call_id
+from sessions.domain.lenient import printable
+from sessions.domain.times import to_datetime
+from sessions.ingest.redaction import Redactor
+from sessions.ingest.storing import Changed
+from sessions.log.models import Channel
+from sessions.log.segments import Origin
+from sessions.projections.models import Item, Session
+
+
+def after_ingest(project: Project, batch: list[Changed], origin: Origin) -> None:
+    version, unsettled = current_version(project), defaultdict(list)
+    keys = [each.session.key for each in batch]
+    for request in project.approval_requests.filter(session_id__in=keys, status__in=UNRELEASED):
+        unsettled[request.session_id].append(request)
+    confirmed = origin.channel == Channel.CONNECTION
+    for session, items, unmask in batch:
+        # The provider's own clock, because a capture with no times of its own takes those of its import.
+        fresh = not session.provider_clock or timezone.now() - to_datetime(session.provider_clock) < HISTORY_AFTER
+        for request in unsettled[session.key]:
+            reassess(current(request))
+            withdraw_if_dead(request)
+        if confirmed or fresh:
+            for action in required_actions(unmask(session.state.get("required_actions"))):
+                _notice(project, session, action, version, confirmed=confirmed)
+        pair_with_requests(project, session, items)
+        if version:
+            flag_new_calls(project, Changed(session, items, unmask), version, fresh=fresh, confirmed=confirmed)
+    _withdraw_those_asked_elsewhere(project, [each.session for each in batch])
+
+
+def _withdraw_those_asked_elsewhere(project: Project, sessions: list[Session]) -> None:
+    """Another session's lock is taken only when there is something to do under it."""
+    keys = [session.key for session in sessions]
+    recorded = Item.objects.filter(session__in=sessions, call_id=OuterRef("call_id")).exclude(call_id="")
+    requests = project.approval_requests.filter(Q(listed_in__in=keys) | Exists(recorded), status__in=UNRELEASED)
+    for request in requests.exclude(session_id__in=keys).order_by("session_id"):
+        if is_provider_call_id(request.call_id) and why_dead_anywhere(request):
+            with locked(request):
+                withdraw_if_dead(request)
+
+
+def _mark_listed(request: ApprovalRequest, session: Session, action: RequiredAction) -> None:
+    if not request.listed:
+        update(request, **listing(request, session, action))
+        answer_openai(request)
+
+
+def _notice(
+    project: Project, session: Session, action: RequiredAction, version: PolicyVersion | None, *, confirmed: bool
+) -> None:
+    if known := project.approval_requests.filter(session_id=session.key, call_id=action.id).first():
+        _mark_listed(known, session, action)
+        return
+    mask = Redactor(project).mask
+    about = {"call_id": action.id, "turn_id": action.turn_id, "kind": action.kind, "tool": action.tool}
+    request = ApprovalRequest(project=project, session_id=session.key, listed=True, **about)
+    request.reason = printable(mask(action.reason))
+    twins = twins_of(request).order_by("-listed", "created_at")
+    if twin := next((each for each in twins if is_request_for(each, action.tool, mask(action.arguments))), None):
+        if not twin.listed:  # Its application asked under a name of its own.
+            with locked(twin):
+                _mark_listed(twin, session, action)
+        return
+    facts = CallFacts(action.arguments, (action.tool,)).including_captured(
+        action.tool, is_function=action.kind == Kind.FUNCTION
+    )
+    facts = with_the_rest(facts, request)
+    ruling = ruling_for(policy_in(version), facts)
+    allowed = ruling.rule.action == Action.ALLOW
+    if allowed and action.nameless:
+        ruling, allowed = Ruling(), False  # It could be a tool that an earlier rule forbids.
+    if (action.kind == Kind.FUNCTION and (allowed or not ruling.matched)) or (action.kind == Kind.SIGN_IN and allowed):
+        return
+    if why_dead(session, request):
+        return
+    if not confirmed and Connection.objects.filter(project=project).exists():
+        request_read(project.pk, session.key)  # Nothing goes to OpenAI on the word of an upload.
+    elif confirmed or not allowed:
+        open_request(request, facts, ruling, version)

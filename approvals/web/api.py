@@ -1,0 +1,239 @@
+import time
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from django.db import close_old_connections, connection
+from django.shortcuts import get_object_or_404
+from ninja import Field, Query, Router, Schema
+from ninja import Status as Reply
+from pydantic import AfterValidator, StrictBool, StrictInt
+
+from approvals.core import asking, releasing, voting
+from approvals.core.calls import sessions_of
+from approvals.core.erasure_and_restore import recent_blind_restore
+from approvals.core.reviewers import requesters
+from approvals.core.transitions import current
+from approvals.models import ApprovalRequest, Kind, Status
+from approvals.policy.rules import Call
+from sessions.access.models import Scope
+from sessions.domain import exact_json
+from sessions.domain.exact_json import Json
+from sessions.domain.lenient import identifier, label
+from sessions.domain.limits import ID_LENGTH
+from sessions.formats.envelopes import SESSION_ID, SESSION_ID_RULE
+from sessions.formats.openai_items import qualified
+from sessions.infrastructure.errors import Forbidden
+from sessions.projections.models import Session
+from sessions.web.access.bearer import KeyRequest, key_with
+from sessions.web.paging import Paging
+from sessions.web.sessions.shapes import Error, iso
+
+LONGEST_WAIT_SECONDS = 60
+POLL_SECONDS = 0.1
+REASON_LENGTH = 10_000
+
+router = Router(tags=["Approvals"])
+asker, reader = key_with(Scope.ASK), key_with(Scope.READ, Scope.ASK, Scope.REVIEW)
+_WHILE: Any = Query(Status.PENDING, alias="while", description="The status to wait through")  # type: ignore[type-arg]
+
+
+def _length(least: int, most: int) -> AfterValidator:
+    """Pydantic's own length check refuses a lone surrogate, which a model can write."""
+
+    def check(text: str) -> str:
+        if not least <= len(text) <= most:
+            raise ValueError(f"it must have {least} to {most:,} characters")
+        return text
+
+    return AfterValidator(check)
+
+
+def _session_id(text: str) -> str:
+    if not SESSION_ID.fullmatch(text):
+        raise ValueError(SESSION_ID_RULE.removesuffix("."))
+    return text
+
+
+def _namespace(text: str) -> str:
+    if "/" in text:
+        raise ValueError("A namespace cannot hold a slash, which marks an MCP tool's server")
+    return text
+
+
+Name = Annotated[str, _length(1, ID_LENGTH), Field(json_schema_extra={"minLength": 1, "maxLength": ID_LENGTH})]
+Reason = Annotated[str, _length(0, REASON_LENGTH), Field(json_schema_extra={"maxLength": REASON_LENGTH})]
+SessionId = Annotated[str, AfterValidator(_session_id), Field(json_schema_extra={"pattern": f"^{SESSION_ID.pattern}$"})]
+
+
+class Question(Schema):
+    session_id: SessionId
+    call_id: Name
+    tool: Name = Field(description="NAME, or NAMESPACE.NAME")
+    namespace: Annotated[Name, AfterValidator(_namespace)] | None = Field(
+        None, description="The function's namespace, if `tool` is its bare name. It cannot hold a slash"
+    )
+    arguments: Any = Field(description="An object, or a string that holds one. A claim returns the first asker's form")
+    requested_by: Name | None = None
+    reason: Reason | None = None
+    agent: Name | None = Field(None, description="The calling agent. Policy evaluates it, and the session's agent too")
+    metadata: dict[Any, Any] | None = Field(None, description="Evaluated likewise, beside the session's")
+
+
+class Vote(Schema):
+    decision: Literal["approve", "deny"]
+    reason: Reason | None = Field(None, description="Required to deny")
+    # Strict, because Pydantic would write out all the digits of 1e999999999.
+    revision: StrictInt | None = Field(
+        None, description="The revision that you read. Required to approve one that was edited"
+    )
+
+
+class Result(Schema):
+    success: StrictBool
+    output: Any = None
+
+
+class DecisionShape(Schema):
+    decision: Literal["approve", "deny"]
+    by: str
+    reason: str
+    revision: int
+    at: str
+
+
+class Approval(Schema):
+    id: str
+    status: str
+    kind: Kind
+    session_id: str
+    call_id: str
+    tool: str
+    arguments: Any = Field(description="What a claim releases, or released. `status` says whether it ran")
+    asked_arguments: Any = Field(description="What the agent asked for, before any edit")
+    revision: int = Field(description="How many times the arguments have been edited")
+    requested_by: str | None
+    reason: str | None
+    rule: str | None
+    approvals_needed: int
+    refusal: str | None = Field(description="What to tell the agent if the call is not to run")
+    result: Result | None
+    created_at: str
+    expires_at: str
+    restored_at: str | None = Field(description="For a day after a restore that may have forgotten released calls")
+    decisions: list[DecisionShape]
+
+
+class ApprovalList(Schema):
+    data: list[Approval]
+    next: str | None
+
+
+@router.post("/approvals", auth=asker, response={201: Approval, 200: Approval, 409: Error})
+def ask(request: KeyRequest, question: Question) -> Any:
+    """Ask before running a call. Asking again about the same call returns the same request."""
+    namespace = question.namespace or ""
+    tool = qualified(namespace, question.tool.removeprefix(f"{namespace}.") if namespace else question.tool)
+    approval, opened = asking.ask(
+        request.auth.project,
+        question.session_id,
+        identifier(question.call_id),
+        Call(identifier(tool), question.arguments, label(question.agent) or None, question.metadata),
+        by=request.auth.actor,
+        requested_by=identifier((question.requested_by or "").strip()),
+        reason=question.reason or "",
+    )
+    return Reply(201 if opened else 200, _json(approval))
+
+
+@router.get("/approvals", auth=reader, response=ApprovalList)
+def list_approvals(
+    request: KeyRequest, paging: Query[Paging], status: Status | None = None, session_id: str = ""
+) -> Json:
+    """Newest first."""
+    approvals = ApprovalRequest.objects.filter(project=request.auth.project)
+    for overdue in approvals.due():
+        current(overdue)
+    wanted = {"status": status, "session_id": identifier(session_id)}
+    approvals = approvals.filter(**{name: value for name, value in wanted.items() if value})
+    page, cursor = paging.of_rows(
+        approvals.prefetch_related("decisions__member__user", "policy", "edits"), ("-created_at", "id")
+    )
+    sessions, restored_at = sessions_of(request.auth.project, page), recent_blind_restore(request.auth.project)
+    return {"data": [_listed(approval, sessions, restored_at) for approval in page], "next": cursor}
+
+
+@router.get("/approvals/{approval_id}", auth=reader, response=Approval)
+def get_approval(request: KeyRequest, approval_id: str, wait: float = 0, status: Status = _WHILE) -> Json:
+    """With `wait`, the reply comes as soon as the request leaves `pending`, or after that many seconds (60 at most)."""
+    until = time.monotonic() + min(wait, LONGEST_WAIT_SECONDS)
+    while (approval := current(_find(request, approval_id))).status == status and time.monotonic() < until:
+        if connection.vendor == "postgresql":
+            close_old_connections()  # Waiting callers must not hold the pool's connections.
+        time.sleep(POLL_SECONDS)
+    return _json(approval)
+
+
+@router.post("/approvals/{approval_id}/decisions", auth=key_with(Scope.REVIEW), response={200: Approval, 409: Error})
+def decide(request: KeyRequest, approval_id: str, vote: Vote) -> Json:
+    """Decide as the key's owner."""
+    approval = _find(request, approval_id)
+    if request.auth.owner is None:
+        raise Forbidden("Only people decide, and this key has no owner.")
+    approve = vote.decision == "approve"
+    voting.decide(approval, by=request.auth.owner, approve=approve, reason=vote.reason or "", revision=vote.revision)
+    return _json(approval)
+
+
+@router.post("/approvals/{approval_id}/claim", auth=asker, response={200: Approval, 409: Error})
+def claim(request: KeyRequest, approval_id: str) -> Json:
+    """One caller gets 200, and runs the call with the `arguments` in the reply. Every other gets 409.
+
+    Send a random `Idempotency-Key` header, held in memory only, to be able to retry after a lost reply.
+    """
+    approval = _find(request, approval_id)
+    released = releasing.claim(
+        approval, by=request.auth.actor, idempotency_key=request.headers.get("Idempotency-Key", "")
+    )
+    return _json(approval) | {"arguments": released}
+
+
+@router.post("/approvals/{approval_id}/result", auth=asker, response={200: Approval, 409: Error})
+def report(request: KeyRequest, approval_id: str, result: Result) -> Json:
+    approval = _find(request, approval_id)
+    releasing.report(approval, by=request.auth.actor, success=result.success, output=result.output)
+    return _json(approval)
+
+
+def _find(request: KeyRequest, approval_id: str) -> ApprovalRequest:
+    return get_object_or_404(request.auth.project.approval_requests, pk=identifier(approval_id))
+
+
+def _json(approval: ApprovalRequest) -> Json:
+    return _listed(approval, None, recent_blind_restore(approval.project))
+
+
+def _listed(approval: ApprovalRequest, sessions: dict[str, Session] | None, restored_at: datetime | None) -> Json:
+    decisions = [
+        {
+            "decision": "approve" if each.approve else "deny",
+            "by": str(each.member),
+            "reason": each.reason,
+            "revision": each.revision,
+            "at": iso(each.at),
+        }
+        for each in approval.decisions.all()
+    ]
+    reported = approval.status in (Status.SUCCEEDED, Status.FAILED)
+    result = {"success": approval.status == Status.SUCCEEDED, "output": exact_json.loads(approval.output_json)}
+    as_they_are = ("id", "status", "kind", "session_id", "call_id", "tool", "arguments", "revision", "approvals_needed")
+    return {
+        **{name: getattr(approval, name) for name in as_they_are},
+        **{name: getattr(approval, name) or None for name in ("reason", "rule", "refusal")},
+        "requested_by": next(iter(requesters(approval, sessions)), None),
+        "asked_arguments": approval.asked_arguments,
+        "restored_at": iso(restored_at),
+        "result": result if reported else None,
+        "created_at": iso(approval.created_at),
+        "expires_at": iso(approval.expires_at),
+        "decisions": decisions,
+    }

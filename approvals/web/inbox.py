@@ -1,0 +1,131 @@
+from difflib import unified_diff
+from typing import Any
+
+import django_filters
+from django.core.paginator import Paginator
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+
+from approvals.core.erasure_and_restore import recent_blind_restore
+from approvals.core.freezes import freeze_on_request
+from approvals.core.reviewers import (
+    needs_in_words,
+    objection_to_approving,
+    objection_to_deciding,
+    requesters,
+    standing_votes,
+)
+from approvals.core.staffing import why_stranded
+from approvals.core.transitions import current
+from approvals.models import RELEASED, ApprovalRequest, Requests, Status
+from approvals.providers.openai import delivery_of
+from sessions.domain import exact_json
+from sessions.domain.facts import NoteKind
+from sessions.domain.lenient import identifier
+from sessions.projections.aliases import session_named
+from sessions.projections.edits import Edits, approval_notes
+from sessions.projections.models import Item, Session
+from sessions.web.access.middleware import ProjectRequest
+from sessions.web.rendering import render
+
+PAGE_SIZE = 50
+STEPS_BEFORE = 6
+# Comparing texts takes more than linear time.
+LONGEST_DIFF_LINES = 2000
+
+
+class RequestFilter(django_filters.FilterSet):
+    status = django_filters.ChoiceFilter(choices=Status.choices)
+    tool = django_filters.CharFilter()
+    rule = django_filters.CharFilter()
+    agent = django_filters.CharFilter()
+    reviewer = django_filters.CharFilter("decisions__member__user__username", distinct=True)
+
+
+def inbox(request: ProjectRequest, approval_id: str = "") -> HttpResponse:
+    requests = ApprovalRequest.objects.filter(project=request.project).for_rows()
+    history = request.GET.get("show") == "history"
+    shown = requests.order_by("-created_at") if history else requests.awaiting_decision().order_by("expires_at")
+    chosen = RequestFilter(request.GET, shown)
+    page = Paginator(chosen.qs if chosen.is_valid() else shown.none(), PAGE_SIZE).get_page(request.GET.get("page"))
+    selected = get_object_or_404(requests, pk=approval_id) if approval_id else next(iter(page), None)
+    context = {
+        "page": page,
+        "history": history,
+        "chosen": bool(approval_id),
+        "filters": _filters(request, shown, history),
+    }
+    context["filtered"] = any(request.GET.get(name) for name in chosen.filters)
+    return render(request, "approvals/inbox.html", context | (detail(request, selected) if selected else {}))
+
+
+def pending_count(request: ProjectRequest) -> HttpResponse:
+    return render(request, "frame.html#pending", {})
+
+
+def _filters(request: ProjectRequest, shown: Requests, history: bool) -> list[tuple[str, str, list[str]]]:
+    """Each filter's name, its value, and the values to choose from."""
+    columns = {"tool": "tool", "rule": "rule", "agent": "agent"}
+    columns |= {"status": "status", "reviewer": "decisions__member__user__username"} if history else {}
+    filters = []
+    for name, column in columns.items():
+        values, value = (
+            shown.order_by(column).values_list(column, flat=True).distinct()[:200],
+            request.GET.get(name, ""),
+        )
+        filters.append((name, value, sorted(filter(None, {*values, identifier(value)}))))
+    return filters
+
+
+def detail(request: ProjectRequest, approval: ApprovalRequest) -> dict[str, Any]:
+    session = get_object_or_404(session_named(request.project, current(approval).session_id))
+    votes = standing_votes(approval) if approval.status == Status.PENDING else []
+    voted = approval.decisions.filter(member=request.member, revision=approval.revision).exists()
+    return _surroundings(session, approval) | {
+        "approval": approval,
+        # A refresh keeps the revision that the reader started with, so that a click in mid-air cannot approve another.
+        "seen": int(seen)
+        if (seen := request.GET.get("seen", "")[:9]).isdecimal() and request.htmx
+        else approval.revision,
+        "may_decide": not objection_to_deciding(approval, request.member) and not voted,
+        "objection": "You have approved this." if voted else objection_to_approving(approval, request.member),
+        "votes": votes,
+        "needs": needs_in_words(approval),
+        "stranded": why_stranded(approval),
+        "requesters": requesters(approval),
+        "diff": _diff(approval),
+        "released": approval.status in RELEASED,
+        "restored_at": recent_blind_restore(request.project),
+        "freeze": approval.deadline and freeze_on_request(approval),
+        "delivery": delivery_of(approval),
+        "notice": approval.notices.exclude(problem="").first(),
+        "steps": session.notes.filter(kind=NoteKind.APPROVAL, call_id=approval.call_id).order_by("at", "record"),
+    }
+
+
+def _surroundings(session: Session, approval: ApprovalRequest) -> dict[str, Any]:
+    call = session.items.filter(
+        Q(call_id=approval.call_id, kind__in=("function", "command", "consent")) | Q(key=approval.item_key)
+    ).first()
+    before = session.items.filter(Q(turn__key=approval.turn_id) if approval.turn_id else Q())
+    if call:
+        before = before.filter(Q(seen_at__lt=call.seen_at) | Q(seen_at=call.seen_at, position__lt=call.position))
+    newest_first = before.order_by(*(f"-{column}" for column in Item.ORDER))
+    return {
+        "session": session,
+        "call": call,
+        "edits": Edits(approval_notes(session.project_id, [session.pk])),
+        "asked": newest_first.filter(kind="user", turn__subagent_key="").first(),
+        "steps_before": list(newest_first.exclude(kind="user").defer("packed_state")[:STEPS_BEFORE])[::-1],
+    }
+
+
+def _diff(approval: ApprovalRequest) -> list[tuple[str, str]]:
+    """From what the agent asked to what would run, as each line's sign and text."""
+    if not approval.revision:
+        return []
+    asked, now = (exact_json.pretty(each).split("\n") for each in (approval.asked_arguments, approval.arguments))
+    if len(asked) + len(now) > LONGEST_DIFF_LINES:
+        return [*(("-", line) for line in asked), *(("+", line) for line in now)]
+    return [(line[0], "…" if line[0] == "@" else line[1:]) for line in list(unified_diff(asked, now, n=1))[3:]]

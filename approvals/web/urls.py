@@ -1,0 +1,21 @@
+from django.urls import path
+
+from approvals.web import acting, freezes, inbox, policy, statistics, webhook
+
+urlpatterns = [
+    path("approvals/", inbox.inbox, name="approvals"),
+    path("approvals/count/", inbox.pending_count, name="pending-count"),
+    path("approvals/policy/", policy.policy, name="policy"),
+    path("approvals/policy/<int:number>/", policy.policy, name="policy-version"),
+    path("approvals/policy/edit/", policy.edit_policy, name="edit-policy"),
+    path("approvals/freezes/", freezes.freeze, name="freezes"),
+    path("approvals/freezes/<int:freeze_id>/lift/", freezes.thaw, name="thaw"),
+    path("approvals/statistics/", statistics.statistics, name="approval-statistics"),
+    path("approvals/<slug:approval_id>/", inbox.inbox, name="approval"),
+    path("approvals/<slug:approval_id>/decide/", acting.decide, name="decide"),
+    path("approvals/<slug:approval_id>/edit/", acting.edit, name="edit-arguments"),
+    path("approvals/<slug:approval_id>/reveal/", acting.reveal, name="reveal"),
+    path("approvals/<slug:approval_id>/outcome/", acting.record_outcome, name="record-outcome"),
+    path("approvals/<slug:approval_id>/deliver/", acting.deliver_again, name="deliver-again"),
+    path("settings/webhook/", webhook.webhook, name="decision-webhook"),
+]

@@ -1,0 +1,37 @@
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from approvals.models import Webhook
+from approvals.providers.webhooks import remove_webhook, set_webhook
+from sessions.access.models import Role
+from sessions.web.access.middleware import ProjectRequest, requires
+from sessions.web.rendering import render
+
+
+class WebhookForm(forms.Form):
+    url = forms.CharField(label="Your application's address", max_length=2000)
+
+    def clean_url(self) -> str:
+        """Django's own validator refuses a host with no domain, which is how containers name each other."""
+        url: str = self.cleaned_data["url"]
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            host = (parts.hostname or "").encode("idna")
+            if parts.scheme in ("http", "https") and host and parts.port != 0 and url.split() == [url]:
+                return url
+        raise forms.ValidationError("Write a full address, such as https://app.example.com/decided.")
+
+
+@requires(Role.ADMIN)
+def webhook(request: ProjectRequest) -> HttpResponse:
+    if "remove" in request.POST:
+        remove_webhook(request.project, by=request.member.actor)
+        return redirect("decision-webhook", request.project.slug)
+    form = WebhookForm(request.POST or None)
+    secret = set_webhook(request.project, form.cleaned_data["url"], by=request.member.actor) if form.is_valid() else ""
+    context = {"form": form, "secret": secret, "webhook": Webhook.objects.filter(project=request.project).first()}
+    return render(request, "approvals/webhook.html", context)

@@ -1,1 +1,0 @@
-"""Work on the log that spans both apps: verifying, erasing, and backing up."""

@@ -1,1 +1,0 @@
-"""What OpenAI billed, beside what Watchbill estimated."""

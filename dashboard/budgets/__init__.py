@@ -1,1 +1,0 @@
-"""Limits on spending, with an alert at each threshold."""

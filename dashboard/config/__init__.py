@@ -1,0 +1,1 @@
+"""How the site runs: the data folder, database backends, the server and its limits."""

@@ -1,0 +1,90 @@
+"""Running the site under uvicorn."""
+
+import asyncio
+import os
+import socket
+import sys
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+from django.conf import settings
+from django.core.management import CommandError
+
+from dashboard.config.embedded import start_background_work
+from dashboard.config.pooled_sqlite.base import DatabaseWrapper
+from dashboard.operations.restore_files import RESTORED
+from sessions.connectors.follower import follow
+from sessions.infrastructure import live
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"Cannot listen on {host}:{port} ({error}). Choose another with --port.") from error
+    if host not in settings.ALLOWED_HOSTS and not settings.WATCHBILL_URL:
+        # Opened to a network with no public address given: people will come by names that we cannot know.
+        settings.ALLOWED_HOSTS.append("*")
+    return listener
+
+
+def public_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return settings.WATCHBILL_URL or f"http://{host}:{port}"
+
+
+def allow_many_connections() -> None:
+    """Each followed session is an open socket, and the usual limit is 1,024 or fewer."""
+    with suppress(ImportError, ValueError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 10_240)), hard))
+
+
+def run_server(listener: socket.socket, greeting: str) -> None:
+    settings.WATCHBILL_SERVED_AT = public_url(listener)
+    allow_many_connections()
+    DatabaseWrapper.idle = deque()
+    # Access logs stay off because one-time links carry their secret in the path.
+    config = uvicorn.Config(
+        "dashboard.asgi:application", lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=3
+    )
+    with suppress(KeyboardInterrupt):
+        (server := _Server(config, greeting)).run([listener])
+        if _last_restore() != server.restored:
+            listener.close()
+            print("A backup was restored. Starting again.", flush=True)
+            os.execv(sys.executable, sys.orig_argv)
+
+
+def _last_restore() -> str:
+    marker: Path = settings.WATCHBILL_HOME / RESTORED
+    return marker.read_text() if marker.exists() else ""
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, greeting: str) -> None:
+        super().__init__(config)
+        self.greeting, self.restored = greeting, _last_restore()
+        self.following: asyncio.Task[None] | None = None
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        live.server_loop = asyncio.get_running_loop()
+        if not settings.REDIS_URL:
+            await asyncio.to_thread(start_background_work)
+            self.following = asyncio.create_task(follow())
+        await super().startup(sockets)
+        print(self.greeting, flush=True)
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or _last_restore() != self.restored
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self.following:
+            self.following.cancel()
+            await asyncio.wait([self.following], timeout=5)
+        await super().shutdown(sockets)

@@ -1,0 +1,1 @@
+"""OpenAI's bill, set beside the estimate."""

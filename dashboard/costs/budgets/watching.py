@@ -1,0 +1,172 @@
+"""Check budgets as spending arrives. The check follows the commit, because container minutes do."""
+
+from collections.abc import Iterable, Iterator
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import NamedTuple
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.dispatch import receiver
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.dateformat import format as date_format
+
+from dashboard.costs.budgets.models import Budget, BudgetCheck
+from dashboard.costs.scope import Scope, reporting_zone
+from dashboard.costs.spending import total_in
+from sessions.access.models import Project
+from sessions.connectors.cancelling import cancel_turn_once
+from sessions.domain.lenient import digest
+from sessions.domain.times import to_datetime
+from sessions.infrastructure.live import announce
+from sessions.infrastructure.workers import wake_worker
+from sessions.ingest.storing import Changed, lock_session, record_action
+from sessions.log.models import Channel
+from sessions.log.segments import WATCHBILL, Origin
+from sessions.outbox.alerts import raise_alert
+from sessions.projections.costs.models import MeteringDue
+from sessions.projections.costs.repricing import session_repriced
+from sessions.projections.models import Session, Task, Verdict
+from sessions.projections.projector import meter_due_environments
+from sessions.web.display import usd
+
+HISTORY_AFTER = timedelta(hours=1)
+
+
+class Standing(NamedTuple):
+    subject: str
+    spent: Decimal
+    tasks: QuerySet[Task]
+    when: str = ""
+
+
+def after_ingest(project: Project, batch: list[Changed], origin: Origin) -> None:
+    live = [session for session, *_ in batch if _is_live(session)]
+    if not live or not project.budgets.exists():
+        return
+    confirmed = origin.channel == Channel.CONNECTION
+    known = {check.session_id: check for check in BudgetCheck.objects.filter(session__in=live)}
+    for session in live:
+        standing, check = _fingerprint(session), known.get(session.pk)
+        if check is None or check.standing != standing or confirmed > check.confirmed:
+            changes = {"standing": standing, "due": True, "confirmed": confirmed}
+            BudgetCheck.objects.update_or_create(session=session, defaults=changes)
+            wake_worker("dashboard.tasks.check_budgets")
+
+
+def check_again(sessions: Iterable[Session]) -> None:
+    """For when a price or a budget has changed, rather than the sessions."""
+    checks = [BudgetCheck(session=each, due=True, confirmed=False) for each in sessions if _is_live(each)]
+    if checks:
+        BudgetCheck.objects.bulk_create(checks, update_conflicts=True, unique_fields=["session"], update_fields=["due"])
+        wake_worker("dashboard.tasks.check_budgets")
+
+
+@receiver(session_repriced)
+def _after_repricing(session: Session, **_: object) -> None:
+    if session.project.budgets.exists():
+        check_again([session])
+
+
+def check_due_sessions() -> None:
+    meter_due_environments()
+    for check in BudgetCheck.objects.filter(due=True).select_related("session__project"):
+        project = check.session.project
+        with transaction.atomic():
+            lock_session(project, check.session.key)
+            fresh = BudgetCheck.objects.filter(pk=check.pk, due=True).select_related("session__project").first()
+            if fresh is None:
+                continue
+            # Records that came since the metering above have minutes still to be counted, so their check stays due.
+            unmetered = MeteringDue.objects.filter(project=project, environment_key=fresh.session.environment_key)
+            BudgetCheck.objects.filter(pk=check.pk).update(due=unmetered.exists())
+            budgets = project.budgets.order_by("pk")
+            over = [each for budget in budgets for each in _check(budget, fresh.session)]
+        for budget, tasks in over if fresh.confirmed else ():
+            for task in tasks.filter(verdict=Verdict.UNFINISHED).select_related("session__project"):
+                cancel_turn_once(task.session, task.key, reason=f"The budget of {budget} is used up.")
+        _check_neighbours(fresh.session)
+
+
+def _check_neighbours(session: Session) -> None:
+    """Metering one session can move minutes to another that shares its environment."""
+    if not session.environment_key:
+        return
+    sharing = session.project.sessions.filter(environment_key=session.environment_key).exclude(pk=session.pk)
+    sharing = sharing.filter(Q(last_seen_at__gte=timezone.now() - HISTORY_AFTER) | Q(verdict=Verdict.UNFINISHED))
+    for check in BudgetCheck.objects.filter(session__in=sharing).select_related("session"):
+        if _is_live(check.session) and (standing := _fingerprint(check.session)) != check.standing:
+            BudgetCheck.objects.filter(pk=check.pk).update(standing=standing, due=True)
+            wake_worker("dashboard.tasks.check_budgets")
+
+
+def current_period(budget: Budget) -> Scope:
+    """For a budget by the day or the month."""
+    return _period_of(budget, timezone.localdate(timezone=reporting_zone(budget.project)))
+
+
+def _period_of(budget: Budget, last: date) -> Scope:
+    first = last.replace(day=1) if budget.per == Budget.Per.MONTH else last
+    return Scope(budget.project, first, last, reporting_zone(budget.project), budget.filters)
+
+
+def _is_live(session: Session) -> bool:
+    """An import of history is past alerting about."""
+    running = session.verdict == Verdict.UNFINISHED and session.unfinished_as != "cut_off"
+    return running or timezone.now() - to_datetime(session.provider_clock) < HISTORY_AFTER
+
+
+def _fingerprint(session: Session) -> str:
+    """Of all that decides which budgets cover a session and how it stands. Most records change none of it."""
+    about = (session.agent, session.status, session.service_spent_cents, session.environment_key)
+    labels = session.labels.order_by("name").values_list("name", "value")
+    tasks = session.tasks.order_by("key").values_list("key", "total_cost", "dated_at", "ended_at", "verdict")
+    return digest(repr((about, list(labels), list(tasks)))).hex()
+
+
+def _check(budget: Budget, session: Session) -> Iterator[tuple[Budget, QuerySet[Task]]]:
+    """Announce each threshold that is newly crossed, and yield the tasks to cancel if they still run."""
+    for standing in _standings(budget, session):
+        reached = [each for each in budget.thresholds if standing.spent * 100 >= budget.limit * each]
+        new = [n for n in reached if budget.crossings.get_or_create(subject=standing.subject, threshold=n)[1]]
+        if new:
+            _announce(budget, session, standing, max(new))
+        if budget.cancels and standing.spent >= budget.limit:
+            yield budget, standing.tasks
+
+
+def _standings(budget: Budget, session: Session) -> Iterator[Standing]:
+    period = current_period(budget)
+    covered = period.during(None, None).tasks()
+    own = covered.filter(session=session)
+    if budget.per == Budget.Per.TASK:
+        least = min(budget.limit, budget.limit * budget.thresholds[0] / 100)
+        for key, cost in own.filter(turn_count__gt=0, total_cost__gte=least).values_list("key", "total_cost"):
+            yield Standing(f"{session.key} {key}", cost, own.filter(key=key))
+    elif not own.exists():
+        return
+    elif budget.per == Budget.Per.SESSION:
+        # OpenAI's own figure is rough, but it can arrive while a turn still has no token count.
+        yield Standing(session.key, max(session.total_cost, Decimal(session.service_spent_cents or 0) / 100), own)
+    else:
+        # A task that ran over midnight is charged to the period before, which is past cancelling for.
+        last = (period.first or period.today) - timedelta(1)
+        before = _period_of(budget, last)
+        recent = Q(ended_at=None, turn_count__gt=0) | Q(ended_at__gte=timezone.now() - HISTORY_AFTER)
+        if before.tasks().filter(recent, session=session).exists():
+            when = date_format(last, r" \i\n F Y" if budget.per == Budget.Per.MONTH else r" \o\n j M Y")
+            yield Standing(str(before.first), total_in(before).total_cost, covered.none(), when)
+        running = covered.filter(session__status__in=("in_progress", "requires_action"))
+        yield Standing(str(period.first), total_in(period).total_cost, running)
+
+
+def _announce(budget: Budget, session: Session, standing: Standing, threshold: int) -> None:
+    project, about_session = budget.project, budget.per in (Budget.Per.TASK, Budget.Per.SESSION)
+    message = f"Spending reached {usd(standing.spent)}{standing.when}, at least {threshold}% of the budget of {budget}."
+    record_action(
+        project, session.key, {"type": "budget.crossed", "threshold": threshold, "message": message}, by=WATCHBILL
+    )
+    address = session.get_absolute_url() if about_session else reverse("budgets", args=[project.slug])
+    raise_alert(project, f"{threshold}% of a budget is spent", message, address)
+    announce(project.pk, "budgets")

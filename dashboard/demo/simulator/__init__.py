@@ -1,0 +1,1 @@
+"""A simulation of OpenAI's services, for the demo, tests and benchmarks."""

@@ -1,0 +1,1 @@
+"""Audit reports as HTML, PDF, CSV or a bundle."""

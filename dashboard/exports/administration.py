@@ -1,0 +1,95 @@
+"""Who held what, and what was changed, replayed from the project's administration stream."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from dashboard.exports.selection import Selection
+from sessions.domain.exact_json import Json
+from sessions.log.models import Segment, Stream
+from sessions.log.segments import Entry, read_segment
+
+_ROUTINE = ("user.signed_in", "report.", "log.verified", "log.verification_requested", "bill.stored")
+
+
+@dataclass
+class Tenure:
+    holder: str
+    held: str
+    start: datetime
+    given_by: str
+    end: datetime | None = None
+
+
+def changes(selection: Selection) -> Iterator[tuple[Entry, Json]]:
+    return ((entry, act) for entry, act in _acts(selection) if selection.includes(entry.observed_at))
+
+
+def policies(selection: Selection) -> Iterator[tuple[Entry, Json, datetime | None]]:
+    """Each version that was in force during the period, with when it was replaced."""
+    current: tuple[Entry, Json] | None = None
+    for entry, act in _acts(selection):
+        if act["type"] == "policy.saved":
+            if current and selection.overlaps(current[0].observed_at, entry.observed_at):
+                yield *current, entry.observed_at
+            current = entry, act
+    if current and selection.overlaps(current[0].observed_at, None):
+        yield *current, None
+
+
+def tenures(selection: Selection) -> list[Tenure]:
+    """Each role, group and key that was held during the period."""
+    access, ended = _Access(), list[Tenure]()
+    running: dict[tuple[str, str], Tenure] = {}
+    for entry, act in _acts(selection):
+        for holder in access.apply(act):
+            held = {(holder, each) for each in access.held_by(holder)}
+            for lost in [pair for pair in running if pair[0] == holder and pair not in held]:
+                running[lost].end = entry.observed_at
+                ended.append(running.pop(lost))
+            for pair in held:
+                running.setdefault(pair, Tenure(*pair, entry.observed_at, entry.origin.actor))
+    found = (each for each in (*ended, *running.values()) if selection.overlaps(each.start, each.end))
+    return sorted(found, key=lambda each: (each.holder.startswith("key:"), each.holder, each.start, each.held))
+
+
+class _Access:
+    def __init__(self) -> None:
+        self.rights: dict[str, list[str]] = {}
+        self.groups: dict[str, set[str]] = {}
+        self.inactive: set[str] = set()
+
+    def held_by(self, holder: str) -> list[str]:
+        groups = (f"Reviewer group {name}" for name in self.groups.get(holder, ()))
+        return [] if holder in self.inactive else [*self.rights.get(holder, ()), *groups]
+
+    def apply(self, act: Json) -> list[str]:
+        """Return the holders that it may have changed."""
+        holder = f"user:{act['user']}" if "user" in act else str(act.get("key"))
+        match act["type"]:
+            case "member.added" | "member.roles_changed":
+                self.rights[holder] = [f"Role {role}" for role in act["roles"] or ["viewer"]]
+            case "member.groups_changed":
+                self.groups[holder] = set(act["groups"])
+            case "key.created":
+                owner = f", owned by user:{act['owner']}" if act.get("owner") else ""
+                self.rights[holder] = [f"Scopes {', '.join(act['scopes'])}{owner}"]
+            case "member.deactivated" | "key.revoked":
+                self.inactive.add(holder)
+            case "member.reactivated":
+                self.inactive.discard(holder)
+            case "group.deleted":
+                self.groups = {each: names - {act["group"]} for each, names in self.groups.items()}
+                return list(self.groups)
+            case _:
+                return []
+        return [holder]
+
+
+def _acts(selection: Selection) -> Iterator[tuple[Entry, Json]]:
+    # Each act is a small segment of its own, so far more are read at once than `read_segments` would dare.
+    segments = Segment.objects.filter(stream__project=selection.project, stream__name=Stream.ADMINISTRATION)
+    for segment in segments.order_by("number").iterator(200):
+        for entry in read_segment(segment):
+            if not entry.record.body["type"].startswith(_ROUTINE):
+                yield entry, entry.record.body

@@ -1,0 +1,1 @@
+"""Signed bundles that verify offline."""

@@ -1,0 +1,241 @@
+"""The sections of a report, described once for both HTML and PDF. Every cell is plain text."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from approvals.core.reviewers import Quorum
+from approvals.core.unapproved_calls import UNAPPROVED
+from approvals.models import ApprovalRequest
+from dashboard.costs.amounts import as_price
+from dashboard.exports import administration
+from dashboard.exports.chunks import Chunk
+from dashboard.exports.histories import arguments_in_full, history
+from dashboard.exports.selection import Selection
+from dashboard.exports.totals import Totals
+from dashboard.exports.wording import dollars, estimate, in_words, json_line, lines, moment
+from sessions.domain.findings.kinds import kind_of
+from sessions.projections.costs.models import Meter
+from sessions.projections.findings.models import Finding
+from sessions.web.display import priced_thing
+
+Row = tuple[str, ...]
+
+
+class Column(NamedTuple):
+    heading: str
+    percent: int
+    figure: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    about: str
+    columns: tuple[Column, ...]
+    of_chunk: Callable[[Chunk], Iterator[Row]] | None = None
+    of_whole: Callable[[Selection, Totals], Iterator[Row]] | None = None
+
+
+def _tasks(chunk: Chunk) -> Iterator[Row]:
+    for task in chunk.tasks:
+        yield (
+            moment(task.dated_at, chunk.selection.zone),
+            lines(task.session.key, task.key),
+            "(erased)" if task.erased else task.display_title,
+            lines(task.session.agent, task.model),
+            lines(task.get_verdict_display(), *(reason.get("message") for reason in task.reasons)),
+            estimate(task),
+        )
+
+
+def _approvals(chunk: Chunk) -> Iterator[Row]:
+    for request in chunk.requests:
+        gone = not request.digest and request.arguments is None  # An erasure takes both.
+        yield (
+            lines(request.id, request.session_id, request.call_id),
+            lines(request.tool, "(arguments erased)" if gone else arguments_in_full(request, chunk)),
+            _terms(request),
+            history(request, chunk),
+            in_words(request.status),
+        )
+
+
+def _terms(request: ApprovalRequest) -> str:
+    return lines(
+        request.rule or "No rule matched",
+        f"Policy version {request.policy.number}" if request.policy else "No policy",
+        f"Approvals needed: {request.approvals_needed}",
+        f"From: {', '.join(request.reviewers)}" if request.reviewers else "",
+        *(f"Also {each['rule']}: {Quorum(each['approvals'], each['reviewers'])}" for each in request.further_rules),
+    )
+
+
+def _finding(finding: Finding, chunk: Chunk) -> Row:
+    zone, seen = chunk.selection.zone, finding.acknowledged_at
+    step = chunk.flagged_steps.get((finding.session_id, finding.item_key))
+    fix = kind_of(finding.rule).fix.replace("`", "")
+    return (
+        moment(finding.at, zone),
+        lines(finding.session.key, finding.item_key),
+        lines(in_words(finding.rule), finding.severity.capitalize()),
+        lines(finding.message, finding.evidence, step and f"The step: {step}", fix and f"To fix it: {fix}"),
+        lines(f"By {finding.acknowledged_by}", moment(seen, zone), finding.note) if seen else "No",
+    )
+
+
+def _unapproved(chunk: Chunk) -> Iterator[Row]:
+    return (_finding(each, chunk) for each in chunk.findings if each.rule == UNAPPROVED)
+
+
+def _other_findings(chunk: Chunk) -> Iterator[Row]:
+    return (_finding(each, chunk) for each in chunk.findings if each.rule != UNAPPROVED)
+
+
+def _costs(_: Selection, totals: Totals) -> Iterator[Row]:
+    for (subject, meter, rate), charged in sorted(totals.charged.items(), key=lambda pair: pair[0][:2]):
+        what, quantity = (priced_thing(subject), Meter(meter).label), f"{charged.quantity:,}"
+        if meter == Meter.REPORTED:
+            yield *what, "", "", "A third party's fee", dollars(charged.amount)
+        elif rate is None:
+            yield *what, quantity, "no price", "", "unknown"
+        else:
+            price = as_price(rate.usd) + (f" per {rate.per:,}" if rate.per > 1 else "")
+            since = f"from {rate.starts_on}" if rate.is_dated else "with no start date"
+            basis = f"{rate.source}, {since}" + (f", {rate.tier} tier" if rate.tier not in ("", "default") else "")
+            yield *what, quantity, price, basis, dollars(charged.amount)
+
+
+def _access(selection: Selection, _: Totals) -> Iterator[Row]:
+    for each in administration.tenures(selection):
+        until = moment(each.end, selection.zone) or "Still held"
+        yield each.holder, each.held, moment(each.start, selection.zone), until, each.given_by
+
+
+def _policies(selection: Selection, _: Totals) -> Iterator[Row]:
+    for entry, act, end in administration.policies(selection):
+        start, until = moment(entry.observed_at, selection.zone), moment(end, selection.zone) or "Still in force"
+        yield str(act["version"]), start, until, entry.origin.actor, act["source"].replace("\r\n", "\n").strip()
+
+
+def _changes(selection: Selection, _: Totals) -> Iterator[Row]:
+    for entry, act in administration.changes(selection):
+        shown_elsewhere = ("type", "source") if act["type"] == "policy.saved" else ("type",)
+        details = (f"{name}: {json_line(value)}" for name, value in act.items() if name not in shown_elsewhere)
+        yield moment(entry.observed_at, selection.zone), entry.origin.actor, act["type"], ", ".join(details)
+
+
+def _gaps(chunk: Chunk) -> Iterator[Row]:
+    zone = chunk.selection.zone
+    for pk, found in chunk.completeness.items():
+        session = chunk.sessions[pk]
+        for gap in found.gaps:
+            dropped = f"Records dropped: {gap.dropped:,}" if gap.dropped else ""
+            why = lines(gap.reason or "No reason was given.", dropped)
+            yield session.key, moment(gap.start, zone) or "unknown", moment(gap.end, zone) or "unknown", why
+        if found.lost_in_words:
+            yield session.key, "", "", f"It left OpenAI before Watchbill had {', '.join(found.lost_in_words)}."
+        if found.awaiting:
+            yield session.key, "", "", f"Watchbill is still awaiting {', '.join(found.awaiting_in_words)}."
+        if found.watch and found.watch.problem:
+            yield session.key, "", "", f"Not everything could be read. {found.watch.problem}"
+        if session.merge_fault:
+            yield session.key, "", "", "Some of its records are in the log but could not be read into this report."
+
+
+def _erasures(chunk: Chunk) -> Iterator[Row]:
+    for session in chunk.erased:
+        erasure = session.state.get("erasure")
+        yield session.key, moment(session.erased_at, chunk.selection.zone), erasure["by"], erasure["reason"]
+
+
+def _columns(*columns: tuple[str, int] | tuple[str, int, bool]) -> tuple[Column, ...]:
+    return tuple(Column(*each) for each in columns)
+
+
+_FINDING_COLUMNS = _columns(
+    ("When", 15), ("Session and step", 20), ("Finding", 13), ("What was found", 34), ("Acknowledged", 18)
+)
+SECTIONS = (
+    Section(
+        "tasks",
+        "Tasks and verdicts",
+        "A task is one request to an agent, with all the work that it caused. A verdict says how it ended, and not "
+        "whether its answer was right.",
+        _columns(
+            ("Started", 15), ("Session and task", 20), ("Asked", 24), ("Agent", 11), ("Verdict", 20), ("Cost", 10, True)
+        ),
+        of_chunk=_tasks,
+    ),
+    Section(
+        "approvals",
+        "Approvals",
+        "Every request that was opened in the period, with its outcome when this report was made.",
+        _columns(
+            ("Request, session and call", 18), ("Tool and arguments", 29), ("Rule", 13), ("History", 32), ("Outcome", 8)
+        ),
+        of_chunk=_approvals,
+    ),
+    Section(
+        "unapproved_actions",
+        "Actions that ran unapproved",
+        "Captured calls that the policy forbids or holds for review, and that no approval covers. With no policy, "
+        "nothing is listed here.",
+        _FINDING_COLUMNS,
+        of_chunk=_unapproved,
+    ),
+    Section(
+        "other_findings",
+        "Other findings",
+        "All those of the sessions in this report, whenever they were raised.",
+        _FINDING_COLUMNS,
+        of_chunk=_other_findings,
+    ),
+    Section(
+        "cost_lines",
+        "Costs and their basis",
+        "An estimate in US dollars, and not a bill: each quantity × the rate in force on its task's day. Usage that "
+        "was never reported is in no line.",
+        _columns(
+            ("For", 18), ("Meter", 16), ("Quantity", 10, True), ("Rate", 15, True), ("Basis", 30), ("Amount", 11, True)
+        ),
+        of_whole=_costs,
+    ),
+    Section(
+        "roles_and_keys",
+        "Roles and keys",
+        "Who held each role, reviewer group and API key of the project at any time in the period.",
+        _columns(("Holder", 26), ("Held", 26), ("From", 16), ("Until", 16), ("Given by", 16)),
+        of_whole=_access,
+    ),
+    Section(
+        "policies",
+        "Policies in force",
+        "Each version of the approval policy that applied at any time in the period.",
+        _columns(("Version", 6), ("From", 16), ("Until", 16), ("Saved by", 14), ("Rules", 48)),
+        of_whole=_policies,
+    ),
+    Section(
+        "changes",
+        "Changes to access, policy and settings",
+        "The project's administration log for the period, without sign-ins, verifications, bills and reports.",
+        _columns(("When", 16), ("By", 18), ("Change", 18), ("Details", 48)),
+        of_whole=_changes,
+    ),
+    Section(
+        "capture_gaps",
+        "Capture gaps",
+        "What Watchbill knows that it lacks, for the sessions in this report. A session that never reached it leaves "
+        "no gap.",
+        _columns(("Session", 22), ("From", 16), ("Until", 16), ("What is missing", 46)),
+        of_chunk=_gaps,
+    ),
+    Section(
+        "erasures",
+        "Erasures",
+        "Sessions in this report whose content has been erased. Their amounts, and who decided what, remain.",
+        _columns(("Session", 22), ("Erased", 16), ("By", 16), ("Reason", 46)),
+        of_chunk=_erasures,
+    ),
+)

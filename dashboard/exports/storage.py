@@ -1,0 +1,84 @@
+"""Stored reports: handing one out, and deleting them."""
+
+import asyncio
+import shutil
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import BinaryIO
+
+from django.db import transaction
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from dashboard.exports.models import Format, Report
+from sessions.access.models import Project
+from sessions.domain.limits import MIB
+from sessions.infrastructure.errors import Conflict
+from sessions.infrastructure.live import announce
+from sessions.log.segments import WATCHBILL, log_administration
+
+_MEDIA_TYPES: dict[str, str] = {Format.HTML: "text/html; charset=utf-8", Format.PDF: "application/pdf"}
+_NO_FILE: dict[str, str] = {
+    Report.Status.FAILED: "This report failed, so it has no file.",
+    Report.Status.ERASED: "This report was deleted when a session in it was erased. Make it again.",
+}
+
+
+def log_report(report: Report, step: str, *, by: str, **details: object) -> None:
+    """Call it before changing the row. Locking the stream first everywhere prevents deadlock with an erasure."""
+    about = {"report_id": report.id, "format": report.format, "sha256": report.sha256 or None}
+    log_administration(report.project, f"report.{step}", by=by, **about | details)
+    announce(report.project_id, "reports")
+
+
+def download(report: Report, *, by: str) -> StreamingHttpResponse:
+    if report.status != Report.Status.DONE:
+        raise Conflict(_NO_FILE.get(report.status, "This report is not ready yet."))
+    try:
+        file = report.path.open("rb")
+    except FileNotFoundError:
+        raise Conflict("This report's file is no longer in the data folder. Make it again.") from None
+    log_report(report, "downloaded", by=by)
+    headers = {
+        "Content-Disposition": content_disposition_header(True, report.file_name),
+        "Content-Length": report.size,
+        "Cache-Control": "no-store",
+    }
+    media_type = _MEDIA_TYPES.get(report.format, "application/zip")
+    return StreamingHttpResponse(_chunks(file), content_type=media_type, headers=headers)
+
+
+@transaction.atomic
+def delete_report(report: Report, *, by: str) -> None:
+    """One that is being made stops at its next step."""
+    log_report(report, "deleted", by=by)
+    Report.objects.filter(pk=report.pk).delete()
+    remove_files(report)
+
+
+def forget_session(project: Project, session_key: str) -> None:
+    """Delete the file of every report that covers a session, and stop any that is being made. The rows remain."""
+    _erase_reports(project, session_key)
+    # Until the erasure commits, another report can start and still read the content.
+    transaction.on_commit(partial(_erase_reports, project, session_key))
+
+
+def remove_files(report: Report) -> None:
+    report.path.unlink(missing_ok=True)
+    shutil.rmtree(report.workshop, ignore_errors=True)
+
+
+@transaction.atomic
+def _erase_reports(project: Project, session_key: str) -> None:
+    for report in project.reports.filter(covered__key=session_key).distinct():
+        log_report(report, "erased", by=WATCHBILL, session_id=session_key)
+        Report.objects.filter(pk=report.pk).update(status=Report.Status.ERASED)
+        report.covered.all().delete()
+        remove_files(report)
+
+
+async def _chunks(file: BinaryIO) -> AsyncIterator[bytes]:
+    # Under ASGI, Django would read an ordinary file whole before sending any of it.
+    with file:
+        while chunk := await asyncio.to_thread(file.read, MIB):
+            yield chunk

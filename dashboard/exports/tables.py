@@ -1,0 +1,140 @@
+"""The tables of a CSV report. Times are UTC and amounts are US dollars. What is unknown is left empty."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from dashboard.costs.amounts import known
+from dashboard.exports.chunks import Chunk
+from dashboard.exports.histories import earlier_arguments, history
+from dashboard.exports.totals import Cost
+from dashboard.exports.wording import json_line, lines
+from sessions.domain.findings.kinds import kind_of
+from sessions.projections.costs.models import Meter
+
+Cells = tuple[object, ...]
+
+
+class Table(NamedTuple):
+    name: str
+    headings: str
+    rows: Callable[[Chunk], Iterator[Cells]]
+
+
+def _sessions(chunk: Chunk) -> Iterator[Cells]:
+    costs: defaultdict[int, Cost] = defaultdict(Cost)
+    for task in chunk.tasks:
+        costs[task.session_id].add(task)
+    tasks = Counter(task.session_id for task in chunk.tasks)
+    for pk, each in chunk.sessions.items():
+        cost, capture = costs[pk], chunk.completeness[pk]
+        yield (
+            *(each.key, each.started_at, each.title, each.agent, each.model, each.environment_type),
+            *(each.status, each.verdict, json_line(chunk.metadata[pk])),
+            *(tasks[pk], known(cost.total_cost, cost), cost.cost_complete),
+            *(capture.source if capture.root_turns else None, len(capture.gaps), each.erased_at),
+        )
+
+
+def _tasks(chunk: Chunk) -> Iterator[Cells]:
+    for each in chunk.tasks:
+        costs = (each.token_cost, each.container_cost, each.tool_cost, each.total_cost, each.high_cost)
+        yield (
+            *(each.session.key, each.key, each.dated_at, each.dated_at.astimezone(chunk.selection.zone).date()),
+            *(each.ended_at, each.title, each.model, each.verdict),
+            lines(*(reason.get("message") for reason in each.reasons)),
+            *(each.input_tokens, each.cached_tokens, each.output_tokens, each.reasoning_tokens, each.container_minutes),
+            *(known(amount, each) for amount in costs),
+            *(each.cost_complete, lines(*each.cost_notes)),
+        )
+
+
+def _calls(chunk: Chunk) -> Iterator[Cells]:
+    for item in chunk.calls():
+        step, turn, edit = item.step, item.turn, chunk.edits.of(item)
+        outputs = (each.text for each in step.blocks if each.style == "output" or each.heading in ("Output", "Error"))
+        yield (
+            *(item.session.key, turn and turn.task_key, turn and turn.subagent_key, item.key, item.call_id),
+            *(item.happened_at, item.kind, item.tool, chunk.title_of(item)),
+            None if step.arguments is None else json_line(step.arguments),
+            *(item.outcome, item.problem, item.seconds, lines(*outputs)),
+            json_line(edit.arguments) if edit and edit.released else None,
+        )
+
+
+def _approvals(chunk: Chunk) -> Iterator[Cells]:
+    for each in chunk.requests:
+        votes = [vote for vote in chunk.decisions[each.id] if vote.revision == each.revision]
+        as_asked = dict(earlier_arguments(each, chunk)).get(0)
+        yield (
+            *(each.id, each.session_id, each.call_id, each.created_at, each.tool),
+            *(None if value is None else json_line(value) for value in (each.arguments, as_asked)),
+            *(each.asker, each.requested_by, each.reason),
+            *(each.rule, each.policy and each.policy.number, each.approvals_needed, each.status),
+            ", ".join(vote.member.actor for vote in votes if vote.approve),
+            each.approved_at,
+            ", ".join(vote.member.actor for vote in votes if not vote.approve),
+            ", ".join(chunk.editors[each.id]),
+            history(each, chunk),
+            json_line(each.further_rules) if each.further_rules else None,
+        )
+
+
+def _charges(chunk: Chunk) -> Iterator[Cells]:
+    for task, each in chunk.charges:
+        rate = each.rate
+        yield (
+            *(task.session.key, task.key, task.dated_at, each.kind, each.subject, each.meter, each.quantity),
+            *((rate.usd, rate.per, rate.tier, rate.source) if rate else [None] * 4),
+            rate.starts_on if rate and rate.is_dated else None,
+            each.amount if rate or each.meter == Meter.REPORTED else None,
+        )
+
+
+def _findings(chunk: Chunk) -> Iterator[Cells]:
+    for each in chunk.findings:
+        yield (
+            *(each.session.key, each.item_key, each.at, each.rule, each.severity, each.message),
+            *(each.acknowledged_by, each.acknowledged_at, each.note, each.evidence, kind_of(each.rule).fix),
+        )
+
+
+TABLES = (
+    Table(
+        "sessions",
+        "session_id started_utc title agent model environment status verdict metadata tasks total_usd cost_complete "
+        "capture gaps erased_utc",
+        _sessions,
+    ),
+    Table(
+        "tasks",
+        "session_id task_id started_utc day ended_utc title model verdict reasons input_tokens cached_tokens "
+        "output_tokens reasoning_tokens container_minutes tokens_usd container_usd tools_usd total_usd high_usd "
+        "cost_complete cost_notes",
+        _tasks,
+    ),
+    Table(
+        "calls",
+        "session_id task_id subagent_id item_id call_id at_utc kind tool title arguments outcome problem seconds "
+        "output released_arguments",
+        _calls,
+    ),
+    Table(
+        "approvals",
+        "approval_id session_id call_id asked_utc tool arguments arguments_before_edits asked_by requested_by reason "
+        "rule policy_version approvals_needed status approved_by approved_utc denied_by edited_by history "
+        "further_rules",
+        _approvals,
+    ),
+    Table(
+        "charges",
+        "session_id task_id at_utc kind subject meter quantity rate_usd rate_per rate_tier rate_source rate_from "
+        "amount_usd",
+        _charges,
+    ),
+    Table(
+        "findings",
+        "session_id item_id at_utc rule severity message acknowledged_by acknowledged_utc note evidence fix",
+        _findings,
+    ),
+)

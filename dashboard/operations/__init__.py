@@ -1,0 +1,1 @@
+"""Backups, verification, retention, erasure and monitoring."""

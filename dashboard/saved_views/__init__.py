@@ -1,1 +1,0 @@
-"""Named sets of filters, for the pages that keep theirs in the address."""

@@ -1,0 +1,1 @@
+"""What belongs to the site as a whole: URLs, the API, the overview and saved views."""

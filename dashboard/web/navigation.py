@@ -1,0 +1,26 @@
+from typing import Any, cast
+
+from django.http import HttpRequest
+
+from approvals.models import ApprovalRequest
+from dashboard.web.saved_views.views import panel
+from sessions.access.models import Project, Role, User
+from sessions.log.models import Integrity
+from sessions.web.access.middleware import ProjectRequest
+
+
+def navigation(request: HttpRequest) -> dict[str, Any]:
+    """What the frame around every page shows. The queries run only if a template uses them."""
+    member = getattr(request, "member", None)
+    if member is None:
+        return {"has_accounts": User.objects.exists}
+    return {
+        "project": member.project,
+        "member": member,
+        "can": {role: member.has(role) for role in Role.values},
+        "projects": Project.objects.filter(memberships__user=member.user, memberships__active=True).order_by("name"),
+        "freezes": member.project.freezes.order_by("at"),
+        "log_faults": Integrity.objects.filter(project=member.project).exclude(fault="", signing_fault=""),
+        "pending_count": ApprovalRequest.objects.filter(project=member.project).awaiting_decision().count,
+        "saved_views": lambda: panel(cast(ProjectRequest, request)),
+    }

@@ -1,0 +1,29 @@
+"""Pages that belong to the site as a whole."""
+
+import sys
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views import defaults
+
+from dashboard.web.outages import outage_behind
+from sessions.access.models import Project
+from sessions.web.rendering import render
+
+
+def home(request: HttpRequest) -> HttpResponse:
+    projects = Project.objects.filter(memberships__user=request.user.pk, memberships__active=True)
+    if project := projects.order_by("pk").first():
+        return redirect("overview", project.slug)
+    return render(request, "403.html", {"exception": "You are not in any project. Ask an admin to invite you."}, 403)
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return render(request, "404.html", {}, 404)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Middleware reads the database too, and only this handler hears of its failures."""
+    if not (outage := outage_behind(sys.exception())):
+        return defaults.server_error(request)
+    return outage.as_json() if request.path_info.startswith(("/api/", "/webhooks/")) else outage.as_page(request)

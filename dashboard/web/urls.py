@@ -1,0 +1,55 @@
+from django.urls import URLPattern, URLResolver, include, path
+
+from dashboard.costs import comparing, prices
+from dashboard.costs import views as costs
+from dashboard.costs.billing import views as billing
+from dashboard.costs.budgets import views as budgets
+from dashboard.costs.plotly_script import plotly_script
+from dashboard.exports import views as reports
+from dashboard.operations import activity_page, health, integrity_panel, privacy_page, retention_page
+from dashboard.web import overview, site
+from dashboard.web.api import api
+from dashboard.web.saved_views import views as saved_views
+from sessions.web import urls as session_urls
+from sessions.web.connection import webhooks
+
+project_pages: list[URLPattern | URLResolver] = [
+    path("", overview.overview, name="overview"),
+    path("costs/", costs.costs, name="costs"),
+    path("costs/tasks/", costs.tasks, name="cost-tasks"),
+    path("costs/compare/", comparing.compare, name="compare"),
+    path("costs/budgets/", budgets.budgets, name="budgets"),
+    path("costs/budgets/new/", budgets.add_budget, name="add-budget"),
+    path("costs/budgets/<int:budget_id>/remove/", budgets.remove_budget, name="remove-budget"),
+    path("costs/bill/", billing.bill, name="bill"),
+    path("costs/bill/source/", billing.bill_source, name="bill-source"),
+    path("costs/prices/", prices.prices, name="prices"),
+    path("costs/prices/<slug:kind>/", prices.set_price, name="set-price"),
+    path("integrity/", integrity_panel.integrity, name="integrity"),
+    path("integrity/checkpoint/", integrity_panel.download_checkpoint, name="checkpoint"),
+    path("activity/", activity_page.activity, name="activity"),
+    path("settings/privacy/", privacy_page.privacy, name="privacy"),
+    path("sessions/<session_id:session_id>/retention/", retention_page.keeping, name="session-retention"),
+    path("sessions/<session_id:session_id>/retention/change/", retention_page.change_keeping, name="change-retention"),
+    path("sessions/<session_id:session_id>/costs/", costs.session_costs, name="session-costs"),
+    path("reports/", reports.reports, name="reports"),
+    path("reports/<slug:report_id>/download/", reports.download_report, name="download-report"),
+    path("reports/<slug:report_id>/delete/", reports.delete_report, name="delete-report"),
+    path("views/", saved_views.save, name="save-view"),
+    path("views/<int:view_id>/remove/", saved_views.remove, name="remove-view"),
+    path("", include("approvals.web.urls")),
+    path("", include(session_urls)),
+]
+
+urlpatterns = [
+    path("", site.home, name="home"),
+    path("healthz", health.health, name="health"),
+    path("plotly/<str:version>.js", plotly_script, name="plotly-script"),
+    path("accounts/", include("sessions.web.access.urls")),
+    path("webhooks/<slug:slug>/openai", webhooks.receive, name="openai-webhook"),
+    path("api/v1/", api.urls),
+    path("p/<slug:project>/", include(project_pages)),
+]
+
+handler404 = site.not_found
+handler500 = site.server_error

@@ -1,1 +1,0 @@
-"""Alerts to Slack, Teams, email and webhooks, through Apprise."""

@@ -1,1 +1,0 @@
-"""The HTTP routes for sending and reading sessions."""

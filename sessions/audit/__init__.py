@@ -1,1 +1,0 @@
-"""The append-only, hash-chained log from which everything else is derived."""

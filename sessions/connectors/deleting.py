@@ -1,0 +1,61 @@
+"""Delete OpenAI's own copy of a session, once everything that only OpenAI has is saved."""
+
+from django.utils import timezone
+
+from sessions.connectors.completeness import AWAITED
+from sessions.connectors.discovery import ACTIVE
+from sessions.connectors.errands import Done, Kind, NotYet, register
+from sessions.connectors.models import Connection, Errand, Watch
+from sessions.connectors.remote import Remote, RemoteError
+from sessions.domain.facts import NoteKind
+from sessions.infrastructure.errors import Conflict
+from sessions.projections.models import Session, Verdict
+
+
+def obstacle_to_deleting(session: Session) -> str:
+    """Why OpenAI's copy may not be deleted yet, or nothing if it may."""
+    watch = Watch.objects.filter(project=session.project_id, session_id=session.key).first()
+    if session.held or session.project.legal_hold:
+        return "It is under a legal hold."
+    if not Connection.objects.filter(project=session.project_id).exists():
+        return "The project is not connected to OpenAI."
+    if watch and watch.gone_at:
+        return "OpenAI no longer has it."
+    if session.erased_at:
+        return ""
+    if not (watch and watch.progress) or watch.problem:
+        return "Watchbill has not read all of it from OpenAI yet."
+    if session.verdict == Verdict.UNFINISHED and session.task_count:
+        return "A turn has not ended."
+    if watch.awaiting:
+        return f"Watchbill is still waiting for {', '.join(AWAITED[name] for name in watch.awaiting)}."
+    unarchived = any(not note.state.get("sha256") for note in session.notes.filter(kind=NoteKind.ARTIFACT))
+    return "Its artifacts are not archived." if unarchived else ""
+
+
+def _prepare(errand: Errand) -> None:
+    """A hold can be placed, or a new turn started, while the errand waits."""
+    gone = Watch.objects.filter(project=errand.project, session_id=errand.session_id).exclude(gone_at=None)
+    if (obstacle := obstacle_to_deleting(errand.project.sessions.get(key=errand.session_id))) and not gone.exists():
+        raise Conflict(obstacle)
+
+
+async def _attempt(errand: Errand, remote: Remote) -> Done:
+    try:
+        if (await remote.call(remote.sessions.retrieve, errand.session_id, attempts=1)).body.get("status") in ACTIVE:
+            raise Conflict("It is running again.")
+        await remote.call(remote.sessions.delete, errand.session_id, attempts=1)
+        await remote.call(remote.sessions.retrieve, errand.session_id, attempts=1)
+    except RemoteError as error:
+        if error.status == 404:
+            return Done([{"type": "openai_copy.deleted"}])
+        raise
+    raise NotYet("OpenAI accepted the deletion, but still has the session.")
+
+
+def _conclude(errand: Errand) -> None:
+    if errand.status == Errand.Status.DONE:
+        errand.project.watches.update_or_create(session_id=errand.session_id, defaults={"gone_at": timezone.now()})
+
+
+DELETE = register(Kind("delete", _attempt, prepare=_prepare, conclude=_conclude))

@@ -1,0 +1,104 @@
+import uuid
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+from sessions.access.models import Project
+from sessions.domain.limits import ID_LENGTH
+
+STALLED_AFTER = timedelta(minutes=2)
+
+
+class Leased(models.Model):
+    """Work that one follower holds for as long as it keeps renewing its lease."""
+
+    owner = models.CharField(max_length=40, default="", db_index=True)
+    lease_until = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+
+
+class Connection(Leased):
+    """A project's link to one OpenAI project. Its lease is on finding sessions."""
+
+    class Problem(models.TextChoices):
+        KEY_REFUSED = "key_refused"
+        RATE_LIMITED = "rate_limited"
+        UNREACHABLE = "unreachable"
+
+    project = models.OneToOneField(Project, models.PROTECT, related_name="connection")
+    base_url = models.CharField(max_length=500)
+    sealed_key = models.TextField()
+    sealed_webhook_secret = models.TextField(default="")
+    since = models.DateTimeField(null=True)
+    connected_at = models.DateTimeField(default=timezone.now)
+    checked_at = models.DateTimeField(null=True)
+    """When the list of sessions was last read."""
+    problem = models.CharField(max_length=20, choices=Problem, default="")
+    problem_detail = models.TextField(default="")
+    newest_created_at = models.BigIntegerField(default=0)
+    scan_cursor = models.CharField(max_length=ID_LENGTH, default="")
+    history_listed = models.BooleanField(default=False)
+    traces_refused_at = models.DateTimeField(null=True)
+    last_webhook_at = models.DateTimeField(null=True)
+    paused_until = models.FloatField(default=0)
+    """When OpenAI said to try again, in epoch seconds. It binds every process."""
+    stall_announced = models.BooleanField(default=False)
+
+    @property
+    def stalled(self) -> bool:
+        silent = timezone.now() - (self.checked_at or self.connected_at) > STALLED_AFTER
+        return silent or self.problem == self.Problem.KEY_REFUSED
+
+
+class Watch(Leased):
+    """A session that the connection has found, and how far reading it has got."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="watches", db_index=False)
+    session_id = models.CharField(max_length=ID_LENGTH)
+    due_at = models.DateTimeField(null=True, db_index=True)
+    """When to read it next. Setting this while a follower holds the session makes it read again at once."""
+    active = models.BooleanField(default=False)
+    listed_as = models.CharField(max_length=64, default="")
+    """A digest of how the session last appeared in the list, by which a change is noticed."""
+    heard_at = models.DateTimeField(null=True)
+    """While its stream is open, the last time that it was known to be. A gap starts here if the follower dies."""
+    progress = models.JSONField(default=dict)
+    awaiting = models.JSONField(default=list)
+    problem = models.TextField(default="")
+    gone_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "session_id"], name="one_watch_per_session")]
+
+    @property
+    def streaming(self) -> bool:
+        return bool(self.heard_at and self.lease_until and self.lease_until > timezone.now())
+
+
+class Errand(models.Model):
+    """Something to do at OpenAI, kept until the service shows that it is done."""
+
+    class Status(models.TextChoices):
+        WAITING = "waiting"
+        DONE = "done"
+        FAILED = "failed"
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="errands", db_index=False)
+    session_id = models.CharField(max_length=ID_LENGTH)
+    kind = models.CharField(max_length=20)
+    subject = models.CharField(max_length=ID_LENGTH, default="")
+    """The turn to cancel, or the action to answer."""
+    details = models.JSONField(default=dict)
+    idempotency_key = models.UUIDField(default=uuid.uuid4)
+    status = models.CharField(max_length=20, choices=Status, default=Status.WAITING)
+    attempts = models.PositiveIntegerField(default=0)
+    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
+    problem = models.TextField(default="")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "session_id", "kind", "subject"], name="one_errand_per_subject")
+        ]

@@ -1,0 +1,93 @@
+"""A follower's way to the database: one thread, off the event loop, that outlasts an outage."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from typing import ParamSpec, TypeVar
+
+from django.db import InterfaceError, OperationalError, connection
+
+from sessions.access.models import Project
+from sessions.domain.exact_json import Json
+from sessions.formats.envelopes import Record, unwrap
+from sessions.formats.reader import Found, Refusal
+from sessions.ingest.storing import ingest
+from sessions.log.models import Channel
+from sessions.log.segments import Origin
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+ORIGIN = Origin(Channel.CONNECTION, "OpenAI")
+SESSIONS_PER_COMMIT = 10
+RECORDS_PER_SESSION = 500
+RETRY_SECONDS = 1
+logger = logging.getLogger(__name__)
+
+
+class Store:
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "follower-store")
+
+    async def run(self, work: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        loop = asyncio.get_running_loop()
+        while True:
+            try:
+                return await loop.run_in_executor(self._thread, partial(work, *args, **kwargs))
+            except (OperationalError, InterfaceError) as error:
+                logger.warning("The store is away (%s). Trying again.", type(error).__name__)
+                await loop.run_in_executor(self._thread, lambda: connection.close())
+                await asyncio.sleep(RETRY_SECONDS)
+
+    def close(self) -> None:
+        self._thread.submit(lambda: connection.close())
+        self._thread.shutdown()
+
+
+class Writer:
+    """Commits a project's records as soon as it can. Those that arrive during one commit share the next."""
+
+    def __init__(self, store: Store, project: Project) -> None:
+        self._store, self._project = store, project
+        self._waiting: defaultdict[str, list[Record]] = defaultdict(list)
+        self._uncommitted: defaultdict[str, int] = defaultdict(int)
+        self._arrived, self._committed = asyncio.Event(), asyncio.Condition()
+
+    def add(self, session_id: str, at: float, body: Json, **envelope: object) -> None:
+        for each in unwrap(Found(0, {"at": round(at * 10**6), "session_id": session_id, "event": body, **envelope}, 0)):
+            if isinstance(each, Refusal):
+                logger.warning("A record of %s was refused: %s", session_id, each.reason)
+            else:
+                self._waiting[session_id].append(each.record)
+                self._uncommitted[session_id] += 1
+                self._arrived.set()
+
+    async def wait(self, session_id: str, *, down_to: int = 0) -> None:
+        """Return once no more than this many of a session's records are still to be committed."""
+        async with self._committed:
+            await self._committed.wait_for(lambda: self._uncommitted.get(session_id, 0) <= down_to)
+
+    async def run(self) -> None:
+        while await self._arrived.wait():
+            self._arrived.clear()
+            while self._waiting:
+                await self._commit({key: self._take(key) for key in list(islice(self._waiting, SESSIONS_PER_COMMIT))})
+
+    def _take(self, session_id: str) -> list[Record]:
+        records = self._waiting.pop(session_id)
+        if rest := records[RECORDS_PER_SESSION:]:
+            self._waiting[session_id] = rest  # At the back of the queue.
+        return records[:RECORDS_PER_SESSION]
+
+    async def _commit(self, batch: dict[str, list[Record]]) -> None:
+        await self._store.run(ingest, self._project, batch, ORIGIN)
+        for session_id, records in batch.items():
+            self._uncommitted[session_id] -= len(records)
+            if not self._uncommitted[session_id]:
+                del self._uncommitted[session_id]
+        async with self._committed:
+            self._committed.notify_all()

@@ -1,1 +1,0 @@
-"""The price book, and what each task is charged."""

@@ -1,0 +1,118 @@
+"""The rules that give a task its verdict. Pure functions: the caller gathers the evidence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from sessions.formats.openai_items import Outcome
+from sessions.projections.models import Verdict
+
+NOUNS = {
+    "command": "Command",
+    "function": "Function call",
+    "mcp": "MCP call",
+    "browser": "Browser step",
+    "code": "Code",
+}
+
+
+class Attempt(NamedTuple):
+    """An item that can succeed or fail."""
+
+    key: str
+    kind: str
+    title: str
+    outcome: str
+    problem: str
+    action: int | None
+    call_id: str
+    turn: int = 0
+    not_before: datetime | None = None
+    not_after: datetime | None = None
+
+
+@dataclass
+class Reason:
+    code: str
+    message: str
+    item_id: str | None = None
+    turn_id: str | None = None
+
+
+@dataclass
+class Evidence:
+    status: str
+    """The root turn's. Empty if that turn is not in the capture."""
+    error: str = ""
+    failures: list[Reason] = field(default_factory=list)
+    """Of the session, its environment, or the application's own check of the work."""
+    lapses: list[Reason] = field(default_factory=list)
+    """Subagent turns that failed, and evaluations that did not pass."""
+    attempts: list[Attempt] = field(default_factory=list)
+    """In the order that they were made."""
+    withheld_calls: set[str] = field(default_factory=set)
+    """Calls that were not approved. Refusing to run one is the gate working, not an error."""
+
+
+def judge(evidence: Evidence) -> tuple[Verdict, list[Reason]]:
+    failures = list(evidence.failures)
+    if evidence.status == "failed":
+        failures.insert(0, Reason("turn_failed", evidence.error or "The turn failed, and no cause was given."))
+    ended = evidence.status in ("completed", "failed", "cancelled")
+    if not ended and not failures:
+        return Verdict.UNFINISHED, []
+
+    found = [*evidence.lapses, *_attempt_reasons(evidence)]
+    errors = [reason for reason in found if reason.code not in ("recovered", "denied")]
+    reasons = [*failures, *errors, *(reason for reason in found if reason.code in ("recovered", "denied"))]
+    if failures:
+        return Verdict.FAILED, reasons
+    if evidence.status == "cancelled":
+        return Verdict.CANCELLED, [Reason("cancelled", "The turn was cancelled."), *reasons]
+    return Verdict.COMPLETED_WITH_ERRORS if errors else Verdict.COMPLETED, reasons
+
+
+def worst(verdicts: set[str]) -> Verdict:
+    return next((verdict for verdict in Verdict if verdict in verdicts), Verdict.UNFINISHED)
+
+
+def _attempt_reasons(evidence: Evidence) -> Iterator[Reason]:
+    attempts = list(_with_results(evidence.attempts))
+    successes = [(index, each) for index, each in enumerate(attempts) if each.outcome == Outcome.OK and each.action]
+    last_in_turn = {(each.action, each.turn): index for index, each in successes}
+    last_in_task = dict(sorted((each.action or 0, each.not_before) for _, each in successes if each.not_before))
+
+    def recovered(index: int, failure: Attempt) -> bool:
+        """Turns run side by side, so a success in another counts only if it is known to have come later."""
+        elsewhere = last_in_task.get(failure.action or 0)
+        later_elsewhere = bool(elsewhere and failure.not_after and elsewhere > failure.not_after)
+        return later_elsewhere or last_in_turn.get((failure.action, failure.turn), -1) > index
+
+    for index, each in enumerate(attempts):
+        subject = f"{NOUNS.get(each.kind, 'Step')} {each.title}".strip()
+        if each.outcome == Outcome.OK:
+            continue
+        if each.call_id in evidence.withheld_calls:
+            yield Reason("denied", f"{subject} was not approved, so it did not run.", each.key)
+        elif each.outcome != Outcome.FAILED:
+            if each.kind in ("function", "mcp") and evidence.status == "completed":
+                yield Reason("unanswered", f"{subject} was never answered.", each.key)
+        elif recovered(index, each):
+            yield Reason("recovered", f"{subject} {each.problem}, then succeeded on a later try.", each.key)
+        else:
+            yield Reason(
+                "command_failed" if each.kind == "command" else "call_failed", f"{subject} {each.problem}.", each.key
+            )
+
+
+def _with_results(attempts: list[Attempt]) -> Iterator[Attempt]:
+    """A call and its result are two items and one attempt."""
+    results = {each.call_id: each for each in attempts if each.kind == "result"}
+    calls = {each.call_id for each in attempts if each.kind in ("function", "command")} - {""}
+    for each in attempts:
+        result = results.get(each.call_id) if each.kind in ("function", "command") and each.call_id else None
+        if result and each.outcome != Outcome.FAILED:
+            yield each._replace(outcome=result.outcome, problem=result.problem)
+        elif each.kind != "result" or each.call_id not in calls:
+            yield each

@@ -1,0 +1,32 @@
+"""How text and queries split into words, the same way for both databases."""
+
+import re
+import unicodedata
+
+MAX_TERMS = 12
+
+# Scripts written without spaces are indexed a character at a time, and a word in them is searched as a phrase.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_LONGEST_WORD = 200
+_WORD = re.compile(rf"[^\W_]{{1,{_LONGEST_WORD}}}")
+_ASCII_WORDS = "".join(each.lower() if each.isalnum() else " " for each in map(chr, range(128)))
+_TERM = re.compile(r'"([^"]*)"|(\S+)')
+
+
+def words(text: str) -> list[str]:
+    if text.isascii():
+        # The same words as below, several times sooner.
+        if max(map(len, found := text.translate(_ASCII_WORDS).split()), default=0) <= _LONGEST_WORD:
+            return found
+    else:
+        plain = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+        text = _UNSPACED_CHARACTER.sub(r" \g<0> ", plain)
+    return _WORD.findall(text.casefold())
+
+
+def phrases(query: str) -> list[str]:
+    """What a query asks for: each quoted phrase, and each other term, as a run of words. Nothing in it is syntax."""
+    found = (" ".join(words(quoted or bare)) for quoted, bare in _TERM.findall(query))
+    return list(dict.fromkeys(filter(None, found)))[:MAX_TERMS]

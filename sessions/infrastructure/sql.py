@@ -1,0 +1,150 @@
+"""Plain SQL for the rows that every batch touches.
+
+The ORM spends several times longer writing a query than the database does running it. Everything else uses the ORM.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cache
+from typing import Any, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connection, connections, models
+from django.db.models.base import ModelState
+
+Row = TypeVar("Row", bound=models.Model)
+Column = tuple[str, Callable[[Any], Any] | None]
+"""An attribute, and what turns its value into one that the database takes."""
+
+# Both databases allow at least this many values in a statement.
+_MAX_VALUES = 30_000
+_TAKEN_AS_THEY_ARE = (
+    models.CharField,
+    models.TextField,
+    models.IntegerField,
+    models.BooleanField,
+    models.BinaryField,
+    models.ForeignKey,
+)
+
+
+def new(model: type[Row], /, **fields: Any) -> Row:
+    """As `model(**fields)`, without asking every field for its default each time."""
+    constant, made = _defaults(model)
+    row = model.__new__(model)
+    vars(row).update(constant, _state=ModelState())
+    for name, make in made:
+        vars(row)[name] = make()
+    for name, value in fields.items():
+        setattr(row, name, value)
+    return row
+
+
+def lock(name: str, *, shared: bool = False) -> None:
+    """Until the transaction ends. On SQLite a transaction holds the only write lock already."""
+    if connection.vendor == "postgresql":
+        fetch(f"SELECT pg_advisory_xact_lock{'_shared' * shared}(hashtextextended(%s, 0))", name)
+
+
+def select(model: type[Row], where: str, *values: Any) -> list[Row]:
+    """`where` is the rest of the statement. A list stands for `(a, b, c)`, and if one is empty nothing matches."""
+    names, columns, readers = _reading(model)
+    found = []
+    for stored in fetch(f"SELECT {columns} FROM {model._meta.db_table} WHERE {where}", *values):
+        row = model.__new__(model)
+        (held := vars(row)).update(zip(names, stored, strict=True), _state=ModelState())
+        for name, read in readers:
+            held[name] = read(held[name])
+        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+        found.append(row)
+    return found
+
+
+def delete(model: type[Row], where: str, *values: Any) -> None:
+    """For rows that nothing refers to."""
+    fetch(f"DELETE FROM {model._meta.db_table} WHERE {where}", *values)
+
+
+def fetch(statement: str, *values: Any) -> list[tuple[Any, ...]]:
+    """Rows as the database gives them. Values are as for `select`."""
+    places, flat = [], list[Any]()
+    for value in values:
+        if isinstance(value, list):
+            if not value:
+                return []
+            places.append(f"({','.join(['%s'] * len(value))})")
+            flat += value
+        else:
+            places.append("%s")
+            flat.append(connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value)
+    with connection.cursor() as cursor:
+        cursor.execute(statement % tuple(places), flat)
+        return list(cursor.fetchall()) if cursor.description else []
+
+
+def insert(model: type[Row], rows: Sequence[Row]) -> None:
+    """Related rows must have been saved before they were assigned."""
+    columns = _columns(model, None)
+    names, one_row = ",".join(f'"{name}"' for name, _ in columns), f"({','.join(['%s'] * len(columns))})"
+    for start in range(0, len(rows), step := _MAX_VALUES // len(columns)):
+        chunk = rows[start : start + step]
+        statement = (
+            f"INSERT INTO {model._meta.db_table} ({names}) VALUES {','.join([one_row] * len(chunk))} RETURNING id"
+        )
+        with connection.cursor() as cursor:
+            cursor.execute(statement, [value for row in chunk for value in _values(row, columns)])
+            for row, (pk,) in zip(chunk, sorted(cursor.fetchall()), strict=True):
+                row.pk, row._state.adding, row._state.db = pk, False, DEFAULT_DB_ALIAS
+
+
+def update(model: type[Row], rows: Sequence[Row], only: tuple[str, ...] | None = None) -> None:
+    if rows:
+        columns = _columns(model, only)
+        assignments = ",".join(f'"{name}"=%s' for name, _ in columns)
+        with connection.cursor() as cursor:
+            statement = f"UPDATE {model._meta.db_table} SET {assignments} WHERE id=%s"
+            cursor.executemany(statement, [[*_values(row, columns), row.pk] for row in rows])
+
+
+def _values(row: models.Model, columns: list[Column]) -> list[Any]:
+    held = vars(row)
+    return [held[name] if convert is None or held[name] is None else convert(held[name]) for name, convert in columns]
+
+
+@cache
+def _defaults(model: type[models.Model]) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]]]:
+    fields = model._meta.fields
+    made = [(field.attname, field.default) for field in fields if field.has_default() and callable(field.default)]
+    return {field.attname: field.get_default() for field in fields}, made
+
+
+@cache
+def _reading(model: type[models.Model]) -> tuple[list[str], str, list[tuple[str, Callable[[Any], Any]]]]:
+    """The attributes, their columns, and the ORM's own conversions for those that need one."""
+    database, readers = connections[DEFAULT_DB_ALIAS], []
+    for field in model._meta.fields:
+        column = field.get_col(model._meta.db_table)
+        for convert in (*database.ops.get_db_converters(column), *column.get_db_converters(database)):
+            readers.append((field.attname, _applied_to(convert, column, database)))
+    names = [field.attname for field in model._meta.fields]
+    return names, ",".join(f'"{name}"' for name in names), readers
+
+
+def _applied_to(convert: Callable[..., Any], *context: Any) -> Callable[[Any], Any]:
+    return lambda value: None if value is None else convert(value, *context)
+
+
+@cache
+def _columns(model: type[models.Model], only: tuple[str, ...] | None) -> list[Column]:
+    fields = [field for field in model._meta.fields if not field.primary_key and (only is None or field.name in only)]
+    return [(field.attname, _converter(field)) for field in fields]
+
+
+def _converter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
+    if isinstance(field, _TAKEN_AS_THEY_ARE):
+        return None
+    if isinstance(field, models.JSONField):
+        return json.dumps
+    if isinstance(field, models.DateTimeField):
+        return connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value
+    return field.get_prep_value

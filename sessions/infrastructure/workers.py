@@ -1,0 +1,23 @@
+import logging
+from functools import partial
+
+from celery import current_app
+from django.conf import settings
+from django.db import transaction
+from kombu.exceptions import OperationalError
+
+from sessions.infrastructure import redis_sender
+
+logger = logging.getLogger(__name__)
+
+
+def wake_worker(task: str) -> None:
+    """Have a worker run a task once this transaction commits. If the broker is away, the next sweep does the work."""
+
+    def send() -> None:
+        try:
+            current_app.send_task(task, retry=False, ignore_result=True)
+        except OperationalError:
+            logger.warning("No worker could be woken for %s.", task)
+
+    transaction.on_commit(partial(redis_sender.send_soon, task, send) if settings.REDIS_URL else send)

@@ -1,0 +1,1 @@
+"""The one way in: read, redact, drop duplicates, append."""

@@ -1,0 +1,165 @@
+"""Read captures into the store in short transactions and constant memory, and report what became of each record."""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from io import BufferedReader
+from itertools import islice
+from tempfile import SpooledTemporaryFile
+
+from sessions.access.models import Project
+from sessions.domain.exact_json import Json
+from sessions.domain.lenient import identifier, label
+from sessions.domain.limits import MIB
+from sessions.formats import responses
+from sessions.formats.envelopes import HOW_TO_NAME_A_SESSION, SESSION_ID, SESSION_ID_RULE, Arrival, Record, unwrap
+from sessions.formats.reader import Refusal, read_objects
+from sessions.infrastructure.errors import Refused
+from sessions.ingest.group_commit import ingest_together
+from sessions.ingest.joining import in_chains
+from sessions.ingest.redaction import Redactor
+from sessions.log.segments import Origin
+from sessions.projections.aliases import aliases_of
+from sessions.projections.models import Turn
+
+# A transaction holds SQLite's only write lock, and a reviewer's decision may be waiting for it.
+BATCH_RECORDS = 2000
+BATCH_SESSIONS = 25
+BATCH_BYTES = 8 * MIB
+BUFFERED_BATCHES = 5
+REFUSALS_LISTED = 1000
+
+
+@dataclass
+class Report:
+    stored: int = 0
+    duplicates: int = 0
+    refused: list[Json] = field(default_factory=list)
+    refused_count: int = 0
+    past_limit: bool = False
+    sessions: dict[str, None] = field(default_factory=dict)
+    warnings: dict[str, None] = field(default_factory=dict)
+
+    def refuse(self, refusal: Refusal, file_name: str) -> None:
+        self.refused_count += 1
+        self.past_limit |= refusal.past_limit
+        if len(self.refused) < REFUSALS_LISTED:
+            self.refused.append(
+                {"line": refusal.line, "reason": refusal.reason} | ({"file": file_name} if file_name else {})
+            )
+
+    def as_json(self) -> Json:
+        warnings = list(self.warnings)
+        if self.refused_count > len(self.refused):
+            warnings.append(f"{self.refused_count:,} records were refused. The first {len(self.refused):,} are listed.")
+        report = {"stored": self.stored, "duplicates": self.duplicates, "refused": self.refused}
+        return report | {"sessions": list(self.sessions)} | ({"warnings": warnings} if warnings else {})
+
+
+class Import:
+    """Call `read` for each capture, then `finish`."""
+
+    def __init__(self, project: Project, origin: Origin, default_session: str = "") -> None:
+        if default_session and not SESSION_ID.fullmatch(default_session):
+            raise Refused(SESSION_ID_RULE)
+        self.project, self.origin, self.default_session = project, origin, default_session
+        self.report, self._mask = Report(), Redactor(project).mask
+        self._buffer: defaultdict[str, list[Record]] = defaultdict(list)
+        self._records = self._bytes = 0
+        # An item that names no session waits here until the end, because its turn may still come.
+        self._unplaced = SpooledTemporaryFile(max_size=BATCH_BYTES)  # noqa: SIM115
+
+    def read(
+        self, capture: BufferedReader, file_name: str = "", on_progress: Callable[[], object] = lambda: None
+    ) -> None:
+        last_response = ""
+        for found in read_objects(capture):
+            for each in [found] if isinstance(found, Refusal) else unwrap(found, self.default_session, last_response):
+                if isinstance(each, Refusal):
+                    self.report.refuse(Refusal(each.line, self._mask(each.reason), each.past_limit), file_name)
+                elif each.session_id:
+                    last_response = each.record.response_id or last_response
+                    self._add(each)
+                else:
+                    pickle.dump((each, file_name), self._unplaced)
+            self._bytes += 0 if isinstance(found, Refusal) else found.size
+            if self._records >= BATCH_RECORDS * BUFFERED_BATCHES or self._bytes >= BATCH_BYTES:
+                self._flush(on_progress)
+        # Responses are often saved one to a file, and those that come in reverse are cheaper to join all at once.
+        if not (file_name and last_response):
+            self._flush(on_progress)
+
+    def finish(self) -> Report:
+        self._flush()
+        with self._unplaced:
+            waiting = self._read_unplaced()
+            while chunk := list(islice(waiting, 200)):
+                self._place(chunk)
+                self._flush()
+        joined = aliases_of(self.project, self.report.sessions)
+        self.report.sessions = dict.fromkeys(joined.get(key, key) for key in self.report.sessions)
+        return self.report
+
+    def _add(self, arrival: Arrival) -> None:
+        self._buffer[arrival.session_id].append(arrival.record)
+        self._records += 1
+        if arrival.zone_assumed:
+            self.report.warnings["Some times name no time zone, and were read as UTC."] = None
+        if arrival.record.response_id and responses.counts_in_text(arrival.record.body):
+            self.report.warnings["Some token counts are text, not numbers, so their cost is unknown."] = None
+
+    def _flush(self, on_progress: Callable[[], object] = lambda: None) -> None:
+        for batch in _batches(self._buffer):
+            for key, (session_key, stored, erased) in ingest_together(self.project, batch, self.origin).items():
+                self.report.sessions[session_key] = None
+                if erased:
+                    warning = f"Session {session_key} has been erased, so its records were not stored."
+                    self.report.warnings[warning] = None
+                else:
+                    self.report.stored += stored
+                    self.report.duplicates += len(batch[key]) - stored
+            on_progress()
+        self._buffer.clear()
+        self._records = self._bytes = 0
+
+    def _read_unplaced(self) -> Iterator[tuple[Arrival, str]]:
+        end = self._unplaced.tell()
+        self._unplaced.seek(0)
+        while self._unplaced.tell() < end:
+            yield pickle.load(self._unplaced)
+
+    def _place(self, waiting: list[tuple[Arrival, str]]) -> None:
+        turn_keys = [identifier(arrival.record.body["turn_id"]) for arrival, _ in waiting]
+        sessions = defaultdict(list)
+        turns = Turn.objects.filter(key__in=set(turn_keys), session__project=self.project)
+        for turn_key, session_key in turns.values_list("key", "session__key"):
+            sessions[turn_key].append(session_key)
+        for turn_key, (arrival, file_name) in zip(turn_keys, waiting, strict=True):
+            if len(sessions[turn_key]) == 1:
+                arrival.session_id = sessions[turn_key][0]
+                self._add(arrival)
+            else:
+                problem = "is in several sessions" if sessions[turn_key] else "is not stored"
+                reason = f"The item names no session, and its turn {label(turn_key)} {problem}. {HOW_TO_NAME_A_SESSION}"
+                self.report.refuse(Refusal(arrival.line, reason), file_name)
+
+
+def _batches(buffer: dict[str, list[Record]]) -> Iterator[dict[str, list[Record]]]:
+    """Keeping a session's records together saves merging it again for every few of them."""
+    batch: dict[str, list[Record]] = {}
+    size = sessions = 0
+    for chain in in_chains(buffer):
+        for key in chain:
+            for start in range(0, len(buffer[key]), BATCH_RECORDS):
+                batch[key] = buffer[key][start : start + BATCH_RECORDS]
+                size += len(batch[key])
+                if size >= BATCH_RECORDS:
+                    yield batch
+                    batch, size, sessions = {}, 0, 0
+        sessions += bool(batch)
+        if sessions >= BATCH_SESSIONS:
+            yield batch
+            batch, size, sessions = {}, 0, 0
+    if batch:
+        yield batch

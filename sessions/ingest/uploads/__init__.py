@@ -1,0 +1,1 @@
+"""Files that people upload, which a worker imports."""

@@ -1,0 +1,1 @@
+"""The audit log: segments, checkpoints, verification and erasure."""

@@ -1,0 +1,118 @@
+"""Version 1 of the log's format, as docs/log-format.md specifies it. Stored logs depend on every byte of this."""
+
+import hashlib
+import json
+from typing import Any, Protocol
+from uuid import UUID
+
+from sessions.domain import exact_json
+from sessions.domain.times import to_micros
+from sessions.formats.envelopes import Record
+from sessions.log.merkle import leaf_hash
+
+VERSION = 1
+START = bytes(32)
+SALT_BYTES = 16
+ERASURE = "erasure"
+
+
+class Header(Protocol):
+    """A segment, from the database or from a bundle."""
+
+    version: Any
+    number: Any
+    received_at: Any
+    channel: Any
+    actor: Any
+    first_record: Any
+    record_count: Any
+    body_digest: Any
+    hash: Any
+    salt: Any
+
+
+def encode_record(record: Record) -> bytes:
+    place = {"position": record.position, "turn_start": record.turn_start, "response_id": record.response_id}
+    line = {"at": record.at, "body": record.body} | {name: each for name, each in place.items() if each is not None}
+    return exact_json.dumps(line).encode() + b"\n"
+
+
+def decode_record(line: bytes) -> Record:
+    fields = exact_json.loads(line.decode())
+    return Record(
+        fields["body"], fields["at"], fields.get("position"), fields.get("turn_start"), fields.get("response_id")
+    )
+
+
+def body_digest(salt: bytes, lines: bytes) -> bytes:
+    """Salted, so that once a body and its salt are erased nobody can confirm a guess at the body."""
+    return hashlib.sha256(salt + lines).digest()
+
+
+def segment_hash(project: UUID, stream: str, previous: bytes, segment: Header) -> bytes:
+    header = [
+        "watchbill-segment",
+        segment.version,
+        str(project),
+        stream,
+        segment.number,
+        previous.hex(),
+        to_micros(segment.received_at),
+        segment.channel,
+        segment.actor,
+        segment.first_record,
+        segment.record_count,
+        segment.body_digest.hex(),
+    ]
+    return hashlib.sha256(json.dumps(header, separators=(",", ":")).encode()).digest()
+
+
+def seal_hash(stream: str, length: int, head: bytes) -> bytes:
+    return leaf_hash(
+        json.dumps(["watchbill-seal", VERSION, stream, length, head.hex()], separators=(",", ":")).encode()
+    )
+
+
+class Broken(Exception):
+    """Says what is wrong with a stream."""
+
+
+class Walk:
+    """Checks a stream's segments, which it must be given in order."""
+
+    def __init__(self, project: UUID, stream: str) -> None:
+        self.project, self.stream = project, stream
+        self.head, self.length, self.records, self.erased = START, 0, 0, 0
+        self._unexplained: int | None = None
+
+    def take(self, segment: Header, lines: bytes | None) -> None:
+        number = self.length
+        if segment.number != number:
+            raise Broken(f"segment {number} is missing")
+        if segment.version != VERSION:
+            raise Broken(f"segment {number} has format version {segment.version}, which this release cannot read")
+        self.head = segment_hash(self.project, self.stream, self.head, segment)
+        if self.head != bytes(segment.hash) or segment.first_record != self.records:
+            raise Broken(f"segment {number} does not match its hash")
+        if lines is None or segment.salt is None:
+            if segment.channel == ERASURE:
+                raise Broken(f"the tombstone in segment {number} is missing")
+            self._unexplained = number if self._unexplained is None else self._unexplained
+            self.erased += segment.record_count
+        elif (
+            body_digest(bytes(segment.salt), lines) != bytes(segment.body_digest)
+            or lines.count(b"\n") != segment.record_count
+            or len(segment.salt) != SALT_BYTES
+        ):
+            raise Broken(f"the body of segment {number} has been changed")
+        elif segment.channel == ERASURE and decode_record(lines).body.get("segments") == [0, number - 1]:
+            self._unexplained = None
+        self.length, self.records = number + 1, self.records + segment.record_count
+
+    def finish(self, length: int, head: bytes) -> None:
+        if self.length < length:
+            raise Broken(f"segment {self.length} is missing")
+        if self.head != head:
+            raise Broken("its last segment does not match its recorded head")
+        if self._unexplained is not None:
+            raise Broken(f"the body of segment {self._unexplained} is missing, and no erasure accounts for it")

@@ -1,1 +1,0 @@
-"""The session list and the session page."""

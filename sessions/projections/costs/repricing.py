@@ -1,0 +1,104 @@
+"""A project's own prices. One that starts on a past day reprices the past, which is previewed first and logged."""
+
+from dataclasses import dataclass
+from datetime import UTC
+from decimal import Decimal
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.dispatch import Signal
+
+from sessions.access.models import Project
+from sessions.domain.pricing import Bill, charge_tasks
+from sessions.domain.totals import total_up
+from sessions.infrastructure.days import between_days
+from sessions.infrastructure.live import announce
+from sessions.infrastructure.workers import wake_worker
+from sessions.ingest.storing import lock_session
+from sessions.log.segments import log_administration
+from sessions.projections.costs.book import PriceBook
+from sessions.projections.costs.models import SELF_HOSTED, Charge, Meter, Rate, RepricingDue
+from sessions.projections.costs.published import listed_name
+from sessions.projections.models import Session, Task
+from sessions.projections.money import ZERO, exact
+
+session_repriced = Signal()
+"""Sent with `session`, in the transaction that reprices it."""
+
+
+@dataclass
+class Repricing:
+    """Of the tasks whose cost would change."""
+
+    tasks: int = 0
+    completed: int = 0
+    """How many are incomplete now, and would not be."""
+    before = after = ZERO
+    dearest_session = ZERO
+    """The high estimate that any one session would come to."""
+
+
+def preview_rates(project: Project, rates: list[Rate]) -> Repricing:
+    book, effect, highs = PriceBook(rates), Repricing(), dict[int, Decimal]()
+    for task in _within_reach(project, rates).select_related("session").iterator(500):
+        cost, high, complete = task.total_cost, task.high_cost, task.cost_complete
+        Bill(task.session, task, book)
+        if (cost, high, complete) != (task.total_cost, task.high_cost, task.cost_complete):
+            effect.tasks, effect.completed = effect.tasks + 1, effect.completed + (task.cost_complete and not complete)
+            effect.before, effect.after = effect.before + cost, effect.after + task.total_cost
+            highs[task.session_id] = highs.get(task.session_id, task.session.high_cost) + task.high_cost - high
+    effect.dearest_session = max(highs.values(), default=ZERO)
+    return effect
+
+
+def add_rates(project: Project, rates: list[Rate], effect: Repricing, *, by: str) -> None:
+    with transaction.atomic():
+        Rate.objects.bulk_create(rates)
+        log_administration(project, "prices.set", by=by, rates=[_described(rate) for rate in rates])
+        if effect.tasks:
+            change = {"tasks": effect.tasks, "before": exact(effect.before), "after": exact(effect.after)}
+            log_administration(project, "prices.repriced", by=by, since=rates[0].starts_on.isoformat(), **change)
+        sessions = sorted(set(_within_reach(project, rates).values_list("session", flat=True)))
+        # Updating a row that is already due locks it, so a worker cannot take it before these rates are visible.
+        RepricingDue.objects.bulk_create(
+            [RepricingDue(session_id=pk) for pk in sessions],
+            update_conflicts=True,
+            unique_fields=["session"],
+            update_fields=["session"],
+        )
+        wake_worker("sessions.tasks.reprice")
+
+
+def reprice_due_sessions() -> None:
+    while due := RepricingDue.objects.select_related("session__project").order_by("pk").first():
+        with transaction.atomic():
+            lock_session(due.session.project, due.session.key)
+            # First, and with a new book, so that a price set during this pass is not missed.
+            due.delete()
+            session, book = Session.objects.get(pk=due.session_id), PriceBook()
+            charge_tasks(session, session.tasks.filter(turn_count__gt=0), book)
+            total_up(session, book)
+            session_repriced.send(Session, session=session)
+            announce(session.project_id, "sessions", "prices", f"session/{session.key}")
+
+
+def _within_reach(project: Project, rates: list[Rate]) -> QuerySet[Task]:
+    """The tasks that these rates, which share a subject and a day, could apply to."""
+    subject, tasks = rates[0].subject, project.tasks.filter(between_days("dated_at", rates[0].starts_on, None, UTC))
+    if subject == SELF_HOSTED:
+        return tasks.filter(session__environment_type=SELF_HOSTED)
+    if rates[0].meter == Meter.MINUTE:
+        # A task whose minutes an earlier one's minimum covered has no charge, yet the rate is in its high estimate.
+        return tasks.exclude(session__environment_key="")
+    if rates[0].meter == Meter.CALL and "/" in subject:
+        return tasks.filter(~Q(calls={}))
+    charges = Charge.objects.filter(task__in=tasks)
+    names = [
+        name for name in charges.values_list("subject", flat=True).distinct() if subject in (name, listed_name(name))
+    ]
+    return tasks.filter(Q(pk__in=charges.filter(subject__in=names).values("task")) | Q(page_visits__gt=0))
+
+
+def _described(rate: Rate) -> dict[str, object]:
+    named = {name: getattr(rate, name) for name in ("subject", "tier", "meter", "per", "source")}
+    return named | {"from": rate.starts_on.isoformat(), "usd": None if rate.ends_own_price else exact(rate.usd)}

@@ -1,0 +1,1 @@
+"""Findings, and the use of skills."""

@@ -1,0 +1,65 @@
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+from django.db.models.functions import Cast
+
+PLACES = 12
+_HALF = 10**6
+ZERO = Decimal(0)
+UNCONVERTED: Any = models.Field()
+"""As an output field, it stops the ORM converting each value, which for many rows takes longer than the query."""
+
+if TYPE_CHECKING:
+    _Field = models.Field[Decimal, Decimal]
+else:
+    _Field = models.Field
+
+
+def dollars(stored: int | Decimal) -> Decimal:
+    return Decimal(stored).scaleb(-PLACES)
+
+
+class MoneyField(_Field):
+    """Dollars as a Decimal, stored in millionths of a millionth, because SQLite would add decimals as floats."""
+
+    def get_internal_type(self) -> str:
+        return "BigIntegerField"
+
+    def get_prep_value(self, value: Any) -> int | None:
+        return None if value is None else round(Decimal(value).scaleb(PLACES))
+
+    def from_db_value(self, value: int | Decimal | None, *_: Any) -> Decimal | None:
+        return None if value is None else dollars(value)
+
+
+class Ascending(Sequence[Decimal]):
+    """A column's amounts in order. Only those that are looked at are made into Decimals, which is the slow part."""
+
+    def __init__(self, rows: models.QuerySet[Any], column: str) -> None:
+        self._stored = sorted(rows.values_list(models.ExpressionWrapper(models.F(column), UNCONVERTED), flat=True))
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def __getitem__(self, place: Any) -> Any:
+        return dollars(self._stored[place])
+
+
+def exact(amount: Decimal) -> str:
+    """Every digit, with no exponent and no trailing zeros."""
+    return f"{amount.normalize():f}"
+
+
+def money_sum(*columns: str) -> dict[str, Any]:
+    """Aggregates for `summed`. Each column is added in two halves, as one would overflow at nine million dollars."""
+    stored = {name: Cast(name, models.BigIntegerField()) for name in columns}
+    coarse = {f"{name}_coarse": models.Sum(each / _HALF, output_field=UNCONVERTED) for name, each in stored.items()}
+    return coarse | {
+        f"{name}_fine": models.Sum(each % _HALF, output_field=UNCONVERTED) for name, each in stored.items()
+    }
+
+
+def summed(row: Mapping[str, Any], column: str) -> Decimal:
+    return dollars(int(row[f"{column}_coarse"] or 0) * _HALF + int(row[f"{column}_fine"] or 0))

@@ -1,0 +1,1 @@
+"""Full-text search and the filters of the session list."""

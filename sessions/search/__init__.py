@@ -1,1 +1,0 @@
-"""Full-text search, on each database's own index."""

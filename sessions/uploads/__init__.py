@@ -1,1 +1,0 @@
-"""Captures dropped on the import page, stored in the background."""

@@ -1,0 +1,232 @@
+"""Template filters and tags for amounts, times and statuses."""
+
+import json
+import re
+from datetime import datetime
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any, Protocol
+
+from django import template
+from django.template.defaultfilters import filesizeformat
+from django.templatetags.static import static
+from django.utils import dateformat, timezone
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
+
+from sessions.domain import exact_json
+from sessions.domain.lenient import whole_number
+from sessions.projections.money import exact
+from sessions.web.connection.panel import capture_panel
+
+register = template.Library()
+register.filter("exact", exact)
+register.filter("pretty_json", exact_json.pretty)
+register.simple_tag(capture_panel)
+
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_UNUSUAL = re.compile(r"[^\n\x20-\x7e]")
+# Python counts these as printable, but they draw nothing: fillers, joiners and variation selectors.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_JSON_TOKEN = re.compile(rf"({_STRING})(?=:)|({_STRING}?)|(-?\d[\d.eE+-]*|true|false|null)")
+_KIND_NAMES = {
+    "user": "Request",
+    "function": "Function call",
+    "mcp": "MCP call",
+    "result": "Result",
+    "code": "Code interpreter",
+    "files": "File search",
+    "tools": "MCP tools",
+    "consent": "MCP approval",
+    "search": "Web search",
+    "page": "Web page",
+    "unknown": "Unknown item",
+}
+_STATUSES = {  # tone and icon
+    "good": ("check", ["completed", "ok", "approved", "succeeded", "done", "passed"]),
+    "bad": ("cross", ["failed", "denied"]),
+    "warn": ("warning", ["completed_with_errors", "outcome_unknown", "incomplete"]),
+    "plain": ("retry", ["recovered"]),
+    "busy": ("clock", ["running", "waiting", "pending", "claimed", "queued", "in_progress", "open"]),
+    "stopped": ("stop", ["cancelled", "expired", "withdrawn", "cut_off"]),
+}
+_LOOKS = {status: (tone, name) for tone, (name, statuses) in _STATUSES.items() for status in statuses} | {
+    "live": ("good", "live"),
+    "backfilling": ("busy", "retry"),
+    "delayed": ("warn", "clock"),
+    "stalled": ("bad", "warning"),
+}
+_CONTAINER = re.compile(r"container/(\d+)g")
+_LOOKS |= {"enforced": ("good", "approvals"), "partly_enforced": ("warn", "eye"), "observed": ("warn", "eye")}
+_LOOKS |= {"critical": ("bad", "warning"), "warning": ("warn", "warning")}
+
+
+class Costed(Protocol):
+    @property
+    def total_cost(self) -> Decimal: ...
+    @property
+    def cost_complete(self) -> bool: ...
+
+
+@register.filter
+def usd(amount: Decimal) -> str:
+    """Cents from a dollar up. Smaller amounts keep enough places to be told apart."""
+    if amount < 0:
+        return f"−{usd(-amount)}"
+    if 0 < amount < Decimal("0.0001"):
+        return "<$0.0001"
+    places = 4 if 0 < amount < 1 else 2
+    rounded = f"{Decimal(amount).quantize(Decimal(1).scaleb(-places), ROUND_HALF_UP):,}"
+    return f"${rounded[: len(rounded) - places + 2]}{rounded[len(rounded) - places + 2 :].rstrip('0')}"
+
+
+@register.filter
+def cost(spend: Costed) -> str:
+    if spend.cost_complete:
+        return usd(spend.total_cost)
+    return f"at least {usd(spend.total_cost)}" if spend.total_cost else "unknown"
+
+
+@register.filter
+def unlabelled_cost(spend: Costed) -> str:
+    """For a place with no heading to say what it is that is unknown."""
+    return cost(spend).replace("unknown", "cost unknown")
+
+
+@register.filter
+def compact(count: int | None) -> str:
+    if not isinstance(count, int):
+        return "unknown"
+    return f"{count / 10**6:.1f}M" if count >= 999_500 else f"{count / 1000:.0f}k" if count >= 10_000 else f"{count:,}"
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if 0 < seconds < 0.001:
+        return "<1 ms"
+    if seconds < 10 and seconds != int(seconds):
+        return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+@register.filter
+def file_size(stated: Any) -> str:
+    size = whole_number(stated, below=2**63)
+    return "unknown" if size is None else filesizeformat(size)
+
+
+@register.filter
+def when(moment: datetime | None, precision: str = "minute") -> str:
+    if moment is None:
+        return ""
+    local = timezone.localtime(moment)
+    day = "j M" if local.year == timezone.localdate().year else "j M Y"
+    shown = dateformat.format(local, f"{day}, H:i:s" if precision == "second" else f"{day}, H:i")
+    full = dateformat.format(local, "l j F Y, H:i:s T")
+    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), full, shown)
+
+
+@register.filter
+def words(name: Any) -> str:
+    return str(name).replace("_", " ")
+
+
+@register.filter
+def priced_thing(subject: str) -> str:
+    """From a subject of the price book, such as `container/4g`."""
+    kind, slash, name = subject.partition("/")
+    if found := _CONTAINER.fullmatch(subject):
+        return f"{found[1]} GB container"
+    if slash and kind in ("container", "function", "mcp"):
+        return f"Container of {name}" if kind == "container" else name
+    return {"self_hosted": "Self-hosted compute", "web_search": "Web search", "file_search": "File search"}.get(
+        subject, subject
+    )
+
+
+@register.filter
+def cents(count: int | None) -> str:
+    return "unknown" if count is None else usd(Decimal(count) / 100)
+
+
+@register.filter
+def with_code(text: str) -> str:
+    """For our own messages, which put commands in backticks."""
+    parts = enumerate(text.split("`"))
+    return mark_safe("".join(format_html("<code>{}</code>", part) if n % 2 else escape(part) for n, part in parts))
+
+
+@register.filter
+def without_terminal_codes(text: str) -> str:
+    return _TERMINAL_CODE.sub("", text)
+
+
+@register.filter
+def nothing_hidden(text: str) -> str:
+    """Escape characters that are invisible or that reorder their neighbours, so that what is read is what runs."""
+
+    def shown(found: re.Match[str]) -> str:
+        return found[0] if found[0].isprintable() and not _BLANK.match(found[0]) else json.dumps(found[0])[1:-1]
+
+    return _UNUSUAL.sub(shown, text)
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("icons.svg"), name)
+
+
+@register.simple_tag
+def status(name: str, session: Any = None, *, quiet: bool = False) -> str:
+    """An icon and a word, so that colour is never the only signal. `quiet` leaves the word to screen readers."""
+    if name == "unfinished" and session:
+        name = session.unfinished_as
+    tone, picture = _LOOKS.get(name, ("stopped", "dots"))
+    word = words(name).capitalize()
+    markup = '<span class="status {}" title="{}">{}<span class="{}">{}</span></span>'
+    return format_html(markup, tone, word, icon(picture), "unseen" if quiet else "word", word)
+
+
+@register.filter
+def of_item(by_call: dict[str, Any], item: Any) -> Any:
+    return by_call.get(item.call_id or item.key, [])
+
+
+@register.filter
+def edit_of(edits: Any, item: Any) -> Any:
+    return edits.of(item)
+
+
+@register.filter
+def kind_name(kind: str) -> str:
+    return _KIND_NAMES.get(kind, kind.capitalize())
+
+
+@register.filter
+def actor_name(actor: str) -> str:
+    kind, _, name = actor.partition(":")
+    return {"user": name, "key": f"key {name}", "watchbill": "Watchbill"}.get(kind, actor)
+
+
+@register.filter
+def time_left(deadline: datetime) -> str:
+    minutes = int((deadline - timezone.now()).total_seconds() // 60)
+    left = "under a minute" if minutes < 1 else f"{minutes} min" if minutes < 120 else f"{minutes // 60} h"
+    return format_html('<time datetime="{}" data-countdown>{} left</time>', deadline.isoformat(), left)
+
+
+@register.filter
+def highlighted_json(text: str) -> str:
+    parts = _JSON_TOKEN.split(text)
+    classes = ("", "name", "string", "literal")
+    spans = (
+        format_html('<span class="{}">{}</span>', classes[index % 4], part) if index % 4 else escape(part)
+        for index, part in enumerate(parts)
+        if part
+    )
+    return mark_safe("".join(spans))

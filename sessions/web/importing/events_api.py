@@ -1,0 +1,73 @@
+import gzip
+from contextlib import suppress
+from io import BufferedReader, BytesIO
+from typing import Any
+
+from ninja import Router, Schema, Status
+
+from sessions.access.models import Scope
+from sessions.domain import limits
+from sessions.formats.reader import DAMAGED_GZIP, GZIP_MAGIC
+from sessions.infrastructure.errors import TooLarge, error_body
+from sessions.ingest.importing import Import
+from sessions.log.models import Channel
+from sessions.log.segments import Origin
+from sessions.web.access.bearer import KeyRequest, key_with
+from sessions.web.sessions.shapes import Error
+
+router = Router(tags=["Ingest"])
+
+_ANY_CAPTURE = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string"}}}}
+
+
+class RefusedRecord(Schema):
+    line: int
+    reason: str
+
+
+class Stored(Schema):
+    stored: int
+    duplicates: int
+    refused: list[RefusedRecord]
+    sessions: list[str]
+    warnings: list[str] = []
+
+
+class NothingStored(Stored, Error):
+    pass
+
+
+@router.post(
+    "/events",
+    auth=key_with(Scope.INGEST),
+    response={200: Stored, 400: NothingStored | Error, 413: NothingStored | Error},
+    exclude_unset=True,
+    openapi_extra={"requestBody": _ANY_CAPTURE},
+)
+def post_events(request: KeyRequest, session: str = "") -> Any:
+    """Store a capture in any form, gzipped or not. The reply comes after the commit, and repeats change nothing.
+
+    `session` is the session of records that name none.
+    """
+    run = Import(request.auth.project, Origin(Channel.API, request.auth.actor), session)
+    run.read(BufferedReader(BytesIO(_body_within_limit(request))))
+    report = run.finish()
+    if report.sessions:
+        return report.as_json()
+    detail = "Line {line}: {reason}".format(**report.refused[0]) if report.refused else "The request holds no records."
+    status = 413 if report.past_limit else 400
+    return Status(status, report.as_json() | error_body(status, detail))
+
+
+def _body_within_limit(request: KeyRequest) -> bytes:
+    """Measured before anything is stored, so that a refused request leaves nothing behind."""
+    body = request.read(limits.REQUEST_BYTES + 1)
+    size = len(body)
+    if body.startswith(GZIP_MAGIC):
+        # Damage is reported by the reader, with its line.
+        with suppress(*DAMAGED_GZIP), gzip.open(BytesIO(body)) as inflated:
+            while size <= limits.REQUEST_BYTES and inflated.read(limits.MIB):
+                size = inflated.tell()
+    if size > limits.REQUEST_BYTES:
+        raise TooLarge(f"The request is larger than {limits.REQUEST_BYTES // limits.MIB} MiB once decompressed.")
+    return body

@@ -1,0 +1,73 @@
+from typing import Any
+
+from django.shortcuts import get_object_or_404
+from ninja import Field, Query, Router, Schema
+
+from sessions.access.models import Scope
+from sessions.domain.exact_json import Json
+from sessions.domain.lenient import identifier
+from sessions.infrastructure.days import require_zone
+from sessions.infrastructure.errors import Refused
+from sessions.projections.aliases import session_named
+from sessions.projections.edits import Edits, approval_notes
+from sessions.projections.models import Item, Session
+from sessions.projections.search.filters import ORDERS, SessionFilter
+from sessions.web.access.bearer import KeyRequest, key_with
+from sessions.web.paging import Paging
+from sessions.web.sessions.shapes import SessionRow, SessionShape, item_json, session_json, session_row
+
+router = Router(tags=["Sessions"], auth=key_with(Scope.READ))
+
+
+class SessionList(Schema):
+    data: list[SessionRow]
+    next: str | None
+
+
+class ItemList(Schema):
+    data: list[Any]
+    next: str | None
+
+
+class Filters(Paging):
+    """For the OpenAPI document. `SessionFilter` checks and applies these, as it does for the page."""
+
+    q: str = Field("", description='Words or "quoted phrases", all of which the session must contain')
+    verdict: str = ""
+    agent: str = ""
+    model: str = ""
+    environment: str = Field("", description="none, openai_hosted or self_hosted")
+    metadata: str = Field("", description="KEY=VALUE, or KEY alone. `metadata.KEY=VALUE` works too")
+    first: str = Field("", alias="from", description="YYYY-MM-DD, included")
+    to: str = Field("", description="YYYY-MM-DD, included")
+    tz: str = "UTC"
+    min_cost: str = ""
+    max_cost: str = ""
+    sort: str = Field("newest", description=", ".join(ORDERS))
+
+
+@router.get("/sessions", response=SessionList)
+def list_sessions(request: KeyRequest, query: Query[Filters]) -> Json:
+    found = SessionFilter(request.GET, request.auth.project, require_zone(query.tz))
+    if not found.is_valid():
+        raise Refused(" ".join(f"{name}: {errors[0]}" for name, errors in found.errors.items()))
+    sessions, cursor = query.of_rows(found.qs, found.order)
+    return {"data": [session_row(session) for session in sessions], "next": cursor}
+
+
+@router.get("/sessions/{session_id}", response=SessionShape)
+def get_session(request: KeyRequest, session_id: str) -> Json:
+    return session_json(session_for(request, session_id))
+
+
+@router.get("/sessions/{session_id}/items", response=ItemList)
+def list_items(request: KeyRequest, session_id: str, paging: Query[Paging]) -> Json:
+    """Every item of the session, its subagents' too, in the order that they were first seen."""
+    session = session_for(request, session_id)
+    items, cursor = paging.of_rows(session.items.select_related("turn"), Item.ORDER)
+    edits = Edits(approval_notes(session.project_id, [session.pk]))
+    return {"data": [item_json(item, edits.of(item)) for item in items], "next": cursor}
+
+
+def session_for(request: KeyRequest, session_id: str) -> Session:
+    return get_object_or_404(session_named(request.auth.project, identifier(session_id)))

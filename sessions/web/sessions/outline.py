@@ -1,0 +1,283 @@
+"""A task's tree as a flat run of rows, so that no depth of nesting can overflow a stack."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple
+
+from sessions.domain.assignment import Stint, stints_in
+from sessions.domain.facts import NoteKind, Usage
+from sessions.domain.items import drafted_text
+from sessions.domain.times import maybe_datetime
+from sessions.projections.family import ROOT, Family
+from sessions.projections.models import Item, Note, Session, Subagent, Task, Turn, seconds_between, usage_in
+from sessions.web.sessions.folds import Spans
+from sessions.web.sessions.timings import timing_of
+
+WINDOW = 200
+"""Rows of one agent that are shown at a time."""
+STREAMING_ROWS = 4
+STREAMING_CHARACTERS = 2000
+
+
+@dataclass
+class Branch:
+    """One subagent's part in a task. The totals include the subagents below it."""
+
+    subagent: Subagent
+    turns: list[Turn] = field(default_factory=list)
+    stints: list[Stint] = field(default_factory=list)
+    steps: int = 0
+    troubles: int = 0
+    descendants: int = 0
+    usage: Usage | None = None
+
+    @property
+    def span(self) -> tuple[datetime | None, datetime | None]:
+        if self.stints and len(self.stints) >= len(self.turns) and all(each.start and each.end for each in self.stints):
+            times = [at for each in self.stints for at in (each.start, each.end) if at]
+            return maybe_datetime(min(times)), maybe_datetime(max(times))
+        if self.turns:
+            return self.turns[0].started_at, self.turns[-1].ended_at
+        return self.subagent.opened_at, self.subagent.closed_at
+
+    @property
+    def seconds(self) -> float | None:
+        return seconds_between(*self.span)
+
+    @property
+    def models(self) -> list[str]:
+        return sorted({stint.model for stint in self.stints if stint.model})
+
+    @property
+    def traced(self) -> bool:
+        """Whether a trace puts all this work in the task. Otherwise its times do."""
+        return bool(self.stints) and all(turn.traced for turn in self.turns)
+
+
+@dataclass
+class Row:
+    kind: Literal["item", "turn", "subagent", "end", "earlier", "later"]
+    """An open subagent's rows follow it, up to its `end`."""
+    subject: Any = None
+    depth: int = 0
+    open: bool = False
+    bar: str = ""
+    """Inline style placing the row on its task's time axis, where its times are known."""
+    seconds: float | None = None
+    streaming: str = ""
+    """The end of the text that has arrived for a step which is under way."""
+
+
+class Window(NamedTuple):
+    owner: str
+    start: int
+    hidden: int
+    edge: int
+    """Where the rows on show begin or end."""
+
+
+class _Placed(NamedTuple):
+    pk: int
+    turn: int
+    seen_at: int
+    position: int
+    key: str
+    output_index: int | None
+    kind: str
+
+
+class Outline:
+    def __init__(
+        self, task: Task, turns: list[Turn], family: Family, opened_here: list[str], trace: Note | None
+    ) -> None:
+        self.task, self.family, self.trace = task, family, trace
+        self.root_turns = [turn for turn in turns if not turn.subagent_key]
+        self.branches: dict[str, Branch] = {}
+        for key in [*(turn.subagent_key for turn in turns), *opened_here]:
+            for each in family.lineage(key):
+                if each in self.branches:
+                    break
+                self.branches[each] = Branch(family.subagents[each])
+        for turn in turns:
+            if turn.subagent_key:
+                self.branches[turn.subagent_key].turns.append(turn)
+        for stint in stints_in(trace) if trace else ():
+            if stint.subagent_key in self.branches:
+                self.branches[stint.subagent_key].stints.append(stint)
+        self.children: defaultdict[str, list[Branch]] = defaultdict(list)
+        for key in filter(self.branches.__contains__, family.subagents):
+            self.children[family.parent_of[key]].append(self.branches[key])
+        # Subagents are dated to the second. A trace tells apart those that started within the same one.
+        for siblings in self.children.values():
+            if all(branch.stints for branch in siblings):
+                siblings.sort(key=lambda branch: min(stint.start or 0 for stint in branch.stints))
+        self._total_branches()
+        times = [moment for turn in turns for moment in (turn.started_at, turn.ended_at) if moment]
+        self.under_way = task.ended_at is None and task.session.unfinished_as != "cut_off"
+        if self.under_way and task.session.last_seen_at and times:
+            times.append(task.session.last_seen_at)
+        # A turn's times are rounded down to the second, so its last steps would fall off the axis.
+        if times and trace and (traced_end := maybe_datetime(trace.state.get("at") or None)):
+            times.append(traced_end)
+        self.start, self.end = min(times, default=None), max(times, default=None)
+
+    @property
+    def seconds(self) -> float | None:
+        return seconds_between(self.start, self.end)
+
+    @property
+    def uncaptured(self) -> list[Branch]:
+        """Subagents that ran in this task, but whose work is not in the capture."""
+        return [branch for branch in self.branches.values() if not any(turn.item_count for turn in branch.turns)]
+
+    def rows(self, owner: str = ROOT, spans: Spans | None = None, reveal: Item | Subagent | None = None) -> list[Row]:
+        """One agent's rows, with subagents folded except those in `spans` and those on the way to `reveal`."""
+        spans = spans or {}
+        holder = (
+            reveal.turn.subagent_key if isinstance(reveal, Item) and reveal.turn else reveal.key if reveal else ROOT
+        )
+        path = {*self.family.lineage(holder), *spans} & self.branches.keys()
+        placed = self._placed_items({owner, *path})
+        rows: list[Row] = []
+        depth = len(list(self.family.lineage(owner)))
+        stack = [self._window(owner, spans, placed, path, reveal)]
+        while stack:
+            row = next(stack[-1], None)
+            if row is None:
+                stack.pop()
+                rows += [Row("end")] * bool(stack)
+                continue
+            row.depth = depth + len(stack)
+            rows.append(row)
+            if row.open:
+                stack.append(self._window(row.subject.subagent.key, spans, placed, path, reveal))
+        self._fill_in(rows)
+        return rows
+
+    def _total_branches(self) -> None:
+        top_down = list(self.children[ROOT])
+        for branch in top_down:
+            top_down += self.children[branch.subagent.key]
+        for branch in reversed(top_down):
+            below, turns = self.children[branch.subagent.key], branch.turns
+            branch.steps = sum(turn.item_count for turn in turns) + sum(each.steps for each in below)
+            branch.troubles = sum(turn.trouble_count + (turn.status == "failed") for turn in turns)
+            branch.troubles += sum(each.troubles for each in below)
+            branch.descendants = sum(1 + each.descendants for each in below)
+            own = [turn.usage for turn in turns] or [usage_in(branch.subagent.state, "usage")]
+            for usage in filter(None, [*own, *(each.usage for each in below)]):
+                branch.usage = usage.plus(branch.usage or Usage())
+
+    def _turns_of(self, owner: str) -> list[Turn]:
+        return self.branches[owner].turns if owner else self.root_turns
+
+    def _placed_items(self, owners: set[str]) -> defaultdict[int, list[_Placed]]:
+        turns = [turn.pk for owner in owners for turn in self._turns_of(owner)]
+        placed = defaultdict(list)
+        for columns in Item.objects.filter(turn__in=turns).values_list(*_Placed._fields):
+            placed[columns[1]].append(_Placed(*columns))
+        return placed
+
+    def _window(
+        self, owner: str, spans: Spans, placed: dict[int, list[_Placed]], path: set[str], reveal: Item | Subagent | None
+    ) -> Iterator[Row]:
+        rows = list(self._all_rows(owner, placed))
+        span = spans.get(owner, slice(0, WINDOW))
+        for index, row in enumerate(rows):
+            row.open = row.kind == "subagent" and row.subject.subagent.key in path
+            revealed = row.open or (row.kind == "item" and isinstance(reveal, Item) and row.subject == reveal.pk)
+            if revealed and owner not in spans:
+                span = window_from(index - index % WINDOW)
+        if span.start:
+            yield Row("earlier", Window(owner, max(0, span.start - WINDOW), span.start, span.start))
+        yield from rows[span]
+        if len(rows) > span.stop:
+            yield Row("later", Window(owner, span.stop, len(rows) - span.stop, span.stop))
+
+    def _all_rows(self, owner: str, placed: dict[int, list[_Placed]]) -> Iterator[Row]:
+        # The call that starts a subagent does not name it, so calls and subagents are paired in order.
+        children, turns = iter(self.children[owner]), self._turns_of(owner)
+        for turn in turns:
+            if len(turns) > 1:
+                yield Row("turn", turn)
+            for item in _in_order(placed[turn.pk]):
+                yield Row("item", item.pk)
+                if item.kind == "delegation" and (child := next(children, None)):
+                    yield Row("subagent", child)
+        yield from (Row("subagent", child) for child in children)
+
+    def _fill_in(self, rows: list[Row]) -> None:
+        items = Item.objects.defer("packed_state").in_bulk([row.subject for row in rows if row.kind == "item"])
+        for row in rows:
+            if row.kind == "item":
+                row.subject = item = items[row.subject]
+                start, end, row.seconds, _ = timing_of(item, self.trace)
+                row.bar = self._bar(start, end, is_open=item.outcome == "open")
+            elif row.kind == "subagent":
+                row.bar = self._bar(*row.subject.span, is_open=True)
+            elif row.kind == "turn":
+                row.bar = self._bar(row.subject.started_at, row.subject.ended_at, is_open=True)
+        if self.under_way:
+            for row in [row for row in rows if row.kind == "item" and row.subject.has_drafts][-STREAMING_ROWS:]:
+                row.streaming = drafted_text(row.subject)[-STREAMING_CHARACTERS:]
+
+    def _bar(self, start: datetime | None, end: datetime | None, *, is_open: bool) -> str:
+        if end is None and is_open and self.under_way:
+            end = self.end
+        if not (start and self.start and self.seconds):
+            return ""
+        left, right = (
+            min(100, max(0, 100 * (at - self.start).total_seconds() / self.seconds)) for at in (start, end or start)
+        )
+        return f"--from:{left:.2f}%;--length:{max(0, right - left):.2f}%"
+
+
+def window_from(start: int) -> slice:
+    return slice(start, start + WINDOW)
+
+
+def _in_order(items: list[_Placed]) -> list[_Placed]:
+    """As first seen, except that items which the service numbered take their places by that number."""
+    seen = sorted(items, key=lambda item: (item.seen_at, item.position, item.key))
+    numbered = iter(
+        sorted((item for item in seen if item.output_index is not None), key=lambda item: item.output_index or 0)
+    )
+    ordered = [item if item.output_index is None else next(numbered) for item in seen]
+    request = next((item for item in ordered if item.kind == "user"), None)
+    return sorted(ordered, key=lambda item: item is not request)
+
+
+def outlines(tasks: list[Task]) -> dict[str, Outline]:
+    """Outlines of some of one session's tasks, in a fixed number of queries."""
+    if not tasks:
+        return {}
+    session, turns = tasks[0].session, defaultdict(list)
+    for turn in session.turns.filter(task_key__in=[task.key for task in tasks]).order_by("dated_at", "key"):
+        turns[turn.task_key].append(turn)
+    family = Family(session, [turn for each in turns.values() for turn in each])
+    opened_in = defaultdict(list)
+    for key, task_key in tasks_by_opening(session, family).items():
+        opened_in[task_key].append(key)
+    traces = {note.key: note for note in session.notes.filter(kind=NoteKind.TRACE, key__in=list(turns))}
+    return {
+        task.key: Outline(task, turns[task.key], family, opened_in[task.key], traces.get(task.key)) for task in tasks
+    }
+
+
+def tasks_by_opening(session: Session, family: Family) -> dict[str, str]:
+    """The task in which each subagent was opened: the latest to have started by then, or else the first."""
+    opened = {key: each.opened_at for key, each in family.subagents.items() if each.pk}
+    tasks = (
+        list(session.tasks.filter(turn_count__gt=0).order_by("dated_at", "key").values_list("dated_at", "key"))
+        if opened
+        else []
+    )
+    if not tasks:
+        return {}
+    return {
+        key: tasks[max(0, bisect_right(tasks, at, key=itemgetter(0)) - 1) if at else 0][1] for key, at in opened.items()
+    }

@@ -1,0 +1,107 @@
+"""What the address of a session page selects, and what the detail pane shows for it."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from django.http import Http404, QueryDict
+
+from sessions.domain.items import drafted_text
+from sessions.domain.lenient import identifier
+from sessions.domain.words import phrases, words
+from sessions.formats.openai_items import Block
+from sessions.projections.family import Family
+from sessions.projections.models import Item, Session, Subagent, Task, Verdict
+from sessions.web.sessions.outline import tasks_by_opening
+
+# Text past this is left to a download, because browsers stall on megabytes of it.
+SHOWN_CHARACTERS = 100_000
+SEARCHED_ITEMS = 5000
+
+Found = TypeVar("Found")
+
+
+@dataclass
+class Selection:
+    task: Task | None
+    item: Item | None = None
+    subagent: Subagent | None = None
+
+    @property
+    def key(self) -> str:
+        subject = self.item or self.subagent or self.task
+        return subject.key if subject else ""
+
+
+@dataclass
+class ShownBlock:
+    block: Block
+    text: str
+    length: int
+
+    @property
+    def cut_short(self) -> bool:
+        return len(self.text) < self.length
+
+
+def select(session: Session, query: QueryDict) -> Selection:
+    step, subagent, turn, task = (identifier(query.get(name)) for name in ("step", "subagent", "turn", "task"))
+    if step:
+        return _of_item(session, _one(session.items.filter(key=step).first()))
+    if turn:
+        found = _one(session.turns.filter(key=turn).first())
+        subagent, task = found.subagent_key, found.task_key
+    if subagent:
+        return _of_subagent(session, subagent, task)
+    if task:
+        return Selection(_one(session.tasks.filter(key=task).first()))
+    if item := _first_match(session, query.get("q", "")):
+        return _of_item(session, item)
+    return _default(session)
+
+
+def blocks_of(item: Item) -> list[Block]:
+    blocks = item.step.blocks
+    if item.has_drafts:
+        style: Literal["output", "prose"] = "output" if item.kind == "command" else "prose"
+        blocks.append(Block(style, "Streamed so far", drafted_text(item)))
+    return blocks
+
+
+def shown_blocks(item: Item) -> list[ShownBlock]:
+    texts = ((block, block.text) for block in blocks_of(item))
+    return [ShownBlock(b, text if b.style == "image" else text[:SHOWN_CHARACTERS], len(text)) for b, text in texts]
+
+
+def _default(session: Session) -> Selection:
+    """The cause of the session's verdict, if it has one."""
+    tasks = session.tasks.filter(turn_count__gt=0).order_by("dated_at", "key")
+    task = tasks.filter(verdict=session.verdict).first()
+    if task and task.verdict == Verdict.COMPLETED_WITH_ERRORS and task.reasons:
+        return Selection(task, session.items.filter(key=task.reasons[0]["item_id"]).first())
+    return Selection(task)
+
+
+def _of_item(session: Session, item: Item) -> Selection:
+    return Selection(session.tasks.filter(key=item.turn.task_key).first() if item.turn else None, item)
+
+
+def _of_subagent(session: Session, key: str, task_key: str) -> Selection:
+    turns = list(session.turns.filter(subagent_key=key).order_by("dated_at")[:1])
+    family = Family(session, turns)
+    task_key = task_key or (turns[0].task_key if turns else tasks_by_opening(session, family).get(key, ""))
+    return Selection(session.tasks.filter(key=task_key).first(), subagent=_one(family.subagents.get(key)))
+
+
+def _first_match(session: Session, query: str) -> Item | None:
+    """The index finds sessions. The step is found by reading, so that a search result opens where it matched."""
+    for phrase in phrases(query)[:1]:
+        for item in session.items.order_by(*Item.ORDER)[:SEARCHED_ITEMS].iterator(chunk_size=100):
+            if f" {phrase} " in f" {' '.join(words(item.step.searchable_text()))} ":
+                return item
+    return None
+
+
+def _one(found: Found | None) -> Found:
+    if found is None:
+        raise Http404
+    return found

@@ -1,0 +1,23 @@
+"""When steps ran. A trace has the service's own times, and a stream only when its events arrived."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sessions.domain.times import maybe_datetime
+from sessions.projections.models import Item, Note, seconds_between
+
+
+class Timing(NamedTuple):
+    start: datetime | None
+    end: datetime | None
+    seconds: float | None
+    traced: bool = False
+
+
+def timing_of(item: Item, trace: Note | None) -> Timing:
+    steps = trace.state.get("steps") if trace else {}
+    start, end = map(maybe_datetime, steps.get(item.key) or steps.get(item.call_id) or (None, None))
+    if (seconds := seconds_between(start, end)) is not None:
+        return Timing(start, end, seconds if item.duration_ms is None else item.seconds, traced=True)
+    measured = timedelta(milliseconds=item.duration_ms or 0)
+    return Timing(item.started_at or (item.ended_at and item.ended_at - measured), item.ended_at, item.seconds)

@@ -1,0 +1,22 @@
+from zipfile import ZipFile
+
+from sessions.log.signing import verifier_key
+from tests.dashboard.exports.support import a_session, made
+
+
+def test_a_bundle_holds_the_html_report_and_the_tables_of_its_scope(project):
+    a_session(project)
+    a_session(project, "sess_2")
+    report = made(project, "bundle", "session_id=sess_2")
+    with ZipFile(report.path) as archive:
+        files = {name.rpartition("/")[2]: archive.read(name) for name in archive.namelist()}
+    assert report.checkpoint.encode() in files["report.html"]
+    for name in ("report.html", "tasks.csv"):
+        assert b"sess_2" in files[name]
+        assert b"sess_1" not in files[name]
+
+
+def test_a_bundle_verifies_offline(project, install):
+    a_session(project)
+    report = made(project, "bundle")
+    assert install.run("verify", report.path, "--public-key", verifier_key(project), check=False).returncode == 0

@@ -1,0 +1,50 @@
+import pytest
+
+from sessions.projections.projector import rebuild_project
+from sessions.projections.search.index import PASSAGE_LENGTH, excerpts, matching
+from tests.support.captures import T0, at, command, message, session, store, turn
+
+
+def found(project, query):
+    return [session.key for session in matching(project.sessions.order_by("key"), query)]
+
+
+@pytest.fixture
+def texts(project):
+    store(project, at(T0, message("m1", "Le Café ferme à 東京都 Straße Привет")))
+    store(project, at(T0, command("c1", "cat /etc/app.conf", "not found\0here: AND v1.2.3"), "sess_2"))
+
+
+@pytest.mark.parametrize(
+    ("queries", "sessions"),
+    [
+        (["cafe", "CAFÉ", "cafe\u0301", "strasse", "привет", "東京", "ferme le", '"café ferme"'], ["sess_1"]),
+        (["app.conf", "/etc/app.conf", "v1.2.3", "found\0here", "here", "AND", 'not* (found) "', "-cat:"], ["sess_2"]),
+        (["京東", '"ferme café"', "cafe cat", "caf", "", "\0", "\ud800", "' & | ! <-> \\ % _", "cafe OR cat"], []),
+    ],
+    ids=["any script, case or accent", "punctuation is not syntax", "every word must match"],
+)
+def test_a_query_finds_the_sessions_that_hold_its_words(project, texts, queries, sessions):
+    assert {query: found(project, query) for query in queries} == dict.fromkeys(queries, sessions)
+
+
+def test_search_gives_the_same_after_a_rebuild(project, texts):
+    list(rebuild_project(project))
+    assert found(project, "cafe") == ["sess_1"]
+
+
+def test_an_excerpt_shows_the_match_in_its_place(project, texts):
+    (excerpt,) = excerpts(list(project.sessions.all()), "ferme").values()
+    assert (excerpt.before, excerpt.match) == ("Le Café ", "ferme")
+
+
+def test_an_excerpt_marks_only_the_ends_that_were_cut(project):
+    store(project, session(), turn(), message("msg_1", "before " * 30 + "kettle boils"))
+    (excerpt,) = excerpts(list(project.sessions.all()), "kettle").values()
+    assert (excerpt.before[0], excerpt.before[-7:], excerpt.after) == ("…", "before ", " boils")
+
+
+@pytest.mark.parametrize("phrase", ["alpha omega", "東京"])
+def test_a_phrase_is_found_across_the_cut_between_passages(project, phrase):
+    store(project, at(T0, message("m1", "." * (PASSAGE_LENGTH - len(phrase) // 2 - 2 * (" " in phrase)) + phrase)))
+    assert found(project, f'"{phrase}"') == ["sess_1"]
