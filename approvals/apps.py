@@ -10,7 +10,7 @@ class ApprovalsConfig(AppConfig):
             staffing,
             watching,
         )
-        from approvals.providers import openai  # noqa: F401 (delivery registers its errand)
+        from approvals.providers import openai  # noqa: F401 (it registers a kind of message)
         from sessions.access.reliance import relies_on_reviewers
         from sessions.ingest.joining import on_join
         from sessions.ingest.storing import on_ingest

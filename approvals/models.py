@@ -267,14 +267,3 @@ class Webhook(models.Model):
     project = models.OneToOneField(Project, models.PROTECT, related_name="decision_webhook")
     url = models.CharField(max_length=2000)
     sealed_secret = models.TextField()
-
-
-class Notice(models.Model):
-    """A decision that the webhook has not taken yet."""
-
-    request = models.ForeignKey(ApprovalRequest, models.PROTECT, related_name="notices")
-    status = models.CharField(max_length=20, choices=Status)
-    at = models.DateTimeField(default=timezone.now)
-    attempts = models.PositiveIntegerField(default=0)
-    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
-    problem = models.TextField(default="")

@@ -2,7 +2,7 @@ from celery import shared_task
 
 from approvals.core import unapproved_calls
 from approvals.core.sweeping import sweep_requests
-from approvals.providers.webhooks import send_due_notices
+from approvals.providers.webhooks import WebhookPost, send_due_webhooks
 
 
 @shared_task
@@ -10,9 +10,9 @@ def expire_requests() -> None:
     sweep_requests()
 
 
-@shared_task
-def send_notices() -> None:
-    send_due_notices()
+@shared_task(name=WebhookPost.task)
+def send_webhooks() -> None:
+    send_due_webhooks()
 
 
 @shared_task

@@ -7,7 +7,7 @@ app.set_default()
 
 SWEEPS = {  # seconds between runs
     "approvals.tasks.expire_requests": 5,
-    "approvals.tasks.send_notices": 5,
+    "approvals.tasks.send_notices": 5,  # Webhooks.
     "approvals.tasks.check_history": 15,
     "dashboard.tasks.check_budgets": 5,
     "dashboard.tasks.read_bills": 60,
@@ -16,7 +16,7 @@ SWEEPS = {  # seconds between runs
     "dashboard.tasks.sign_logs": 60,
     "dashboard.tasks.verify_logs": 60,
     "dashboard.tasks.erase_old_sessions": 600,
-    "sessions.tasks.run_errands": 5,
+    "sessions.tasks.run_errands": 5,  # Calls to OpenAI.
     "sessions.tasks.check_capture": 15,
     "sessions.tasks.check_findings": 30,
     "sessions.tasks.send_alerts": 15,

@@ -7,6 +7,7 @@ class SessionsConfig(AppConfig):
 
     def ready(self) -> None:
         from sessions.access.sign_ins import log_sign_ins
+        from sessions.connectors import archiving, cancelling, deleting  # noqa: F401 (they register kinds of message)
         from sessions.ingest.rechecking import alert_new_findings
         from sessions.ingest.storing import on_ingest
 

@@ -1,17 +1,16 @@
 """Django looks for an app's models here. Each is defined beside the code that uses it."""
 
 from sessions.access.models import ApiKey, Link, Membership, Project, ReviewerGroup, User
-from sessions.connectors.models import Connection, Errand, Watch
+from sessions.connectors.models import Connection, Watch
 from sessions.ingest.uploads.models import Upload
 from sessions.log.models import Checkpoint, Fingerprint, Integrity, Seal, Segment, Stream
-from sessions.outbox.models import Alert, Destination
+from sessions.outbox.models import Destination, Message
 from sessions.projections.costs.models import Charge, ContainerUse, MeteringDue, PriceEdition, Rate, RepricingDue
 from sessions.projections.findings.models import Finding, SkillUse
 from sessions.projections.models import Alias, Draft, Item, Label, ModelChoice, Note, Session, Subagent, Task, Turn
 from sessions.projections.search.models import Passage
 
 __all__ = [
-    "Alert",
     "Alias",
     "ApiKey",
     "Charge",
@@ -20,7 +19,6 @@ __all__ = [
     "ContainerUse",
     "Destination",
     "Draft",
-    "Errand",
     "Finding",
     "Fingerprint",
     "Integrity",
@@ -28,6 +26,7 @@ __all__ = [
     "Label",
     "Link",
     "Membership",
+    "Message",
     "MeteringDue",
     "ModelChoice",
     "Note",

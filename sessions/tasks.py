@@ -2,12 +2,7 @@
 
 from celery import shared_task
 
-from sessions.connectors import (
-    archiving,  # noqa: F401 (they register their errands)
-    cancelling,  # noqa: F401 (they register their errands)
-    deleting,  # noqa: F401 (they register their errands)
-)
-from sessions.connectors.errands import run_due_errands
+from sessions.connectors.calls import OpenAICall, send_due_calls
 from sessions.connectors.health import announce_stalls
 from sessions.ingest.rechecking import check_due_sessions
 from sessions.ingest.uploads.work import import_waiting_uploads
@@ -31,9 +26,9 @@ def reprice() -> None:
     reprice_due_sessions()
 
 
-@shared_task
-def run_errands() -> None:
-    run_due_errands()
+@shared_task(name=OpenAICall.task)
+def call_openai() -> None:
+    send_due_calls()
 
 
 @shared_task

@@ -11,7 +11,7 @@ from hypothesis import settings as hypothesis_settings
 from sessions.access.keys import create_key
 from sessions.access.people import add_member, create_user
 from sessions.access.projects import create_project
-from sessions.outbox.alerts import add_destination
+from sessions.outbox.alerts import add_destination, alerts_of
 from tests.support.databases import copy_sqlite_template, new_postgresql_database
 from tests.support.following import connection_to_openai, start_follower  # noqa: F401
 from tests.support.install import Install
@@ -138,4 +138,4 @@ def ask(api):
 def alerts(project):
     """The alerts that are waiting to be sent."""
     add_destination(project, "Chat", "json://127.0.0.1:9/", by="a test")
-    return lambda: list(project.destinations.get().alerts.order_by("pk").values_list("title", "body"))
+    return lambda: [(each.details["title"], each.details["body"]) for each in alerts_of(project).order_by("pk")]

@@ -7,9 +7,10 @@ from django.utils import timezone
 from approvals.core.transitions import lapse, locked, update, withdraw
 from approvals.models import UNRELEASED, ApprovalRequest, Decision, Edit, Status
 from sessions.access.models import Project
-from sessions.connectors.models import Errand
+from sessions.connectors.calls import calls_of
 from sessions.domain import exact_json
 from sessions.domain.call_ids import is_provider_call_id
+from sessions.outbox.models import Message
 from sessions.projections.models import Session
 
 BLIND_RESTORE_SHOWN_FOR = timedelta(days=1)
@@ -61,8 +62,8 @@ def void_open_requests(project: Project) -> None:
                 lapse(request)
             elif request.status in UNRELEASED:
                 withdraw(request, "Watchbill was restored from a backup, and the call may have run since.")
-    project.errands.filter(status=Errand.Status.WAITING).update(
-        status=Errand.Status.FAILED, due_at=None, problem="Watchbill was restored from a backup."
+    calls_of(project).filter(status=Message.Status.WAITING).update(
+        status=Message.Status.FAILED, due_at=None, problem="Watchbill was restored from a backup."
     )
     project.blind_restores.create()
 

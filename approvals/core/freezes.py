@@ -9,13 +9,13 @@ from approvals.core.transitions import ANSWER
 from approvals.models import ApprovalRequest, Freeze, Kind, Status
 from approvals.policy.facts import CallFacts
 from sessions.access.models import Project
-from sessions.connectors.errands import retry_errand
 from sessions.infrastructure import sql
 from sessions.infrastructure.errors import Refused
 from sessions.infrastructure.live import announce
 from sessions.ingest.redaction import Redactor
 from sessions.log.models import Stream
 from sessions.log.segments import lock_streams, log_administration
+from sessions.outbox.sending import retry
 
 
 @transaction.atomic
@@ -39,8 +39,7 @@ def thaw(frozen: Freeze, *, by: str) -> None:
     log_administration(project, "freeze.lifted", by=by, scope=frozen.scope, name=frozen.name)
     announce(project.pk, "approvals", "freezes")
     held = project.approval_requests.filter(status__in=(Status.APPROVED, Status.CLAIMED)).exclude(kind=Kind.FUNCTION)
-    for errand in project.errands.filter(kind=ANSWER, subject__in=held.values("call_id")):
-        retry_errand(errand)
+    retry(project.outbox.filter(kind=ANSWER, subject__in=held.values("call_id")))
 
 
 def keep_freezes_as_they_are(project: Project) -> None:

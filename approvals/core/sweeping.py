@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from django.db.models import Exists, OuterRef, Q
 
 from approvals.core.asking import why_dead_anywhere
-from approvals.core.transitions import current, locked, withdraw
+from approvals.core.transitions import current, deliveries_of, locked, withdraw
 from approvals.models import UNRELEASED, ApprovalRequest
-from approvals.providers.openai import delivery_of
 from approvals.web.attention import with_failed_delivery
-from sessions.connectors.errands import close_errand
-from sessions.connectors.models import Errand, Watch
+from sessions.connectors.calls import close_call
+from sessions.connectors.models import Watch
+from sessions.outbox.models import Message
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def sweep_requests() -> None:
     gone = Watch.objects.filter(waiting_there, project=OuterRef("project"), gone_at__isnull=False)
     _for_each(requests.due(), current)
     _for_each(requests.filter(Exists(gone), deadline__isnull=False, listed=True), _withdraw_orphan)
-    _for_each(requests.filter(with_failed_delivery(Errand.objects.all())), _close_needless_delivery)
+    _for_each(requests.filter(with_failed_delivery(Message.objects.all())), _close_needless_delivery)
 
 
 def _for_each(requests: Iterable[ApprovalRequest], settle: Callable[[ApprovalRequest], object]) -> None:
@@ -40,5 +40,5 @@ def _withdraw_orphan(request: ApprovalRequest) -> None:
 
 
 def _close_needless_delivery(request: ApprovalRequest) -> None:
-    if why_dead_anywhere(request) and (errand := delivery_of(request)):
-        close_errand(errand)
+    if why_dead_anywhere(request) and (message := deliveries_of(request).first()):
+        close_call(message)

@@ -6,7 +6,7 @@ from typing import Any
 from approvals.core.arguments import real_arguments
 from approvals.core.call_facts import request_facts
 from approvals.core.reviewers import has_its_approvals, needs_in_words
-from approvals.core.transitions import ANSWER, alert, forbid, lapse, log, update
+from approvals.core.transitions import alert, deliveries_of, forbid, lapse, log, update
 from approvals.models import UNRELEASED, ApprovalRequest, Status
 from approvals.policy.facts import CallFacts
 from approvals.policy.rules import ONE_APPROVAL, Action, Call, Rule
@@ -123,8 +123,7 @@ def _wait_for_reviewers(request: ApprovalRequest, rule: Rule) -> None:
     if request.status == Status.PENDING:
         expires_at = min(expires_at, request.expires_at)
     update(request, status=Status.PENDING, approved_at=None, expires_at=expires_at, deadline=expires_at)
-    answers = request.project.errands.filter(kind=ANSWER, subject=request.call_id)
-    answers.filter(session_id=request.waiting_session_id).delete()
+    deliveries_of(request).delete()
 
 
 def _why(rule: Rule) -> str:

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals.models import UNRELEASED, WITHHELD, ApprovalRequest, Kind, Status
 from approvals.providers.webhooks import notify
-from sessions.connectors.errands import send_errand
 from sessions.connectors.models import Connection
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import printable
@@ -20,10 +19,12 @@ from sessions.infrastructure.live import announce
 from sessions.ingest.storing import lock_session, record_action
 from sessions.log.segments import WATCHBILL
 from sessions.outbox.alerts import raise_alert
+from sessions.outbox.models import Message
+from sessions.outbox.sending import enqueue
 
 ANSWER = "answer"
-"""The kind of errand that gives OpenAI a decision."""
-ASKERS_HEAD_START = timedelta(seconds=10)
+"""The kind of outbox message that gives OpenAI a decision."""
+ASKERS_HEAD_START_SECONDS = 10
 _LAPSES = {
     Status.PENDING: (Status.EXPIRED, "Nobody approved this call in time, so it did not run."),
     Status.APPROVED: (Status.EXPIRED, "This call's approval lapsed before it was used, so it did not run."),
@@ -128,10 +129,15 @@ def answer_openai(request: ApprovalRequest, *, by_a_person: bool = False) -> Non
     function = request.kind == Kind.FUNCTION
     if not request.listed or not (request.status in WITHHELD or (request.status == Status.APPROVED and not function)):
         return
-    # With no connection the errand fails at once, which a reviewer must be shown if nobody else can answer.
+    # With no connection the delivery fails at once, which a reviewer must be shown if nobody else can answer.
     if Connection.objects.filter(project=request.project_id).exists() or (by_a_person and not function):
-        wait = ASKERS_HEAD_START if request.asker and function else timedelta()
-        send_errand(request.project, request.waiting_session_id, ANSWER, request.call_id, after=wait)
+        delay = ASKERS_HEAD_START_SECONDS if request.asker and function else 0
+        enqueue(request.project, ANSWER, request.call_id, session_id=request.waiting_session_id, delay_seconds=delay)
+
+
+def deliveries_of(request: ApprovalRequest) -> QuerySet[Message]:
+    """Select the message, if there is one, that gives OpenAI this request's decision."""
+    return request.project.outbox.filter(session_id=request.waiting_session_id, kind=ANSWER, subject=request.call_id)
 
 
 def alert(request: ApprovalRequest, title: str, text: str) -> None:

@@ -9,13 +9,13 @@ from approvals.core.releasing import claim
 from approvals.core.transitions import ANSWER, alert, current, lapse, locked, log, move, withdraw
 from approvals.models import UNRELEASED, WITHHELD, ApprovalRequest, Kind, Status
 from approvals.policy.facts import same_tool
-from sessions.connectors import errands
-from sessions.connectors.errands import Done, NotYet, OnHold, input_key, send_input
-from sessions.connectors.models import Errand
+from sessions.connectors.calls import OpenAICall, input_key, send_input
 from sessions.connectors.remote import Remote, RemoteError
 from sessions.domain.exact_json import Json
 from sessions.infrastructure.errors import Conflict, Refused
 from sessions.log.segments import WATCHBILL
+from sessions.outbox.models import Message
+from sessions.outbox.sending import OnHold, TryAgain, register
 
 
 class Progress(StrEnum):
@@ -26,48 +26,43 @@ class Progress(StrEnum):
     ACCEPTED = "accepted"
 
 
-def delivery_of(request: ApprovalRequest) -> Errand | None:
-    answers = request.project.errands.filter(kind=ANSWER, subject=request.call_id)
-    return answers.filter(session_id=request.waiting_session_id).first()
+def _request(message: Message) -> ApprovalRequest:
+    waiting_there = Q(session_id=message.session_id) | Q(listed_in=message.session_id)
+    return message.project.approval_requests.filter(waiting_there, call_id=message.subject).earliest("listed_in")
 
 
-def _request(errand: Errand) -> ApprovalRequest:
-    waiting_there = Q(session_id=errand.session_id) | Q(listed_in=errand.session_id)
-    return errand.project.approval_requests.filter(waiting_there, call_id=errand.subject).earliest("listed_in")
-
-
-def _progress(errand: Errand) -> Progress:
+def _progress(message: Message) -> Progress:
     """Rows from earlier releases have a word of their own for an answer that was refused."""
-    stored = errand.details.get("progress")
+    stored = message.details.get("progress")
     return Progress(stored) if stored in (Progress.SENDING, Progress.ACCEPTED) else Progress.UNSENT
 
 
-def _is_to_be_sent(errand: Errand) -> bool:
+def _is_to_be_sent(message: Message) -> bool:
     """An answer that OpenAI accepted goes again only under a new key, as after an operator's retry."""
-    accepted_key = errand.details.get("accepted_key", str(errand.idempotency_key))
-    return _progress(errand) != Progress.ACCEPTED or input_key(errand) != accepted_key
+    accepted_key = message.details.get("accepted_key", str(message.idempotency_key))
+    return _progress(message) != Progress.ACCEPTED or input_key(message) != accepted_key
 
 
-def _prepare(errand: Errand) -> None:
-    request, progress, held = current(_request(errand)), _progress(errand), ""
-    if request.status in (Status.APPROVED, Status.CLAIMED) and _is_to_be_sent(errand):
+def _prepare(message: Message) -> None:
+    request, progress, held = current(_request(message)), _progress(message), ""
+    if request.status in (Status.APPROVED, Status.CLAIMED) and _is_to_be_sent(message):
         try:
-            claim(request, by=WATCHBILL, idempotency_key=str(errand.idempotency_key))
+            claim(request, by=WATCHBILL, idempotency_key=str(message.idempotency_key))
         except Conflict as conflict:
             held = str(conflict) if request.status in (Status.APPROVED, Status.CLAIMED) else ""
     if request.status == Status.PENDING:
         raise OnHold("The request needs to be decided again.")
     # An approval that ran out before OpenAI took it is not sent late, and the agent is not left waiting for it.
     if request.status == Status.OUTCOME_UNKNOWN and progress == Progress.UNSENT:
-        errand.details["lapsed"] = True
+        message.details["lapsed"] = True
     # A call that lost its approvals before release is refused too. An approval that may have arrived is left alone.
-    refused = request.status in (*WITHHELD, Status.WITHDRAWN) or "lapsed" in errand.details
+    refused = request.status in (*WITHHELD, Status.WITHDRAWN) or "lapsed" in message.details
     answer = _answer(request, approve=not refused) if refused or request.status == Status.CLAIMED else None
     if progress == Progress.UNSENT and not held:
         # If the worker dies during the attempt, nobody can know whether the answer went.
-        Errand.objects.filter(pk=errand.pk).update(details=errand.details | {"progress": Progress.SENDING})
-    errand.details |= {"tool": request.tool, "digest": request.digest, "answer": answer, "held": held}
-    errand.details["progress"] = progress
+        Message.objects.filter(pk=message.pk).update(details=message.details | {"progress": Progress.SENDING})
+    message.details |= {"tool": request.tool, "digest": request.digest, "answer": answer, "held": held}
+    message.details["progress"] = progress
 
 
 def _answer(request: ApprovalRequest, *, approve: bool) -> Json:
@@ -82,65 +77,65 @@ def _answer(request: ApprovalRequest, *, approve: bool) -> Json:
     return {"type": f"{family}_approval_request_result", "request_id": request.call_id, "response": response}
 
 
-async def _attempt(errand: Errand, remote: Remote) -> Done:
-    answer, tool, digest, held = (errand.details.pop(name) for name in ("answer", "tool", "digest", "held"))
-    action = await _still_listed(errand, remote)
+async def _attempt(message: Message, remote: Remote) -> list[Json]:
+    answer, tool, digest, held = (message.details.pop(name) for name in ("answer", "tool", "digest", "held"))
+    action = await _still_listed(message, remote)
     if action is None:
-        return Done()
+        return []
     if held:  # A freeze stops the sending, and not the looking.
-        raise NotYet(held)
+        raise TryAgain(held)
     if answer is None:
         raise Refused("The time to deliver this approval has passed.")
     if not same_tool(action.tool, tool) or digest_of(tool, action.arguments) != digest:
         raise Refused("OpenAI lists this action with other arguments than the ones that were decided.")
     conflict = ""
-    if _is_to_be_sent(errand):
+    if _is_to_be_sent(message):
         turn = {"turn_id": action.turn_id} if action.kind == Kind.FUNCTION else {}
-        conflict = await _send(errand, remote, answer | turn | {"type": f"agent.session.input.{answer['type']}"})
-    if await _still_listed(errand, remote):
-        raise NotYet(conflict or "OpenAI has the answer, but still lists the action.")
-    return Done()
+        conflict = await _send(message, remote, answer | turn | {"type": f"agent.session.input.{answer['type']}"})
+    if await _still_listed(message, remote):
+        raise TryAgain(conflict or "OpenAI has the answer, but still lists the action.")
+    return []
 
 
-async def _send(errand: Errand, remote: Remote, event: Json) -> str:
+async def _send(message: Message, remote: Remote, event: Json) -> str:
     """Return the words of a 409, which is final only if the action has gone."""
-    if (before := _progress(errand)) == Progress.UNSENT:
-        errand.details["progress"] = Progress.SENDING
+    if (before := _progress(message)) == Progress.UNSENT:
+        message.details["progress"] = Progress.SENDING
     try:
-        await send_input(errand, remote, event)
+        await send_input(message, remote, event)
     except RemoteError as error:
         if 400 <= error.status < 500:
-            errand.details["progress"] = before
+            message.details["progress"] = before
         if error.status == 400 and "Unknown pending" in str(error):
-            raise NotYet("OpenAI has not registered the call yet.") from None
+            raise TryAgain("OpenAI has not registered the call yet.") from None
         if error.status != 409:
             raise
         return str(error)
-    errand.details |= {"progress": Progress.ACCEPTED, "accepted_key": input_key(errand)}
+    message.details |= {"progress": Progress.ACCEPTED, "accepted_key": input_key(message)}
     return ""
 
 
-async def _still_listed(errand: Errand, remote: Remote) -> RequiredAction | None:
+async def _still_listed(message: Message, remote: Remote) -> RequiredAction | None:
     try:
-        session = await remote.call(remote.sessions.retrieve, errand.session_id, attempts=1)
+        session = await remote.call(remote.sessions.retrieve, message.session_id, attempts=1)
     except RemoteError as error:
         if error.status == 404:
             return None
         raise
     actions = required_actions(session.body.get("required_actions"))
-    return next((action for action in actions if action.id == errand.subject), None)
+    return next((action for action in actions if action.id == message.subject), None)
 
 
-def _conclude(errand: Errand) -> None:
-    request, progress = _request(errand), _progress(errand)
+def _conclude(message: Message) -> None:
+    request, progress = _request(message), _progress(message)
     with locked(request):
         released = request.status == Status.CLAIMED
-        if errand.status == Errand.Status.FAILED:
-            log(request, "not_delivered", WATCHBILL, reason=errand.problem)
-            alert(request, "A decision was not delivered", errand.problem)
+        if message.status == Message.Status.FAILED:
+            log(request, "not_delivered", WATCHBILL, reason=message.problem)
+            alert(request, "A decision was not delivered", message.problem)
         elif progress == Progress.ACCEPTED:
             log(request, "delivered", WATCHBILL)
-            if request.status == Status.OUTCOME_UNKNOWN and "lapsed" in errand.details:
+            if request.status == Status.OUTCOME_UNKNOWN and "lapsed" in message.details:
                 move(request, Status.FAILED, WATCHBILL, reason="The approval ran out, so OpenAI was told to refuse.")
             elif released or request.status == Status.OUTCOME_UNKNOWN:
                 move(request, Status.SUCCEEDED, WATCHBILL, reason="OpenAI took the approval.")
@@ -150,4 +145,4 @@ def _conclude(errand: Errand) -> None:
             withdraw(request, "Someone else answered first, or the turn ended.")
 
 
-errands.register(errands.Kind(ANSWER, _attempt, prepare=_prepare, conclude=_conclude))
+register(OpenAICall(ANSWER, _attempt, prepare=_prepare, conclude=_conclude))

@@ -3,25 +3,41 @@
 import json
 import secrets
 from base64 import b64encode
-from datetime import timedelta
+from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import QuerySet
 from django.utils import timezone
 from standardwebhooks import Webhook as Signer
 
-from approvals.models import ApprovalRequest, Notice, Webhook
+from approvals.models import ApprovalRequest, Webhook
 from sessions.access.models import Project
+from sessions.domain.exact_json import Json
 from sessions.infrastructure.encryption import decrypt, encrypt
 from sessions.infrastructure.errors import Refused
-from sessions.infrastructure.live import announce
-from sessions.infrastructure.workers import wake_worker
 from sessions.log.segments import log_administration
+from sessions.outbox.models import Message
+from sessions.outbox.sending import Kind, TryAgain, enqueue, register, send_due
 
-MAX_ATTEMPTS = 10
-FIRST_RETRY = timedelta(seconds=5)
 REQUEST_SECONDS = 4
+
+
+class WebhookPost(Kind):
+    name = "webhook"
+    task = "approvals.tasks.send_notices"
+    max_attempts = 10
+    first_retry_seconds = 5
+    kept = (Message.Status.FAILED,)
+
+    def send(self, message: Message) -> Sequence[Json]:
+        if webhook := Webhook.objects.filter(project=message.project).first():
+            request = message.project.approval_requests.get(pk=message.subject)
+            _post(webhook, request, message.details["status"], message.details["at"])
+        return ()
+
+
+register(WebhookPost())
 
 
 @transaction.atomic
@@ -36,52 +52,37 @@ def set_webhook(project: Project, url: str, *, by: str) -> str:
 @transaction.atomic
 def remove_webhook(project: Project, *, by: str) -> None:
     if Webhook.objects.filter(project=project).delete()[0]:
-        Notice.objects.filter(request__project=project).delete()
+        webhook_posts(project).delete()
         log_administration(project, "webhook.removed", by=by)
 
 
 def notify(request: ApprovalRequest) -> None:
     if request.asker and Webhook.objects.filter(project=request.project_id).exists():
-        request.notices.create(status=request.status)
-        wake_worker("approvals.tasks.send_notices")
+        enqueue(request.project, WebhookPost.name, request.id, status=request.status, at=timezone.now().isoformat())
 
 
-def retry_notices(request: ApprovalRequest) -> None:
-    if request.notices.update(attempts=0, due_at=timezone.now(), problem=""):
-        wake_worker("approvals.tasks.send_notices")
+def webhook_posts(project: Project) -> QuerySet[Message]:
+    """Select the decisions that the webhook has not taken yet. The subject of each is its request's id."""
+    return project.outbox.filter(session_id="", kind=WebhookPost.name)
 
 
-def send_due_notices() -> None:
-    for notice in Notice.objects.filter(due_at__lte=timezone.now()).select_related("request").order_by("pk"):
-        row, last = Notice.objects.filter(pk=notice.pk), notice.attempts + 1 >= MAX_ATTEMPTS
-        retry_at = None if last else timezone.now() + FIRST_RETRY * 2**notice.attempts
-        # If the worker dies in the last attempt, an operator must still be offered another.
-        taken = {"due_at": retry_at, "problem": "The last attempt did not finish." if last else notice.problem}
-        if not row.filter(attempts=notice.attempts).update(attempts=F("attempts") + 1, **taken):
-            continue
-        if problem := _send(notice):
-            row.update(problem=problem)
-        else:
-            row.delete()
-        announce(notice.request.project_id, "errands", f"approval/{notice.request_id}")
+def send_due_webhooks() -> None:
+    send_due(WebhookPost.task)
 
 
-def _send(notice: Notice) -> str:
-    """Return what went wrong, if anything did."""
+def _post(webhook: Webhook, request: ApprovalRequest, status: str, decided_at: str) -> None:
     import httpx2  # Slow to load, and most processes never need it.
 
-    webhook = Webhook.objects.filter(project=notice.request.project_id).first()
-    if webhook is None:
-        return ""
-    about = {name: getattr(notice.request, name) for name in ("id", "session_id", "call_id", "tool")}
-    event = {"type": "approval.decided", "timestamp": notice.at.isoformat(), "data": about | {"status": notice.status}}
-    id, body, now = f"{notice.request_id}_{notice.status}", json.dumps(event), timezone.now()
+    about = {name: getattr(request, name) for name in ("id", "session_id", "call_id", "tool")}
+    event = {"type": "approval.decided", "timestamp": decided_at, "data": about | {"status": status}}
+    id, body, now = f"{request.id}_{status}", json.dumps(event), timezone.now()
     headers = {"content-type": "application/json", "webhook-id": id, "webhook-timestamp": str(int(now.timestamp()))}
     try:
         headers["webhook-signature"] = Signer(decrypt(webhook.sealed_secret)).sign(id, now, body)
         with httpx2.stream("POST", webhook.url, content=body, headers=headers, timeout=REQUEST_SECONDS) as reply:
-            return "" if reply.is_success else f"The webhook answered {reply.status_code}."
+            if not reply.is_success:
+                raise TryAgain(f"The webhook answered {reply.status_code}.")
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        return f"The webhook could not be reached ({type(error).__name__})."
+        raise TryAgain(f"The webhook could not be reached ({type(error).__name__}).") from error
     except Refused as unreadable_secret:
-        return str(unreadable_secret)
+        raise TryAgain(str(unreadable_secret)) from unreadable_secret

@@ -9,14 +9,13 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from approvals.core import releasing, voting
-from approvals.core.transitions import locked, log
+from approvals.core.transitions import deliveries_of, locked, log
 from approvals.models import ApprovalRequest, Status
-from approvals.providers.openai import delivery_of
-from approvals.providers.webhooks import retry_notices
+from approvals.providers.webhooks import webhook_posts
 from sessions.access.models import Role
-from sessions.connectors.errands import retry_errand
 from sessions.domain import exact_json, limits
 from sessions.infrastructure.errors import Refused
+from sessions.outbox.sending import retry
 from sessions.web.access.forms import refusals_on
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.display import nothing_hidden
@@ -109,9 +108,8 @@ def record_outcome(request: ProjectRequest, approval_id: str) -> HttpResponse:
 def deliver_again(request: ProjectRequest, approval_id: str) -> HttpResponse:
     with locked(approval := _find(request, approval_id)):
         log(approval, "delivery_retried", request.member.actor)
-        retry_notices(approval)
-        if errand := delivery_of(approval):
-            retry_errand(errand)
+        retry(webhook_posts(request.project).filter(subject=approval.id))
+        retry(deliveries_of(approval))
     return redirect(approval)
 
 

@@ -17,9 +17,9 @@ from approvals.core.reviewers import (
     standing_votes,
 )
 from approvals.core.staffing import why_stranded
-from approvals.core.transitions import current
+from approvals.core.transitions import current, deliveries_of
 from approvals.models import RELEASED, ApprovalRequest, Requests, Status
-from approvals.providers.openai import delivery_of
+from approvals.providers.webhooks import webhook_posts
 from sessions.domain import exact_json
 from sessions.domain.facts import NoteKind
 from sessions.domain.lenient import identifier
@@ -98,8 +98,8 @@ def detail(request: ProjectRequest, approval: ApprovalRequest) -> dict[str, Any]
         "released": approval.status in RELEASED,
         "restored_at": recent_blind_restore(request.project),
         "freeze": approval.deadline and freeze_on_request(approval),
-        "delivery": delivery_of(approval),
-        "notice": approval.notices.exclude(problem="").first(),
+        "delivery": deliveries_of(approval).first(),
+        "webhook_post": webhook_posts(request.project).filter(subject=approval.id).exclude(problem="").first(),
         "steps": session.notes.filter(kind=NoteKind.APPROVAL, call_id=approval.call_id).order_by("at", "record"),
     }
 

@@ -77,5 +77,5 @@ def _erase(session: Session, reason: str, *, by: str) -> None:
         raise Conflict("This session has been erased already.")
     erase_requests(session)
     erase_record(session, reason, by=by)
-    session.project.errands.filter(session_id=session.key).update(problem="")  # OpenAI's errors can quote content.
+    session.project.outbox.filter(session_id=session.key).update(problem="")  # OpenAI's errors can quote content.
     forget_session(session.project, session.key)

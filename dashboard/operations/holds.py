@@ -18,7 +18,7 @@ from sessions.ingest.redaction import Redactor
 from sessions.ingest.storing import record_action
 from sessions.log.models import Channel, Stream
 from sessions.log.segments import Origin, append, lock_streams, log_administration, read_actions
-from sessions.outbox.models import Alert
+from sessions.outbox.alerts import erase_alerts
 from sessions.projections.aliases import as_joined, joined_streams
 from sessions.projections.costs.book import PriceBook
 from sessions.projections.models import Session
@@ -59,9 +59,9 @@ def erase_record(session: Session, reason: str, *, by: str) -> None:
     _bury(stream, remains, reason, by)
     rebuild_session(stream, PriceBook())
     project.watches.filter(session_id=session.key).update(problem="")
-    project.errands.filter(session_id=session.key, kind="archive").delete()
+    project.outbox.filter(session_id=session.key, kind="archive").delete()
     project.uploads.filter(report__icontains=f'"{session.key}"').delete()
-    Alert.objects.filter(destination__project=project, body__contains=f"/{session.key}/").delete()
+    erase_alerts(project, session.key)
     log_administration(project, "session.erased", by=by, session=session.key, reason=reason)
     transaction.on_commit(partial(shutil.rmtree, archive_path(project, session.key, "-").parent, ignore_errors=True))
     announce(project.pk, "sessions", "findings", "approvals", f"session/{session.key}")

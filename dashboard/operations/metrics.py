@@ -16,6 +16,7 @@ from dashboard.costs.scope import reporting_zone
 from dashboard.costs.spending import total_in
 from dashboard.operations.integrity import integrity_of
 from sessions.access.models import Project, Scope
+from sessions.connectors.calls import calls_of
 from sessions.connectors.health import capture_health
 from sessions.web.access.bearer import KeyRequest, key_with
 
@@ -40,7 +41,7 @@ class _Figures(Collector):
         for name, rows, label in (
             ("sessions", project.sessions.all(), "verdict"),
             ("approvals", project.approval_requests.all(), "status"),
-            ("errands", project.errands.all(), "status"),
+            ("errands", calls_of(project), "status"),
             ("open_findings", project.findings.filter(acknowledged_at=None), "severity"),
         ):
             family = GaugeMetricFamily(

@@ -10,12 +10,12 @@ from dashboard.operations.erasure import erase_session
 from dashboard.operations.holds import checked_reason, set_hold
 from sessions.access.models import Role
 from sessions.connectors.deleting import DELETE, obstacle_to_deleting
-from sessions.connectors.errands import send_errand
 from sessions.connectors.leases import request_read
 from sessions.connectors.models import Connection
 from sessions.infrastructure.errors import Conflict, Refused
 from sessions.ingest.storing import record_action
 from sessions.log.segments import log_administration
+from sessions.outbox.sending import enqueue
 from sessions.projections.models import Session
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
@@ -30,7 +30,7 @@ def keeping(request: ProjectRequest, session_id: str) -> HttpResponse:
         "hold": session.state.get("hold"),
         "connected": Connection.objects.filter(project=request.project).exists(),
         "watch": request.project.watches.filter(session_id=session.key).first(),
-        "deletion": request.project.errands.filter(session_id=session.key, kind=DELETE.name).first(),
+        "deletion": request.project.outbox.filter(session_id=session.key, kind=DELETE.name).first(),
         "obstacle": obstacle_to_deleting(session),
     }
     return render(request, "audit/keeping.html", context)
@@ -62,4 +62,4 @@ def _delete_at_openai(session: Session, reason: str, *, by: str) -> None:
     act, reason = "openai_copy.deletion_requested", checked_reason(session, reason)
     record_action(session.project, session.key, {"type": act, "reason": reason}, by=by)
     log_administration(session.project, act, by=by, session=session.key, reason=reason)
-    send_errand(session.project, session.key, DELETE.name)
+    enqueue(session.project, DELETE.name, session_id=session.key)

@@ -11,8 +11,8 @@ from django.conf import settings
 from django.db import transaction
 
 from sessions.access.models import Project
-from sessions.connectors.errands import Done, Kind, OnHold, register, send_errand
-from sessions.connectors.models import Connection, Errand
+from sessions.connectors.calls import OpenAICall
+from sessions.connectors.models import Connection
 from sessions.connectors.remote import Remote
 from sessions.domain.exact_json import Json
 from sessions.domain.facts import NoteKind
@@ -20,6 +20,8 @@ from sessions.domain.limits import MIB
 from sessions.infrastructure.errors import Conflict, Refused
 from sessions.infrastructure.full_disk import disk_is_full
 from sessions.ingest.storing import record_action
+from sessions.outbox.models import Message
+from sessions.outbox.sending import OnHold, enqueue, register
 from sessions.projections.models import Session
 
 LARGEST_ARTIFACT = 256 * MIB
@@ -39,34 +41,34 @@ def archive_artifacts(session: Session, *, by: str) -> None:
         raise Conflict("This session has been erased.")
     record_action(session.project, session.key, {"type": "artifact.archive_requested"}, by=by)
     archived = [note.key for note in session.notes.filter(kind=NoteKind.ARTIFACT) if note.state.get("sha256")]
-    send_errand(session.project, session.key, ARCHIVE.name, already=archived)
+    enqueue(session.project, ARCHIVE.name, session_id=session.key, already=archived)
 
 
-async def _attempt(errand: Errand, remote: Remote) -> Done:
-    done = Done()
-    async for page in remote.pages(remote.sessions.artifacts.list, errand.session_id):
+async def _attempt(message: Message, remote: Remote) -> list[Json]:
+    records = []
+    async for page in remote.pages(remote.sessions.artifacts.list, message.session_id):
         for artifact in page.objects:
-            if artifact["id"] not in errand.details["already"]:
+            if artifact["id"] not in message.details["already"]:
                 about = {
                     "artifact_id": artifact["id"],
                     "path": artifact.get("path"),
                     "turn_id": artifact.get("turn_id"),
                 }
                 try:
-                    copied = await _copy(errand, remote, artifact["id"])
+                    copied = await _copy(message, remote, artifact["id"])
                 except OSError as error:
                     if disk_is_full(error):
                         raise OnHold("The disk is full.") from error
                     raise
-                done.acts.append({"type": "artifact.archived", **about, **copied})
-    return done
+                records.append({"type": "artifact.archived", **about, **copied})
+    return records
 
 
-async def _copy(errand: Errand, remote: Remote, artifact_id: str) -> Json:
-    folder, digest = archive_path(errand.project, errand.session_id, "-").parent, hashlib.sha256()
+async def _copy(message: Message, remote: Remote, artifact_id: str) -> Json:
+    folder, digest = archive_path(message.project, message.session_id, "-").parent, hashlib.sha256()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with NamedTemporaryFile(dir=folder) as copy:
-        async for chunk in remote.download(errand.session_id, artifact_id):
+        async for chunk in remote.download(message.session_id, artifact_id):
             digest.update(chunk)
             copy.write(chunk)
             if copy.tell() > LARGEST_ARTIFACT:
@@ -78,9 +80,10 @@ async def _copy(errand: Errand, remote: Remote, artifact_id: str) -> Json:
         return {"sha256": digest.hexdigest(), "size_bytes": copy.tell()}
 
 
-def _conclude(errand: Errand) -> None:
-    if errand.project.sessions.filter(key=errand.session_id).exclude(erased_at=None).exists():  # While it was copying.
-        shutil.rmtree(archive_path(errand.project, errand.session_id, "-").parent, ignore_errors=True)
+def _conclude(message: Message) -> None:
+    """Remove the copies if the session was erased while they were being made."""
+    if message.project.sessions.filter(key=message.session_id).exclude(erased_at=None).exists():
+        shutil.rmtree(archive_path(message.project, message.session_id, "-").parent, ignore_errors=True)
 
 
-ARCHIVE = register(Kind("archive", _attempt, longest=timedelta(minutes=30), conclude=_conclude))
+ARCHIVE = register(OpenAICall("archive", _attempt, lease=timedelta(minutes=30), conclude=_conclude))

@@ -2,13 +2,16 @@
 
 from django.utils import timezone
 
+from sessions.connectors.calls import OpenAICall
 from sessions.connectors.completeness import AWAITED
 from sessions.connectors.discovery import ACTIVE
-from sessions.connectors.errands import Done, Kind, NotYet, register
-from sessions.connectors.models import Connection, Errand, Watch
+from sessions.connectors.models import Connection, Watch
 from sessions.connectors.remote import Remote, RemoteError
+from sessions.domain.exact_json import Json
 from sessions.domain.facts import NoteKind
 from sessions.infrastructure.errors import Conflict
+from sessions.outbox.models import Message
+from sessions.outbox.sending import TryAgain, register
 from sessions.projections.models import Session, Verdict
 
 
@@ -33,29 +36,29 @@ def obstacle_to_deleting(session: Session) -> str:
     return "Its artifacts are not archived." if unarchived else ""
 
 
-def _prepare(errand: Errand) -> None:
-    """A hold can be placed, or a new turn started, while the errand waits."""
-    gone = Watch.objects.filter(project=errand.project, session_id=errand.session_id).exclude(gone_at=None)
-    if (obstacle := obstacle_to_deleting(errand.project.sessions.get(key=errand.session_id))) and not gone.exists():
+def _prepare(message: Message) -> None:
+    """A hold can be placed, or a new turn started, while the message waits."""
+    gone = Watch.objects.filter(project=message.project, session_id=message.session_id).exclude(gone_at=None)
+    if (obstacle := obstacle_to_deleting(message.project.sessions.get(key=message.session_id))) and not gone.exists():
         raise Conflict(obstacle)
 
 
-async def _attempt(errand: Errand, remote: Remote) -> Done:
+async def _attempt(message: Message, remote: Remote) -> list[Json]:
     try:
-        if (await remote.call(remote.sessions.retrieve, errand.session_id, attempts=1)).body.get("status") in ACTIVE:
+        if (await remote.call(remote.sessions.retrieve, message.session_id, attempts=1)).body.get("status") in ACTIVE:
             raise Conflict("It is running again.")
-        await remote.call(remote.sessions.delete, errand.session_id, attempts=1)
-        await remote.call(remote.sessions.retrieve, errand.session_id, attempts=1)
+        await remote.call(remote.sessions.delete, message.session_id, attempts=1)
+        await remote.call(remote.sessions.retrieve, message.session_id, attempts=1)
     except RemoteError as error:
         if error.status == 404:
-            return Done([{"type": "openai_copy.deleted"}])
+            return [{"type": "openai_copy.deleted"}]
         raise
-    raise NotYet("OpenAI accepted the deletion, but still has the session.")
+    raise TryAgain("OpenAI accepted the deletion, but still has the session.")
 
 
-def _conclude(errand: Errand) -> None:
-    if errand.status == Errand.Status.DONE:
-        errand.project.watches.update_or_create(session_id=errand.session_id, defaults={"gone_at": timezone.now()})
+def _conclude(message: Message) -> None:
+    if message.status == Message.Status.DONE:
+        message.project.watches.update_or_create(session_id=message.session_id, defaults={"gone_at": timezone.now()})
 
 
-DELETE = register(Kind("delete", _attempt, prepare=_prepare, conclude=_conclude))
+DELETE = register(OpenAICall("delete", _attempt, prepare=_prepare, conclude=_conclude))

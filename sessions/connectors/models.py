@@ -1,4 +1,3 @@
-import uuid
 from datetime import timedelta
 
 from django.db import models
@@ -76,29 +75,3 @@ class Watch(Leased):
     @property
     def streaming(self) -> bool:
         return bool(self.heard_at and self.lease_until and self.lease_until > timezone.now())
-
-
-class Errand(models.Model):
-    """Something to do at OpenAI, kept until the service shows that it is done."""
-
-    class Status(models.TextChoices):
-        WAITING = "waiting"
-        DONE = "done"
-        FAILED = "failed"
-
-    project = models.ForeignKey(Project, models.PROTECT, related_name="errands", db_index=False)
-    session_id = models.CharField(max_length=ID_LENGTH)
-    kind = models.CharField(max_length=20)
-    subject = models.CharField(max_length=ID_LENGTH, default="")
-    """The turn to cancel, or the action to answer."""
-    details = models.JSONField(default=dict)
-    idempotency_key = models.UUIDField(default=uuid.uuid4)
-    status = models.CharField(max_length=20, choices=Status, default=Status.WAITING)
-    attempts = models.PositiveIntegerField(default=0)
-    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
-    problem = models.TextField(default="")
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["project", "session_id", "kind", "subject"], name="one_errand_per_subject")
-        ]

@@ -1,31 +1,47 @@
-"""An alert is a row, written with the change that it reports and sent afterwards."""
+"""Alerts to chat, email and paging services. Each is one message in the outbox for each destination."""
 
-from datetime import timedelta
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import F
+from django.db.models import QuerySet
+from django.db.models.fields.json import KT
 from django.utils import timezone
 
 from sessions.access.models import Project
+from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label
 from sessions.infrastructure.encryption import decrypt, encrypt
 from sessions.infrastructure.errors import Refused
-from sessions.infrastructure.workers import wake_worker
 from sessions.log.segments import log_administration
-from sessions.outbox.models import Alert, Destination
+from sessions.outbox.models import Destination, Message
+from sessions.outbox.sending import Kind, TryAgain, enqueue, register, send_due
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
 
-MAX_ATTEMPTS = 8
-FIRST_RETRY = timedelta(seconds=30)
 # Apprise can also write to the server's own desktop and system log, and read templates from its disk.
 SERVICES = ("slack", "workflow", "workflows", "msteams", "mailto", "mailtos", "discord", "pagerduty", "json", "jsons")
 _FILE_OPTIONS = ("template", "pgpkey", "pgppub", "pgpprv")
 # Chat services turn these into mentions, links and markup, and part of an alert can be an agent's words.
 _INERT = str.maketrans({"<": "‹", ">": "›", "@": "＠", "[": "［", "]": "］", "`": "'", "&": "＆"})
+
+
+class Alert(Kind):
+    name = "alert"
+    task = "sessions.tasks.send_alerts"
+    max_attempts = 8
+    first_retry_seconds = 30
+
+    def send(self, message: Message) -> Sequence[Json]:
+        destination = message.project.destinations.filter(pk=message.subject).first()
+        if destination and not send(destination, message.details["title"], message.details["body"]):
+            raise TryAgain("The destination did not take the alert.")
+        return ()
+
+
+register(Alert())
 
 
 @transaction.atomic
@@ -38,15 +54,23 @@ def add_destination(project: Project, name: str, url: str, *, by: str) -> Destin
 @transaction.atomic
 def remove_destination(destination: Destination, *, by: str) -> None:
     log_administration(destination.project, "alerts.destination_removed", by=by, name=destination.name)
+    alerts_of(destination.project).filter(subject=destination.pk).delete()
     destination.delete()
 
 
 def raise_alert(project: Project, title: str, text: str, path: str) -> None:
     title, body = _inert(f"{project.name}: {title}", 250), f"{_inert(text, 1000)}\n{public_address()}{path}"
-    if Alert.objects.bulk_create(
-        Alert(destination=each, title=title, body=body) for each in project.destinations.all()
-    ):
-        wake_worker("sessions.tasks.send_alerts")
+    for destination in project.destinations.all():
+        enqueue(project, Alert.name, str(destination.pk), title=title, body=body)
+
+
+def alerts_of(project: Project) -> QuerySet[Message]:
+    return project.outbox.filter(session_id="", kind=Alert.name)
+
+
+def erase_alerts(project: Project, session_id: str) -> None:
+    """Delete the unsent alerts that link to a session."""
+    alerts_of(project).alias(body=KT("details__body")).filter(body__contains=f"/{session_id}/").delete()
 
 
 def public_address() -> str:
@@ -54,13 +78,7 @@ def public_address() -> str:
 
 
 def send_due_alerts() -> None:
-    for alert in Alert.objects.filter(due_at__lte=timezone.now()).select_related("destination").order_by("pk"):
-        row = Alert.objects.filter(pk=alert.pk)
-        retry_at = timezone.now() + FIRST_RETRY * 2**alert.attempts
-        if not row.filter(attempts=alert.attempts).update(attempts=F("attempts") + 1, due_at=retry_at):
-            continue
-        if send(alert.destination, alert.title, alert.body) or alert.attempts + 1 >= MAX_ATTEMPTS:
-            row.delete()
+    send_due(Alert.task)
 
 
 def send(destination: Destination, title: str, body: str) -> bool:

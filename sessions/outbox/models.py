@@ -1,7 +1,12 @@
+import uuid
+
 from django.db import models
 from django.utils import timezone
 
 from sessions.access.models import Project
+from sessions.domain.limits import ID_LENGTH
+
+_KEY = ["project", "session_id", "kind", "subject"]
 
 
 class Destination(models.Model):
@@ -15,11 +20,30 @@ class Destination(models.Model):
     failing = models.BooleanField(default=False)
 
 
-class Alert(models.Model):
-    """One message on its way to one destination."""
+class Message(models.Model):
+    """A call to OpenAI, an alert or a webhook post, with how far sending it has got."""
 
-    destination = models.ForeignKey(Destination, models.CASCADE, related_name="alerts")
-    title = models.CharField(max_length=300)
-    body = models.TextField()
+    class Status(models.TextChoices):
+        WAITING = "waiting"
+        DONE = "done"
+        FAILED = "failed"
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="outbox", db_index=False)
+    session_id = models.CharField(max_length=ID_LENGTH)
+    """The session that it acts on. Empty for an alert or a webhook post."""
+    kind = models.CharField(max_length=20)
+    subject = models.CharField(max_length=ID_LENGTH, default="")
+    """The id of a turn to cancel, an action to answer, an alert's destination or a decided request."""
+    details = models.JSONField(default=dict)
+    idempotency_key = models.UUIDField(default=uuid.uuid4)
+    status = models.CharField(max_length=20, choices=Status, default=Status.WAITING)
     attempts = models.PositiveIntegerField(default=0)
-    due_at = models.DateTimeField(default=timezone.now, db_index=True)
+    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
+    problem = models.TextField(default="")
+
+    class Meta:
+        db_table = "agent_sessions_errand"
+        indexes = [models.Index(fields=_KEY, name="messages_by_subject")]
+        constraints = [
+            models.UniqueConstraint(fields=_KEY, condition=~models.Q(session_id=""), name="one_message_per_subject")
+        ]

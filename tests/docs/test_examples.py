@@ -14,7 +14,7 @@ from django.http import HttpResponse
 
 import watchbill_client
 from approvals.policy.versions import save_policy
-from approvals.providers.webhooks import send_due_notices, set_webhook
+from approvals.providers.webhooks import send_due_webhooks, set_webhook
 from dashboard.demo.simulator.script import Call, Run, Say, Script
 from sessions.domain.findings import rules
 from sessions.domain.times import to_micros
@@ -198,7 +198,7 @@ def webhook(project, ask, api, member):
         with receiver() as listener:
             secret = set_webhook(project, f"http://{listener.address}/", by="a test")
             post(api("review", owner=member("reviewer")), ask(session_id=session_id).json()["id"], "decisions", APPROVE)
-            send_due_notices()
+            send_due_webhooks()
         [(headers, body)] = listener.raw
         return secret, SimpleNamespace(headers=headers, body=body)
 

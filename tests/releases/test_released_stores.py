@@ -35,15 +35,21 @@ def assert_same_replies(install, release):
         assert as_far_as(replies.get(path), reply) == reply, path
 
 
-@pytest.mark.database
-def test_its_database_is_upgraded_verifies_and_gives_the_same_replies_before_and_after_a_rebuild(tmp_path, release):
-    install = Install(tmp_path)
+def unpacked(folder, release):
+    """An install with the release's database, which is upgraded by the first command."""
+    install = Install(folder)
     with ZipFile(release / "backup.zip") as backup:
-        backup.extractall(tmp_path / "home")
+        backup.extractall(folder / "home")
     if server := os.environ.get("DATABASE_URL"):
         install.env["DATABASE_URL"] = new_postgresql_database(server, migrated=False)
         with psycopg.connect(install.env["DATABASE_URL"]) as connection:
             connection.execute(gzip.decompress((release / "postgresql.sql.gz").read_bytes()))
+    return install
+
+
+@pytest.mark.database
+def test_its_database_is_upgraded_verifies_and_gives_the_same_replies_before_and_after_a_rebuild(tmp_path, release):
+    install = unpacked(tmp_path, release)
     install.run("verify")
     assert_same_replies(install, release)
     install.run("rebuild")

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from sessions.connectors.archiving import ARCHIVE
 from sessions.connectors.cancelling import CANCEL
 from sessions.connectors.completeness import Completeness, completeness
-from sessions.connectors.models import Connection, Errand
+from sessions.connectors.models import Connection
 from sessions.connectors.settling import ENDED
+from sessions.outbox.models import Message
 from sessions.projections.models import Session
 
 
@@ -15,9 +16,9 @@ class CapturePanel:
     completeness: Completeness
     connection: Connection | None
     running_turn: str | None
-    cancel: Errand | None
+    cancel: Message | None
     """The latest request to cancel a turn that has still not ended."""
-    archive: Errand | None
+    archive: Message | None
     traces_refused: bool
 
     @property
@@ -34,12 +35,12 @@ def capture_panel(session: Session) -> CapturePanel:
         return CapturePanel(found, None, None, None, None, traces_refused=False)
     unended = session.turns.filter(subagent_key="").exclude(status__in=["", *ENDED]).order_by("dated_at", "key")
     keys = unended.values_list("key", flat=True)
-    errands = Errand.objects.filter(project=session.project_id, session_id=session.key).order_by("pk")
+    messages = Message.objects.filter(project=session.project_id, session_id=session.key).order_by("pk")
     return CapturePanel(
         found,
         connection,
         running_turn=keys.exclude(status="queued").last() or keys.first(),
-        cancel=errands.filter(kind=CANCEL.name, subject__in=keys).last(),
-        archive=errands.filter(kind=ARCHIVE.name).last(),
+        cancel=messages.filter(kind=CANCEL.name, subject__in=keys).last(),
+        archive=messages.filter(kind=ARCHIVE.name).last(),
         traces_refused=bool(connection.traces_refused_at) and found.traced_turns < found.root_turns - len(keys),
     )

@@ -3,12 +3,12 @@
 import pytest
 from django.core.management import call_command
 
+from approvals.core.transitions import deliveries_of
 from approvals.core.verifying import approvals_fault
 from approvals.models import ApprovalRequest
-from approvals.providers.openai import delivery_of
 from approvals.web.attention import needing_an_operator
 from dashboard.demo.simulator.script import Call, Say, Script
-from sessions.connectors.errands import run_due_errands
+from sessions.connectors.calls import send_due_calls
 from tests.approvals.support import APPROVE, CALL_ID, DENY, policy, post, status
 from tests.support.agents import AGENT
 from tests.support.captures import T0, item, session, store, turn
@@ -63,8 +63,8 @@ def test_a_denial_is_queued_for_the_session_that_lists_the_call(project, connect
     for happen in events:
         happen()
     request = ApprovalRequest.objects.get()
-    assert delivery_of(request).session_id == "sess_1"
-    project.errands.update(status="failed")
+    assert deliveries_of(request).get().session_id == "sess_1"
+    project.outbox.update(status="failed")
     assert list(needing_an_operator(project)) == [request]
 
 
@@ -75,8 +75,8 @@ def test_openai_is_given_the_denial(project, simulator, connection, start_follow
     [action] = eventually(lambda: (found := project.sessions.first()) and found.state.get("required_actions"))
     follower.stop()
     post(reviewer, ask(action["call_id"], "ticket-7").json()["id"], "decisions", DENY)
-    project.errands.update(due_at=ApprovalRequest.objects.get().created_at)
-    run_due_errands()
+    project.outbox.update(due_at=ApprovalRequest.objects.get().created_at)
+    send_due_calls()
     assert [(each["call_id"], each["success"]) for each in simulator.service.inputs] == [(action["call_id"], False)]
 
 

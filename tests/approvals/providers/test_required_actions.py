@@ -1,7 +1,6 @@
 """Actions that OpenAI waits on, followed and answered through the simulator."""
 
 import time
-from datetime import timedelta
 
 import pytest
 
@@ -11,8 +10,7 @@ from approvals.models import ApprovalRequest
 from approvals.tasks import expire_requests
 from approvals.web.attention import needing_an_operator
 from dashboard.demo.simulator.script import Call, Run, Say, Script, Together, UseMcp, Visit
-from sessions.connectors import errands
-from sessions.connectors.errands import run_due_errands
+from sessions.connectors.calls import OpenAICall, send_due_calls
 from tests.approvals.support import APPROVE, DENY, let_the_deadline_pass, policy, post, status, steps
 from tests.support.agents import AGENT
 from tests.support.captures import T0, event, item, session, store, turn
@@ -25,7 +23,7 @@ REFUND = Call("issue_refund", {"amount": 10})
 @pytest.fixture
 def play(project, simulator, connection, start_follower, monkeypatch):
     """play(step) has an agent take the step, and returns its session."""
-    monkeypatch.setattr(errands, "FIRST_RETRY_SECONDS", 0.002)
+    monkeypatch.setattr(OpenAICall, "first_retry_seconds", 0.002)
     start_follower()
 
     def start(*steps):
@@ -52,7 +50,7 @@ def test_a_decision_is_delivered_once(project, simulator, play, reviewer, applic
     play(step)
     post(reviewer, approval := opened(), "decisions", vote)
     assert post(application, approval, "claim").status_code == 409
-    run_due_errands()
+    send_due_calls()
     ended(project)
     assert [each["response"]["decision"] for each in simulator.service.inputs] == [vote["decision"]]
     assert (status(approval), steps(project).count("delivered")) == (outcome, 1)
@@ -64,7 +62,7 @@ def test_a_sign_in_can_be_cancelled_but_not_approved(simulator, play, reviewer):
     approval = opened()
     assert post(reviewer, approval, "decisions", APPROVE).status_code == 403
     post(reviewer, approval, "decisions", DENY)
-    run_due_errands()
+    send_due_calls()
     assert simulator.service.inputs[0]["response"] == {"type": "browser_authentication", "action": "cancel"}
 
 
@@ -72,17 +70,15 @@ def test_accepted_is_not_delivered_and_a_failed_delivery_can_be_retried(project,
     simulator.behaviour.apply_delay = 3600
     simulated = play(MERGE)
     post(reviewer, approval := opened(), "decisions", APPROVE)
-    run_due_errands()
+    send_due_calls()
     assert (status(approval), "delivered" in steps(project)) == ("claimed", False)
     assert "Needs an operator" in operator.get("/p/default/").text
     assert "OpenAI was not given this decision" in operator.get(f"/p/default/approvals/{approval}/").text
     simulator.call(lambda: simulated.object["required_actions"].clear())
     operator.post(f"/p/default/approvals/{approval}/deliver/")
-    run_due_errands()
+    send_due_calls()
     assert status(approval) == "succeeded"
-    assert [each["idempotency_key"] for each in simulator.service.inputs] == [
-        str(project.errands.get().idempotency_key)
-    ]
+    assert [each["idempotency_key"] for each in simulator.service.inputs] == [str(project.outbox.get().idempotency_key)]
 
 
 def test_a_freeze_holds_an_approval_back_from_openai(project, simulator, play, reviewer):
@@ -90,10 +86,10 @@ def test_a_freeze_holds_an_approval_back_from_openai(project, simulator, play, r
     freeze(project, "project", "", "Incident", by="a test")
     play(MERGE)
     post(reviewer, approval := opened(), "decisions", APPROVE)
-    run_due_errands()
+    send_due_calls()
     assert (status(approval), simulator.service.inputs) == ("approved", [])
     thaw(project.freezes.get(), by="a test")
-    run_due_errands()
+    send_due_calls()
     assert status(approval) == "succeeded"
 
 
@@ -101,8 +97,8 @@ def test_an_action_whose_arguments_differ_from_those_decided_is_not_approved(pro
     simulated = play(MERGE)
     post(reviewer, opened(), "decisions", APPROVE)
     simulator.call(lambda: simulated.object["required_actions"][0]["request"].update(arguments={"pull": 2}))
-    run_due_errands()
-    assert (simulator.service.inputs, "other arguments" in project.errands.get().problem) == ([], True)
+    send_due_calls()
+    assert (simulator.service.inputs, "other arguments" in project.outbox.get().problem) == ([], True)
 
 
 def test_with_no_application_asking_a_denial_and_an_expiry_reach_the_agent(project, simulator, play, reviewer):
@@ -112,7 +108,7 @@ def test_with_no_application_asking_a_denial_and_an_expiry_reach_the_agent(proje
     post(reviewer, opened(), "decisions", DENY)
     let_the_deadline_pass()
     expire_requests()
-    run_due_errands()
+    send_due_calls()
     ended(project)
     answers = [(each["success"], each["error"]) for each in simulator.service.inputs]
     assert answers == [
@@ -125,14 +121,14 @@ def test_with_no_application_asking_a_denial_and_an_expiry_reach_the_agent(proje
 def test_an_applications_request_joins_and_its_denial_is_delivered_if_it_has_gone(
     project, simulator, play, reviewer, ask, monkeypatch
 ):
-    monkeypatch.setattr(transitions, "ASKERS_HEAD_START", timedelta(seconds=0.1))
+    monkeypatch.setattr(transitions, "ASKERS_HEAD_START_SECONDS", 0.1)
     policy(project, "tool: issue_refund, action: review")
     simulated, approval = play(REFUND), opened()
     call_id = simulated.object["required_actions"][0]["call_id"]
     assert ask(call_id, simulated.id, arguments={"amount": 11}).status_code == 409
     assert ask(call_id, simulated.id).json()["id"] == approval
     post(reviewer, approval, "decisions", DENY)
-    run_due_errands()
+    send_due_calls()
     assert steps(project) == ["requested", "joined", "denied", "delivered"]
 
 
@@ -156,8 +152,8 @@ def test_a_request_is_withdrawn_when_its_session_is_deleted(simulator, play):
 def test_a_rule_on_the_hosted_shell_can_cancel_the_turn(project, play):
     policy(project, "tool: shell, when: \"args.command.contains('rm')\", action: deny, if_it_runs: cancel")
     play(Run("ls"), Run("rm -r /data", seconds=10_000))
-    eventually(project.errands.exists)
-    run_due_errands()
+    eventually(project.outbox.exists)
+    send_due_calls()
     eventually(lambda: project.sessions.get().verdict == "cancelled")
     assert project.findings.filter(rule="unapproved_action").count() == 1
 
@@ -191,7 +187,7 @@ def test_a_capture_of_a_waiting_call_opens_a_request_until_its_turn_ends(project
 def test_an_upload_alone_sends_nothing_to_openai(project, connection):
     policy(project, "tool: '*', action: deny")
     store(project, *waiting_since(int(time.time())))
-    assert (ApprovalRequest.objects.count(), project.errands.count(), project.watches.count()) == (0, 0, 1)
+    assert (ApprovalRequest.objects.count(), project.outbox.count(), project.watches.count()) == (0, 0, 1)
 
 
 def test_asking_about_a_call_that_was_answered_long_ago_releases_nothing(project, ask):
@@ -210,11 +206,11 @@ def test_a_freeze_does_not_hold_up_an_approval_that_openai_has_taken(project, si
     simulator.behaviour.apply_delay = 3600
     simulated = play(MERGE)
     post(reviewer, approval := opened(), "decisions", APPROVE)
-    run_due_errands()
+    send_due_calls()
     freeze(project, "project", "", "Incident", by="a test")
     simulator.call(lambda: simulated.object["required_actions"].clear())
     operator.post(f"/p/default/approvals/{approval}/deliver/")
-    run_due_errands()
+    send_due_calls()
     assert status(approval) == "succeeded"
 
 
@@ -224,7 +220,7 @@ def test_a_failed_delivery_stops_needing_an_operator_once_its_turn_ends(project,
     waiting = session(status="requires_action", created_at=(now := int(time.time())), required_actions=[action])
     store(project, turn(start=now, seconds=None, status="waiting"), event("requires_action", session=waiting))
     post(reviewer, opened(), "decisions", DENY)
-    run_due_errands()
+    send_due_calls()
     expire_requests()
     assert needing_an_operator(project).count() == 1
     store(project, turn(start=now, status="cancelled"))

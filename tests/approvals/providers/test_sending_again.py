@@ -7,8 +7,7 @@ from approvals.core.releasing import NotApproved
 from approvals.models import ApprovalRequest
 from approvals.providers import openai
 from dashboard.demo.simulator.script import Say, Script, UseMcp
-from sessions.connectors import errands
-from sessions.connectors.errands import run_due_errands
+from sessions.connectors.calls import OpenAICall, send_due_calls
 from tests.approvals.support import APPROVE, DENY, let_the_deadline_pass, post, status, steps
 from tests.support.agents import AGENT
 from tests.support.programs import eventually
@@ -19,8 +18,8 @@ MERGE = Script("Merge", [UseMcp("github", "merge", {}, "Merged", needs_approval=
 @pytest.fixture
 def approval(project, simulator, connection, start_follower, monkeypatch):
     """An MCP call that OpenAI waits on. Nothing follows its session, so only the delivery can settle it."""
-    monkeypatch.setattr(errands, "FIRST_RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(errands, "MAX_ATTEMPTS", 3)
+    monkeypatch.setattr(OpenAICall, "first_retry_seconds", 0.01)
+    monkeypatch.setattr(OpenAICall, "max_attempts", 3)
     simulator.start_turn(simulator.create(AGENT), MERGE)
     follower = start_follower()
     request = eventually(ApprovalRequest.objects.first)
@@ -31,16 +30,16 @@ def approval(project, simulator, connection, start_follower, monkeypatch):
 @pytest.fixture
 def stuck(project, simulator, approval, reviewer):
     """It is approved, and every attempt has met a conflict."""
-    simulator.behaviour.conflicts = errands.MAX_ATTEMPTS
+    simulator.behaviour.conflicts = OpenAICall.max_attempts
     post(reviewer, approval, "decisions", APPROVE)
-    run_due_errands()
-    assert (project.errands.get().status, simulator.service.inputs) == ("failed", [])
+    send_due_calls()
+    assert (project.outbox.get().status, simulator.service.inputs) == ("failed", [])
     return approval
 
 
 @pytest.fixture
 def retry(operator, approval):
-    return lambda: operator.post(f"/p/default/approvals/{approval}/deliver/") and run_due_errands()
+    return lambda: operator.post(f"/p/default/approvals/{approval}/deliver/") and send_due_calls()
 
 
 def sent(simulator):
@@ -51,13 +50,13 @@ def sent(simulator):
 def test_a_decision_that_meets_a_conflict_is_sent_again(simulator, approval, reviewer, vote, outcome):
     simulator.behaviour.conflicts = 1
     post(reviewer, approval, "decisions", vote)
-    run_due_errands()
+    send_due_calls()
     assert (sent(simulator), status(approval)) == ([vote["decision"]], outcome)
 
 
 @pytest.mark.parametrize("stored", [{}, {"progress": "outdone"}], ids=["as it is", "by an earlier release"])
 def test_an_operators_retry_sends_it(project, simulator, stuck, retry, stored):
-    project.errands.update(details=stored or project.errands.get().details)
+    project.outbox.update(details=stored or project.outbox.get().details)
     retry()
     assert (sent(simulator), status(stuck)) == (["approve"], "succeeded")
 
@@ -67,7 +66,7 @@ def test_a_freeze_holds_a_retry(project, simulator, stuck, retry):
     retry()
     assert sent(simulator) == []
     thaw(project.freezes.get(), by="a test")
-    run_due_errands()
+    send_due_calls()
     assert status(stuck) == "succeeded"
 
 
@@ -89,7 +88,7 @@ def test_a_retry_sends_an_answer_that_was_accepted_and_lost(simulator, approval,
     with monkeypatch.context() as patch:
         patch.setattr(simulator.service, "accept", lambda session, event, key: lost.append(key))
         post(reviewer, approval, "decisions", APPROVE)
-        run_due_errands()
+        send_due_calls()
     retry()
     [again] = simulator.service.inputs
     assert (len(lost), again["idempotency_key"] in lost, status(approval)) == (1, False, "succeeded")
@@ -111,8 +110,8 @@ def test_a_request_that_is_pending_again_waits_for_its_next_decision(
     post(reviewer, approval, "decisions", APPROVE)
     with monkeypatch.context() as patch:
         patch.setattr(openai, "claim", claim) if during_the_claim else reopen()
-        run_due_errands()
+        send_due_calls()
     assert (sent(simulator), status(approval), steps(project)[-1]) == ([], "pending", "approved")
     post(reviewer, approval, "decisions", DENY)
-    run_due_errands()
+    send_due_calls()
     assert sent(simulator) == ["deny"]

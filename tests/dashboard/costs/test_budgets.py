@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from dashboard.costs.budgets.watching import check_due_sessions
 from dashboard.demo.simulator.script import Run, Script
-from sessions.connectors.errands import run_due_errands
+from sessions.connectors.calls import calls_of, send_due_calls
 from sessions.log.segments import read_entries
 from sessions.projections.costs.models import Rate
 from sessions.projections.costs.repricing import add_rates, preview_rates, reprice_due_sessions
@@ -87,7 +87,7 @@ def test_openais_own_budget_is_shown_beside_ours_and_counts_before_usage_arrives
 def test_an_upload_alone_cancels_nothing(project, connection, budget):
     budget(1, "session", cancels=True)
     spend(project, 2)
-    assert not project.errands.exists()
+    assert not calls_of(project).exists()
 
 
 def test_a_budget_cancels_the_running_turn_and_logs_why(project, simulator, connection, start_follower, budget):
@@ -96,7 +96,7 @@ def test_a_budget_cancels_the_running_turn_and_logs_why(project, simulator, conn
     simulated = simulator.create(AGENT)
     for script in (HELLO, Script("Loop", [Run("loop", seconds=10**5)])):
         simulator.start_turn(simulated, script)
-    eventually(lambda: check_due_sessions() or run_due_errands() or simulated.turns[-1]["status"] == "cancelled")
+    eventually(lambda: check_due_sessions() or send_due_calls() or simulated.turns[-1]["status"] == "cancelled")
     acts = [entry.record.body for entry in read_entries(project.sessions.get().stream)]
     assert [act["reason"] for act in acts if act.get("type") == "turn.cancel_requested"] == [
         "The budget of $0.03 a session is used up."

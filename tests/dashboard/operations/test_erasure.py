@@ -9,7 +9,7 @@ from django.db import connection
 from dashboard.operations.erasure import apply_retention, erase_session
 from dashboard.operations.integrity import verify_project
 from sessions.connectors.archiving import archive_path
-from sessions.connectors.errands import run_due_errands
+from sessions.connectors.calls import send_due_calls
 from sessions.log.checkpoints import make_checkpoint
 from sessions.log.segments import log_administration
 from sessions.projections.projector import rebuild_project
@@ -148,9 +148,9 @@ def test_openais_copy_is_deleted_only_once_everything_is_saved(
     eventually(lambda: project.watches.filter(owner="", due_at=None).exclude(progress={}).exists())
     assert "Its artifacts are not archived" in act(admin, "delete", simulated.id).text
     admin.post(f"/p/default/sessions/{simulated.id}/archive/")
-    run_due_errands()
+    send_due_calls()
     assert "still had it" in act(admin, "delete", simulated.id).text
-    run_due_errands()
+    send_due_calls()
     assert simulated.id not in simulator.service.sessions
     assert "OpenAI no longer has it" in admin.get(f"/p/default/sessions/{simulated.id}/retention/").text
     assert "deletion requested" in admin.get("/p/default/activity/").text
@@ -192,9 +192,9 @@ def test_other_writers_get_their_turn_during_a_long_retention_pass(project):
     assert max(waits) < 40
 
 
-def test_what_openai_said_about_a_failed_errand_is_erased_too(project):
+def test_what_openai_said_about_a_failed_call_is_erased_too(project):
     stored = store(project, *RECORDS)
-    project.errands.create(session_id="sess_1", kind="cancel", status="failed", due_at=None, problem=WORD)
+    project.outbox.create(session_id="sess_1", kind="cancel", status="failed", due_at=None, problem=WORD)
     erase_session(stored, "Asked to", by="a test")
     assert tables_holding(WORD) == set()
 

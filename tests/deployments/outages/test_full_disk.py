@@ -12,7 +12,8 @@ from django import db
 from django.core.management import call_command
 
 from sessions.connectors import archiving
-from sessions.connectors.errands import retry_errand, run_due_errands
+from sessions.connectors.calls import send_due_calls
+from sessions.outbox.sending import retry
 from sessions.projections import projector
 from tests.deployments.outages.support import capture, health, refusal, sign_in
 from tests.support.agents import RESEARCH, past_session
@@ -126,9 +127,9 @@ def test_an_artifact_with_no_room_is_archived_once_there_is_some(
     archiving.archive_artifacts(project.sessions.get(), by="a test")
     with monkeypatch.context() as patch:
         patch.setattr(archiving, "NamedTemporaryFile", lambda **_: Path("/dev/full").open("wb"))  # noqa: SIM115
-        run_due_errands()
-    errand = project.errands.get(kind="archive")
-    assert (errand.status, errand.problem) == ("waiting", "The disk is full.")
-    retry_errand(errand)
-    run_due_errands()
-    assert project.errands.get(kind="archive").status == "done"
+        send_due_calls()
+    message = project.outbox.get(kind="archive")
+    assert (message.status, message.problem) == ("waiting", "The disk is full.")
+    retry(project.outbox.all())
+    send_due_calls()
+    assert project.outbox.get(kind="archive").status == "done"

@@ -5,7 +5,7 @@ from sessions.connectors.health import announce_stalls
 from sessions.connectors.models import STALLED_AFTER, Connection
 from sessions.infrastructure.errors import Refused
 from sessions.outbox.alerts import add_destination, raise_alert, send_due_alerts
-from sessions.outbox.models import Alert
+from sessions.outbox.models import Message
 from tests.support.receiver import receiver
 
 PAGE = "/p/default/settings/alerts/"
@@ -40,9 +40,9 @@ def test_an_alert_that_could_not_be_sent_is_sent_later(project, chat):
     send_due_alerts()
     assert project.destinations.get().failing
     chat.status = 200
-    Alert.objects.update(due_at=timezone.now())
+    Message.objects.update(due_at=timezone.now())
     send_due_alerts()
-    assert (len(chat.received), Alert.objects.count(), project.destinations.get().failing) == (1, 0, False)
+    assert (len(chat.received), Message.objects.count(), project.destinations.get().failing) == (1, 0, False)
 
 
 def test_an_agents_words_cannot_mention_or_link_in_an_alert(project, chat):

@@ -2,8 +2,7 @@ import hashlib
 
 import pytest
 
-from sessions.connectors import errands
-from sessions.connectors.errands import run_due_errands
+from sessions.connectors.calls import OpenAICall, send_due_calls
 from sessions.log.segments import read_entries
 from sessions.projections.projector import rebuild_project
 from tests.support import captures
@@ -18,7 +17,7 @@ def operator(member, signed_in):
 
 @pytest.fixture
 def running(project, simulator, connection, start_follower, monkeypatch):
-    monkeypatch.setattr(errands, "FIRST_RETRY_SECONDS", 0.02)
+    monkeypatch.setattr(OpenAICall, "first_retry_seconds", 0.02)
     simulated = simulator.create(AGENT)
     simulator.start_turn(simulated, WAITS_FOR_A_RESULT)
     start_follower()
@@ -33,7 +32,7 @@ def acts(project, session_id):
 
 def cancel(operator, session_id, turn_id):
     operator.post(f"/p/default/sessions/{session_id}/cancel/", {"turn": turn_id})
-    run_due_errands()
+    send_due_calls()
 
 
 def test_an_operator_cancels_a_running_turn_and_it_is_logged(project, running, operator):
@@ -56,7 +55,7 @@ def test_cancelling_again_does_not_reuse_the_key_of_a_cancel_that_had_no_effect(
     simulator, running, operator, monkeypatch
 ):
     keys = []
-    monkeypatch.setattr(errands, "MAX_ATTEMPTS", 2)
+    monkeypatch.setattr(OpenAICall, "max_attempts", 2)
     monkeypatch.setattr(simulator.service, "accept", lambda session, event, key: keys.append(key))
     for _ in range(2):
         cancel(operator, running.id, running.turns[0]["id"])
@@ -78,7 +77,7 @@ def test_archived_artifacts_outlive_the_session_and_are_only_ever_downloads(
     eventually(lambda: project.sessions.filter(notes__kind="artifact").exists())
     follower.stop()
     operator.post(f"{page}/archive/")
-    run_due_errands()
+    send_due_calls()
     simulator.delete(simulated.id)
     list(rebuild_project(project))
 
