@@ -49,6 +49,9 @@ class PolicyVersion(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "number"], name="one_policy_per_number")]
+        indexes = [
+            models.Index(fields=["id"], condition=models.Q(checked_through__isnull=False), name="policies_to_check")
+        ]
 
 
 class Requests(models.QuerySet["ApprovalRequest"]):

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 
 from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
 
 from approvals.core.asking import why_dead_anywhere
 from approvals.core.transitions import current, deliveries_of, locked, withdraw
@@ -21,7 +22,7 @@ def sweep_requests() -> None:
     waiting_there = Q(session_id=OuterRef("session_id")) | Q(session_id=OuterRef("listed_in"))
     gone = Watch.objects.filter(waiting_there, project=OuterRef("project"), gone_at__isnull=False)
     _for_each(requests.due(), current)
-    _for_each(requests.filter(Exists(gone), deadline__isnull=False, listed=True), _withdraw_orphan)
+    _for_each(requests.filter(Exists(gone), deadline__gt=timezone.now(), listed=True), _withdraw_orphan)
     _for_each(requests.filter(with_failed_delivery(Message.objects.all())), _close_needless_delivery)
 
 

@@ -59,7 +59,7 @@ def flag_new_calls(project: Project, changed: Changed, version: PolicyVersion, *
 
 def check_history() -> None:
     """Check what was recorded before each project's current policy, a session to a transaction."""
-    for version in PolicyVersion.objects.exclude(checked_through=None).select_related("project"):
+    for version in PolicyVersion.objects.filter(checked_through__isnull=False).select_related("project"):
         project, row = version.project, PolicyVersion.objects.filter(pk=version.pk)
         while current_version(project) == version and _check_next_session(project, version):
             pass

@@ -4,8 +4,10 @@ from collections import defaultdict
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from approvals.core.tightening import TERMS
+from approvals.models import ApprovalRequest
 from sessions.access.models import Project
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
@@ -15,6 +17,7 @@ from sessions.domain.tombstones import actions_in
 from sessions.ingest.storing import lock_session
 from sessions.log.models import Channel, Stream
 from sessions.log.segments import Entry, read_actions
+from sessions.log.verify import failure
 from sessions.projections.aliases import aliases_of, joined_streams
 from sessions.projections.models import Note
 
@@ -23,21 +26,39 @@ _CALL = ("kind", "call_id", "tool", "digest")
 
 
 def approvals_fault(project: Project) -> str:
-    streams = project.streams.filter(name__startswith=Stream.SESSION_PREFIX)
-    with_acts = streams.filter(segments__channel__in=(Channel.ACT, Channel.ERASURE)).values_list("name", flat=True)
-    keys = {name.removeprefix(Stream.SESSION_PREFIX) for name in with_acts.distinct()}
-    keys.update(project.approval_requests.values_list("session_id", flat=True))
-    keys.update(
-        Note.objects.filter(session__project=project, kind=NoteKind.APPROVAL).values_list("session__key", flat=True)
-    )
+    """Return the first disagreement between a project's approvals and its log, or an empty string."""
+    fault = fault_among(project, _keys_in(project.streams.all(), project.approval_requests.all()))
+    return fault and failure(project, fault)
+
+
+def keys_with_approvals(project: Project, streams: list[Stream]) -> set[str]:
+    """Return the ids of these streams' sessions that have an approval in the log or in a table."""
+    keys = [stream.name.removeprefix(Stream.SESSION_PREFIX) for stream in streams]
+    chosen = Stream.objects.filter(pk__in=[stream.pk for stream in streams])
+    return _keys_in(chosen, project.approval_requests.filter(session_id__in=keys))
+
+
+def fault_among(project: Project, keys: set[str]) -> str:
+    """Return the first disagreement between these sessions' approvals and the log, or an empty string."""
     aliases = aliases_of(project, keys)
     for key in sorted({aliases.get(key, key) for key in keys}):
         if _disagreement(project, key):
             with transaction.atomic():  # A decision made between the two readings would look like one.
                 key = lock_session(project, key)
                 if fault := _disagreement(project, key):
-                    return f"Project {project.slug} fails verification. In session {key}, {fault}."
+                    return f"In session {key}, {fault}."
     return ""
+
+
+def _keys_in(streams: QuerySet[Stream], requests: QuerySet[ApprovalRequest]) -> set[str]:
+    with_actions = streams.filter(segments__channel__in=(Channel.ACT, Channel.ERASURE)).values_list("name", flat=True)
+    names = [name for name in with_actions.distinct() if name.startswith(Stream.SESSION_PREFIX)]
+    notes = Note.objects.filter(session__stream__in=streams, kind=NoteKind.APPROVAL)
+    return {
+        *(name.removeprefix(Stream.SESSION_PREFIX) for name in names),
+        *requests.values_list("session_id", flat=True),
+        *notes.values_list("session__key", flat=True),
+    }
 
 
 def _disagreement(project: Project, key: str) -> str:

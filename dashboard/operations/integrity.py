@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from datetime import timedelta
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection, transaction
 from django.urls import reverse
 from django.utils import timezone
+from filelock import FileLock, Timeout
 
 from approvals.core.verifying import approvals_fault
+from dashboard.operations.partial_verification import START_OF_PASS, check_new, check_slice
 from sessions.access.models import Project
 from sessions.infrastructure.errors import Refused
 from sessions.infrastructure.full_disk import disk_is_full
@@ -20,14 +22,16 @@ from sessions.log.checkpoints import make_checkpoint
 from sessions.log.models import Checkpoint, Integrity
 from sessions.log.signed_notes import VerifierKey
 from sessions.log.signing import write_durably
-from sessions.log.verify import Verification, verify_log
+from sessions.log.verify import Verification, count_seals, failure, verify_log
 from sessions.outbox.alerts import raise_alert
 
-VERIFY_EVERY = timedelta(hours=6)
+PASS_EVERY = timedelta(hours=6)
 logger = logging.getLogger(__name__)
 
 
 def verify_project(project: Project, earlier: str = "", keys: Iterable[VerifierKey] = ()) -> Verification:
+    """Check the whole of a project's log and approvals at once, and keep the result."""
+    started = timezone.now()
     try:
         with _unreadable_is_a_fault(project):
             result = verify_log(project, earlier, keys)
@@ -36,7 +40,7 @@ def verify_project(project: Project, earlier: str = "", keys: Iterable[VerifierK
         result = Verification(fault=str(fault))
     if not (earlier and result.fault):  # The fault may lie in the file that was given.
         try:
-            _note(project, fault=result.fault, verified_at=timezone.now(), records=result.records)
+            _note(project, **_ended(started, result.fault, result.records), verified_seals=result.seals)
         except OperationalError as error:
             if connection.in_atomic_block or not disk_is_full(error):
                 raise
@@ -45,10 +49,43 @@ def verify_project(project: Project, earlier: str = "", keys: Iterable[VerifierK
 
 
 def verify_due_projects() -> None:
-    for project in Project.objects.all():
-        integrity, now = integrity_of(project), timezone.now()
-        if Integrity.objects.filter(pk=integrity.pk, due_at__lte=now).update(due_at=now + VERIFY_EVERY):
-            verify_project(project)
+    """Check what is new in each log, and the next slice of its history. Check all of it if an auditor has asked."""
+    with suppress(Timeout), FileLock(Path(settings.WATCHBILL_HOME) / "verifying.lock", timeout=0):
+        for project in Project.objects.all():
+            before = integrity_of(project)
+            if before.verified_at is None:
+                _note(project, due_at=timezone.now() + PASS_EVERY)
+                verify_project(project)
+            elif (found := _verify_part(project, before)) and integrity_of(project).verified_at == before.verified_at:
+                _note(project, **found)  # Unless a check of everything was made or asked for meanwhile.
+
+
+def _verify_part(project: Project, before: Integrity) -> dict[str, object]:
+    """Do one run of the timer, and return the fields of `Integrity` that it changes."""
+    now, found = timezone.now(), dict[str, object]()
+    started, cursors, records = before.pass_started_at, before.pass_cursors, before.pass_records
+    if not started and before.due_at <= now:
+        started, cursors, records, found["due_at"] = now, START_OF_PASS, 0, now + PASS_EVERY
+    try:
+        with _unreadable_is_a_fault(project), _naming(project):
+            # A known fault stands until a whole pass finds none, and is not reported again each minute.
+            if not before.fault and (seals := count_seals(project)) != before.verified_seals:
+                check_new(project, before.verified_seals, seals)
+                found |= {"verified_seals": seals, "new_verified_at": now}
+            if not started:
+                return found
+            cursors, read = check_slice(project, cursors)
+    except Refused as fault:
+        return found | _ended(started or now, str(fault), records)
+    if cursors:
+        return found | {"pass_started_at": started, "pass_cursors": cursors, "pass_records": records + read}
+    return found | _ended(started, "", records + read)
+
+
+def _ended(started: datetime, fault: str, records: int) -> dict[str, object]:
+    """Return the fields of `Integrity` for a check that reached the end of the log, or a fault."""
+    times = {"verified_from": started, "verified_at": timezone.now(), "pass_started_at": None, "new_verified_at": None}
+    return {"fault": fault, "records": records, "pass_cursors": {}, "pass_records": 0, **times}
 
 
 def sign_every_project() -> None:
@@ -89,6 +126,14 @@ def integrity_of(project: Project) -> Integrity:
 
 
 @contextmanager
+def _naming(project: Project) -> Iterator[None]:
+    try:
+        yield
+    except Refused as fault:
+        raise Refused(failure(project, fault)) from None
+
+
+@contextmanager
 def _unreadable_is_a_fault(project: Project) -> Iterator[None]:
     """A row that was changed by hand can raise anything, and a check that crashed would leave "Intact" showing."""
     try:
@@ -100,7 +145,7 @@ def _unreadable_is_a_fault(project: Project) -> Iterator[None]:
             raise  # The database is busy or away, which says nothing about the log.
         logger.debug("A stored value cannot be read.", exc_info=True)
         problem = f"A value in its log or approvals cannot be read ({type(error).__name__})."
-        raise Refused(f"Project {project.slug} fails verification. {problem}") from error
+        raise Refused(failure(project, problem)) from error
 
 
 def _note(project: Project, **found: object) -> None:

@@ -3,7 +3,6 @@
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST
 
@@ -23,7 +22,7 @@ def integrity(request: ProjectRequest) -> HttpResponse:
     project, found = request.project, integrity_of(request.project)
     if request.method == "POST":
         log_administration(project, "log.verification_requested", by=request.member.actor)
-        Integrity.objects.filter(pk=found.pk).update(due_at=timezone.now(), verified_at=None)
+        Integrity.objects.filter(pk=found.pk).update(verified_at=None)
         wake_worker("dashboard.tasks.verify_logs")
         return redirect("reports", project.slug)
     keys = [signing.verifier_key(project), *map(str, signing.trusted_keys(project)[1:])]

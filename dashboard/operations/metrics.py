@@ -57,7 +57,7 @@ class _Figures(Collector):
         yield GaugeMetricFamily("watchbill_log_failing", "1 if the log fails verification or cannot be signed", failing)
         oldest = project.approval_requests.filter(status="pending").aggregate(at=Min("created_at"))["at"]
         yield from _moment("oldest_pending_approval", "When the oldest pending request was opened", oldest)
-        yield from _moment("log_verified", "When the log was last verified", integrity.verified_at)
+        yield from _moment("log_verified", "When a check of the whole log last ended", integrity.verified_at)
         if health := capture_health(project):
             yield GaugeMetricFamily("watchbill_capture_stalled", "1 if capture has stalled", health.connection.stalled)
             yield GaugeMetricFamily("watchbill_open_streams", "Sessions whose events are being heard", health.streaming)

@@ -4,7 +4,8 @@ import time
 from functools import lru_cache
 
 from django.db import transaction
-from django.db.models import F, OuterRef, Q, Subquery
+from django.db.models import F, OuterRef, Subquery
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from sessions.access.models import Project
@@ -12,7 +13,7 @@ from sessions.infrastructure.errors import Conflict
 from sessions.log import signing
 from sessions.log.chain import seal_hash
 from sessions.log.merkle import EMPTY_ROOT, Frontier, Subtree
-from sessions.log.models import Checkpoint, Seal
+from sessions.log.models import Checkpoint, Seal, Stream
 from sessions.log.segments import log_administration
 from sessions.log.signed_notes import TreeHead, open_note
 
@@ -21,7 +22,7 @@ _AFTER_A_RESTORE = "If the database was restored on purpose, run `watchbill chec
 
 
 def make_checkpoint(project: Project) -> Checkpoint:
-    """If nothing has grown, this is the latest one again."""
+    """Seal the streams that have grown, and sign the tree. If none has, return the latest checkpoint again."""
     with signing.signing_lock():
         kept = _kept_head(project)
         tree = _tree_extending(project, kept)
@@ -53,6 +54,7 @@ def start_epoch(project: Project, *, by: str, reason: str) -> Checkpoint:
         epoch = max(int(time.time()), TreeHead.parse(last.rpartition("\n\n")[0] + "\n").epoch + 1 if last else 0)
         log_administration(project, "checkpoint.epoch_started", by=by, epoch=epoch, reason=reason, after=last or None)
         _keep_empty_tree(project, epoch)
+        project.streams.update(sealed_length=0)  # The markers may describe seals that the database no longer has.
         return make_checkpoint(project)
 
 
@@ -91,14 +93,21 @@ def _tree_extending(project: Project, kept: TreeHead) -> Frontier:
 
 
 def _seal_what_grew(project: Project, tree: Frontier) -> None:
-    last_seal = Seal.objects.filter(project=project, stream_name=OuterRef("name")).order_by("-length")
-    streams = project.streams.annotate(sealed=Subquery(last_seal.values("length")[:1])).order_by("pk")
-    grown, after = streams.filter(Q(sealed=None) | Q(length__gt=F("sealed")), length__gt=0), 0
-    while chunk := list(grown.filter(pk__gt=after).values_list("pk", "name", "length", "head")[:SEALS_PER_COMMIT]):
+    seals_of_stream = Seal.objects.filter(project=project, stream_name=OuterRef("name"))
+    last_sealed = Coalesce(Subquery(seals_of_stream.order_by("-length").values("length")[:1]), 0)
+    marked = project.streams.filter(length__gt=F("sealed_length")).annotate(sealed=last_sealed).order_by("pk")
+    rows, after = marked.values_list("pk", "name", "length", "head", "sealed"), 0
+    while chunk := list(rows.filter(pk__gt=after)[:SEALS_PER_COMMIT]):
         seals, after = [], chunk[-1][0]
-        for _, name, length, head in chunk:
-            seal = Seal(project=project, index=tree.size, stream_name=name, length=length, head=head)
-            seal.subtrees = b"".join(tree.add(seal_hash(name, length, bytes(head))))
-            seals.append(seal)
+        for _, name, length, head, sealed in chunk:
+            if length > sealed:
+                seal = Seal(project=project, index=tree.size, stream_name=name, length=length, head=head)
+                seal.subtrees = b"".join(tree.add(seal_hash(name, length, bytes(head))))
+                seals.append(seal)
         with transaction.atomic():
             Seal.objects.bulk_create(seals)
+            # Waiting for a stream that an append has locked could deadlock. The next run moves its marker.
+            unlocked = Stream.objects.filter(pk__in=[row[0] for row in chunk]).select_for_update(
+                skip_locked=True, no_key=True
+            )
+            Stream.objects.filter(pk__in=unlocked.values("pk")).update(sealed_length=last_sealed)

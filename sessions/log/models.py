@@ -17,9 +17,18 @@ class Stream(models.Model):
     head = models.BinaryField(default=bytes(32))
     tails = models.JSONField(default=dict)
     """The redacted end of each text that is still being streamed, to read with its next piece."""
+    sealed_length = models.PositiveIntegerField(default=0)
+    """The length in its latest seal, by which signing finds the streams that grew. It may lag, but never lead."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_stream_per_name")]
+        indexes = [
+            models.Index(
+                fields=["project", "id"],
+                condition=models.Q(length__gt=models.F("sealed_length")),
+                name="streams_to_seal",
+            )
+        ]
 
 
 class Channel(models.TextChoices):
@@ -76,12 +85,15 @@ class Seal(models.Model):
 
 
 class Checkpoint(models.Model):
-    project = models.ForeignKey(Project, models.PROTECT, related_name="checkpoints")
+    project = models.ForeignKey(Project, models.PROTECT, related_name="checkpoints", db_index=False)
     size = models.BigIntegerField()
     root = models.BinaryField()
     note = models.TextField()
     at = models.DateTimeField()
     copied = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "id"], name="checkpoints_in_order")]
 
 
 class Integrity(models.Model):
@@ -89,8 +101,18 @@ class Integrity(models.Model):
 
     project = models.OneToOneField(Project, models.PROTECT, related_name="integrity")
     due_at = models.DateTimeField(default=timezone.now)
+    """When the next pass over the whole log may start."""
+    verified_from = models.DateTimeField(null=True)
     verified_at = models.DateTimeField(null=True)
+    """When the last check of the whole log started and ended. With no end, the timer checks everything at once."""
     records = models.BigIntegerField(default=0)
+    verified_seals = models.BigIntegerField(default=0)
+    """The seals from this index on are new, and have not been checked yet."""
+    new_verified_at = models.DateTimeField(null=True)
+    pass_started_at = models.DateTimeField(null=True)
+    pass_records = models.BigIntegerField(default=0)
+    pass_cursors = models.JSONField(default=dict)
+    """How far the pass that is under way has got in each table that it has not finished."""
     fault = models.TextField(default="")
     signing_fault = models.TextField(default="")
     copy_problem = models.TextField(default="")

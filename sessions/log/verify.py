@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from heapq import merge
 
 import zstandard
-from django.db.models import Max
+from django.db.models import Exists, Max, OuterRef, QuerySet, Subquery
 
 from sessions.access.models import Project
 from sessions.infrastructure.compression import decompress
 from sessions.infrastructure.errors import Refused
 from sessions.log import signing
 from sessions.log.chain import Broken, Walk, seal_hash
+from sessions.log.checkpoints import subtrees_of
 from sessions.log.merkle import Frontier
-from sessions.log.models import Checkpoint, Segment, Stream
-from sessions.log.segments import read_segments
+from sessions.log.models import Checkpoint, Seal, Segment, Stream
 from sessions.log.signed_notes import TreeHead, VerifierKey, open_note
 
 STREAMS_PER_QUERY = 500
+_KEPT = "The checkpoint in the data folder"
+_NONE_KEPT = "The data folder lacks its last checkpoint."
 
 
 @dataclass
@@ -35,61 +37,130 @@ class Verification:
 
 
 def verify_log(project: Project, earlier: str = "", keys: Iterable[VerifierKey] = ()) -> Verification:
-    """`earlier` is a checkpoint that was kept elsewhere, and `keys` are those to trust for it, if not the project's."""
+    """Check the whole of a project's log.
+
+    `earlier` is a checkpoint that was kept elsewhere, and `keys` are those to trust for it, if not the project's.
+    """
     result = Verification()
     # Each is read before what it vouches for, so that an append made meanwhile cannot look like a fault.
     last_checkpoint = project.checkpoints.aggregate(pk=Max("pk"))["pk"] or 0
     kept = signing.kept_checkpoint(project)
-    last_seal = project.seals.aggregate(index=Max("index"))["index"]
-    result.seals = 0 if last_seal is None else last_seal + 1
+    result.seals = count_seals(project)
     try:
-        _check_streams(project, result)
+        _require_streams(project, project.seals.filter(index__lt=result.seals))
+        streams, after = project.streams.defer("tails").order_by("pk"), 0
+        while chunk := list(streams.filter(pk__gt=after)[:STREAMS_PER_QUERY]):
+            check_streams(project, chunk, result)
+            after = chunk[-1].pk
         trusted = signing.trusted_keys(project)
         if last_checkpoint and not kept:
-            raise Refused("The data folder lacks its last checkpoint.")
-        outside = [
-            (kept, trusted, "The checkpoint in the data folder"),
-            (earlier, list(keys) or trusted, "The given checkpoint"),
-        ]
+            raise Refused(_NONE_KEPT)
+        outside = [(kept, trusted, _KEPT), (earlier, list(keys) or trusted, "The given checkpoint")]
         heads = sorted((_head(project, *each) for each in outside if each[0]), key=_size)
         stored = project.checkpoints.filter(pk__lte=last_checkpoint).order_by("size", "pk")
         inside = (_stored_head(project, each, trusted) for each in stored.iterator())
         _check_tree(project, result.seals, merge(heads, inside, key=_size))
+        check_markers(project, project.streams.all())
     except Refused as fault:
-        result.fault = f"Project {project.slug} fails verification. {fault}"
+        result.fault = failure(project, fault)
     return result
 
 
-def _check_streams(project: Project, result: Verification) -> None:
-    seals, after = project.seals.filter(index__lt=result.seals), 0
-    if lost := seals.exclude(stream_name__in=project.streams.values("name")).first():
-        raise Refused(f"Stream {lost.stream_name} was sealed, and is missing.")
-    streams = project.streams.annotate(last_number=Max("segments__number")).order_by("pk")
-    while chunk := list(streams.filter(pk__gt=after).defer("tails")[:STREAMS_PER_QUERY]):
-        sealed, after = defaultdict(list), chunk[-1].pk
-        for name, length, head in seals.filter(stream_name__in=[each.name for each in chunk]).values_list(
-            "stream_name", "length", "head"
-        ):
-            sealed[name].append((length, bytes(head)))
-        for stream in chunk:
-            try:
-                if stream.last_number is not None and stream.last_number >= stream.length:
-                    raise Broken("it has segments past its recorded end")
-                walk = _walk(project, stream, sealed[stream.name])
-            except Broken as broken:
-                raise Refused(f"In stream {stream.name}, {broken}.") from None
-            result.streams, result.segments = result.streams + 1, result.segments + walk.length
-            result.records, result.erased = result.records + walk.records - walk.erased, result.erased + walk.erased
+def failure(project: Project, fault: object) -> str:
+    return f"Project {project.slug} fails verification. {fault}"
 
 
-def _walk(project: Project, stream: Stream, seals: list[tuple[int, bytes]], *, again: bool = False) -> Walk:
+def count_seals(project: Project) -> int:
+    last = project.seals.order_by("index").values_list("index", flat=True).last()
+    return 0 if last is None else last + 1
+
+
+def check_streams(project: Project, streams: list[Stream], result: Verification) -> None:
+    """Check these streams from their first segments against the first `result.seals` seals, and count them in it."""
+    sealed = _by_stream(project.seals.filter(index__lt=result.seals, stream_name__in=[each.name for each in streams]))
+    _require_no_overrun(streams)
+    for stream in streams:
+        walk = _checked(project, stream, sealed[stream.name])
+        result.streams, result.segments = result.streams + 1, result.segments + walk.length
+        result.records, result.erased = result.records + walk.records - walk.erased, result.erased + walk.erased
+
+
+def check_growth(project: Project, start: int, end: int) -> list[Stream]:
+    """Check the segments that the seals from `start` to `end` added, and return their streams."""
+    sealed = _by_stream(project.seals.filter(index__gte=start, index__lt=end))
+    earlier = project.seals.filter(stream_name=OuterRef("name"), index__lt=start).order_by("-length")
+    grown = project.streams.filter(name__in=list(sealed)).defer("tails")
+    streams = list(grown.annotate(checked=Subquery(earlier.values("length")[:1])))
+    _require_no_overrun(streams)
+    for stream in streams:
+        _checked(project, stream, sealed[stream.name], start=stream.checked or 0)
+    return list(streams)
+
+
+def check_seals(project: Project, start: int, end: int) -> None:
+    """Check that the seals from `start` to `end` give the tree's stored hashes, and that their streams exist."""
+    *_, tree = _trees(project, end, start)
+    if tree.size < end:
+        raise Refused(f"Seal {tree.size} is missing.")
+    _require_streams(project, project.seals.filter(index__gte=start, index__lt=end))
+
+
+def check_checkpoints(project: Project, stored: Iterable[Checkpoint] = ()) -> None:
+    """Check the checkpoint in the data folder, and these stored ones, against the tree's stored hashes."""
+    signed_before, kept = project.checkpoints.exists(), signing.kept_checkpoint(project)
+    if signed_before and not kept:
+        raise Refused(_NONE_KEPT)
+    trusted, size, subtrees = signing.trusted_keys(project), count_seals(project), subtrees_of(project)
+    heads = [_head(project, kept, trusted, _KEPT)] if kept else []
+    for head, name in heads + [_stored_head(project, each, trusted) for each in stored]:
+        _require_match(project, Frontier.of(0, min(size, head.size), subtrees), head, name)
+
+
+def check_markers(project: Project, streams: QuerySet[Stream]) -> None:
+    """Check that no stream is marked as sealed further than it is, which would hide its growth from signing."""
+    seal = project.seals.filter(stream_name=OuterRef("name"), length__gte=OuterRef("sealed_length"))
+    for name in streams.filter(~Exists(seal), sealed_length__gt=0).values_list("name", flat=True)[:1]:
+        raise Refused(f"Stream {name} is marked as sealed further than it is, so its new records are not signed.")
+
+
+def _require_streams(project: Project, seals: QuerySet[Seal]) -> None:
+    lost = seals.filter(~Exists(project.streams.filter(name=OuterRef("stream_name"))))
+    for name in lost.values_list("stream_name", flat=True)[:1]:
+        raise Refused(f"Stream {name} was sealed, and is missing.")
+
+
+def _require_no_overrun(streams: Iterable[Stream]) -> None:
+    past_end = Segment.objects.filter(stream=OuterRef("pk"), number__gte=OuterRef("length"))
+    overrun = Stream.objects.filter(Exists(past_end), pk__in=[each.pk for each in streams])
+    for name in overrun.values_list("name", flat=True)[:1]:
+        raise Refused(f"In stream {name}, it has segments past its recorded end.")
+
+
+def _by_stream(seals: QuerySet[Seal]) -> defaultdict[str, list[tuple[int, bytes]]]:
+    sealed = defaultdict(list)
+    for name, length, head in seals.values_list("stream_name", "length", "head"):
+        sealed[name].append((length, bytes(head)))
+    return sealed
+
+
+def _checked(project: Project, stream: Stream, seals: list[tuple[int, bytes]], start: int = 0) -> Walk:
+    try:
+        return _walk(project, stream, seals, start)
+    except Broken as broken:
+        raise Refused(f"In stream {stream.name}, {broken}.") from None
+
+
+def _walk(
+    project: Project, stream: Stream, seals: list[tuple[int, bytes]], start: int = 0, *, again: bool = False
+) -> Walk:
+    """Check a stream's segments from number `start` on. The hash of the one before is taken as it is stored."""
     walk, heads = Walk(project.uid, stream.name), defaultdict(set)
+    if start and (before := stream.segments.defer("body").filter(number=start - 1).first()):
+        walk.head, walk.length, walk.records = bytes(before.hash), start, before.first_record + before.record_count
     for length, head in seals:
         heads[length].add(head)
     try:
-        for segment in read_segments(stream):
-            if walk.length == stream.length:
-                break
+        for segment in _segments(stream, walk.length):
             walk.take(segment, _lines(segment))
             if heads.pop(walk.length, {walk.head}) != {walk.head}:
                 raise Broken(f"its first {walk.length} segments are not those that were sealed")
@@ -104,6 +175,14 @@ def _walk(project: Project, stream: Stream, seals: list[tuple[int, bytes]], *, a
     if walk.records != stream.record_count:
         raise Broken("its count of records is wrong")
     return walk
+
+
+def _segments(stream: Stream, start: int) -> Iterator[Segment]:
+    """Read a stream's segments up to its recorded end, a few at a time, since one body can be 32 MiB."""
+    segments = stream.segments.filter(number__lt=stream.length).order_by("number")
+    while start < stream.length and (page := list(segments.filter(number__gte=start)[:8])):
+        yield from page
+        start = page[-1].number + 1
 
 
 def _lines(segment: Segment) -> bytes | None:
@@ -139,17 +218,21 @@ def _check_tree(project: Project, size: int, smallest_first: Iterable[tuple[Tree
     for head, name in smallest_first:
         while tree.size < head.size and next(growing, None):
             pass
-        if (tree.size, tree.root) != (head.size, head.root):
-            problem = "has fewer" if tree.size < head.size else "has other"
-            raise Refused(f"{name} covers {head.size:,} seals, and the log {problem}.{_forks(project, head)}")
+        _require_match(project, tree, head, name)
     for _ in growing:
         pass
 
 
-def _trees(project: Project, size: int) -> Iterator[Frontier]:
-    """One tree, at each of its sizes."""
-    yield (tree := Frontier())
-    for seal in project.seals.filter(index__lt=size).order_by("index").iterator():
+def _require_match(project: Project, tree: Frontier, head: TreeHead, name: str) -> None:
+    if (tree.size, tree.root) != (head.size, head.root):
+        problem = "has fewer" if tree.size < head.size else "has other"
+        raise Refused(f"{name} covers {head.size:,} seals, and the log {problem}.{_forks(project, head)}")
+
+
+def _trees(project: Project, size: int, start: int = 0) -> Iterator[Frontier]:
+    """Yield one tree at each of its sizes from `start`, checking each seal as it is added."""
+    yield (tree := Frontier.of(0, start, subtrees_of(project)))
+    for seal in project.seals.filter(index__gte=start, index__lt=size).order_by("index").iterator():
         if seal.index != tree.size:
             raise Refused(f"Seal {tree.size} is missing.")
         if b"".join(tree.add(seal_hash(seal.stream_name, seal.length, bytes(seal.head)))) != bytes(seal.subtrees):

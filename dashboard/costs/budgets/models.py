@@ -47,6 +47,9 @@ class BudgetCheck(models.Model):
 
     session = models.OneToOneField(Session, models.CASCADE, related_name="+")
     standing = models.CharField(max_length=300)
-    due = models.BooleanField(db_index=True)
+    due = models.BooleanField()
     confirmed = models.BooleanField()
     """Whether the project's own connection has reported on the session since it came to stand so."""
+
+    class Meta:
+        indexes = [models.Index(fields=["session"], condition=models.Q(due=True), name="budget_checks_due")]

@@ -25,8 +25,8 @@ def test_a_log_line_has_an_errors_type_and_place_but_not_what_it_quotes(caplog):
         logging.getLogger("test").exception("Failed at /accounts/link/one-time/ with %r", error)
     for formatter in (logs.Plain(), logs.Json()):
         line = formatter.format(caplog.records[0])
-        shown = [text for text in ("ValueError", "test_operations.py", quoted, "one-time") if text in line]
-        assert shown == ["ValueError", "test_operations.py"]
+        shown = [text for text in ("ValueError", "test_monitoring.py", quoted, "one-time") if text in line]
+        assert shown == ["ValueError", "test_monitoring.py"]
     assert json.loads(line)["level"] == "ERROR"
 
 
