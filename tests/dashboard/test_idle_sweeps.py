@@ -6,11 +6,10 @@ from datetime import timedelta
 from django.db import connection
 from django.db.models import F
 from django.utils import timezone
-from django.utils.module_loading import import_string
 
 from approvals.core.transitions import locked, withdraw
 from approvals.models import ApprovalRequest, PolicyVersion
-from dashboard.celery import SWEEPS
+from dashboard.celery import SWEEPS, app
 from dashboard.costs.budgets.models import BudgetCheck
 from dashboard.exports.models import Report
 from dashboard.operations.integrity import integrity_of, sign_every_project
@@ -78,7 +77,8 @@ def work_of(sweep):
 def work_of_each_sweep():
     if connection.vendor == "postgresql":
         connection.cursor().execute("ANALYZE")  # As autovacuum would.
-    return {name: work_of(import_string(name)) for name in SWEEPS}
+    app.loader.import_default_modules()
+    return {name: work_of(app.tasks[name].run) for name in SWEEPS}
 
 
 def test_no_sweep_reads_more_as_history_grows(project, other_project, ask):
