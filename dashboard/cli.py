@@ -21,12 +21,12 @@ usage: watchbill COMMAND [OPTIONS]
   policy      Load or check the rules for approvals
   bill        Import a reply of OpenAI's Costs API
   user        Add an account, or make a link to reset its password
-  key         Make an API key
+  key         Create an API key
   verify      Check that the log, or a bundle, has not been changed
   checkpoint  Sign the log now, or print the key that verifies it
   erase       Erase a session's content
   backup      Save the database, the keys and the files
-  restore     Put a backup back
+  restore     Restore a backup
   report      Write an audit report as HTML, PDF, CSV or a bundle
   rebuild     Derive trees, verdicts and costs from the log again
   move        Move from SQLite to PostgreSQL

@@ -1,4 +1,4 @@
-"""With no environment variables this is the embedded set-up: SQLite, with Celery and Channels inside the server."""
+"""Django's settings. With no environment variables, they use SQLite and run Celery and Channels inside the server."""
 
 import warnings
 from pathlib import Path
@@ -126,7 +126,7 @@ else:
     DATABASES["default"]["OPTIONS"]["pool"] = {
         "min_size": 1,
         "max_size": 20,
-        "timeout": 0.25,  # Then the backend finds out whether the server is away, and waits longer if it is not.
+        "timeout": 0.25,  # Then the backend finds out whether the server is down, and waits longer if it is not.
         # The pause between attempts doubles until they are given up, and could miss the server's return by minutes.
         "reconnect_timeout": 1,
     }
@@ -134,7 +134,7 @@ else:
 # Background work and live pages
 
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
-# While Redis is away, each wake-up would hold its sender for six seconds of retries. The sweeps make up for a lost one.
+# While Redis is unavailable, each wake-up would block its sender for six seconds. The sweeps make up for a lost one.
 CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0} | (
     {"socket_timeout": 5, "socket_connect_timeout": 5} if REDIS_URL else {"polling_interval": 0.05}
 )
@@ -146,7 +146,7 @@ if REDIS_URL:
     # Without a longer time-out, redis-py closes the connection of a socket that is idle for five seconds.
     _hosts = [{"address": REDIS_URL, "socket_timeout": 15}]
     CHANNEL_LAYERS = {"default": {"BACKEND": "channels_redis.core.RedisChannelLayer", "CONFIG": {"hosts": _hosts}}}
-    # Sign-in limits and used codes. Every server must share them, and they must hold while Redis is away or after it
+    # Sign-in limits and used codes. All servers share them, and they must hold while Redis is unavailable or after it
     # restarts. Past MAX_ENTRIES, some would be dropped before their time.
     _cache = {"LOCATION": "dashboard_cache", "OPTIONS": {"MAX_ENTRIES": 100_000}}
     CACHES = {"default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", **_cache}}

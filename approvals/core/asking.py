@@ -118,7 +118,7 @@ def _hear(request: ApprovalRequest, session_id: str, call: Call, requested_by: s
         if len(askers) >= MAX_ASKERS:
             raise Conflict(f"This call has been described in {MAX_ASKERS} different ways, which is the limit.")
         update(request, later_askers_json=exact_json.dumps([*askers[1:], asker]))
-    reassess(request, heard=call)
+    reassess(request, asked=call)
 
 
 def open_request(

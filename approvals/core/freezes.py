@@ -32,7 +32,7 @@ def freeze(project: Project, scope: str, name: str, reason: str, *, by: str) -> 
 
 
 @transaction.atomic
-def thaw(frozen: Freeze, *, by: str) -> None:
+def lift_freeze(frozen: Freeze, *, by: str) -> None:
     project = frozen.project
     if not project.freezes.filter(pk=frozen.pk).delete()[0]:
         return

@@ -92,5 +92,5 @@ def record_outcome(request: ApprovalRequest, *, by: str, success: bool, note: st
         if request.status != Status.OUTCOME_UNKNOWN:
             raise Conflict(f"This request is {said(request)}, so there is nothing to record.")
         if not note.strip():
-            raise Refused("Say how you found out what happened.")
+            raise Refused("Describe how you confirmed the outcome.")
         move(request, Status.SUCCEEDED if success else Status.FAILED, by, reason=note.strip())

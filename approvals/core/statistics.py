@@ -37,7 +37,7 @@ class Tally:
 
 
 def by_rule(project: Project, since: datetime) -> list[tuple[str, Tally]]:
-    """A request's wait runs to the vote that settled it."""
+    """A request's wait runs to the deciding vote."""
     tallies: defaultdict[str, Tally] = defaultdict(Tally)
     requests = project.approval_requests.filter(created_at__gte=since)
     denied_at = dict(Decision.objects.filter(request__in=requests, approve=False).values_list("request", "at"))

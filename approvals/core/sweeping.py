@@ -31,7 +31,7 @@ def _for_each(requests: Iterable[ApprovalRequest], settle: Callable[[ApprovalReq
         try:
             settle(request)
         except Exception:
-            logger.exception("Request %s could not be swept. The others are swept all the same.", request.pk)
+            logger.exception("Request %s could not be checked. The other requests are still checked.", request.pk)
 
 
 def _withdraw_orphan(request: ApprovalRequest) -> None:

@@ -49,16 +49,16 @@ def _held_rules(request: ApprovalRequest) -> list[Rule]:
     return [first, *(by_name[each["rule"]] for each in request.further_rules)]
 
 
-def reassess(request: ApprovalRequest, heard: Call | None = None) -> None:
-    """The caller holds the session's lock. `heard` is an asker's word, with no secret masked."""
+def reassess(request: ApprovalRequest, asked: Call | None = None) -> None:
+    """The caller holds the session's lock. `asked` is the call as a requester gave it, with no secret masked."""
     if request.status not in UNRELEASED or not request.policy:
         return
     facts = request_facts(request, None)
     as_opened = CallFacts(None).including(request.tool, request.agent, request.askers[0]["metadata"])
     if request.fully_evaluated and facts == as_opened:
         return  # These were evaluated when it was opened, and before any of them was masked.
-    if heard:
-        facts = facts.including(heard.tool, heard.agent, heard.metadata)
+    if asked:
+        facts = facts.including(asked.tool, asked.agent, asked.metadata)
     _hold_to(request, facts := replace(facts, arguments=real_arguments(request)))
     if not request.fully_evaluated and request.status in UNRELEASED and (legible := _without_masked(facts)) != facts:
         _hold_to(request, legible)
@@ -79,7 +79,7 @@ def _hold_to(request: ApprovalRequest, facts: CallFacts) -> None:
         _tighten(request, ruling)
     elif shorter:
         terms = {name: getattr(request, name) for name in TERMS}
-        log(request, "tightened", WATCHBILL, **terms, reason="What is now known of this call allows it less time.")
+        log(request, "tightened", WATCHBILL, **terms, reason="New information about this call shortens its deadline.")
     if request.is_overdue(request.now):
         lapse(request)
 
@@ -128,5 +128,5 @@ def _wait_for_reviewers(request: ApprovalRequest, rule: Rule) -> None:
 
 def _why(rule: Rule) -> str:
     if rule.name:
-        return f"What is now known of this call puts it under the rule “{rule.name}”."
-    return "What is now known of this call matches no rule."
+        return f"New information about this call puts it under the rule “{rule.name}”."
+    return "With new information about it, this call matches no rule."

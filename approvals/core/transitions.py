@@ -27,7 +27,7 @@ ANSWER = "answer"
 ASKERS_HEAD_START_SECONDS = 10
 _LAPSES = {
     Status.PENDING: (Status.EXPIRED, "Nobody approved this call in time, so it did not run."),
-    Status.APPROVED: (Status.EXPIRED, "This call's approval lapsed before it was used, so it did not run."),
+    Status.APPROVED: (Status.EXPIRED, "This call's approval expired before it was used, so it did not run."),
     Status.CLAIMED: (Status.OUTCOME_UNKNOWN, "This call may or may not have run. Do not try it again."),
 }
 
@@ -99,8 +99,8 @@ def log(request: ApprovalRequest, step: str, by: str, **details: Any) -> None:
         "status": request.status,
     }
     about["deadline"] = request.deadline and to_micros(request.deadline)
-    act = {"type": f"approval.{step}", **about, **details}
-    record_action(request.project, request.session_id, act, by=by, at=request.now)
+    action = {"type": f"approval.{step}", **about, **details}
+    record_action(request.project, request.session_id, action, by=by, at=request.now)
     announce(request.project_id, "approvals", f"approval/{request.id}")
 
 

@@ -1,4 +1,4 @@
-"""What slipped through: calls that ran without the approval that the policy asks for."""
+"""Find the calls that ran without the approval that the policy asks for."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ HISTORY_AFTER = timedelta(minutes=10)
 _ANSWERED = ("function", "command", "result")
 
 
-class Slip(NamedTuple):
+class UnapprovedCall(NamedTuple):
     item: Item
     tool: str
     rule: Rule
@@ -48,13 +48,13 @@ class Slip(NamedTuple):
 def flag_new_calls(project: Project, changed: Changed, version: PolicyVersion, *, fresh: bool, confirmed: bool) -> None:
     """Only work that is going on now raises an alert, and only what the connection itself saw cancels a turn."""
     session = changed.session
-    for slip in _unapproved_calls(project, changed, version):
-        item, response = slip.item, slip.rule.if_it_runs
+    for unapproved in _unapproved_calls(project, changed, version):
+        item, response = unapproved.item, unapproved.rule.if_it_runs
         recent = fresh or (item.started_at and timezone.now() - item.started_at < HISTORY_AFTER)
-        if _flag(project, session, slip, version) and recent and response != Response.RECORD:
-            raise_alert(project, "An action ran unapproved", slip.message, item.get_absolute_url())
+        if _flag(project, session, unapproved, version) and recent and response != Response.RECORD:
+            raise_alert(project, "An action ran unapproved", unapproved.message, item.get_absolute_url())
         if confirmed and item.turn and response == Response.CANCEL:
-            cancel_turn_once(session, item.turn.task_key, reason=slip.message)
+            cancel_turn_once(session, item.turn.task_key, reason=unapproved.message)
 
 
 def check_history() -> None:
@@ -76,13 +76,13 @@ def _check_next_session(project: Project, version: PolicyVersion) -> bool:
     lock_session(project, key)
     session = project.sessions.get(key=key)
     items = session.items.filter(kind__in=CALL_KINDS).select_related("turn")
-    for slip in _unapproved_calls(project, Changed(session, list(items), lambda masked: masked), version):
-        _flag(project, session, slip, version)
+    for unapproved in _unapproved_calls(project, Changed(session, list(items), lambda masked: masked), version):
+        _flag(project, session, unapproved, version)
     unfinished.update(checked_through=session.pk)
     return True
 
 
-def _unapproved_calls(project: Project, changed: Changed, version: PolicyVersion) -> Iterator[Slip]:
+def _unapproved_calls(project: Project, changed: Changed, version: PolicyVersion) -> Iterator[UnapprovedCall]:
     (session, items, unmask), policy = changed, policy_in(version)
     if not (ran := _calls_that_ran(session, items)):
         return
@@ -100,7 +100,7 @@ def _unapproved_calls(project: Project, changed: Changed, version: PolicyVersion
         if not ruling.matched or ruling.rule.action == Action.ALLOW or (refused and item.kind != "mcp"):
             continue
         if not accounted_for(item, requests):
-            yield Slip(item, facts.tools[0], ruling.rule)
+            yield UnapprovedCall(item, facts.tools[0], ruling.rule)
 
 
 def _calls_that_ran(session: Session, items: list[Item]) -> list[Item]:
@@ -131,9 +131,9 @@ def _with_results(namesakes: list[Item]) -> Iterator[tuple[Item, Item]]:
             yield unanswered.pop() if unanswered else nearest, item
 
 
-def _flag(project: Project, session: Session, slip: Slip, version: PolicyVersion) -> bool:
+def _flag(project: Project, session: Session, unapproved: UnapprovedCall, version: PolicyVersion) -> bool:
     """Return whether it is news."""
-    item, severity, message = slip.item, Severity.CRITICAL, slip.message
+    item, severity, message = unapproved.item, Severity.CRITICAL, unapproved.message
     if session.findings.filter(rule=UNAPPROVED, key=item.key).exists():
         return False
     ran_by = [to_datetime(item.seen_at), item.started_at, item.turn.ended_at if item.turn else None]

@@ -17,9 +17,9 @@ from sessions.infrastructure.errors import Refused
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
-LONGEST_POLICY = 100_000
-LONGEST_CONDITION = 2000
-LONGEST_DURATION = timedelta(days=30)
+MAX_POLICY_CHARACTERS = 100_000
+MAX_CONDITION_CHARACTERS = 2000
+MAX_DURATION = timedelta(days=30)
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _QUOTE_IT = "Put a value in quotes if it starts with * or !, or has a colon and a space in it."
 _PASTED = {
@@ -31,8 +31,8 @@ _PASTED = {
 
 @lru_cache(64)
 def read_policy(source: str) -> Policy:
-    if len(source) > LONGEST_POLICY:
-        raise Refused(f"A policy can have {LONGEST_POLICY:,} characters at most.")
+    if len(source) > MAX_POLICY_CHARACTERS:
+        raise Refused(f"A policy can have {MAX_POLICY_CHARACTERS:,} characters at most.")
     try:
         root = (loader := yaml.SafeLoader(source)).get_single_node()
     except yaml.MarkedYAMLError as error:
@@ -155,16 +155,16 @@ def _duration(node: Node) -> timedelta:
     if not re.fullmatch("([0-9]{1,7}[smhd]){1,4}", written):
         _refuse(node, "write a length of time with its unit, such as 45s, 30m, 1h30m or 2d")
     length = timedelta(seconds=sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(\w)", written)))
-    if not timedelta() < length <= LONGEST_DURATION:
-        _refuse(node, f"this must be from 1s to {LONGEST_DURATION.days}d")
+    if not timedelta() < length <= MAX_DURATION:
+        _refuse(node, f"this must be from 1s to {MAX_DURATION.days}d")
     return length
 
 
 def _condition(node: Node) -> Any:
     from approvals.policy.conditions import Condition  # Half a second that a policy with no conditions does without.
 
-    if len(source := _text(node)) > LONGEST_CONDITION:
-        _refuse(node, f"a condition can have {LONGEST_CONDITION:,} characters at most")
+    if len(source := _text(node)) > MAX_CONDITION_CHARACTERS:
+        _refuse(node, f"a condition can have {MAX_CONDITION_CHARACTERS:,} characters at most")
     try:
         return Condition(source)
     except ValueError as error:

@@ -136,7 +136,7 @@ def _conclude(message: Message) -> None:
         elif progress == Progress.ACCEPTED:
             log(request, "delivered", WATCHBILL)
             if request.status == Status.OUTCOME_UNKNOWN and "lapsed" in message.details:
-                move(request, Status.FAILED, WATCHBILL, reason="The approval ran out, so OpenAI was told to refuse.")
+                move(request, Status.FAILED, WATCHBILL, reason="The approval expired, so OpenAI was told to refuse.")
             elif released or request.status == Status.OUTCOME_UNKNOWN:
                 move(request, Status.SUCCEEDED, WATCHBILL, reason="OpenAI took the approval.")
         elif released and progress == Progress.SENDING:

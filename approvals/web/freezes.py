@@ -34,6 +34,6 @@ def freeze(request: ProjectRequest) -> HttpResponse:
 
 @requires(Role.OPERATOR)
 @require_POST
-def thaw(request: ProjectRequest, freeze_id: int) -> HttpResponse:
-    freezes.thaw(get_object_or_404(request.project.freezes, pk=freeze_id), by=request.member.actor)
+def lift_freeze(request: ProjectRequest, freeze_id: int) -> HttpResponse:
+    freezes.lift_freeze(get_object_or_404(request.project.freezes, pk=freeze_id), by=request.member.actor)
     return redirect("freezes", request.project.slug)

@@ -32,7 +32,7 @@ from sessions.web.rendering import render
 PAGE_SIZE = 50
 STEPS_BEFORE = 6
 # Comparing texts takes more than linear time.
-LONGEST_DIFF_LINES = 2000
+MAX_DIFF_LINES = 2000
 
 
 class RequestFilter(django_filters.FilterSet):
@@ -126,6 +126,6 @@ def _diff(approval: ApprovalRequest) -> list[tuple[str, str]]:
     if not approval.revision:
         return []
     asked, now = (exact_json.pretty(each).split("\n") for each in (approval.asked_arguments, approval.arguments))
-    if len(asked) + len(now) > LONGEST_DIFF_LINES:
+    if len(asked) + len(now) > MAX_DIFF_LINES:
         return [*(("-", line) for line in asked), *(("+", line) for line in now)]
     return [(line[0], "…" if line[0] == "@" else line[1:]) for line in list(unified_diff(asked, now, n=1))[3:]]

@@ -11,7 +11,7 @@ from watchbill_client._records import Json, mapping
 from watchbill_client._retry_after import retry_after
 from watchbill_client._retrying import retrying
 from watchbill_client._runtime import Runtime
-from watchbill_client._server import Away
+from watchbill_client._server import Unavailable
 
 
 class Refused(Exception):
@@ -24,7 +24,7 @@ class Refused(Exception):
 
 @dataclass(frozen=True)
 class Approvals:
-    """Each method returns the request as it now stands, or raises `Refused`, or `Away` once patience has run out."""
+    """Each method returns the current request. It raises `Refused`, or `Unavailable` once patience has run out."""
 
     recorder: Recorder
     patience: float
@@ -55,7 +55,7 @@ class Approvals:
             self.runtime,
             self.patience,
             lambda: self.runtime.blocking(lambda: self._send_once(method, path, options)),
-            lambda error: error.wait if isinstance(error, Away) else None,
+            lambda error: error.wait if isinstance(error, Unavailable) else None,
         )
 
     def _send_once(self, method: str, path: str, options: Json) -> Json:
@@ -74,7 +74,7 @@ class Approvals:
             raise Refused(f"it refused the key ({status}), which must be current and have the `ask` scope", status)
         if reply.is_client_error and status not in (408, 429):
             raise Refused(f"it answered {status}{_explanation(body)}", status, _code(body), retry_after(reply.headers))
-        raise Away(f"its address answered {status}", status, retry_after(reply.headers))
+        raise Unavailable(f"its address answered {status}", status, retry_after(reply.headers))
 
 
 def _path(request: Json) -> str:

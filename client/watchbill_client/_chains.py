@@ -60,7 +60,7 @@ class Chains:
         self._places.put(response["id"], place)
         return place.session_id if stated or place.named else ""
 
-    def remember_output(self, response: Json) -> None:
+    def record_output(self, response: Json) -> None:
         if place := self._places.get(response["id"]):
             for key in filter(None, (_key(mapping(item)) for item in response.get("output") or [])):
                 self._places.put(key, place)

@@ -13,8 +13,8 @@ from watchbill_client._service import Service, Unreadable
 
 READERS = 8
 REMEMBERED_SESSIONS = 1000
-LONGEST_PAUSE = 30
-LONGEST_UNSTREAMED_TURN = 3600
+MAX_PAUSE = 30
+MAX_UNSTREAMED_TURN = 3600
 
 
 @dataclass(frozen=True)
@@ -162,8 +162,8 @@ class Follower:
         clock, patience, state = time.monotonic(), self._patience, watch.state
         age, woken_meanwhile = clock - watch.since, watch.due == 0
         polling = state.running and watch.session_id not in self._streams
-        overdue = age >= (LONGEST_UNSTREAMED_TURN if polling else patience.usage_wait)
-        pause = min(max(patience.settle_time / 3, age / 4, 0.05), LONGEST_PAUSE)
+        overdue = age >= (MAX_UNSTREAMED_TURN if polling else patience.usage_wait)
+        pause = min(max(patience.settle_time / 3, age / 4, 0.05), MAX_PAUSE)
         if failure and (failure.lasting or overdue):
             self._drop(watch, str(failure))
         elif failure:

@@ -15,7 +15,7 @@ from watchbill_client._log import log
 from watchbill_client._recorder import Recorder
 from watchbill_client._records import Json, mapping
 from watchbill_client._retrying import FIRST_PAUSE, pause_after
-from watchbill_client._server import Away
+from watchbill_client._server import Unavailable
 
 LONG_POLL = 20
 OUTCOME_UNKNOWN = "This call was started, but its outcome is unknown. Check whether it took effect before trying again."
@@ -109,7 +109,7 @@ class Gate:
     async def report(self, outcome: Outcome) -> None:
         try:
             await self._approvals.report(self._request, outcome)
-        except (Away, Refused) as error:
+        except (Unavailable, Refused) as error:
             log.error("%s ran, but Watchbill did not take its result, as %s.", self.approval_id, error)
 
     def _conclusion(self) -> Outcome | None:
@@ -145,8 +145,8 @@ class Gate:
                 return
             try:
                 await self._poll(min(left, LONG_POLL))
-            except Away as away:
-                await self._runner.runtime.sleep(min(max(away.wait, FIRST_PAUSE), left))
+            except Unavailable as unavailable:
+                await self._runner.runtime.sleep(min(max(unavailable.wait, FIRST_PAUSE), left))
 
     async def _claim(self) -> bool:
         try:
@@ -176,7 +176,7 @@ class Gate:
             self._request["status"] = "claimed"
         try:
             self._request = await self._approvals.read(self._request)
-        except (Away, Refused):
+        except (Unavailable, Refused):
             if not self._taken:
                 raise
         self._may_hold_claim = refusal.code == "frozen" and self._status == "claimed"
@@ -194,12 +194,12 @@ class Gate:
         return outcome
 
     def _give_up(self, error: Exception) -> None:
-        if isinstance(error, Away | Refused):
+        if isinstance(error, Unavailable | Refused):
             cause = f"Watchbill could not approve it, as {error}"
         else:
-            cause = f"it could not be put to Watchbill ({type(error).__name__})"
+            cause = f"it could not be sent to Watchbill ({type(error).__name__})"
         if not self.abandoned:
-            unforeseen = None if isinstance(error, Away | Refused) else error
+            unforeseen = None if isinstance(error, Unavailable | Refused) else error
             log.error(
                 "The call %s of %s was not run: %s.", self.call.call_id, self.call.tool, cause, exc_info=unforeseen
             )

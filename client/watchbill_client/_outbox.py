@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from watchbill_client._log import contained, log
 from watchbill_client._losses import Losses
-from watchbill_client._server import Away, Server
+from watchbill_client._server import Server, Unavailable
 from watchbill_client._spool import Spool
 
 MEMORY_BYTES = 64 * 2**20
@@ -18,7 +18,7 @@ GAP_ALLOWANCE = 2**20
 LINGER, LINGER_WHILE_AWAY, IDLE_CHECK, LONGEST_BACK_OFF, BETWEEN_SPOOLED_GAPS = 0.1, 1, 5, 30, 60
 
 QUEUE_FULL = "The client's queue in memory was full."
-SPOOL_FULL = "Watchbill was away, and the client's spool was full."
+SPOOL_FULL = "Watchbill was unavailable, and the client's spool was full."
 REFUSED = "Watchbill refused records that the client sent."
 
 
@@ -142,8 +142,8 @@ class Outbox:
                 return False
             if not (lines := self._spool.read(batch)):
                 continue
-            if away := self._send(lines):
-                if away.status == 500:  # The batch itself may be the cause, and must not hold up the others for good.
+            if unavailable := self._send(lines):
+                if unavailable.status == 500:  # The batch itself may be the cause, and must not block the others.
                     self._spool.postpone(batch)
                 return False
             self._spool.remove(batch)
@@ -159,16 +159,16 @@ class Outbox:
         self._gaps = []
         return True
 
-    def _send(self, lines: list[bytes]) -> Away | None:
+    def _send(self, lines: list[bytes]) -> Unavailable | None:
         try:
             refused = self._server.post_events(lines)
-        except Away as away:
+        except Unavailable as unavailable:
             self._failures += 1
             back_off = min(2 ** min(self._failures - 1, 10), LONGEST_BACK_OFF) * random.uniform(0.5, 1)
-            self._not_before = time.monotonic() + away.wait
+            self._not_before = time.monotonic() + unavailable.wait
             self._retry_at = max(self._not_before, time.monotonic() + back_off)
-            self._complain(f"Records for Watchbill are being kept for later, as {away}.")
-            return away
+            self._complain(f"Records for Watchbill are being kept for later, as {unavailable}.")
+            return unavailable
         self._failures, self._retry_at = 0, 0
         self._complaints.clear()
         # A refused gap is not reported by another.

@@ -62,7 +62,7 @@ class ResponseListener:
         if isinstance(response.get("id"), str):
             if not self._joined:
                 self._join(response)
-            self._chains.remember_output(response)
+            self._chains.record_output(response)
         if self._id:
             for each, at in self._unplaced:
                 self._send(each, at)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
-LONGEST = 3600
+MAX_SECONDS = 3600
 
 
 def retry_after(headers: Mapping[str, str]) -> float:
@@ -17,4 +17,4 @@ def retry_after(headers: Mapping[str, str]) -> float:
             seconds = parsedate_to_datetime(value).timestamp() - time.time()
         except (ValueError, OverflowError):
             return 0
-    return min(seconds, LONGEST) if seconds > 0 else 0
+    return min(seconds, MAX_SECONDS) if seconds > 0 else 0

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from watchbill_client._runtime import Runtime, Value
 
 FIRST_PAUSE = 0.1
-LONGEST_PAUSE = 5
+MAX_PAUSE = 5
 
 
 def pause_after(failures: int) -> float:
-    return float(min(FIRST_PAUSE * 2 ** min(failures, 10), LONGEST_PAUSE))
+    return float(min(FIRST_PAUSE * 2 ** min(failures, 10), MAX_PAUSE))
 
 
 async def retrying(

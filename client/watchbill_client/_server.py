@@ -15,7 +15,7 @@ TIMEOUT = httpx2.Timeout(30, connect=5)
 LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
 
 
-class Away(Exception):
+class Unavailable(Exception):
     """Watchbill did not take a request, and may later."""
 
     def __init__(self, reason: str, status: int | None = None, wait: float = 0) -> None:
@@ -41,7 +41,7 @@ class Server:
         try:
             return self._http.request(method, path, **options)
         except Exception as error:  # Bad proxy or certificate settings raise errors of other kinds.
-            raise Away(f"it cannot be reached ({type(error).__name__})") from error
+            raise Unavailable(f"it cannot be reached ({type(error).__name__})") from error
 
     def post_events(self, lines: list[bytes]) -> list[bytes]:
         """Return the lines that Watchbill will never take."""
@@ -60,8 +60,10 @@ class Server:
                 log.warning("Watchbill refused %d records. The first: %s", len(reasons), next(iter(reasons.values())))
             return [line for number, line in enumerate(lines, 1) if number in reasons]
         if status in (401, 403):
-            raise Away(f"it refused the key ({status}), which must be current and have the `ingest` scope", status)
-        raise Away(f"its address answered {status}", status, retry_after(reply.headers))
+            raise Unavailable(
+                f"it refused the key ({status}), which must be current and have the `ingest` scope", status
+            )
+        raise Unavailable(f"its address answered {status}", status, retry_after(reply.headers))
 
     def close(self) -> None:
         if "_http" in vars(self):

@@ -1,4 +1,4 @@
-"""Batches kept on disk while Watchbill is away.
+"""Batches kept on disk while Watchbill is unavailable.
 
 There are no locks. A file appears whole by a rename and never changes, and two processes that send the same one
 only make duplicates, which Watchbill passes over.

@@ -22,7 +22,7 @@ from watchbill_client._records import Json
 from watchbill_client._retrying import pause_after
 from watchbill_client._turn_progress import TurnProgress
 
-LONGEST_SILENCE = 30
+MAX_SILENCE = 30
 """A connection can die without a sign, so the session is read again after this many seconds."""
 
 
@@ -78,7 +78,7 @@ class TurnLoop:
                     await self._steps.popleft()()
                 elif self._wants_result and (unhandled := self._unhandled_calls()):
                     raise self._progress.error("requires_action", unhandled)
-                elif event := await self._take(await self._runtime.receive(LONGEST_SILENCE)):
+                elif event := await self._take(await self._runtime.receive(MAX_SILENCE)):
                     return event
         except BaseException as error:
             self._error = error if isinstance(error, Exception) else None

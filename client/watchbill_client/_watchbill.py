@@ -70,7 +70,7 @@ class Watchbill:
     Args:
         url: The server's address. Defaults to `WATCHBILL_URL`.
         key: A key with the `ingest` scope to capture, and `ask` to gate. Defaults to `WATCHBILL_KEY`.
-        spool_dir: Where records wait while Watchbill is away. Defaults to a folder in the user's state directory.
+        spool_dir: Where records wait while Watchbill is unavailable. By default, in the user's state directory.
         spool_bytes: How much they may take up there.
         settle_time: Seconds for which a turn's usage must stay the same to count as settled.
         usage_wait: Seconds after a turn for which its usage is read again, in the background.
@@ -238,7 +238,7 @@ class Watchbill:
     def flush(self, timeout: float = 15) -> bool:
         """Wait for the usage of turns that have ended, and send everything.
 
-        Returns False if time ran out or Watchbill is away. The work then goes on in the background.
+        Returns False if time ran out or Watchbill is unavailable. The work then goes on in the background.
         """
         return self._recorder.flush(timeout)
 

@@ -9,9 +9,9 @@ ROUTE = ("POST", "/api/v1/events")
 # Large uploads queue apart, so that they hold up neither live batches nor, on SQLite, a reviewer.
 LARGE_BYTES = 256 * 1024
 SMALL_AT_ONCE, LARGE_AT_ONCE = 8, 2
-LONGEST_WAIT_SECONDS = 8
+MAX_WAIT_SECONDS = 8
 RETRY_AFTER_SECONDS = 5
-BUSY = "The server is behind with other uploads. Send the same request again shortly."
+BUSY = "The server is busy with other uploads. Send the same request again shortly."
 
 
 class BackPressure:
@@ -36,7 +36,7 @@ class BackPressure:
             if message["type"] != "http.request" or message.get("more_body"):
                 return message
             try:
-                async with asyncio.timeout(LONGEST_WAIT_SECONDS):
+                async with asyncio.timeout(MAX_WAIT_SECONDS):
                     await place.enter_async_context(self._large if size > LARGE_BYTES else self._small)
             except TimeoutError:
                 await refuse(send, 503, BUSY, (b"retry-after", b"%d" % RETRY_AFTER_SECONDS))

@@ -25,7 +25,7 @@ from sessions.web.display import priced_thing
 from sessions.web.rendering import render
 
 # A cost past what its column holds would stop the repricing, and every one queued behind it.
-LARGEST_COST = 9_000_000
+MAX_COST_USD = 9_000_000
 KINDS = {
     "model": "A model",
     "function": "A function",
@@ -126,7 +126,7 @@ def set_price(request: ProjectRequest, kind: str) -> HttpResponse:
     if form.is_valid():
         rates = form.rates(request.project)
         effect, fingerprint = preview_rates(request.project, rates), digest(repr(form.cleaned_data)).hex()
-        if effect.dearest_session >= LARGEST_COST:
+        if effect.dearest_session >= MAX_COST_USD:
             form.add_error(None, "At that price a session would cost more than Watchbill can hold. Check its unit.")
         elif not effect.tasks or request.POST.get("reprice") == fingerprint:
             add_rates(request.project, rates, effect, by=request.member.actor)

@@ -19,10 +19,10 @@ from sessions.projections.models import Label, Verdict
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.sessions.session import find_session, page_of_tasks
 
-DEAREST_SHOWN = 12
+MAX_TASKS_SHOWN = 12
 TASKS_PER_PAGE = 25
 GROUPS = ("agent", "model", "tool", "verdict")
-_DEAREST_BY = {"cost": "-total_cost", "tokens": "-input_tokens", "minutes": "-container_minutes"}
+_LARGEST_FIRST = {"cost": "-total_cost", "tokens": "-input_tokens", "minutes": "-container_minutes"}
 _AMOUNT = {"min_value": Decimal(0), "max_value": Decimal(10**6)}
 
 
@@ -68,8 +68,8 @@ def costs(request: ProjectRequest) -> HttpResponse:
     days, tasks = spending(scope, "day"), scope.tasks()
     total, includes_failed = add_up(days), scope.filters.get("verdict", "failed") == "failed"
     costs = breakdowns.known_costs(tasks)
-    dearest = tasks.exclude(input_tokens=None) if measure == "tokens" else tasks
-    dearest = dearest.prefetch_related("session__project").order_by(_DEAREST_BY[measure], "pk")[:DEAREST_SHOWN]
+    largest = tasks.exclude(input_tokens=None) if measure == "tokens" else tasks
+    largest = largest.prefetch_related("session__project").order_by(_LARGEST_FIRST[measure], "pk")[:MAX_TASKS_SHOWN]
     context |= {
         "groups": {name: name.replace("metadata.", "metadata: ") for name in [*groups, group]},
         "group": group,
@@ -84,7 +84,7 @@ def costs(request: ProjectRequest) -> HttpResponse:
         "by_day": breakdowns.by_day(scope, days, measure),
         "by_group": breakdowns.by_group(scope, spending(scope, group), group, measure),
         "by_task": breakdowns.by_task(
-            list(dearest), "Dearest tasks" if measure == "cost" else "Largest tasks", measure
+            list(largest), "Most expensive tasks" if measure == "cost" else "Largest tasks", measure
         ),
         "spread": breakdowns.spread(scope, costs),
         "tasks_address": breakdowns.tasks_address(scope),

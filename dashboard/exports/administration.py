@@ -13,7 +13,7 @@ _ROUTINE = ("user.signed_in", "report.", "log.verified", "log.verification_reque
 
 
 @dataclass
-class Tenure:
+class AccessPeriod:
     holder: str
     held: str
     start: datetime
@@ -22,33 +22,33 @@ class Tenure:
 
 
 def changes(selection: Selection) -> Iterator[tuple[Entry, Json]]:
-    return ((entry, act) for entry, act in _acts(selection) if selection.includes(entry.observed_at))
+    return ((entry, action) for entry, action in _actions(selection) if selection.includes(entry.observed_at))
 
 
 def policies(selection: Selection) -> Iterator[tuple[Entry, Json, datetime | None]]:
     """Each version that was in force during the period, with when it was replaced."""
     current: tuple[Entry, Json] | None = None
-    for entry, act in _acts(selection):
-        if act["type"] == "policy.saved":
+    for entry, action in _actions(selection):
+        if action["type"] == "policy.saved":
             if current and selection.overlaps(current[0].observed_at, entry.observed_at):
                 yield *current, entry.observed_at
-            current = entry, act
+            current = entry, action
     if current and selection.overlaps(current[0].observed_at, None):
         yield *current, None
 
 
-def tenures(selection: Selection) -> list[Tenure]:
+def access_periods(selection: Selection) -> list[AccessPeriod]:
     """Each role, group and key that was held during the period."""
-    access, ended = _Access(), list[Tenure]()
-    running: dict[tuple[str, str], Tenure] = {}
-    for entry, act in _acts(selection):
-        for holder in access.apply(act):
+    access, ended = _Access(), list[AccessPeriod]()
+    running: dict[tuple[str, str], AccessPeriod] = {}
+    for entry, action in _actions(selection):
+        for holder in access.apply(action):
             held = {(holder, each) for each in access.held_by(holder)}
             for lost in [pair for pair in running if pair[0] == holder and pair not in held]:
                 running[lost].end = entry.observed_at
                 ended.append(running.pop(lost))
             for pair in held:
-                running.setdefault(pair, Tenure(*pair, entry.observed_at, entry.origin.actor))
+                running.setdefault(pair, AccessPeriod(*pair, entry.observed_at, entry.origin.actor))
     found = (each for each in (*ended, *running.values()) if selection.overlaps(each.start, each.end))
     return sorted(found, key=lambda each: (each.holder.startswith("key:"), each.holder, each.start, each.held))
 
@@ -63,31 +63,31 @@ class _Access:
         groups = (f"Reviewer group {name}" for name in self.groups.get(holder, ()))
         return [] if holder in self.inactive else [*self.rights.get(holder, ()), *groups]
 
-    def apply(self, act: Json) -> list[str]:
+    def apply(self, action: Json) -> list[str]:
         """Return the holders that it may have changed."""
-        holder = f"user:{act['user']}" if "user" in act else str(act.get("key"))
-        match act["type"]:
+        holder = f"user:{action['user']}" if "user" in action else str(action.get("key"))
+        match action["type"]:
             case "member.added" | "member.roles_changed":
-                self.rights[holder] = [f"Role {role}" for role in act["roles"] or ["viewer"]]
+                self.rights[holder] = [f"Role {role}" for role in action["roles"] or ["viewer"]]
             case "member.groups_changed":
-                self.groups[holder] = set(act["groups"])
+                self.groups[holder] = set(action["groups"])
             case "key.created":
-                owner = f", owned by user:{act['owner']}" if act.get("owner") else ""
-                self.rights[holder] = [f"Scopes {', '.join(act['scopes'])}{owner}"]
+                owner = f", owned by user:{action['owner']}" if action.get("owner") else ""
+                self.rights[holder] = [f"Scopes {', '.join(action['scopes'])}{owner}"]
             case "member.deactivated" | "key.revoked":
                 self.inactive.add(holder)
             case "member.reactivated":
                 self.inactive.discard(holder)
             case "group.deleted":
-                self.groups = {each: names - {act["group"]} for each, names in self.groups.items()}
+                self.groups = {each: names - {action["group"]} for each, names in self.groups.items()}
                 return list(self.groups)
             case _:
                 return []
         return [holder]
 
 
-def _acts(selection: Selection) -> Iterator[tuple[Entry, Json]]:
-    # Each act is a small segment of its own, so far more are read at once than `read_segments` would dare.
+def _actions(selection: Selection) -> Iterator[tuple[Entry, Json]]:
+    # Each action is a small segment of its own, so far more are read at once than `read_segments` reads.
     segments = Segment.objects.filter(stream__project=selection.project, stream__name=Stream.ADMINISTRATION)
     for segment in segments.order_by("number").iterator(200):
         for entry in read_segment(segment):

@@ -58,7 +58,7 @@ class Report(models.Model):
         return reports_folder() / self.id
 
     @property
-    def workshop(self) -> Path:
+    def work_folder(self) -> Path:
         """Holds whatever is written before the report is whole."""
         return reports_folder() / f"{self.id}.work"
 

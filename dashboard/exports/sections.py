@@ -108,22 +108,22 @@ def _costs(_: Selection, totals: Totals) -> Iterator[Row]:
 
 
 def _access(selection: Selection, _: Totals) -> Iterator[Row]:
-    for each in administration.tenures(selection):
+    for each in administration.access_periods(selection):
         until = moment(each.end, selection.zone) or "Still held"
         yield each.holder, each.held, moment(each.start, selection.zone), until, each.given_by
 
 
 def _policies(selection: Selection, _: Totals) -> Iterator[Row]:
-    for entry, act, end in administration.policies(selection):
+    for entry, action, end in administration.policies(selection):
         start, until = moment(entry.observed_at, selection.zone), moment(end, selection.zone) or "Still in force"
-        yield str(act["version"]), start, until, entry.origin.actor, act["source"].replace("\r\n", "\n").strip()
+        yield str(action["version"]), start, until, entry.origin.actor, action["source"].replace("\r\n", "\n").strip()
 
 
 def _changes(selection: Selection, _: Totals) -> Iterator[Row]:
-    for entry, act in administration.changes(selection):
-        shown_elsewhere = ("type", "source") if act["type"] == "policy.saved" else ("type",)
-        details = (f"{name}: {json_line(value)}" for name, value in act.items() if name not in shown_elsewhere)
-        yield moment(entry.observed_at, selection.zone), entry.origin.actor, act["type"], ", ".join(details)
+    for entry, action in administration.changes(selection):
+        shown_elsewhere = ("type", "source") if action["type"] == "policy.saved" else ("type",)
+        details = (f"{name}: {json_line(value)}" for name, value in action.items() if name not in shown_elsewhere)
+        yield moment(entry.observed_at, selection.zone), entry.origin.actor, action["type"], ", ".join(details)
 
 
 def _gaps(chunk: Chunk) -> Iterator[Row]:

@@ -65,7 +65,7 @@ def forget_session(project: Project, session_key: str) -> None:
 
 def remove_files(report: Report) -> None:
     report.path.unlink(missing_ok=True)
-    shutil.rmtree(report.workshop, ignore_errors=True)
+    shutil.rmtree(report.work_folder, ignore_errors=True)
 
 
 @transaction.atomic

@@ -115,7 +115,7 @@ def _make(report: Report) -> Path:
             raise Stopped
         announce(report.project_id, "reports")
 
-    folder = report.workshop / str(report.attempt)
+    folder = report.work_folder / str(report.attempt)
     folder.mkdir(parents=True)
     finished = Event()
     Thread(target=_keep_claim, args=(report, finished), name="report-claim", daemon=True).start()
@@ -156,9 +156,9 @@ def _fail(report: Report, problem: str) -> bool:
 
 
 def _clear_up(report: Report) -> None:
-    shutil.rmtree(report.workshop / str(report.attempt), ignore_errors=True)
+    shutil.rmtree(report.work_folder / str(report.attempt), ignore_errors=True)
     with suppress(OSError):  # A later attempt may be at work in it.
-        report.workshop.rmdir()
+        report.work_folder.rmdir()
 
 
 def _explained(error: Exception) -> str:
@@ -166,4 +166,4 @@ def _explained(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError):
         return f"It could not be written: {error.strerror}."
-    return "It stopped on a fault in Watchbill, and the server's log has the cause."
+    return "It stopped because of an internal error, and the server's log has the cause."

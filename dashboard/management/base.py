@@ -72,7 +72,7 @@ class WatchbillCommand(BaseCommand):
             return project
         project = create_project(slug, slug.capitalize(), by=COMMAND_LINE)
         if slug != DEFAULT_PROJECT:
-            self.stderr.write(f"Made a new project, {slug}.", style_func=str)
+            self.stderr.write(f"Created a new project, {slug}.", style_func=str)
         return project
 
     def projects(self, slug: str | None) -> list[Project]:
@@ -84,7 +84,7 @@ class WatchbillCommand(BaseCommand):
 
 
 def add_project_option(parser: ArgumentParser) -> None:
-    parser.add_argument("--project", default=DEFAULT_PROJECT, metavar="SLUG", help="made if new (default: default)")
+    parser.add_argument("--project", default=DEFAULT_PROJECT, metavar="SLUG", help="created if new (default: default)")
 
 
 def require_redis() -> None:

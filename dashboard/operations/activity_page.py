@@ -12,15 +12,17 @@ from sessions.log.segments import Entry, read_entries
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
 
-ACTS_PER_PAGE = 100
+ACTIONS_PER_PAGE = 100
 
 
 @requires(Role.AUDITOR, Role.ADMIN)
 def activity(request: ProjectRequest) -> HttpResponse:
     stream = request.project.streams.get(name=Stream.ADMINISTRATION)
-    page = Paginator(range(stream.record_count)[::-1], ACTS_PER_PAGE).get_page(request.GET.get("page"))
+    page = Paginator(range(stream.record_count)[::-1], ACTIONS_PER_PAGE).get_page(request.GET.get("page"))
     entries = list(islice(read_entries(stream, page[len(page) - 1]), len(page)))
-    return render(request, "audit/activity.html", {"page": page, "acts": [_described(each) for each in entries[::-1]]})
+    return render(
+        request, "audit/activity.html", {"page": page, "actions": [_described(each) for each in entries[::-1]]}
+    )
 
 
 def _described(entry: Entry) -> dict[str, object]:

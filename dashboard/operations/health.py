@@ -8,14 +8,14 @@ from django.contrib.auth.decorators import login_not_required
 from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-from dashboard.web.outages import DISK_FULL, STORE_AWAY, outage_behind
+from dashboard.web.outages import DATABASE_UNAVAILABLE, DISK_FULL, outage_behind
 from sessions.access.models import Project
 from sessions.infrastructure.errors import error_body
 from sessions.infrastructure.full_disk import disk_is_full
 
 ROOM_NEEDED = 256 * 1024
 REDIS_SECONDS = 0.5
-REDIS_AWAY = "Redis cannot be reached, so background work and live pages wait."
+REDIS_UNAVAILABLE = "Redis cannot be reached, so background work and live pages wait."
 
 
 @login_not_required
@@ -24,13 +24,13 @@ def health(request: HttpRequest) -> HttpResponse:
         Project.objects.exists()
         _write_a_file()
     except Error as error:
-        return (outage_behind(error) or STORE_AWAY).as_json()
+        return (outage_behind(error) or DATABASE_UNAVAILABLE).as_json()
     except OSError as error:
         if disk_is_full(error):
             return DISK_FULL.as_json()
         return JsonResponse(error_body(503, f"The data folder cannot be written: {error.strerror}."), status=503)
     # Still 200, or a load balancer would drop every server although they all capture and decide without Redis.
-    return JsonResponse({"status": "ok"} | ({"warnings": [REDIS_AWAY]} if _redis_is_away() else {}))
+    return JsonResponse({"status": "ok"} | ({"warnings": [REDIS_UNAVAILABLE]} if _redis_is_away() else {}))
 
 
 def _write_a_file() -> None:

@@ -28,9 +28,9 @@ from sessions.projections.search.index import compact_index
 
 @transaction.atomic
 def set_hold(session: Session, reason: str, *, held: bool, by: str) -> None:
-    act = "hold.placed" if held else "hold.released"
-    record_action(session.project, session.key, {"type": act, "reason": checked_reason(session, reason)}, by=by)
-    log_administration(session.project, act, by=by, session=session.key, reason=checked_reason(session, reason))
+    action = "hold.placed" if held else "hold.released"
+    record_action(session.project, session.key, {"type": action, "reason": checked_reason(session, reason)}, by=by)
+    log_administration(session.project, action, by=by, session=session.key, reason=checked_reason(session, reason))
 
 
 def checked_reason(session: Session, reason: str) -> str:

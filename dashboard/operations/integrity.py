@@ -142,7 +142,7 @@ def _unreadable_is_a_fault(project: Project) -> Iterator[None]:
         raise
     except Exception as error:
         if isinstance(error, OperationalError) and "Could not decode" not in str(error):
-            raise  # The database is busy or away, which says nothing about the log.
+            raise  # The database is busy or unavailable, which says nothing about the log.
         logger.debug("A stored value cannot be read.", exc_info=True)
         problem = f"A value in its log or approvals cannot be read ({type(error).__name__})."
         raise Refused(failure(project, problem)) from error

@@ -60,7 +60,7 @@ class _Figures(Collector):
         yield from _moment("log_verified", "When a check of the whole log last ended", integrity.verified_at)
         if health := capture_health(project):
             yield GaugeMetricFamily("watchbill_capture_stalled", "1 if capture has stalled", health.connection.stalled)
-            yield GaugeMetricFamily("watchbill_open_streams", "Sessions whose events are being heard", health.streaming)
+            yield GaugeMetricFamily("watchbill_open_streams", "Sessions whose event streams are open", health.streaming)
 
 
 def _moment(name: str, description: str, at: datetime | None) -> Iterator[Metric]:

@@ -18,7 +18,7 @@ from sessions.web.rendering import render
 
 class PrivacyForm(forms.Form):
     secret_patterns = forms.CharField(
-        label="Your own secrets",
+        label="Custom secret patterns",
         required=False,
         max_length=20_000,
         widget=forms.Textarea({"rows": 4, "class": "source", "spellcheck": "false"}),

@@ -22,7 +22,7 @@ from sessions.web.rendering import render
 from sessions.web.sessions.session import find_session
 
 
-def keeping(request: ProjectRequest, session_id: str) -> HttpResponse:
+def retention(request: ProjectRequest, session_id: str) -> HttpResponse:
     session = find_session(request, session_id)
     context = {
         "session": session,
@@ -33,7 +33,7 @@ def keeping(request: ProjectRequest, session_id: str) -> HttpResponse:
         "deletion": request.project.outbox.filter(session_id=session.key, kind=DELETE.name).first(),
         "obstacle": obstacle_to_deleting(session),
     }
-    return render(request, "audit/keeping.html", context)
+    return render(request, "audit/retention.html", context)
 
 
 @requires(Role.ADMIN)
@@ -59,7 +59,7 @@ def change_keeping(request: ProjectRequest, session_id: str) -> HttpResponse:
 def _delete_at_openai(session: Session, reason: str, *, by: str) -> None:
     if obstacle := obstacle_to_deleting(session):
         raise Conflict(f"OpenAI's copy cannot be deleted. {obstacle}")
-    act, reason = "openai_copy.deletion_requested", checked_reason(session, reason)
-    record_action(session.project, session.key, {"type": act, "reason": reason}, by=by)
-    log_administration(session.project, act, by=by, session=session.key, reason=reason)
+    action, reason = "openai_copy.deletion_requested", checked_reason(session, reason)
+    record_action(session.project, session.key, {"type": action, "reason": reason}, by=by)
+    log_administration(session.project, action, by=by, session=session.key, reason=reason)
     enqueue(session.project, DELETE.name, session_id=session.key)

@@ -14,11 +14,11 @@ MEANINGS = {
     401: "The key is missing or revoked.",
     403: "The key may not do this.",
     404: "The project has no such thing.",
-    409: "It is too early or too late, or was already done differently.",
-    413: "The request is past a limit.",
+    409: "The request conflicts with the resource's current state.",
+    413: "The request exceeds a limit.",
     422: "A field is missing or has the wrong type.",
     500: "Watchbill failed. The server's log has the cause.",
-    503: "The store is away, full or behind. Send the same request again after `Retry-After` seconds.",
+    503: "The database is unavailable, full or overloaded. Send the same request again after `Retry-After` seconds.",
 }
 _BEFORE_ANY_ROUTE = {
     400: "The request cannot be read. Check its Host header, and that it has at most 1,000 parameters.",

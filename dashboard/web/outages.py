@@ -1,4 +1,4 @@
-"""What a request is told when the database is away or the disk is full."""
+"""What a request is told when the database is unavailable or the disk is full."""
 
 import logging
 from contextlib import suppress
@@ -36,11 +36,11 @@ class Outage:
         return HttpResponse(page, status=503, headers=_HEADERS | {"Watchbill-Outage": self.heading})
 
 
-STORE_AWAY = Outage(
+DATABASE_UNAVAILABLE = Outage(
     "unavailable",
-    "The store cannot be reached. Send the same request again shortly.",
+    "The database cannot be reached. Send the same request again shortly.",
     "The database cannot be reached",
-    "Watchbill carries on by itself when it is back.",
+    "Watchbill recovers automatically when the database is back.",
 )
 DISK_FULL = Outage(
     "disk_full",
@@ -53,7 +53,7 @@ DISK_FULL = Outage(
 def outage_behind(error: BaseException | None) -> Outage | None:
     if disk_is_full(error):
         return DISK_FULL
-    return STORE_AWAY if isinstance(error, InterfaceError | OperationalError) else None
+    return DATABASE_UNAVAILABLE if isinstance(error, InterfaceError | OperationalError) else None
 
 
 def ends_sockets(error: Exception) -> bool:

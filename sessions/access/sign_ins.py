@@ -22,11 +22,11 @@ def log_sign_ins() -> None:
         signal.connect(receiver, weak=False)
 
 
-def _log_factor(act: str, user: User, authenticator: Any, **_: Any) -> None:
+def _log_factor(action: str, user: User, authenticator: Any, **_: Any) -> None:
     if authenticator.type == "totp":  # Recovery codes come and go with it.
-        _log(act, user)
+        _log(action, user)
 
 
-def _log(act: str, user: User, **_: Any) -> None:
+def _log(action: str, user: User, **_: Any) -> None:
     for member in user.memberships.filter(active=True).select_related("project"):
-        log_administration(member.project, act, by=member.actor)
+        log_administration(member.project, action, by=member.actor)

@@ -24,7 +24,7 @@ from sessions.outbox.models import Message
 from sessions.outbox.sending import OnHold, enqueue, register
 from sessions.projections.models import Session
 
-LARGEST_ARTIFACT = 256 * MIB
+MAX_ARTIFACT_BYTES = 256 * MIB
 
 
 def archive_path(project: Project, session_id: str, sha256: str) -> Path:
@@ -71,8 +71,8 @@ async def _copy(message: Message, remote: Remote, artifact_id: str) -> Json:
         async for chunk in remote.download(message.session_id, artifact_id):
             digest.update(chunk)
             copy.write(chunk)
-            if copy.tell() > LARGEST_ARTIFACT:
-                raise Refused(f"An artifact is larger than {LARGEST_ARTIFACT // MIB} MiB.")
+            if copy.tell() > MAX_ARTIFACT_BYTES:
+                raise Refused(f"An artifact is larger than {MAX_ARTIFACT_BYTES // MIB} MiB.")
         copy.flush()
         os.fsync(copy.fileno())
         if not (folder / digest.hexdigest()).exists():

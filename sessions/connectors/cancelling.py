@@ -21,8 +21,8 @@ def cancel_turn(session: Session, turn_id: str, *, by: str, reason: str = "") ->
         raise Conflict("Only a project that is connected to OpenAI can cancel a turn.")
     if not session.turns.filter(key=turn_id, subagent_key="").exclude(status__in=ENDED).exists():
         raise Conflict("That turn is no longer running.")
-    act = {"type": "turn.cancel_requested", "turn_id": turn_id, "reason": reason or None}
-    record_action(session.project, session.key, act, by=by)
+    action = {"type": "turn.cancel_requested", "turn_id": turn_id, "reason": reason or None}
+    record_action(session.project, session.key, action, by=by)
     enqueue(session.project, CANCEL.name, turn_id, session_id=session.key)
 
 

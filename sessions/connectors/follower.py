@@ -57,7 +57,7 @@ async def _follow_project(connection: Connection, store: Store, leases: Leases, 
         problem = {"problem": Connection.Problem.KEY_REFUSED, "problem_detail": str(unreadable_key)}
         await store.run(Connection.objects.filter(pk=connection.pk).update, **problem)
     except Exception:
-        logger.exception("Following %s failed, and starts again", connection.project.slug)
+        logger.exception("Following %s failed, and will be restarted", connection.project.slug)
     finally:
         with suppress(TimeoutError):
             async with asyncio.timeout(2):

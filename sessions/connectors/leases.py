@@ -36,7 +36,7 @@ class Leases:
         return list(self._watches().filter(project=project_id, due_at__lte=timezone.now()).values_list("pk", flat=True))
 
     def take_cue(self, watch: Watch) -> None:
-        """Only just before the read that answers it, so that a cue outlasts a watcher that is finishing."""
+        """Only just before the read that answers it, so that a request to read outlasts a watcher that is finishing."""
         self._watches().filter(pk=watch.pk).update(due_at=None)
 
     def renew(self, project_id: int, watched: set[int], streaming: Collection[int]) -> set[int]:
@@ -59,7 +59,7 @@ class Leases:
         announce(watch.project_id, "capture", f"session/{watch.session_id}")
 
     def release(self, watch: Watch, due_at: datetime | None, **changes: Any) -> None:
-        """A cue that came at the last moment stands."""
+        """Release the lease, but keep a request to read that came at the last moment."""
         self.note(watch, owner="", due_at=Coalesce(F("due_at"), Value(due_at)) if due_at else F("due_at"), **changes)
 
     def release_all(self, project_id: int) -> None:

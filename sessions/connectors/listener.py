@@ -15,7 +15,7 @@ from sessions.domain.exact_json import Json
 from sessions.formats.reader import Refusal, read_objects
 
 FIRST_RETRY_SECONDS = 0.1
-LONGEST_RETRY_SECONDS = 30
+MAX_RETRY_SECONDS = 30
 STEADY_SECONDS = 10
 # Reading stops while this many of a session's records wait for the store, which bounds memory in an outage.
 MAX_UNCOMMITTED = 500
@@ -42,13 +42,11 @@ class Listener:
                     on_change()
                     await self._read(chunks, on_event)
             if self.open:
-                self.open, self.heard_at, self._reason = False, time.time(), "The event stream was cut."
+                self.open, self.heard_at, self._reason = False, time.time(), "The event stream was disconnected."
                 on_change()
             self.tried.set()
             retry = (
-                FIRST_RETRY_SECONDS
-                if time.monotonic() - began > STEADY_SECONDS
-                else min(retry * 2, LONGEST_RETRY_SECONDS)
+                FIRST_RETRY_SECONDS if time.monotonic() - began > STEADY_SECONDS else min(retry * 2, MAX_RETRY_SECONDS)
             )
             await asyncio.sleep(retry)
 

@@ -18,7 +18,7 @@ ATTEMPTS = 3
 REQUEST_SECONDS = 60
 SILENT_STREAM_SECONDS = 600
 PAUSE_WITHOUT_RETRY_AFTER = 5
-LONGEST_PAUSE = 3600
+MAX_PAUSE = 3600
 
 
 class RemoteError(Exception):
@@ -75,7 +75,7 @@ class Remote:
         # Streams have a pool of their own, because each request scans every connection in its pool.
         self._clients = client(REQUEST_SECONDS), client(SILENT_STREAM_SECONDS)
         self.sessions = self._clients[0].beta.agents.sessions.with_raw_response
-        self._key, self._turnstile, self.paused_until = key, asyncio.Semaphore(REQUESTS_AT_ONCE), 0.0
+        self._key, self._request_slots, self.paused_until = key, asyncio.Semaphore(REQUESTS_AT_ONCE), 0.0
 
     @property
     def usage(self) -> Any:
@@ -93,7 +93,7 @@ class Remote:
         while True:
             attempts -= 1
             try:
-                async with self._turnstile:
+                async with self._request_slots:
                     await self._wait_out_pause()
                     at = time.time()
                     with self._plain_errors():
@@ -158,7 +158,7 @@ def _seconds_to_wait(retry_after: str) -> float:
     try:
         numeric = retry_after.replace(".", "", 1).isdecimal()
         return min(
-            LONGEST_PAUSE,
+            MAX_PAUSE,
             float(retry_after) if numeric else parsedate_to_datetime(retry_after).timestamp() - time.time(),
         )
     except ValueError:

@@ -39,7 +39,7 @@ class Store:
             try:
                 return await loop.run_in_executor(self._thread, partial(work, *args, **kwargs))
             except (OperationalError, InterfaceError) as error:
-                logger.warning("The store is away (%s). Trying again.", type(error).__name__)
+                logger.warning("The database is unavailable (%s). Trying again.", type(error).__name__)
                 await loop.run_in_executor(self._thread, lambda: connection.close())
                 await asyncio.sleep(RETRY_SECONDS)
 

@@ -25,7 +25,14 @@ from sessions.infrastructure.live import announce
 TRY_TRACES_AGAIN_AFTER = timedelta(hours=1)
 # A session that is stuck is read again after this share of the time for which it has been quiet.
 _BACK_OFF = 0.1
-_CUES = ("turn.completed", "turn.failed", "turn.cancelled", "subagent.created", "subagent.active", "subagent.closed")
+_READ_AFTER_EVENTS = (
+    "turn.completed",
+    "turn.failed",
+    "turn.cancelled",
+    "subagent.created",
+    "subagent.active",
+    "subagent.closed",
+)
 logger = logging.getLogger(__name__)
 
 
@@ -108,7 +115,7 @@ class Watcher:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(wait or longest, longest)):
                     await self.cued.wait()
-            await asyncio.sleep(self.pace.tick)  # Cues come in bursts.
+            await asyncio.sleep(self.pace.tick)  # Requests to read come in bursts.
 
     def _wait_without_stream(self, wait: float) -> float:
         if not self.saved.running:
@@ -205,7 +212,7 @@ class Watcher:
             self.saved.forget_session()
         if kind == "turn.created":
             self._turns_heard_starting.add(text(event.get("turn_id")))
-        if kind in _CUES:
+        if kind in _READ_AFTER_EVENTS:
             self.cued.set()
 
     def _stream_changed(self) -> None:

@@ -43,5 +43,5 @@ def _send_waiting() -> None:
             send()
         except Exception as error:
             if not warned:
-                logger.warning("Redis was not told of a change (%s). It is stored all the same.", type(error).__name__)
+                logger.warning("Redis was not told of a change (%s). The change is stored.", type(error).__name__)
             warned = True

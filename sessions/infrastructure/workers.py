@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 def wake_worker(task: str) -> None:
-    """Have a worker run a task once this transaction commits. If the broker is away, the next sweep does the work."""
+    """Have a worker run a task once this transaction commits. If the broker is down, the next sweep does the work."""
 
     def send() -> None:
         try:

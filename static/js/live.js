@@ -2,9 +2,9 @@
 
 import { morph } from "./morph.js";
 
-const LONGEST_RETRY_MS = 10_000;
+const MAX_RETRY_MS = 10_000;
 // The server says something every 20 seconds. A connection that dies in the network does not close by itself.
-const LONGEST_SILENCE_MS = 50_000;
+const MAX_SILENCE_MS = 50_000;
 // Some things change with the clock and are never announced, such as a session going silent.
 const RECHECK_MS = 30_000;
 const MORPHED = "[data-morph]";
@@ -37,7 +37,7 @@ function regionsShowing(topics) {
 function connect(wait, returning) {
   const address = new URL(document.body.dataset.socket, location.href.replace(/^http/, "ws"));
   const socket = new WebSocket(address);
-  let silence = setTimeout(lost, LONGEST_SILENCE_MS);
+  let silence = setTimeout(lost, MAX_SILENCE_MS);
 
   function lost() {
     clearTimeout(silence);
@@ -47,7 +47,7 @@ function connect(wait, returning) {
     delete document.body.dataset.connected;
     setTimeout(() => {
       document.getElementById("offline").hidden = false;
-      connect(Math.min(wait * 2, LONGEST_RETRY_MS), true);
+      connect(Math.min(wait * 2, MAX_RETRY_MS), true);
     }, wait);
   }
 
@@ -60,7 +60,7 @@ function connect(wait, returning) {
   };
   socket.onmessage = ({ data }) => {
     clearTimeout(silence);
-    silence = setTimeout(lost, LONGEST_SILENCE_MS);
+    silence = setTimeout(lost, MAX_SILENCE_MS);
     refresh(regionsShowing(JSON.parse(data)));
   };
   socket.onclose = lost;

@@ -3,6 +3,9 @@
 //   id, data-key   which sibling is which
 //   data-keep      attributes that belong to the reader
 //   data-leave     on the fresh copy: the server did not draw the contents, so they stay as they are
+//
+// Siblings with neither are paired by tag and first class. Idiomorph pairs them by tag alone, so a banner that comes or
+// goes would move the reader's focus, selection and typing to its neighbour.
 
 const keyOf = (element) => element.id || element.dataset.key;
 const kindOf = (element) => `${element.nodeName} ${keyOf(element) ? `#${keyOf(element)}` : element.classList[0]}`;

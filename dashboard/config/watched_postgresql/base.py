@@ -1,6 +1,6 @@
-"""Django's PostgreSQL backend, which waits for a busy server but not for one that is away.
+"""Django's PostgreSQL backend, which waits for a busy server but not for one that is unavailable.
 
-A time-out alone cannot tell the two apart. So whoever has waited a while asks the lookout, and then waits on or fails.
+A time-out alone cannot tell the two apart. So whoever has waited a while asks the probe, and then waits on or fails.
 """
 
 import time
@@ -11,7 +11,7 @@ from django.db.backends.postgresql import base
 from psycopg.abc import PQGen
 from psycopg_pool import PoolTimeout
 
-from dashboard.config.watched_postgresql.lookout import Lookout
+from dashboard.config.watched_postgresql.probe import ConnectionProbe
 
 Result = TypeVar("Result")
 
@@ -19,7 +19,7 @@ BUSY_POOL_SECONDS = 10
 SILENCE_SECONDS = 1
 STALLED = "PostgreSQL does not answer."
 
-lookout = Lookout()
+probe = ConnectionProbe()
 
 
 class WatchedConnection(psycopg.Connection[Any]):
@@ -35,7 +35,7 @@ class WatchedConnection(psycopg.Connection[Any]):
                 if ready := (yield wanted):
                     heard_at = time.monotonic()
                 elif time.monotonic() - heard_at > SILENCE_SECONDS:
-                    if lookout.problem() and lookout.stalled:
+                    if probe.problem() and probe.stalled:
                         self.pgconn.finish()
                         raise psycopg.OperationalError(STALLED)
                     heard_at = time.monotonic()
@@ -54,16 +54,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         if not self.pool:
             return super().get_new_connection(conn_params)
-        lookout.parameters = conn_params
-        if lookout.stalled:
+        probe.parameters = conn_params
+        if probe.stalled:
             raise psycopg.OperationalError(STALLED)
         # Before the pool starts, so that a command gives one sentence and not the pool's warnings.
-        if self.pool.closed and (problem := lookout.problem()):
+        if self.pool.closed and (problem := probe.problem()):
             raise psycopg.OperationalError(problem)
         try:
             return super().get_new_connection(conn_params)
         except PoolTimeout:
-            if problem := lookout.problem():
+            if problem := probe.problem():
                 raise psycopg.OperationalError(problem) from None
         self.pool.check()  # After a restart, the pool would otherwise pause longer after each dead connection.
         return self.pool.getconn(BUSY_POOL_SECONDS)

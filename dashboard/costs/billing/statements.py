@@ -18,7 +18,7 @@ from sessions.log.segments import log_administration
 from sessions.projections.money import PLACES
 
 DAY = 86_400
-LARGEST_LINE = 9_000_000
+MAX_LINE_USD = 9_000_000
 
 
 def import_statement(project: Project, file: BufferedReader, *, by: str, openai_project_id: str = "") -> list[str]:
@@ -78,12 +78,12 @@ def _line(result: Json) -> BilledLine:
         raise Refused(f"The bill is in {currency.upper()}, and Watchbill's estimates are in USD.")
     try:
         value = round(Decimal(str(amount.get("value"))), PLACES)
-        readable = abs(value) < LARGEST_LINE
+        readable = abs(value) < MAX_LINE_USD
     except InvalidOperation:
         readable = False
     if not readable:
         name = label(result.get("line_item"), 60) or "a line"
-        raise Refused(f"The amount of {name} is not a number of dollars under {LARGEST_LINE:,}.")
+        raise Refused(f"The amount of {name} is not a number of dollars under {MAX_LINE_USD:,}.")
     return BilledLine(
         amount=value, **{name: label(result.get(name)) for name in ("line_item", "model", "token_type", "api_source")}
     )

@@ -122,4 +122,4 @@ def _gauge(budget: Budget) -> Gauge:
     of = "" if budget.per == Budget.Per.TASK else "session__"
     costs = recent.tasks().order_by(f"-{of}total_cost", f"{of}cost_complete")
     cost, complete = costs.values_list(f"{of}total_cost", f"{of}cost_complete").first() or (ZERO, True)
-    return Gauge(budget, cost, complete, f"in the dearest {budget.per} since yesterday", tasks_address(recent))
+    return Gauge(budget, cost, complete, f"in the most expensive {budget.per} since yesterday", tasks_address(recent))

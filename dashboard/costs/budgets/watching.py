@@ -34,7 +34,7 @@ from sessions.web.display import usd
 HISTORY_AFTER = timedelta(hours=1)
 
 
-class Standing(NamedTuple):
+class BudgetSpend(NamedTuple):
     subject: str
     spent: Decimal
     tasks: QuerySet[Task]
@@ -127,7 +127,7 @@ def _fingerprint(session: Session) -> str:
 
 def _check(budget: Budget, session: Session) -> Iterator[tuple[Budget, QuerySet[Task]]]:
     """Announce each threshold that is newly crossed, and yield the tasks to cancel if they still run."""
-    for standing in _standings(budget, session):
+    for standing in _spends(budget, session):
         reached = [each for each in budget.thresholds if standing.spent * 100 >= budget.limit * each]
         new = [n for n in reached if budget.crossings.get_or_create(subject=standing.subject, threshold=n)[1]]
         if new:
@@ -136,19 +136,19 @@ def _check(budget: Budget, session: Session) -> Iterator[tuple[Budget, QuerySet[
             yield budget, standing.tasks
 
 
-def _standings(budget: Budget, session: Session) -> Iterator[Standing]:
+def _spends(budget: Budget, session: Session) -> Iterator[BudgetSpend]:
     period = current_period(budget)
     covered = period.during(None, None).tasks()
     own = covered.filter(session=session)
     if budget.per == Budget.Per.TASK:
         least = min(budget.limit, budget.limit * budget.thresholds[0] / 100)
         for key, cost in own.filter(turn_count__gt=0, total_cost__gte=least).values_list("key", "total_cost"):
-            yield Standing(f"{session.key} {key}", cost, own.filter(key=key))
+            yield BudgetSpend(f"{session.key} {key}", cost, own.filter(key=key))
     elif not own.exists():
         return
     elif budget.per == Budget.Per.SESSION:
         # OpenAI's own figure is rough, but it can arrive while a turn still has no token count.
-        yield Standing(session.key, max(session.total_cost, Decimal(session.service_spent_cents or 0) / 100), own)
+        yield BudgetSpend(session.key, max(session.total_cost, Decimal(session.service_spent_cents or 0) / 100), own)
     else:
         # A task that ran over midnight is charged to the period before, which is past cancelling for.
         last = (period.first or period.today) - timedelta(1)
@@ -156,12 +156,12 @@ def _standings(budget: Budget, session: Session) -> Iterator[Standing]:
         recent = Q(ended_at=None, turn_count__gt=0) | Q(ended_at__gte=timezone.now() - HISTORY_AFTER)
         if before.tasks().filter(recent, session=session).exists():
             when = date_format(last, r" \i\n F Y" if budget.per == Budget.Per.MONTH else r" \o\n j M Y")
-            yield Standing(str(before.first), total_in(before).total_cost, covered.none(), when)
+            yield BudgetSpend(str(before.first), total_in(before).total_cost, covered.none(), when)
         running = covered.filter(session__status__in=("in_progress", "requires_action"))
-        yield Standing(str(period.first), total_in(period).total_cost, running)
+        yield BudgetSpend(str(period.first), total_in(period).total_cost, running)
 
 
-def _announce(budget: Budget, session: Session, standing: Standing, threshold: int) -> None:
+def _announce(budget: Budget, session: Session, standing: BudgetSpend, threshold: int) -> None:
     project, about_session = budget.project, budget.per in (Budget.Per.TASK, Budget.Per.SESSION)
     message = f"Spending reached {usd(standing.spent)}{standing.when}, at least {threshold}% of the budget of {budget}."
     record_action(

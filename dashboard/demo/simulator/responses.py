@@ -116,7 +116,7 @@ class Responses:
         return replace(thread, steps=list(thread.steps))
 
     def _provisioned(self, tool: Json, thread: _Thread) -> Json:
-        """As the service does, it echoes a container's id in place of its set-up."""
+        """As the service does, it echoes a container's id in place of its configuration."""
         environment = tool.get("environment") or {}
         if not environment.get("type", "").startswith("container"):
             return tool

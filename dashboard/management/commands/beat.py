@@ -5,7 +5,7 @@ from dashboard.management.base import WatchbillCommand, require_redis
 
 
 class Command(WatchbillCommand):
-    help = "Wake the workers on a timer. Start one."
+    help = "Run the scheduler for background tasks (Celery beat). Start exactly one."
 
     def handle(self, **_: Any) -> None:
         require_redis()

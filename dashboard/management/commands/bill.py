@@ -8,7 +8,7 @@ from sessions.log.segments import COMMAND_LINE
 
 
 class Command(WatchbillCommand):
-    help = "Store a saved reply of OpenAI's Costs API, to set beside the estimate."
+    help = "Store a saved reply of OpenAI's Costs API, to compare with the estimate."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("action", choices=["import"])

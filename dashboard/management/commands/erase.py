@@ -11,7 +11,7 @@ from sessions.projections.aliases import session_named
 
 
 class Command(WatchbillCommand):
-    help = "Erase a session's content for good. Its amounts, and who decided what, remain."
+    help = "Erase a session's content permanently. Its amounts, and who decided what, remain."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("session", metavar="SESSION")

@@ -59,7 +59,9 @@ class Command(WatchbillCommand):
                 if file.suffix.lower() in CAPTURE_ENDINGS or file.suffix[1:2].isdigit():
                     yield file
                 else:
-                    self.stderr.write(f"Passed over {label(str(file))}. Name it to read it.", style_func=str)
+                    self.stderr.write(
+                        f"Skipped {label(str(file))}. To import it, give its path as an argument.", style_func=str
+                    )
 
     def _print(self, report: Report, *, as_json: bool) -> None:
         result = report.as_json()

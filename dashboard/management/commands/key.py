@@ -11,7 +11,7 @@ from sessions.log.segments import COMMAND_LINE
 
 
 class Command(WatchbillCommand):
-    help = "Make an API key and print it. It cannot be shown again."
+    help = "Create an API key and print it. It cannot be shown again."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_subparsers(dest="action", required=True).add_parser("add", help=self.help)

@@ -9,4 +9,6 @@ class Command(WatchbillCommand):
     needs_database = False
 
     def handle(self, **_: Any) -> None:
-        self.stdout.write(f"Moved, and the log verifies. Delete {move_to_postgresql()} once you are content.")
+        self.stdout.write(
+            f"Moved, and the log verifies. Delete {move_to_postgresql()} once you have checked the result."
+        )

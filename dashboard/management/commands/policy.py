@@ -10,7 +10,7 @@ from django.core.management import CommandError
 
 from approvals.core.unapproved_calls import check_history
 from approvals.policy.preview import preview
-from approvals.policy.reading import LONGEST_POLICY, read_policy
+from approvals.policy.reading import MAX_POLICY_CHARACTERS, read_policy
 from approvals.policy.rules import Action, Rule
 from approvals.policy.versions import current_version, policy_in, save_policy, warnings_about
 from dashboard.management.base import WatchbillCommand, add_project_option
@@ -52,7 +52,7 @@ class Command(WatchbillCommand):
 
 def _read(file: Path) -> str:
     with file.open("rb") as opened:
-        content = opened.read(4 * LONGEST_POLICY + 8)
+        content = opened.read(4 * MAX_POLICY_CHARACTERS + 8)
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:

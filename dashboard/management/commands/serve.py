@@ -20,5 +20,5 @@ class Command(WatchbillCommand):
         greeting = f"Watchbill is at {url}/"
         if not User.objects.exists():
             path = issue_link(self.project(DEFAULT_PROJECT), Link.Purpose.FIRST_ACCOUNT, roles=Role.values)
-            greeting += f"\nMake the first account with this link, which works once:\n\n  {url}{path}\n"
+            greeting += f"\nCreate the first account with this link, which works once:\n\n  {url}{path}\n"
         run_server(listener, greeting)

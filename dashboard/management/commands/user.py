@@ -28,7 +28,7 @@ class Command(WatchbillCommand):
         actions = parser.add_subparsers(dest="action", required=True)
         add = actions.add_parser("add", help="add an account, or add an existing one to another project")
         add.add_argument("--role", required=True, help=f"comma-separated: {', '.join(Role.values)}")
-        add.add_argument("--group", default="", help="comma-separated reviewer groups, made if new")
+        add.add_argument("--group", default="", help="comma-separated reviewer groups, created if new")
         add.add_argument("--password-stdin", action="store_true", help="otherwise a link to set one is printed")
         reset = actions.add_parser("reset", help="print a one-time link to choose a new password")
         reset.add_argument("--second-factor", action="store_true", help="also remove their authenticator app")

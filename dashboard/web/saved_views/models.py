@@ -2,8 +2,8 @@ from django.db import models
 
 from sessions.access.models import Membership
 
-LONGEST_NAME = 40
-LONGEST_QUERY = 2000
+MAX_NAME_LENGTH = 40
+MAX_QUERY_LENGTH = 2000
 
 
 class SavedView(models.Model):
@@ -11,8 +11,8 @@ class SavedView(models.Model):
     """Through whom it belongs to one project."""
     section = models.CharField(max_length=20)
     route = models.CharField(max_length=20)
-    name = models.CharField(max_length=LONGEST_NAME)
-    query = models.CharField(max_length=LONGEST_QUERY, blank=True)
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    query = models.CharField(max_length=MAX_QUERY_LENGTH, blank=True)
     shared = models.BooleanField(default=False)
     moving_since = models.DateField(null=True)
     """The day on which it was saved, if its dates are to keep their distance from today."""

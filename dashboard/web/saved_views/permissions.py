@@ -4,7 +4,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from dashboard.web.saved_views.addresses import SECTIONS, today_on
-from dashboard.web.saved_views.models import LONGEST_NAME, LONGEST_QUERY, SavedView
+from dashboard.web.saved_views.models import MAX_NAME_LENGTH, MAX_QUERY_LENGTH, SavedView
 from sessions.access.models import Membership, Role
 from sessions.domain.lenient import printable
 from sessions.infrastructure.errors import Forbidden, Refused
@@ -31,9 +31,9 @@ def save_view(route: str, query: str, *, by: Membership, name: str, shared: bool
     name, section = printable(" ".join(name.split())), SECTIONS[route]
     if shared and not may_share(by):
         raise Forbidden("Only an operator or an admin can share a view.")
-    if not 0 < len(name) <= LONGEST_NAME:
-        raise Refused(f"Give the view a name of up to {LONGEST_NAME} characters.")
-    if len(query) > LONGEST_QUERY:
+    if not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise Refused(f"Give the view a name of up to {MAX_NAME_LENGTH} characters.")
+    if len(query) > MAX_QUERY_LENGTH:
         raise Refused("Those filters are too long to save.")
     others = visible_to(by).filter(section=section, shared=shared).exclude(owner=by, name=name)
     if others.filter(name=name).exists():

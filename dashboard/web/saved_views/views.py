@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from dashboard.web.saved_views.addresses import SECTIONS, address, filters_in, query_today, today_on
-from dashboard.web.saved_views.models import LONGEST_NAME, LONGEST_QUERY
+from dashboard.web.saved_views.models import MAX_NAME_LENGTH, MAX_QUERY_LENGTH
 from dashboard.web.saved_views.permissions import may_remove, may_share, remove_view, save_view, visible_to
 from sessions.infrastructure.errors import Refused
 from sessions.web.access.middleware import ProjectRequest
@@ -31,7 +31,7 @@ def panel(request: ProjectRequest) -> dict[str, Any] | None:
         ],
         "today": today_on(project, route, query),
         "may_share": may_share(member),
-        "longest_name": LONGEST_NAME,
+        "longest_name": MAX_NAME_LENGTH,
     }
 
 
@@ -68,4 +68,4 @@ def _page_left(request: ProjectRequest) -> tuple[str, str]:
 
 
 def _back(request: ProjectRequest, route: str, query: str) -> HttpResponse:
-    return redirect(address(request.project, route, query if len(query) <= LONGEST_QUERY else ""))
+    return redirect(address(request.project, route, query if len(query) <= MAX_QUERY_LENGTH else ""))

@@ -1,4 +1,4 @@
-"""OpenAI's webhooks. One is only a cue to read a session, so a repeat or a wrong order does no harm."""
+"""OpenAI's webhooks. One is only a signal to read a session, so a repeat or a wrong order does no harm."""
 
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, JsonResponse

@@ -1,0 +1,1 @@
+"""The pages for findings, their settings, and skills."""

@@ -117,8 +117,8 @@ def acknowledge(request: ProjectRequest) -> HttpResponse:
         messages.error(request, "Choose at least one open finding, and write a note.")
     deadline = time.monotonic() + _SECONDS_TO_ACKNOWLEDGE
     for done, (session, rule, key) in enumerate(chosen if note else (), 1):
-        act = {"type": "finding.acknowledged", "rule": rule, "key": key, "note": note}
-        record_action(request.project, session, act, by=request.member.actor)
+        action = {"type": "finding.acknowledged", "rule": rule, "key": key, "note": note}
+        record_action(request.project, session, action, by=request.member.actor)
         if done == len(chosen):
             messages.success(request, f"Acknowledged {done:,} finding{pluralize(done)}.")
         elif time.monotonic() > deadline:

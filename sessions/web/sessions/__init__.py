@@ -1,0 +1,1 @@
+"""The session list and the session page, and the API routes that read sessions."""

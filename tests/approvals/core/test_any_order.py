@@ -180,7 +180,7 @@ class Approvals(RuleBasedStateMachine):
     @rule(subject=st.sampled_from(FREEZES))
     def freeze(self, subject):
         for frozen in self.project.freezes.all():
-            freezes.thaw(frozen, by="operator")
+            freezes.lift_freeze(frozen, by="operator")
         if subject:
             freezes.freeze(self.project, *subject, "Incident", by="operator")
         self.frozen = subject

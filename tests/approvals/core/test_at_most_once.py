@@ -87,7 +87,7 @@ def test_a_call_is_released_at_most_once_with_the_arguments_that_a_quorum_saw(pr
         @rule()
         def freeze_or_thaw(self):
             if self.frozen:
-                freezes.thaw(project.freezes.get(), by="op")
+                freezes.lift_freeze(project.freezes.get(), by="op")
             else:
                 freezes.freeze(project, "tool", "pay", "Incident", by="op")
             self.frozen = not self.frozen

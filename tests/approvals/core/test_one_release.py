@@ -9,7 +9,7 @@ import time_machine
 from django.utils import timezone
 
 from approvals.core import releasing, voting
-from approvals.core.freezes import freeze, thaw
+from approvals.core.freezes import freeze, lift_freeze
 from approvals.models import ApprovalRequest, Decision
 from sessions.log.segments import read_actions
 from tests.approvals.support import APPROVE, CALL_ID, policy, post, status, together
@@ -127,7 +127,7 @@ def test_a_refused_claim_says_whether_to_wait(project, approval, application, re
     post(reviewer, approval, "decisions", APPROVE)
     assert (claim("mine"), status(approval)) == ("frozen", "approved")
     assert post(application, approval, "claim")["Retry-After"]
-    thaw(project.freezes.get(), by="a test")
+    lift_freeze(project.freezes.get(), by="a test")
     assert [claim("mine"), claim("theirs")] == ["released", "already_claimed"]
     freeze(project, "project", "", "Incident", by="a test")
     assert [claim("mine"), claim("theirs")] == ["frozen", "already_claimed"]

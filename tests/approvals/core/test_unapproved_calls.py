@@ -40,16 +40,16 @@ def test_a_call_that_failed_or_was_never_answered_is_not_known_to_have_run(proje
 
 
 @pytest.mark.parametrize(
-    ("amount", "vote", "slipped"), [(10, APPROVE, []), (1, APPROVE, ["fc_1"]), (10, DENY, ["fc_1"])]
+    ("amount", "vote", "unapproved"), [(10, APPROVE, []), (1, APPROVE, ["fc_1"]), (10, DENY, ["fc_1"])]
 )
 def test_only_an_approval_of_the_same_arguments_covers_a_call(
-    project, ask, application, reviewer, amount, vote, slipped
+    project, ask, application, reviewer, amount, vote, unapproved
 ):
     approval = ask(arguments={"amount": amount}).json()["id"]
     post(reviewer, approval, "decisions", vote)
     post(application, approval, "claim")
     store(project, session(), turn(), CALL, RESULT)
-    assert found(project) == slipped
+    assert found(project) == unapproved
 
 
 def test_one_approval_covers_one_mcp_call(project, ask, application, reviewer):

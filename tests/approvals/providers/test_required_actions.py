@@ -5,7 +5,7 @@ import time
 import pytest
 
 from approvals.core import transitions
-from approvals.core.freezes import freeze, thaw
+from approvals.core.freezes import freeze, lift_freeze
 from approvals.models import ApprovalRequest
 from approvals.tasks import expire_requests
 from approvals.web.attention import needing_an_operator
@@ -88,7 +88,7 @@ def test_a_freeze_holds_an_approval_back_from_openai(project, simulator, play, r
     post(reviewer, approval := opened(), "decisions", APPROVE)
     send_due_calls()
     assert (status(approval), simulator.service.inputs) == ("approved", [])
-    thaw(project.freezes.get(), by="a test")
+    lift_freeze(project.freezes.get(), by="a test")
     send_due_calls()
     assert status(approval) == "succeeded"
 

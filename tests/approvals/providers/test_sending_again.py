@@ -2,7 +2,7 @@
 
 import pytest
 
-from approvals.core.freezes import freeze, thaw
+from approvals.core.freezes import freeze, lift_freeze
 from approvals.core.releasing import NotApproved
 from approvals.models import ApprovalRequest
 from approvals.providers import openai
@@ -65,7 +65,7 @@ def test_a_freeze_holds_a_retry(project, simulator, stuck, retry):
     freeze(project, "project", "", "Incident", by="a test")
     retry()
     assert sent(simulator) == []
-    thaw(project.freezes.get(), by="a test")
+    lift_freeze(project.freezes.get(), by="a test")
     send_due_calls()
     assert status(stuck) == "succeeded"
 

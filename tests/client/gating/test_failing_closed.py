@@ -7,7 +7,7 @@ import pytest
 
 from tests.client.gating.support import REQUEST, in_background
 from watchbill_client import Outcome, approval_id
-from watchbill_client._server import Away
+from watchbill_client._server import Unavailable
 
 pytestmark = pytest.mark.any_database
 
@@ -94,7 +94,7 @@ def test_a_claim_whose_reply_was_lost_is_won_again(app, scene, reviewer, refund,
     def lose_the_first(send):
         replies.append(send())
         if len(replies) == 1:
-            raise Away("it cannot be reached")
+            raise Unavailable("it cannot be reached")
         return replies[-1]
 
     meddle("/claim", lose_the_first)

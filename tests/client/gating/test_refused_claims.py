@@ -10,7 +10,7 @@ from dashboard.demo.simulator.script import Call, Say, Script, UseMcp
 from tests.client.gating.support import Application, in_background
 from tests.support.programs import eventually
 from watchbill_client import _gate
-from watchbill_client._server import Away
+from watchbill_client._server import Unavailable
 
 WORDS = {"detail": "An operator has frozen the project: An incident."}
 FROZEN = WORDS | {"code": "frozen"}
@@ -26,7 +26,7 @@ def freeze_after_a_lost_reply(meddle):
         def change(send):
             replies.append(httpx2.Response(409, json=body) if len(replies) == 1 else send())
             if len(replies) == 1:
-                raise Away("it cannot be reached")
+                raise Unavailable("it cannot be reached")
             return replies[-1]
 
         meddle("/claim", change)

@@ -127,11 +127,11 @@ def test_a_failed_report_says_so_and_leaves_no_file(project, auditor, once_writt
 @pytest.mark.parametrize(("attempt", "status"), [(1, "done"), (MAX_ATTEMPTS, "failed")])
 def test_a_report_whose_worker_died_is_taken_up_again_but_not_for_ever(project, attempt, status):
     report = queued(project)
-    (report.workshop / str(attempt)).mkdir(parents=True)
+    (report.work_folder / str(attempt)).mkdir(parents=True)
     project.reports.update(status="running", attempt=attempt, touched_at=timezone.now() - timedelta(hours=1))
     make_waiting_reports()
     assert project.reports.get().status == status
-    assert not report.workshop.exists()
+    assert not report.work_folder.exists()
 
 
 @pytest.mark.django_db(transaction=True)

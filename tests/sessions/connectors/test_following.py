@@ -123,7 +123,7 @@ def test_a_cut_stream_is_reopened_and_the_gap_recorded(project, simulator, follo
     eventually(lambda: project.sessions.filter(status="requires_action").exists())
     simulator.drop_streams()
     (gap,) = eventually(lambda: completeness(project.sessions.get()).gaps)
-    assert (gap.reason, gap.start < gap.end) == ("The event stream was cut.", True)
+    assert (gap.reason, gap.start < gap.end) == ("The event stream was disconnected.", True)
     assert [each.session_id for each in simulator.subscribers] == [simulated.id]
 
 

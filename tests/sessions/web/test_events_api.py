@@ -47,7 +47,7 @@ def test_a_lone_record_past_the_limit_is_413(post, monkeypatch):
 def test_a_store_that_is_away_gives_503_and_the_retry_is_stored(post):
     def fail_to_append(execute, sql, *arguments):
         if sql.startswith("INSERT INTO agent_sessions_segment"):
-            raise OperationalError("the database is away")
+            raise OperationalError("the database is unavailable")
         return execute(sql, *arguments)
 
     with connection.execute_wrapper(fail_to_append):

@@ -58,7 +58,7 @@ PROJECT_PAGES = {  # who is let in, the method, and the status that they get
     "edit-policy": (["admin"], "get", 200),
     "approval-statistics": (EVERYONE, "get", 200),
     "freezes": (["operator"], "get", 200),
-    "thaw": (["operator"], "post", 302),
+    "lift-freeze": (["operator"], "post", 302),
     "decision-webhook": (["admin"], "get", 200),
     "findings": (EVERYONE, "get", 200),
     "acknowledge": (["operator"], "post", 302),

@@ -11,10 +11,10 @@ from psycopg.errors import ConnectionTimeout
 ANSWER_WITHIN_SECONDS = 3
 FRESH_FOR_SECONDS = 0.5
 # A failure to connect carries no SQLSTATE. These come from a server that is up, and has no place to spare.
-_CROWDED = ("too many", "connection slots")
+_OUT_OF_SLOTS = ("too many", "connection slots")
 
 
-class Lookout:
+class ConnectionProbe:
     def __init__(self) -> None:
         self.parameters: dict[str, Any] = {}
         self._lock, self._looked_at, self._problem = threading.Lock(), -math.inf, ""
@@ -27,7 +27,7 @@ class Lookout:
             if not self.stalled and time.monotonic() - self._looked_at > FRESH_FOR_SECONDS:
                 self._look()
                 if self.stalled:
-                    threading.Thread(target=self._await_return, name="lookout", daemon=True).start()
+                    threading.Thread(target=self._await_return, name="probe", daemon=True).start()
             return self._problem
 
     def _await_return(self) -> None:
@@ -40,7 +40,7 @@ class Lookout:
         try:
             psycopg.connect(**parameters).close()
         except psycopg.OperationalError as error:
-            problem = "" if any(words in str(error) for words in _CROWDED) else str(error)
+            problem = "" if any(words in str(error) for words in _OUT_OF_SLOTS) else str(error)
             stalled = isinstance(error, ConnectionTimeout)
         else:
             problem, stalled = "", False
