@@ -50,7 +50,7 @@ def _held_rules(request: ApprovalRequest) -> list[Rule]:
 
 
 def reassess(request: ApprovalRequest, asked: Call | None = None) -> None:
-    """The caller holds the session's lock. `asked` is the call as a requester gave it, with no secret masked."""
+    """The caller holds the session's lock. `asked` is the call as the application gave it, with no secret masked."""
     if request.status not in UNRELEASED or not request.policy:
         return
     facts = request_facts(request, None)

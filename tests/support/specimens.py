@@ -113,7 +113,7 @@ def _responses():
         {"type": "file_search_call", "id": "fs_1", "queries": ["sales"], "results": [{"text": "Up."}]},
         {"type": "web_search_call", "id": "ws_1", "action": {"type": "search", "query": "sales"}},
         {"type": "mcp_list_tools", "id": "ml_1", "server_label": "docs", "tools": [{"name": "find"}]},
-        {"type": "mcp_call", "id": "mc_1", **mcp, "output": None, "error": "Unavailable."},
+        {"type": "mcp_call", "id": "mc_1", **mcp, "output": None, "error": "Away."},
         {"type": "mcp_approval_request", "id": "mr_1", **mcp},
         {"type": "custom_tool_call", "id": "ct_1", "call_id": "call_2", "name": "draw", "input": "A pie."},
         responses.call("call_3"),

@@ -139,4 +139,4 @@ def test_a_frozen_approval_says_what_will_become_of_it(project, approval, review
     for client, linked in ((viewer, False), (operator, True)):
         page = client.get(f"/p/default/approvals/{approval}/").text
         notice = page.split("runs when the freeze is lifted")[1].split("</p>")[0]
-        assert ("the approval lapses" in notice, ">Freezes</a>" in notice) == (True, linked)
+        assert ("the approval expires" in notice, ">Freezes</a>" in notice) == (True, linked)

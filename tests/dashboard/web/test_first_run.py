@@ -3,7 +3,7 @@
 import pytest
 from django.test import Client
 
-WAYS = {"Connect OpenAI", "Import a capture", "Make a key", "http://testserver/api/v1/events"}
+WAYS = {"Connect OpenAI", "Import a capture", "Create a key", "http://testserver/api/v1/events"}
 
 
 def test_the_sign_in_page_says_how_to_make_the_first_account_until_there_is_one(member):
@@ -14,7 +14,11 @@ def test_the_sign_in_page_says_how_to_make_the_first_account_until_there_is_one(
 
 @pytest.mark.parametrize(
     ("role", "offered"),
-    [("viewer", set()), ("operator", WAYS - {"Connect OpenAI", "Make a key"}), ("admin", WAYS - {"Import a capture"})],
+    [
+        ("viewer", set()),
+        ("operator", WAYS - {"Connect OpenAI", "Create a key"}),
+        ("admin", WAYS - {"Import a capture"}),
+    ],
 )
 def test_an_empty_overview_offers_the_ways_in_that_the_role_has(role, offered, member, signed_in):
     page = signed_in(member(role)).get("/p/default/").text
