@@ -15,7 +15,7 @@ MAX_ROWS = 200
 MAX_SEALS = 1000
 
 Cursors = dict[str, Any]
-START_OF_PASS: Cursors = {"streams": 0, "seals": 0, "checkpoints": 0, "requests": ""}
+START_OF_PASS: Cursors = {"streams": "", "seals": 0, "checkpoints": 0, "requests": ""}
 
 
 def check_new(project: Project, start: int, end: int) -> None:
@@ -34,8 +34,8 @@ def check_slice(project: Project, cursors: Cursors) -> tuple[Cursors, int]:
     return {table: after for table, after in moved.items() if after is not None}, counted.records
 
 
-def _next_streams(project: Project, after: int, counted: verify.Verification) -> int | None:
-    listed = list(project.streams.filter(pk__gt=after).defer("tails").order_by("pk")[: MAX_ROWS + 1])
+def _next_streams(project: Project, after: str, counted: verify.Verification) -> str | None:
+    listed = list(project.streams.filter(name__gt=after).defer("tails").order_by("name")[: MAX_ROWS + 1])
     streams, records = list[Stream](), 0
     for stream in listed[:MAX_ROWS]:
         if records < MAX_RECORDS:
@@ -44,7 +44,7 @@ def _next_streams(project: Project, after: int, counted: verify.Verification) ->
     verify.check_streams(project, streams, counted)
     verify.check_markers(project, Stream.objects.filter(pk__in=[stream.pk for stream in streams]))
     _check_approvals(project, keys_with_approvals(project, streams))
-    return streams[-1].pk if len(listed) > len(streams) else None
+    return streams[-1].name if len(listed) > len(streams) else None
 
 
 def _next_seals(project: Project, start: int, counted: verify.Verification) -> int | None:

@@ -77,7 +77,7 @@ def count_seals(project: Project) -> int:
 
 def check_streams(project: Project, streams: list[Stream], result: Verification) -> None:
     """Check these streams from their first segments against the first `result.seals` seals, and count them in it."""
-    sealed = _by_stream(project.seals.filter(index__lt=result.seals, stream_name__in=[each.name for each in streams]))
+    sealed = _by_stream(_seals_before(project, result.seals).filter(stream_name__in=[each.name for each in streams]))
     _require_no_overrun(streams)
     for stream in streams:
         walk = _checked(project, stream, sealed[stream.name])
@@ -88,7 +88,7 @@ def check_streams(project: Project, streams: list[Stream], result: Verification)
 def check_growth(project: Project, start: int, end: int) -> list[Stream]:
     """Check the segments that the seals from `start` to `end` added, and return their streams."""
     sealed = _by_stream(project.seals.filter(index__gte=start, index__lt=end))
-    earlier = project.seals.filter(stream_name=OuterRef("name"), index__lt=start).order_by("-length")
+    earlier = _seals_before(project, start).filter(stream_name=OuterRef("name")).order_by("-length")
     grown = project.streams.filter(name__in=list(sealed)).defer("tails")
     streams = list(grown.annotate(checked=Subquery(earlier.values("length")[:1])))
     _require_no_overrun(streams)
@@ -134,6 +134,11 @@ def _require_no_overrun(streams: Iterable[Stream]) -> None:
     overrun = Stream.objects.filter(Exists(past_end), pk__in=[each.pk for each in streams])
     for name in overrun.values_list("name", flat=True)[:1]:
         raise Refused(f"In stream {name}, it has segments past its recorded end.")
+
+
+def _seals_before(project: Project, index: int) -> QuerySet[Seal]:
+    # Given `index__lt`, SQLite would scan that range instead of looking the seals up by their streams.
+    return project.seals.exclude(index__gte=index)
 
 
 def _by_stream(seals: QuerySet[Seal]) -> defaultdict[str, list[tuple[int, bytes]]]:

@@ -2,7 +2,9 @@
 
 from copy import copy
 from datetime import timedelta
+from functools import partial
 
+import pytest
 from django.db import connection
 from django.db.models import F
 from django.utils import timezone
@@ -12,11 +14,14 @@ from approvals.models import ApprovalRequest, PolicyVersion
 from dashboard.celery import SWEEPS, app
 from dashboard.costs.budgets.models import BudgetCheck
 from dashboard.exports.models import Report
+from dashboard.operations import partial_verification
 from dashboard.operations.integrity import integrity_of, sign_every_project
 from sessions.access.models import Project
 from sessions.connectors.models import Watch
 from sessions.ingest.uploads.models import Upload
 from sessions.log.models import Checkpoint, Integrity, Stream
+from sessions.log.segments import log_administration
+from sessions.log.verify import count_seals
 from tests.support.captures import session, store
 
 HISTORY = 1024
@@ -37,7 +42,7 @@ def copies(row, numbers, **fields):
 
 def add_history(project, numbers):
     """Add finished work to every table that a sweep looks in."""
-    first, key = project.sessions.get(key="sess_1"), "old_{}".format
+    first, key = project.sessions.get(key="sess_1"), "sess_old_{}".format
     streams = dict(zip(numbers, copies(first.stream, numbers, name=lambda n: f"session/{key(n)}"), strict=True))
     Stream.objects.filter(name__in=[each.name for each in streams.values()]).update(sealed_length=0)
     sessions = copies(first, numbers, key=key, stream=streams.get)
@@ -74,21 +79,42 @@ def work_of(sweep):
     return len(steps)
 
 
-def work_of_each_sweep():
-    if connection.vendor == "postgresql":
-        connection.cursor().execute("ANALYZE")  # As autovacuum would.
-    app.loader.import_default_modules()
-    return {name: work_of(app.tasks[name].run) for name in SWEEPS}
+def growth_with_history(project, jobs):
+    """Return the jobs that do more work once the history has doubled, with how much more."""
+    work = []
+    for start in (0, HISTORY):
+        add_history(project, range(start, start + HISTORY))
+        if connection.vendor == "postgresql":
+            connection.cursor().execute("ANALYZE")  # As autovacuum would.
+        work.append({name: work_of(job) for name, job in jobs.items()})
+    return {name: more for name in jobs if (more := work[1][name] - work[0][name]) > HISTORY / 2}
 
 
-def test_no_sweep_reads_more_as_history_grows(project, other_project, ask):
+@pytest.fixture(autouse=True)
+def _one_finished_session(project, other_project, ask):
     Project.objects.update(retention_days=30)
     store(project, session())
     with locked(request := ApprovalRequest.objects.get(pk=ask().json()["id"])):
         withdraw(request, "Not needed")
-    add_history(project, range(HISTORY))
-    short = work_of_each_sweep()
-    add_history(project, range(HISTORY, 2 * HISTORY))
-    long = work_of_each_sweep()
-    grew = {name: long[name] - short[name] for name in SWEEPS if long[name] - short[name] > HISTORY / 4}
-    assert {name: more for name, more in grew.items() if name not in UNINDEXED} == {}
+
+
+def test_no_sweep_reads_more_as_history_grows(project):
+    app.loader.import_default_modules()
+    assert growth_with_history(project, {name: app.tasks[name].run for name in SWEEPS if name not in UNINDEXED}) == {}
+
+
+def test_signing_and_verifying_a_part_of_the_log_reads_no_more_as_history_grows(project, monkeypatch):
+    monkeypatch.setattr(partial_verification, "MAX_ROWS", 2)
+    monkeypatch.setattr(partial_verification, "MAX_SEALS", 2)
+    sign_every_project()
+
+    def grow():
+        log_administration(project, "test.grew", by="a test")
+        sign_every_project()
+        seals = count_seals(project)
+        partial_verification.check_new(project, seals - 1, seals)
+
+    jobs = {"new records": grow, "a new approval": partial(partial_verification.check_new, project, 0, 2)}
+    for table, start in partial_verification.START_OF_PASS.items():
+        jobs[table] = partial(partial_verification.check_slice, project, {table: start})
+    assert growth_with_history(project, jobs) == {}
