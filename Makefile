@@ -44,3 +44,4 @@ bench: install
 	$(BIN)/python -m benchmarks.live_latency
 	$(BIN)/python -m benchmarks.approval_latency
 	$(BIN)/python -m benchmarks.decision_wait
+	$(BIN)/python -m benchmarks.waiting

@@ -1,8 +1,6 @@
-import time
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from django.db import close_old_connections, connection
 from django.shortcuts import get_object_or_404
 from ninja import Field, Query, Router, Schema
 from ninja import Status as Reply
@@ -28,8 +26,7 @@ from sessions.web.access.bearer import KeyRequest, key_with
 from sessions.web.paging import Paging
 from sessions.web.sessions.shapes import Error, iso
 
-LONGEST_WAIT_SECONDS = 60
-POLL_SECONDS = 0.1
+MAX_WAIT_SECONDS = 60
 REASON_LENGTH = 10_000
 
 router = Router(tags=["Approvals"])
@@ -165,12 +162,8 @@ def list_approvals(
 @router.get("/approvals/{approval_id}", auth=reader, response=Approval)
 def get_approval(request: KeyRequest, approval_id: str, wait: float = 0, status: Status = _WHILE) -> Json:
     """With `wait`, the reply comes as soon as the request leaves `pending`, or after that many seconds (60 at most)."""
-    until = time.monotonic() + min(wait, LONGEST_WAIT_SECONDS)
-    while (approval := current(_find(request, approval_id))).status == status and time.monotonic() < until:
-        if connection.vendor == "postgresql":
-            close_old_connections()  # Waiting callers must not hold the pool's connections.
-        time.sleep(POLL_SECONDS)
-    return _json(approval)
+    # The waiting is over by now: `dashboard.web.long_poll` does it before Django gives the request a thread.
+    return _json(current(_find(request, approval_id)))
 
 
 @router.post("/approvals/{approval_id}/decisions", auth=key_with(Scope.REVIEW), response={200: Approval, 409: Error})

@@ -1,5 +1,4 @@
 import json
-import time
 
 import pytest
 
@@ -73,17 +72,6 @@ def test_racing_callers_open_one_request_decide_once_and_claim_once(project, api
     claims = together(*(lambda each=each: post(each, approval, "claim") for each in askers))
     assert sorted(reply.status_code for reply in claims) == [200] + [409] * 5
     assert steps(project) == ["requested", "approved", "claimed"]
-
-
-@pytest.mark.django_db(transaction=True)
-def test_waiting_returns_the_decision_or_else_pending(approval, application, reviewer):
-    url = f"/api/v1/approvals/{approval}"
-    assert application.get(url, {"wait": 0.1}).json()["status"] == "pending"
-    waited, _ = together(
-        lambda: application.get(url, {"wait": 30}),
-        lambda: time.sleep(0.3) or post(reviewer, approval, "decisions", DENY),
-    )
-    assert waited.json()["status"] == "denied"
 
 
 def test_a_vote_after_the_deadline_is_refused_before_any_sweep(project, approval, reviewer):
