@@ -5,16 +5,12 @@ class ApprovalsConfig(AppConfig):
     name = "approvals"
 
     def ready(self) -> None:
-        from approvals.core import (
-            asking,
-            staffing,
-            watching,
-        )
-        from approvals.providers import openai  # noqa: F401 (it registers a kind of message)
+        from approvals.core import asking, staffing, watching
+        from approvals.providers import openai, webhooks  # noqa: F401 (each registers a kind of message)
         from sessions.access.reliance import relies_on_reviewers
         from sessions.ingest.joining import on_join
-        from sessions.ingest.storing import on_ingest
+        from sessions.projections.hooks import on_projected
 
-        on_ingest(watching.after_ingest)
+        on_projected(watching.after_ingest)
         on_join(asking.move_requests)
         relies_on_reviewers(staffing.needs_of)

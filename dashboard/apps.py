@@ -10,7 +10,7 @@ class DashboardConfig(AppConfig):
         import dashboard.celery  # noqa: F401
         from dashboard.config import write_queue
         from dashboard.costs.budgets.watching import after_ingest
-        from sessions.ingest.storing import on_ingest
+        from sessions.projections.hooks import on_projected
 
-        on_ingest(after_ingest)
+        on_projected(after_ingest)
         connection_created.connect(write_queue.join)

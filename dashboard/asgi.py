@@ -12,8 +12,8 @@ from django.urls import path, re_path  # noqa: E402
 
 from dashboard.config.back_pressure import BackPressure  # noqa: E402
 from dashboard.config.body_limit import BodyLimit  # noqa: E402
+from dashboard.config.outages import AnswerOutages  # noqa: E402
 from dashboard.web.long_poll import LongPoll  # noqa: E402
-from dashboard.web.outages import AnswerOutages  # noqa: E402
 from dashboard.web.sockets import NoSuchSocket, ProjectSocket  # noqa: E402
 
 sockets = [path("p/<slug:project>/live/", ProjectSocket.as_asgi()), re_path("", NoSuchSocket.as_asgi())]

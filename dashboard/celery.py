@@ -21,6 +21,7 @@ SWEEPS = {  # seconds between runs
     "sessions.tasks.check_findings": 30,
     "sessions.tasks.send_alerts": 15,
     "sessions.tasks.import_uploads": 15,
+    "sessions.tasks.project_sessions": 5,
     "sessions.tasks.meter_environments": 15,
 }
 app.conf.beat_schedule = {

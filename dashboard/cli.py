@@ -9,7 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
 from dashboard.config.home import data_folder
-from dashboard.operations.restore_files import finish_restore
+from dashboard.config.restore_files import finish_restore
 
 USAGE = """\
 usage: watchbill COMMAND [OPTIONS]

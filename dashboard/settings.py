@@ -10,7 +10,7 @@ from cryptography.fernet import Fernet
 from django.core.exceptions import ImproperlyConfigured
 
 from dashboard.config import home
-from dashboard.operations.restore_files import RESTORING
+from dashboard.config.restore_files import RESTORING
 
 env = environ.Env()
 

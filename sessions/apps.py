@@ -9,7 +9,7 @@ class SessionsConfig(AppConfig):
         from sessions.access.sign_ins import log_sign_ins
         from sessions.connectors import archiving, cancelling, deleting  # noqa: F401 (they register kinds of message)
         from sessions.ingest.rechecking import alert_new_findings
-        from sessions.ingest.storing import on_ingest
+        from sessions.projections.hooks import on_projected
 
         log_sign_ins()
-        on_ingest(alert_new_findings)
+        on_projected(alert_new_findings)

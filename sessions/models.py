@@ -3,11 +3,22 @@
 from sessions.access.models import ApiKey, Link, Membership, Project, ReviewerGroup, User
 from sessions.connectors.models import Connection, Watch
 from sessions.ingest.uploads.models import Upload
-from sessions.log.models import Checkpoint, Fingerprint, Integrity, Seal, Segment, Stream
+from sessions.log.models import Checkpoint, Integrity, Seal, Segment, Stream
 from sessions.outbox.models import Destination, Message
 from sessions.projections.costs.models import Charge, ContainerUse, MeteringDue, PriceEdition, Rate, RepricingDue
 from sessions.projections.findings.models import Finding, SkillUse
-from sessions.projections.models import Alias, Draft, Item, Label, ModelChoice, Note, Session, Subagent, Task, Turn
+from sessions.projections.models import (
+    Alias,
+    Fingerprint,
+    Item,
+    Label,
+    ModelChoice,
+    Note,
+    Session,
+    Subagent,
+    Task,
+    Turn,
+)
 from sessions.projections.search.models import Passage
 
 __all__ = [
@@ -18,7 +29,6 @@ __all__ = [
     "Connection",
     "ContainerUse",
     "Destination",
-    "Draft",
     "Finding",
     "Fingerprint",
     "Integrity",

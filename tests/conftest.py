@@ -65,7 +65,7 @@ def _no_checkpoint_outlives_its_project():
 @pytest.fixture(autouse=True)
 def _no_hook_fails_unnoticed(caplog):
     yield
-    assert [each.message for each in caplog.get_records("call") if each.name == "sessions.ingest.storing"] == []
+    assert [each.message for each in caplog.get_records("call") if each.name == "sessions.projections.hooks"] == []
 
 
 @pytest.fixture

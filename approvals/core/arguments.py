@@ -7,10 +7,11 @@ from approvals.core.calls import digest_of
 from approvals.models import ApprovalRequest
 from approvals.policy.facts import same_tool
 from sessions.domain import exact_json
-from sessions.formats.openai_items import parsed
+from sessions.domain.exact_json import parsed
+from sessions.domain.marks import without_tags
 from sessions.infrastructure.encryption import decrypt, encrypt
 from sessions.infrastructure.errors import Conflict
-from sessions.ingest.redaction import Redactor, without_tags
+from sessions.ingest.redaction import Redactor
 
 
 def columns_for(request: ApprovalRequest, arguments: Any, revision: int) -> dict[str, Any]:

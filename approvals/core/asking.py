@@ -11,8 +11,9 @@ from django.utils import timezone
 
 from approvals.core.arguments import as_object, columns_for, is_request_for, masked_digest, sealed_text_of
 from approvals.core.call_facts import with_the_rest
-from approvals.core.calls import RequiredAction, digest_of, required_actions
+from approvals.core.calls import digest_of
 from approvals.core.freezes import freeze_on
+from approvals.core.policy_versions import current_version, policy_in
 from approvals.core.reviewers import needs_in_words
 from approvals.core.same_call import RELEASED_ELSEWHERE, sessions_with_call, was_released
 from approvals.core.tightening import TERMS, reassess, terms_of
@@ -21,20 +22,20 @@ from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Kind, Policy
 from approvals.policy.facts import CallFacts, same_tool
 from approvals.policy.rules import Action, Call
 from approvals.policy.rulings import Ruling, ruling_for
-from approvals.policy.versions import current_version, policy_in
 from sessions.access.models import Project
-from sessions.connectors.settling import ENDED
 from sessions.domain import exact_json
 from sessions.domain.call_ids import is_provider_call_id
+from sessions.domain.facts import ENDED, RequiredAction
 from sessions.domain.lenient import identifier, label, printable
+from sessions.domain.rows import AGENTS_SDK, RESPONSES
 from sessions.infrastructure import sql
 from sessions.infrastructure.errors import Conflict
 from sessions.ingest.joining import lock_joins
 from sessions.ingest.redaction import Redactor
-from sessions.ingest.storing import lock_session
 from sessions.log.segments import WATCHBILL
 from sessions.projections.aliases import own_key, session_named
-from sessions.projections.models import Runtime, Session
+from sessions.projections.locking import lock_session
+from sessions.projections.models import Session
 
 SIGN_IN_LASTS = timedelta(minutes=5)
 MAX_ASKERS = 10
@@ -85,7 +86,7 @@ def _find_listing(request: ApprovalRequest) -> dict[str, Any]:
     waiting = request.project.sessions.filter(status="requires_action").order_by("-last_seen_at")
     others = waiting[:MAX_WAITING_SESSIONS] if is_provider_call_id(request.call_id) else ()
     for session in chain(sessions_with_call(request), others):
-        for action in required_actions(session.state.get("required_actions")):
+        for action in session.facts.required_actions or ():
             if action.id == request.call_id and is_request_for(request, action.tool, action.arguments):
                 return listing(request, session, action)
     return {}
@@ -168,18 +169,18 @@ def why_dead(session: Session, request: ApprovalRequest) -> str:
     """Why nothing is waiting for this request's answer any more, or nothing if something may be."""
     items = list(session.items.filter(call_id=request.call_id).values_list("kind", "turn__key"))
     turn_ids = {request.turn_id, *(turn_id for _, turn_id in items)}
-    if any(kind == "result" for kind, _ in items) and session.runtime != Runtime.AGENTS_SDK:
+    if any(kind == "result" for kind, _ in items) and session.runtime != AGENTS_SDK:
         return "Someone else answered the call."
-    if session.runtime == Runtime.RESPONSES:
+    if session.runtime == RESPONSES:
         # A response ends as soon as it has made its call, which stays open until another follows.
         return "A later response followed it." if session.turns.filter(follows__in=turn_ids - {""}).exists() else ""
-    if session.runtime == Runtime.AGENTS_SDK:
+    if session.runtime == AGENTS_SDK:
         return ""  # A run ends at its interruptions, and is resumed.
     if session.turns.filter(key__in=turn_ids, status__in=ENDED).exists():
         return "Its turn ended."
     if session.status in ("failed", "expired"):
         return f"Its session {session.status}."
-    waiting_for = {action.id for action in required_actions(session.state.get("required_actions"))}
+    waiting_for = {action.id for action in session.facts.required_actions or ()}
     was_listed = request.listed and session.key == request.waiting_session_id
     return "OpenAI is no longer waiting for an answer." if was_listed and request.call_id not in waiting_for else ""
 
@@ -188,6 +189,8 @@ def move_requests(project: Project, old_key: str, new_key: str) -> None:
     """When one session is joined to another. A call that was asked about in both is released once at most."""
     requests = project.approval_requests
     requests.filter(status__in=UNRELEASED, listed_in=old_key).update(listed_in=new_key)
+    if not requests.filter(session_id__in=[old_key, new_key]).exists():
+        return
     taken = requests.filter(session_id=new_key).values("call_id")
     requests.filter(session_id=old_key).exclude(call_id__in=taken).update(session_id=new_key)
     # One that was released stays under the id that it had, if the session already has a request for its call.

@@ -3,25 +3,23 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from approvals.core.calls import CALL_KINDS, required_actions
+from approvals.core.calls import CALL_KINDS
 from approvals.core.same_call import twins_of
 from approvals.models import ApprovalRequest, Kind
 from approvals.policy.facts import CallFacts, same_tool
 from sessions.domain.call_ids import is_provider_call_id
-from sessions.domain.facts import Stage
-from sessions.domain.lenient import identifier, mapping
+from sessions.domain.lenient import identifier
+from sessions.domain.rows import AGENTS_SDK
 from sessions.projections.aliases import aliases_of
-from sessions.projections.models import Item, Runtime, Session
+from sessions.projections.models import Item, Session, with_content
 
 
 def with_session(facts: CallFacts, session: Session | None) -> CallFacts:
     if session is None:
         return facts
-    state, traced = session.state, session.runtime == Runtime.AGENTS_SDK
-    # Until a span names an agent, a trace's session goes by the name of its workflow.
-    agent = None if traced and state.stage("agent") <= Stage.ANNOUNCED else session.agent
-    has_none = bool(session.agent) and (not traced or "metadata" in state.values)
-    return facts.including(agent=agent, metadata=mapping(state.get("metadata")) or ({} if has_none else None))
+    known, agent = session.facts, None if session.row.agent_facts.is_stand_in else session.agent
+    has_none = bool(session.agent and known.metadata_reported)
+    return facts.including(agent=agent, metadata=known.metadata or ({} if has_none else None))
 
 
 def with_askers(facts: CallFacts, request: ApprovalRequest) -> CallFacts:
@@ -33,22 +31,22 @@ def with_askers(facts: CallFacts, request: ApprovalRequest) -> CallFacts:
 def recorded_facts(items: Iterable[Item]) -> Iterator[tuple[Item, CallFacts]]:
     """For those of the items that are calls."""
     callers: dict[int, dict[str, str]] = {}
-    for item in items:
-        if not (step := item.step).tool:
+    for item in with_content(items):
+        if not (call := item.call).tool:
             continue
         if (session := item.session).pk not in callers:
             callers[session.pk] = _agent_names(session)
         turn = item.turn if callers[session.pk] else None
         # Work that no span places is filed under its task's id, with a stand-in name.
         caller = callers[session.pk].get(turn.subagent_key) if turn and turn.subagent_key != turn.task_key else None
-        facts = CallFacts(step.arguments).including(agent=caller)
-        facts = facts.including_captured(identifier(step.qualified_tool), is_function=item.kind == "function")
+        facts = CallFacts(call.arguments).including(agent=caller)
+        facts = facts.including_captured(identifier(call.qualified_tool), is_function=item.kind == "function")
         yield item, with_session(facts, session)
 
 
 def _agent_names(session: Session) -> dict[str, str]:
     """Only the Agents SDK's are the names of agents. The Agents API gives its subagents nicknames."""
-    return dict(session.subagents.values_list("key", "name")) if session.runtime == Runtime.AGENTS_SDK else {}
+    return dict(session.subagents.values_list("key", "name")) if session.runtime == AGENTS_SDK else {}
 
 
 def request_facts(request: ApprovalRequest, arguments: Any) -> CallFacts:
@@ -72,7 +70,7 @@ def with_the_rest(facts: CallFacts, request: ApprovalRequest) -> CallFacts:
             facts = facts.including(agent=call.agent, metadata=call.metadata)
     for session in sessions:
         facts = with_session(facts, session)
-        waiting = required_actions(session.state.get("required_actions"))
+        waiting = session.facts.required_actions or ()
         tools += [(action.tool, action.kind == Kind.FUNCTION) for action in waiting if action.id == request.call_id]
     for tool, is_function in tools:
         if same_tool(tool, request.tool):

@@ -34,7 +34,7 @@ def erase_requests(session: Session) -> None:
 
 def _erase_from_other_requests(session: Session) -> None:
     """Its calls can have requests under other names. An open one is withdrawn, as it would be judged on fewer facts."""
-    project, metadata = session.project, session.state.get("metadata")
+    project, metadata = session.project, session.facts.metadata
     names = {session.key, *project.aliases.filter(session_key=session.key).values_list("key", flat=True)}
     others = project.approval_requests.exclude(session_id=session.key)
     recorded = others.filter(call_id__in=session.items.exclude(call_id="").values("call_id"))

@@ -8,7 +8,7 @@ from approvals.models import RELEASED, UNRELEASED, WITHHELD, ApprovalRequest, St
 from sessions.access.models import Project
 from sessions.domain.call_ids import is_provider_call_id
 from sessions.domain.lenient import identifier
-from sessions.formats.openai_items import Outcome
+from sessions.domain.steps import Outcome
 from sessions.log.segments import WATCHBILL
 from sessions.projections.models import Item, Session
 
@@ -30,8 +30,7 @@ def accounted_for(item: Item, requests: list[ApprovalRequest]) -> bool:
 
 
 def was_asked_as(item: Item, request: ApprovalRequest) -> bool:
-    step = item.step
-    return is_request_for(request, identifier(step.qualified_tool), step.arguments)
+    return is_request_for(request, identifier(item.call.qualified_tool), item.call.arguments)
 
 
 def _is_first_run(item: Item, request: ApprovalRequest) -> bool:
@@ -50,7 +49,7 @@ def pair_with_requests(project: Project, session: Session, items: list[Item]) ->
     requests = list(project.approval_requests.filter(session_id=session.key).order_by("created_at")) if ended else []
     for item in ended if requests else ():
         # OpenAI can ask about a call without giving its arguments.
-        digests = [masked_digest(identifier(item.step.tool), arguments) for arguments in (item.step.arguments, None)]
+        digests = [masked_digest(identifier(item.call.tool), arguments) for arguments in (item.call.arguments, None)]
         for request in () if any(each.item_key == item.key for each in requests) else requests:
             refused = request.status in WITHHELD and item.outcome != Outcome.OK
             if request.masked_digest in digests and not request.item_key and (_let_run(request) or refused):

@@ -18,6 +18,7 @@ from sessions.domain.lenient import digest
 from sessions.infrastructure.errors import Conflict, Refused
 from sessions.ingest.redaction import Redactor
 from sessions.log.segments import WATCHBILL
+from sessions.projections.locking import project_followed
 
 
 class Frozen(Conflict):
@@ -35,6 +36,7 @@ class NotApproved(Conflict):
 def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> Any:
     """Release the arguments to one caller. Only that caller's own key lets it ask again, after a lost reply."""
     key_digest = digest(idempotency_key).hex() if idempotency_key else ""
+    project_followed(request.project)  # The call may be recorded under another session's name.
     with locked(request, _settle_before_claim):
         if request.kind != Kind.FUNCTION and by != WATCHBILL:
             raise Conflict("Watchbill gives OpenAI this decision itself, so it cannot be claimed.")

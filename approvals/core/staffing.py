@@ -6,11 +6,11 @@ from itertools import islice
 
 from django.utils import timezone
 
+from approvals.core.policy_versions import current_version, policy_in
 from approvals.core.reviewers import Quorum, groups_for, objection_to_approving, quorums_of, reviewers_in
 from approvals.core.tightening import TERMS
 from approvals.models import UNRELEASED, ApprovalRequest, Kind, Status
 from approvals.policy.rules import Action
-from approvals.policy.versions import current_version, policy_in
 from sessions.access.models import Project
 from sessions.access.reliance import Need
 

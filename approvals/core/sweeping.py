@@ -7,9 +7,9 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from approvals.core.asking import why_dead_anywhere
+from approvals.core.attention import with_failed_delivery
 from approvals.core.transitions import current, deliveries_of, locked, withdraw
 from approvals.models import UNRELEASED, ApprovalRequest
-from approvals.web.attention import with_failed_delivery
 from sessions.connectors.calls import close_call
 from sessions.connectors.models import Watch
 from sessions.outbox.models import Message

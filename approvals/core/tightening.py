@@ -5,15 +5,15 @@ from typing import Any
 
 from approvals.core.arguments import real_arguments
 from approvals.core.call_facts import request_facts
+from approvals.core.policy_versions import policy_in
 from approvals.core.reviewers import has_its_approvals, needs_in_words
 from approvals.core.transitions import alert, deliveries_of, forbid, lapse, log, update
 from approvals.models import UNRELEASED, ApprovalRequest, Status
 from approvals.policy.facts import CallFacts
 from approvals.policy.rules import ONE_APPROVAL, Action, Call, Rule
 from approvals.policy.rulings import Ruling, ruling_for
-from approvals.policy.versions import policy_in
 from sessions.domain import exact_json
-from sessions.ingest.redaction import MARK
+from sessions.domain.marks import MARK
 from sessions.log.segments import WATCHBILL
 
 TERMS = ("rule", "approvals_needed", "reviewers", "further_rules")

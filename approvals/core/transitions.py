@@ -8,22 +8,25 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from approvals.models import UNRELEASED, WITHHELD, ApprovalRequest, Kind, Status
-from approvals.providers.webhooks import notify
+from approvals.models import UNRELEASED, WITHHELD, ApprovalRequest, Kind, Status, Webhook
+from sessions.access.models import Project
 from sessions.connectors.models import Connection
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import printable
 from sessions.domain.times import to_micros
 from sessions.infrastructure.errors import Conflict, Refused
 from sessions.infrastructure.live import announce
-from sessions.ingest.storing import lock_session, record_action
+from sessions.ingest.storing import record_action
 from sessions.log.segments import WATCHBILL
 from sessions.outbox.alerts import raise_alert
 from sessions.outbox.models import Message
 from sessions.outbox.sending import enqueue
+from sessions.projections.locking import lock_session
 
 ANSWER = "answer"
 """The kind of outbox message that gives OpenAI a decision."""
+WEBHOOK = "webhook"
+"""The kind that tells an application of one."""
 ASKERS_HEAD_START_SECONDS = 10
 _LAPSES = {
     Status.PENDING: (Status.EXPIRED, "Nobody approved this call in time, so it did not run."),
@@ -153,3 +156,13 @@ def _escalate(request: ApprovalRequest) -> None:
     update(request, escalated=True, escalates_at=None)
     log(request, "escalated", WATCHBILL, to=request.escalate_to)
     alert(request, "Still waiting for approval", f"It has been escalated to {', '.join(request.escalate_to)}.")
+
+
+def notify(request: ApprovalRequest) -> None:
+    if request.asker and Webhook.objects.filter(project=request.project_id).exists():
+        enqueue(request.project, WEBHOOK, request.id, status=request.status, at=timezone.now().isoformat())
+
+
+def webhook_posts(project: Project) -> QuerySet[Message]:
+    """Select the decisions that the webhook has not taken yet. The subject of each is its request's id."""
+    return project.outbox.filter(session_id="", kind=WEBHOOK)

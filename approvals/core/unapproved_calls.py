@@ -13,20 +13,23 @@ from django.utils import timezone
 from approvals.core.call_facts import recorded_facts, with_askers
 from approvals.core.calls import CALL_KINDS
 from approvals.core.pairing import accounted_for, requests_about, was_asked_as
+from approvals.core.policy_versions import current_version, policy_in
 from approvals.models import WITHHELD, PolicyVersion
 from approvals.policy.rules import Action, Response, Rule
 from approvals.policy.rulings import ruling_for
-from approvals.policy.versions import current_version, policy_in
 from sessions.access.models import Project
 from sessions.connectors.cancelling import cancel_turn_once
 from sessions.domain.lenient import label
+from sessions.domain.rows import AGENTS_API
+from sessions.domain.steps import Outcome
 from sessions.domain.times import to_datetime
-from sessions.formats.openai_items import Outcome
-from sessions.ingest.storing import Changed, lock_session, record_action
+from sessions.ingest.storing import record_action
 from sessions.log.segments import WATCHBILL
 from sessions.outbox.alerts import raise_alert
 from sessions.projections.findings.models import Finding, Severity
-from sessions.projections.models import Item, Runtime, Session
+from sessions.projections.hooks import Changed
+from sessions.projections.locking import lock_session
+from sessions.projections.models import Item, Session
 
 UNAPPROVED = "unapproved_action"
 HISTORY_AFTER = timedelta(minutes=10)
@@ -76,14 +79,14 @@ def _check_next_session(project: Project, version: PolicyVersion) -> bool:
     lock_session(project, key)
     session = project.sessions.get(key=key)
     items = session.items.filter(kind__in=CALL_KINDS).select_related("turn")
-    for unapproved in _unapproved_calls(project, Changed(session, list(items), lambda masked: masked), version):
+    for unapproved in _unapproved_calls(project, Changed(session, list(items)), version):
         _flag(project, session, unapproved, version)
     unfinished.update(checked_through=session.pk)
     return True
 
 
 def _unapproved_calls(project: Project, changed: Changed, version: PolicyVersion) -> Iterator[UnapprovedCall]:
-    (session, items, unmask), policy = changed, policy_in(version)
+    (session, items, unmask, _), policy = changed, policy_in(version)
     if not (ran := _calls_that_ran(session, items)):
         return
     by_call, by_item = defaultdict(list), defaultdict(list)
@@ -96,7 +99,7 @@ def _unapproved_calls(project: Project, changed: Changed, version: PolicyVersion
             facts = with_askers(facts, request) if was_asked_as(item, request) else facts
         ruling = ruling_for(policy, replace(facts, arguments=unmask(facts.arguments)))
         # Outside the Agents API a result does not say whether it is a refusal, so after one it is taken for it.
-        refused = any(each.status in WITHHELD for each in requests) and session.runtime != Runtime.AGENTS_API
+        refused = any(each.status in WITHHELD for each in requests) and session.runtime != AGENTS_API
         if not ruling.matched or ruling.rule.action == Action.ALLOW or (refused and item.kind != "mcp"):
             continue
         if not accounted_for(item, requests):

@@ -11,14 +11,15 @@ from approvals.models import ApprovalRequest
 from sessions.access.models import Project
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import NoteKind
+from sessions.domain.notes import ApprovalStep, NoteKind
+from sessions.domain.records import Channel, Entry
 from sessions.domain.times import to_micros
-from sessions.domain.tombstones import actions_in
-from sessions.ingest.storing import lock_session
-from sessions.log.models import Channel, Stream
-from sessions.log.segments import Entry, read_actions
+from sessions.formats.actions import actions_in
+from sessions.log.models import Stream
+from sessions.log.reading import read_actions
 from sessions.log.verify import failure
 from sessions.projections.aliases import aliases_of, joined_streams
+from sessions.projections.locking import lock_session
 from sessions.projections.models import Note
 
 _ERASED = ("arguments", "digest", "reasons")
@@ -51,7 +52,9 @@ def fault_among(project: Project, keys: set[str]) -> str:
 
 
 def _keys_in(streams: QuerySet[Stream], requests: QuerySet[ApprovalRequest]) -> set[str]:
-    with_actions = streams.filter(segments__channel__in=(Channel.ACT, Channel.ERASURE)).values_list("name", flat=True)
+    with_actions = streams.filter(segments__channel__in=(Channel.ACTION, Channel.ERASURE)).values_list(
+        "name", flat=True
+    )
     names = [name for name in with_actions.distinct() if name.startswith(Stream.SESSION_PREFIX)]
     notes = Note.objects.filter(session__stream__in=streams, kind=NoteKind.APPROVAL)
     return {
@@ -62,7 +65,7 @@ def _keys_in(streams: QuerySet[Stream], requests: QuerySet[ApprovalRequest]) -> 
 
 
 def _disagreement(project: Project, key: str) -> str:
-    steps, erased = [], False
+    steps, erased = list[Entry](), False
     joined = joined_streams(project.pk, key)
     for stream in (*joined, *project.streams.filter(name=Stream.SESSION_PREFIX + key)):
         for entry in read_actions(stream):
@@ -85,14 +88,13 @@ def _disagreement(project: Project, key: str) -> str:
 
 def _page_disagreement(project: Project, key: str, steps: list[Entry]) -> str:
     session = project.sessions.filter(key=key).first()
-    states = [note.state.values for note in session.notes.filter(kind=NoteKind.APPROVAL)] if session else []
-    shown = sorted(
-        str([each.get(name) for name in ("approval_id", "type", "status", "step", "actor")]) for each in states
-    )
+    notes = session.notes.filter(kind=NoteKind.APPROVAL) if session else []
+    on_page = (note.facts_as(ApprovalStep) for note in notes)
+    shown = sorted((each.approval_id, each.step, each.status, each.actor) for each in on_page)
     logged = sorted(
-        str([act["approval_id"], act["type"], act["status"], act["type"].partition(".")[2], step.origin.actor])
+        (action["approval_id"], action["type"].partition(".")[2], action["status"], step.origin.actor)
         for step in steps
-        if (act := step.record.body)
+        if (action := step.record.body)
     )
     return "" if shown == logged else "the steps of approvals on its page differ from the log"
 

@@ -8,8 +8,8 @@ from django.utils import timezone
 from approvals.core.arguments import is_request_for
 from approvals.core.asking import listing, open_request, why_dead, why_dead_anywhere, withdraw_if_dead
 from approvals.core.call_facts import with_the_rest
-from approvals.core.calls import RequiredAction, required_actions
 from approvals.core.pairing import pair_with_requests
+from approvals.core.policy_versions import current_version, policy_in
 from approvals.core.same_call import twins_of
 from approvals.core.tightening import reassess
 from approvals.core.transitions import answer_openai, current, locked, update
@@ -18,39 +18,40 @@ from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion
 from approvals.policy.facts import CallFacts
 from approvals.policy.rules import Action
 from approvals.policy.rulings import Ruling, ruling_for
-from approvals.policy.versions import current_version, policy_in
 from sessions.access.models import Project
 from sessions.connectors.leases import request_read
 from sessions.connectors.models import Connection
 from sessions.domain.call_ids import is_provider_call_id
+from sessions.domain.facts import RequiredAction
 from sessions.domain.lenient import printable
+from sessions.domain.records import Channel, Origin
 from sessions.domain.times import to_datetime
 from sessions.ingest.redaction import Redactor
-from sessions.ingest.storing import Changed
-from sessions.log.models import Channel
-from sessions.log.segments import Origin
+from sessions.projections.hooks import Changed
 from sessions.projections.models import Item, Session
 
 
 def after_ingest(project: Project, batch: list[Changed], origin: Origin) -> None:
     version, unsettled = current_version(project), defaultdict(list)
     keys = [each.session.key for each in batch]
-    for request in project.approval_requests.filter(session_id__in=keys, status__in=UNRELEASED):
+    any_open = project.approval_requests.filter(status__in=UNRELEASED).exists()
+    for request in project.approval_requests.filter(session_id__in=keys, status__in=UNRELEASED) if any_open else ():
         unsettled[request.session_id].append(request)
     confirmed = origin.channel == Channel.CONNECTION
-    for session, items, unmask in batch:
+    for session, items, unmask, _ in batch:
         # The provider's own clock, because a capture with no times of its own takes those of its import.
         fresh = not session.provider_clock or timezone.now() - to_datetime(session.provider_clock) < HISTORY_AFTER
         for request in unsettled[session.key]:
             reassess(current(request))
             withdraw_if_dead(request)
         if confirmed or fresh:
-            for action in required_actions(unmask(session.state.get("required_actions"))):
-                _notice(project, session, action, version, confirmed=confirmed)
+            for action in session.facts.required_actions or ():
+                _notice(project, session, RequiredAction(*map(unmask, action)), version, confirmed=confirmed)
         pair_with_requests(project, session, items)
         if version:
             flag_new_calls(project, Changed(session, items, unmask), version, fresh=fresh, confirmed=confirmed)
-    _withdraw_those_asked_elsewhere(project, [each.session for each in batch])
+    if any_open:
+        _withdraw_those_asked_elsewhere(project, [each.session for each in batch])
 
 
 def _withdraw_those_asked_elsewhere(project: Project, sessions: list[Session]) -> None:

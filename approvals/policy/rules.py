@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
+from sessions.domain.steps import SHELL
 
 if TYPE_CHECKING:
     from approvals.policy.conditions import Condition
-
-SHELL, BROWSER = "shell", "browser"
 
 
 class Action(StrEnum):

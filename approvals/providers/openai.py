@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from django.db.models import Q
 
-from approvals.core.calls import RequiredAction, digest_of, required_actions
+from approvals.core.calls import digest_of
 from approvals.core.releasing import claim
 from approvals.core.transitions import ANSWER, alert, current, lapse, locked, log, move, withdraw
 from approvals.models import UNRELEASED, WITHHELD, ApprovalRequest, Kind, Status
@@ -12,6 +12,8 @@ from approvals.policy.facts import same_tool
 from sessions.connectors.calls import OpenAICall, input_key, send_input
 from sessions.connectors.remote import Remote, RemoteError
 from sessions.domain.exact_json import Json
+from sessions.domain.facts import RequiredAction
+from sessions.formats.agents_api import required_actions
 from sessions.infrastructure.errors import Conflict, Refused
 from sessions.log.segments import WATCHBILL
 from sessions.outbox.models import Message

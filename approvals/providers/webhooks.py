@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 from standardwebhooks import Webhook as Signer
 
+from approvals.core.transitions import WEBHOOK, webhook_posts
 from approvals.models import ApprovalRequest, Webhook
 from sessions.access.models import Project
 from sessions.domain.exact_json import Json
@@ -18,13 +18,13 @@ from sessions.infrastructure.encryption import decrypt, encrypt
 from sessions.infrastructure.errors import Refused
 from sessions.log.segments import log_administration
 from sessions.outbox.models import Message
-from sessions.outbox.sending import Kind, TryAgain, enqueue, register, send_due
+from sessions.outbox.sending import Kind, TryAgain, register, send_due
 
 REQUEST_SECONDS = 4
 
 
 class WebhookPost(Kind):
-    name = "webhook"
+    name = WEBHOOK
     task = "approvals.tasks.send_notices"
     max_attempts = 10
     first_retry_seconds = 5
@@ -54,16 +54,6 @@ def remove_webhook(project: Project, *, by: str) -> None:
     if Webhook.objects.filter(project=project).delete()[0]:
         webhook_posts(project).delete()
         log_administration(project, "webhook.removed", by=by)
-
-
-def notify(request: ApprovalRequest) -> None:
-    if request.asker and Webhook.objects.filter(project=request.project_id).exists():
-        enqueue(request.project, WebhookPost.name, request.id, status=request.status, at=timezone.now().isoformat())
-
-
-def webhook_posts(project: Project) -> QuerySet[Message]:
-    """Select the decisions that the webhook has not taken yet. The subject of each is its request's id."""
-    return project.outbox.filter(session_id="", kind=WebhookPost.name)
 
 
 def send_due_webhooks() -> None:

@@ -9,9 +9,8 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from approvals.core import releasing, voting
-from approvals.core.transitions import deliveries_of, locked, log
+from approvals.core.transitions import deliveries_of, locked, log, webhook_posts
 from approvals.models import ApprovalRequest, Status
-from approvals.providers.webhooks import webhook_posts
 from sessions.access.models import Role
 from sessions.domain import exact_json, limits
 from sessions.infrastructure.errors import Refused

@@ -18,8 +18,8 @@ from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import identifier, label
 from sessions.domain.limits import ID_LENGTH
-from sessions.formats.envelopes import SESSION_ID, SESSION_ID_RULE
-from sessions.formats.openai_items import qualified
+from sessions.domain.records import SESSION_ID, SESSION_ID_RULE
+from sessions.domain.steps import qualified
 from sessions.infrastructure.errors import Forbidden
 from sessions.projections.models import Session
 from sessions.web.access.bearer import KeyRequest, key_with

@@ -17,12 +17,11 @@ from approvals.core.reviewers import (
     standing_votes,
 )
 from approvals.core.staffing import why_stranded
-from approvals.core.transitions import current, deliveries_of
+from approvals.core.transitions import current, deliveries_of, webhook_posts
 from approvals.models import RELEASED, ApprovalRequest, Requests, Status
-from approvals.providers.webhooks import webhook_posts
 from sessions.domain import exact_json
-from sessions.domain.facts import NoteKind
 from sessions.domain.lenient import identifier
+from sessions.domain.notes import NoteKind
 from sessions.projections.aliases import session_named
 from sessions.projections.edits import Edits, approval_notes
 from sessions.projections.models import Item, Session
@@ -117,7 +116,7 @@ def _surroundings(session: Session, approval: ApprovalRequest) -> dict[str, Any]
         "call": call,
         "edits": Edits(approval_notes(session.project_id, [session.pk])),
         "asked": newest_first.filter(kind="user", turn__subagent_key="").first(),
-        "steps_before": list(newest_first.exclude(kind="user").defer("packed_state")[:STEPS_BEFORE])[::-1],
+        "steps_before": list(newest_first.exclude(kind="user")[:STEPS_BEFORE])[::-1],
     }
 
 

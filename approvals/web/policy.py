@@ -6,9 +6,9 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from approvals.policy.preview import preview
+from approvals.core.policy_preview import preview
+from approvals.core.policy_versions import current_version, policy_in, save_policy, warnings_about
 from approvals.policy.reading import read_policy
-from approvals.policy.versions import current_version, policy_in, save_policy, warnings_about
 from sessions.access.models import Role
 from sessions.domain.lenient import digest
 from sessions.web.access.forms import refusals_on

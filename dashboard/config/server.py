@@ -14,7 +14,7 @@ from django.core.management import CommandError
 
 from dashboard.config.embedded import start_background_work
 from dashboard.config.pooled_sqlite.base import DatabaseWrapper
-from dashboard.operations.restore_files import RESTORED
+from dashboard.config.restore_files import RESTORED
 from sessions.connectors.follower import follow
 from sessions.infrastructure import live
 

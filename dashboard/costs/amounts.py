@@ -2,7 +2,7 @@
 
 from decimal import ROUND_HALF_UP, Decimal
 
-from sessions.projections.money import exact
+from sessions.domain.money import exact
 from sessions.web.display import Costed
 
 CENT = Decimal("0.01")

@@ -16,11 +16,14 @@ from dashboard.costs.charts import COUNT_AXIS, DAY_MILLISECONDS, MONEY_AXIS, Ser
 from dashboard.costs.figures import Chart, Figure, Line
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import Row
+from sessions.domain import rows
+from sessions.domain.money import ZERO, exact
+from sessions.domain.prices import ChargeKind
 from sessions.domain.pricing import Bill
-from sessions.projections.costs.book import PriceBook
-from sessions.projections.costs.models import Charge
-from sessions.projections.models import Task, Verdict
-from sessions.projections.money import ZERO, Ascending, exact
+from sessions.domain.rows import Verdict
+from sessions.projections.costs.book import price_book
+from sessions.projections.models import Task, as_row
+from sessions.projections.money import Ascending
 from sessions.web.display import priced_thing, usd
 
 GROUPS_CHARTED = 12
@@ -129,12 +132,12 @@ def spread(scope: Scope, ascending: Sequence[Decimal]) -> Figure:
 
 def parts_of(task: Task) -> Figure:
     stored = task.token_cost
-    delegated = Bill(task.session, Task.objects.get(pk=task.pk), PriceBook()).by_subagent()
+    delegated = Bill(task.session.row, as_row(rows.Task, vars(task)), price_book(task.project_id)).by_subagent()
     names = dict(task.session.subagents.filter(key__in=delegated).values_list("key", "name"))
     parts = [("Root agent", "--tokens", max(ZERO, stored - sum(delegated.values())))]
     parts += [(f"Subagent {names.get(key) or key}", "--cached", cost) for key, cost in delegated.items()]
-    for charge in task.charges.exclude(kind=Charge.Kind.TOKENS).order_by("pk"):
-        colour = "--tools" if charge.kind == Charge.Kind.TOOLS else "--containers"
+    for charge in task.charges.exclude(kind=ChargeKind.TOKENS).order_by("pk"):
+        colour = "--tools" if charge.kind == ChargeKind.TOOLS else "--containers"
         parts.append((priced_thing(charge.subject), colour, charge.amount))
     lines = [Line(name, "", [known(cost, task)]) for name, _, cost in parts]
     treemap = {
@@ -162,7 +165,7 @@ def _axis(measure: str) -> Chart:
 def _group_name(group: str, key: str | None) -> str:
     if key is None:
         return "Not a tool: tokens and containers" if group == "tool" else "None or unknown"
-    return str(Verdict(key).label) if group == "verdict" else key
+    return Verdict.label_of(key) if group == "verdict" else key
 
 
 def _sum_line(row: Row, name: str, scope: Scope) -> Line:

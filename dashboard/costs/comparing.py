@@ -14,8 +14,8 @@ from dashboard.costs.scope import Scope
 from dashboard.costs.spending import MONEY, Row, add_up, spending
 from dashboard.costs.views import toolbar
 from sessions.domain.lenient import identifier
+from sessions.domain.rows import Verdict
 from sessions.infrastructure.days import DayField
-from sessions.projections.models import Verdict
 from sessions.web.access.middleware import ProjectRequest
 
 HEADINGS = (

@@ -6,7 +6,8 @@ from django.urls import reverse
 
 from dashboard.costs.charts import COUNT_AXIS, Series, bars
 from dashboard.costs.figures import Figure, Line
-from sessions.projections.models import Runtime, Session
+from sessions.domain.rows import AGENTS_API
+from sessions.projections.models import Session, Turn
 
 MAX_TURNS = 2000
 _KINDS = {
@@ -16,22 +17,26 @@ _KINDS = {
 }
 
 
+def _compaction(turn: Turn) -> str | None:
+    return turn.facts.request.compaction if turn.facts.request else None
+
+
 def context_size(session: Session) -> Figure | None:
-    if session.runtime == Runtime.AGENTS_API:
+    if session.runtime == AGENTS_API:
         return None  # Its turns sum many requests.
     latest = list(session.turns.order_by("-dated_at", "-key")[:MAX_TURNS])[::-1]
-    turns = [turn for turn in latest if turn.state.get("is_request") and turn.usage]
+    turns = [turn for turn in latest if turn.facts.request and turn.usage]
     lines = [
         Line(
             f"Turn {number}",
             reverse("session", args=[session.project.slug, session.key], query={"turn": turn.key}),
-            [turn.usage and turn.usage.input_tokens, _KINDS[turn.state.get("compaction")][0], turn.key],
+            [turn.usage and turn.usage.input_tokens, _KINDS[_compaction(turn)][0], turn.key],
         )
         for number, turn in enumerate(turns, 1)
     ]
     traces: list[Any] = []
     for kind, (name, colour) in _KINDS.items():
-        if places := [place for place, turn in enumerate(turns) if turn.state.get("compaction") == kind]:
+        if places := [place for place, turn in enumerate(turns) if _compaction(turn) == kind]:
             series = Series(name, colour, lambda turn: turn.usage.input_tokens)
             traces += bars(
                 [series], [turns[n] for n in places], [lines[n] for n in places], x=[n + 1 for n in places], width=0.7

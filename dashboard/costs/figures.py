@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.http import content_disposition_header
 
-from dashboard.web.spreadsheets import write_csv
+from sessions.infrastructure.spreadsheets import write_csv
 from sessions.web.display import usd
 from sessions.web.rendering import render
 

@@ -14,12 +14,13 @@ from django.utils import timezone
 
 from dashboard.costs.amounts import as_price
 from sessions.access.models import Project, Role
+from sessions.domain.configuration import SELF_HOSTED
 from sessions.domain.lenient import digest
+from sessions.domain.money import ZERO
+from sessions.domain.prices import STANDARD_TIER, TOKEN_METERS, ChargeKind, Meter, listed_name
 from sessions.infrastructure.days import DayField
-from sessions.projections.costs.models import SELF_HOSTED, TOKEN_METERS, Charge, Meter, Rate, RepricingDue
-from sessions.projections.costs.published import STANDARD_TIER, listed_name
+from sessions.projections.costs.models import Charge, Rate, RepricingDue
 from sessions.projections.costs.repricing import add_rates, preview_rates
-from sessions.projections.money import ZERO
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.display import priced_thing
 from sessions.web.rendering import render
@@ -89,7 +90,7 @@ class PriceForm(forms.Form):
 
 def prices(request: ProjectRequest) -> HttpResponse:
     project, everything = request.project, "all" in request.GET
-    charges = Charge.objects.filter(task__project=project, kind=Charge.Kind.TOKENS).exclude(subject="")
+    charges = Charge.objects.filter(task__project=project, kind=ChargeKind.TOKENS).exclude(subject="")
     unpriced_models = (
         charges.filter(rate=None)
         .values("subject", "task__tier")

@@ -10,7 +10,9 @@ from django.utils import timezone
 
 from sessions.access.models import Project
 from sessions.domain.lenient import label, printable
-from sessions.infrastructure.days import DayField, ZoneField, bounds_of_days, find_zone, quarter_hour_of
+from sessions.domain.prices import ChargeKind
+from sessions.domain.times import quarter_hour_of
+from sessions.infrastructure.days import DayField, ZoneField, bounds_of_days, find_zone
 from sessions.projections.costs.models import Charge
 from sessions.projections.models import Label, Task
 
@@ -119,11 +121,11 @@ def _matching(name: str, value: str) -> Q:
         return Q(**{_COLUMNS[name]: wanted})
     charges = Charge.objects.filter(task=OuterRef("pk"))
     if name == "model":
-        by_subagents = Exists(charges.filter(kind=Charge.Kind.TOKENS, subject=wanted))
+        by_subagents = Exists(charges.filter(kind=ChargeKind.TOKENS, subject=wanted))
         return Q(model=wanted) | Q(by_subagents, cost_by_model__isnull=False)
     if name == "tool":
         subjects = [wanted, f"function/{wanted}", f"mcp/{wanted}"]
-        return Q(Exists(charges.filter(kind=Charge.Kind.TOOLS, subject__in=subjects))) if wanted else Q()
+        return Q(Exists(charges.filter(kind=ChargeKind.TOOLS, subject__in=subjects))) if wanted else Q()
     labels = Label.objects.filter(name=name.removeprefix("metadata."))
     return (
         Q(session__in=labels.filter(value=wanted).values("session"))

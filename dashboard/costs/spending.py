@@ -12,13 +12,15 @@ from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum, Val
 from django.db.models.expressions import RawSQL
 
 from dashboard.costs.scope import Scope
-from sessions.domain.facts import Usage
 from sessions.domain.lenient import label
-from sessions.infrastructure.days import QUARTER_HOUR
+from sessions.domain.money import ZERO
+from sessions.domain.prices import ChargeKind
+from sessions.domain.times import QUARTER_HOUR
+from sessions.domain.usage import Usage
 from sessions.infrastructure.errors import Refused
 from sessions.projections.costs.models import Charge
 from sessions.projections.models import Label, Task
-from sessions.projections.money import UNCONVERTED, ZERO, money_sum, summed
+from sessions.projections.money import UNCONVERTED, money_sum, summed
 
 MONEY = ("token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
 INSIGHTS = ("cache_savings", "delegated_cost", "minimum_cost")
@@ -127,7 +129,7 @@ def _sums(tasks: QuerySet[Task], group: str, scope: Scope, amounts: tuple[str, .
 def _moves(tasks: QuerySet[Task], group: str) -> Iterator[Row]:
     """A task can use several models and tools. Each part is moved out of the task's row and into its own."""
     if group == "tool":
-        charges: Any = Charge.objects.filter(task__in=tasks, kind=Charge.Kind.TOOLS).values("subject")
+        charges: Any = Charge.objects.filter(task__in=tasks, kind=ChargeKind.TOOLS).values("subject")
         for sums in charges.annotate(count=Count("task", distinct=True), **money_sum("amount")):
             cost = summed(sums, "amount")
             part = Row(

@@ -13,9 +13,11 @@ from dashboard.costs.figures import render_figures
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import Row, add_up, spending, total_in
 from sessions.domain.lenient import identifier
+from sessions.domain.prices import ChargeKind
+from sessions.domain.rows import Verdict
 from sessions.infrastructure.days import zone_choices
 from sessions.projections.costs.models import Charge
-from sessions.projections.models import Label, Verdict
+from sessions.projections.models import Label
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.sessions.session import find_session, page_of_tasks
 
@@ -42,7 +44,7 @@ def toolbar(request: ProjectRequest) -> tuple[Scope, dict[str, Any]]:
         for name in ("agent", "model")
     }
     mixed = scope.unfiltered().tasks().filter(cost_by_model__isnull=False)
-    of_subagents = Charge.objects.filter(task__in=mixed, kind=Charge.Kind.TOKENS).values_list("subject", flat=True)
+    of_subagents = Charge.objects.filter(task__in=mixed, kind=ChargeKind.TOKENS).values_list("subject", flat=True)
     choices["model"] += sorted({*of_subagents.distinct()[:200]} - {"", *choices["model"]})
     return scope, {
         "scope": scope,
@@ -51,7 +53,7 @@ def toolbar(request: ProjectRequest) -> tuple[Scope, dict[str, Any]]:
         "zones": zone_choices(),
         "agents": choices["agent"],
         "models": choices["model"],
-        "verdicts": Verdict.choices,
+        "verdicts": Verdict.choices(),
         "other_filters": {
             name: value for name, value in scope.filters.items() if name not in ("agent", "model", "verdict")
         },

@@ -14,9 +14,8 @@ from dashboard.demo.simulator.billing import costs_page
 from dashboard.demo.simulator.recording import Recording
 from dashboard.demo.stories import STORIES, research
 from sessions.access.models import Membership, Project
+from sessions.domain.records import Channel, Origin
 from sessions.ingest.importing import Import
-from sessions.log.models import Channel
-from sessions.log.segments import Origin
 
 DAY = 86_400
 DAYS = 30

@@ -9,10 +9,10 @@ from unittest.mock import patch
 
 from approvals.core import releasing, voting
 from approvals.core.asking import ask
+from approvals.core.policy_versions import save_policy
 from approvals.core.reviewers import objection_to_approving
 from approvals.models import Status
 from approvals.policy import rules
-from approvals.policy.versions import save_policy
 from dashboard.demo.simulator.recording import Recording, answer_as_scripted
 from dashboard.demo.simulator.script import Call
 from dashboard.demo.stories import GATED_TOOLS

@@ -6,8 +6,9 @@ from datetime import datetime
 
 from dashboard.exports.selection import Selection
 from sessions.domain.exact_json import Json
+from sessions.domain.records import Entry
 from sessions.log.models import Segment, Stream
-from sessions.log.segments import Entry, read_segment
+from sessions.log.reading import read_segment
 
 _ROUTINE = ("user.signed_in", "report.", "log.verified", "log.verification_requested", "bill.stored")
 

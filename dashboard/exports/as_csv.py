@@ -7,8 +7,8 @@ from dashboard.exports.cover import ABOUT_CHECKPOINT, PURPOSE, Cover
 from dashboard.exports.gathering import Gathered, Progress, tracked
 from dashboard.exports.spool import Spool
 from dashboard.exports.tables import Cells, Table
-from dashboard.web.spreadsheets import write_csv
 from sessions.domain.lenient import printable
+from sessions.infrastructure.spreadsheets import write_csv
 
 EXCEL_CELL = 32_767
 EXCEL_ROWS = 1_048_576

@@ -10,12 +10,11 @@ from approvals.models import ApprovalRequest, Decision, Edit
 from dashboard.exports.selection import Selection
 from sessions.connectors.completeness import Completeness, Gap
 from sessions.domain.call_ids import is_provider_call_id
-from sessions.domain.facts import NoteKind
-from sessions.domain.times import maybe_datetime
+from sessions.domain.notes import ApprovalStep, NoteKind
 from sessions.projections.costs.models import Charge
 from sessions.projections.edits import Edits, approval_notes
 from sessions.projections.findings.models import Finding
-from sessions.projections.models import Item, Label, Note, Session, Task, Turn
+from sessions.projections.models import Item, Label, Note, Session, Task, Turn, with_content
 
 SESSIONS_PER_CHUNK = 100
 ITEMS_PER_FETCH = 20
@@ -62,7 +61,7 @@ class Chunk:
     def flagged_steps(self) -> dict[tuple[int, str], str]:
         """The title of each step that a finding is about, by session and key."""
         flagged = Exists(Finding.objects.filter(session=OuterRef("session"), item_key=OuterRef("key")))
-        items = Item.objects.filter(self._ours, flagged).defer("packed_state")
+        items = Item.objects.filter(self._ours, flagged)
         return {(item.session_id, item.key): self.title_of(item) for item in items}
 
     def title_of(self, item: Item) -> str:
@@ -123,7 +122,7 @@ class Chunk:
     def approval_steps(self) -> defaultdict[str, list[Note]]:
         by_request = defaultdict(list)
         for note in self._approval_notes:
-            by_request[note.state.get("approval_id")].append(note)
+            by_request[note.facts_as(ApprovalStep).approval_id].append(note)
         return by_request
 
     @cached_property
@@ -142,9 +141,7 @@ class Chunk:
         for pk, turns, live in roots.annotate(turns=Count("pk"), live=Count("pk", filter=Q(streamed=True))):
             found[pk].root_turns, found[pk].live_turns = turns, live
         for note in Note.objects.filter(self._ours, kind=NoteKind.GAP).order_by("at", "key"):
-            gap = note.state.values
-            start, end = maybe_datetime(gap.get("from")), maybe_datetime(gap.get("to"))
-            found[note.session_id].gaps.append(Gap(gap.get("reason") or "", start, end, gap.get("dropped")))
+            found[note.session_id].gaps.append(Gap.of(note))
         return found
 
     @cached_property
@@ -159,7 +156,9 @@ class Chunk:
         }
         items = Item.objects.filter(self._ours, ~Q(tool="") | Q(kind__in=("result", "search", "page")))
         items = items.select_related("turn").defer("turn__packed_state")
-        for item in items.order_by("session__started_at", "session", *Item.ORDER).iterator(ITEMS_PER_FETCH):
+        for item in with_content(
+            items.order_by("session__started_at", "session", *Item.ORDER).iterator(ITEMS_PER_FETCH)
+        ):
             if not (item.turn and (item.session_id, item.turn.task_key) in elsewhen):
                 item.session = self.sessions[item.session_id]
                 yield item

@@ -7,20 +7,21 @@ from approvals.models import RELEASED, ApprovalRequest
 from dashboard.exports.chunks import Chunk
 from dashboard.exports.wording import in_words, json_line, lines, moment
 from sessions.domain import exact_json
+from sessions.domain.notes import ApprovalStep
 
 
 def history(request: ApprovalRequest, chunk: Chunk) -> str:
     steps = sorted(_steps(request, chunk), key=lambda step: step[0])
     told = [f"{moment(at, chunk.selection.zone)}: {what}" for at, what in steps]
-    logged_edits = sum(note.state.get("step") == "edited" for note in chunk.approval_steps[request.id])
+    logged_edits = sum(note.facts_as(ApprovalStep).step == "edited" for note in chunk.approval_steps[request.id])
     # An edit is named even if its step could not be read from the log.
     return lines(*told, *(f"Edited by {editor}" for editor in chunk.editors[request.id][logged_edits:]))
 
 
 def earlier_arguments(request: ApprovalRequest, chunk: Chunk) -> list[tuple[int, object]]:
     """Each revision before the last. They come from the log, where secrets are masked."""
-    acts = (note.state.values for note in chunk.approval_steps[request.id])
-    versions = ((act.get("revision") or 0, act["arguments"]) for act in acts if act.get("arguments") is not None)
+    steps = (note.facts_as(ApprovalStep) for note in chunk.approval_steps[request.id])
+    versions = ((step.revision, step.arguments) for step in steps if step.arguments is not None)
     return [(revision, arguments) for revision, arguments in versions if revision < request.revision]
 
 
@@ -49,10 +50,11 @@ def _steps(request: ApprovalRequest, chunk: Chunk) -> Iterator[tuple[datetime, s
         yield each.at, _because(vote + (version if request.revision else ""), each.reason)
     voters = {each.member.actor for each in decisions}
     for note in chunk.approval_steps[request.id]:
-        step, actor = note.state.get("step"), note.state.get("actor")
+        logged = note.facts_as(ApprovalStep)
+        step, actor = logged.step, logged.actor
         if step != "requested" and not (step in ("voted", "approved", "denied") and actor in voters):
             what = "Reported as " + step if step in ("succeeded", "failed") else in_words(step)
-            yield note.at, _because(f"{what} by {actor}", note.state.get("reason"))
+            yield note.at, _because(f"{what} by {actor}", logged.reason)
 
 
 def _because(what: str, reason: str | None) -> str:

@@ -15,7 +15,8 @@ from dashboard.exports.selection import Selection
 from dashboard.exports.totals import Totals
 from dashboard.exports.wording import dollars, estimate, in_words, json_line, lines, moment
 from sessions.domain.findings.kinds import kind_of
-from sessions.projections.costs.models import Meter
+from sessions.domain.prices import Meter
+from sessions.domain.rows import Erasure
 from sessions.projections.findings.models import Finding
 from sessions.web.display import priced_thing
 
@@ -95,7 +96,7 @@ def _other_findings(chunk: Chunk) -> Iterator[Row]:
 
 def _costs(_: Selection, totals: Totals) -> Iterator[Row]:
     for (subject, meter, rate), charged in sorted(totals.charged.items(), key=lambda pair: pair[0][:2]):
-        what, quantity = (priced_thing(subject), Meter(meter).label), f"{charged.quantity:,}"
+        what, quantity = (priced_thing(subject), Meter.label_of(meter)), f"{charged.quantity:,}"
         if meter == Meter.REPORTED:
             yield *what, "", "", "A third party's fee", dollars(charged.amount)
         elif rate is None:
@@ -146,8 +147,8 @@ def _gaps(chunk: Chunk) -> Iterator[Row]:
 
 def _erasures(chunk: Chunk) -> Iterator[Row]:
     for session in chunk.erased:
-        erasure = session.state.get("erasure")
-        yield session.key, moment(session.erased_at, chunk.selection.zone), erasure["by"], erasure["reason"]
+        erasure = session.row.erasure or Erasure("", "")
+        yield session.key, moment(session.erased_at, chunk.selection.zone), erasure.by, erasure.reason
 
 
 def _columns(*columns: tuple[str, int] | tuple[str, int, bool]) -> tuple[Column, ...]:

@@ -10,7 +10,7 @@ from dashboard.exports.histories import earlier_arguments, history
 from dashboard.exports.totals import Cost
 from dashboard.exports.wording import json_line, lines
 from sessions.domain.findings.kinds import kind_of
-from sessions.projections.costs.models import Meter
+from sessions.domain.prices import Meter
 
 Cells = tuple[object, ...]
 
@@ -51,12 +51,16 @@ def _tasks(chunk: Chunk) -> Iterator[Cells]:
 
 def _calls(chunk: Chunk) -> Iterator[Cells]:
     for item in chunk.calls():
-        step, turn, edit = item.step, item.turn, chunk.edits.of(item)
-        outputs = (each.text for each in step.blocks if each.style == "output" or each.heading in ("Output", "Error"))
+        call, turn, edit = item.call, item.turn, chunk.edits.of(item)
+        outputs = (
+            each.text
+            for each in item.step.shown_blocks
+            if each.style == "output" or each.heading in ("Output", "Error")
+        )
         yield (
             *(item.session.key, turn and turn.task_key, turn and turn.subagent_key, item.key, item.call_id),
             *(item.happened_at, item.kind, item.tool, chunk.title_of(item)),
-            None if step.arguments is None else json_line(step.arguments),
+            None if call.arguments is None else json_line(call.arguments),
             *(item.outcome, item.problem, item.seconds, lines(*outputs)),
             json_line(edit.arguments) if edit and edit.released else None,
         )

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from dashboard.exports.chunks import Chunk
+from sessions.domain.money import ZERO
 from sessions.projections.costs.models import Rate
 from sessions.projections.models import Task
-from sessions.projections.money import ZERO
 
 
 @dataclass

@@ -9,8 +9,8 @@ from dashboard.exports.models import Format
 from dashboard.exports.selection import Selection
 from dashboard.exports.work import request_report
 from sessions.access.models import Role
+from sessions.domain.rows import Verdict
 from sessions.infrastructure.errors import Refused
-from sessions.projections.models import Verdict
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
 
@@ -41,7 +41,7 @@ def reports(request: ProjectRequest) -> HttpResponse:
         "asked": asked,
         "problem": problem,
         "formats": [(each.value, each.label, about) for each, about in _FORMATS.items()],
-        "verdicts": [(value, name, value in asked.getlist("verdict")) for value, name in Verdict.choices],
+        "verdicts": [(value, name, value in asked.getlist("verdict")) for value, name in Verdict.choices()],
         "labels": labels,
         "narrowed": bool(labels) or any(asked.get(name) for name in _FILTERS),
         "page": page,

@@ -10,10 +10,11 @@ from django.core.management import BaseCommand, CommandError, call_command
 from django.db import InterfaceError, OperationalError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
+from tqdm import tqdm
 
 from dashboard.config.pooled_sqlite.base import DatabaseWrapper
+from dashboard.config.restore_files import FOLDERS
 from dashboard.operations.backups import back_up_automatically
-from dashboard.operations.restore_files import FOLDERS
 from sessions.access.models import Project
 from sessions.access.projects import create_project
 from sessions.infrastructure import redis_sender
@@ -21,6 +22,7 @@ from sessions.infrastructure.errors import Refused
 from sessions.infrastructure.full_disk import disk_is_full
 from sessions.log.segments import COMMAND_LINE
 from sessions.projections.costs.published import update_price_book
+from sessions.projections.locking import catch_up_each, sessions_to_upgrade
 
 DEFAULT_PROJECT = "default"
 DISK_IS_FULL = "The disk is full. Make room, then run this again."
@@ -101,5 +103,11 @@ def prepare_database() -> None:
                 print(f"Upgrading the database. It was saved first, as {saved}.", file=sys.stderr)
             call_command("migrate", verbosity=0, skip_checks=True)
         update_price_book()
+        if sessions_to_upgrade().exists():
+            print(
+                "Reading the log into the new tables. If this is interrupted, it carries on next time.", file=sys.stderr
+            )
+            for _ in tqdm(catch_up_each(sessions_to_upgrade()), total=sessions_to_upgrade().count(), disable=None):
+                pass
         if not Project.objects.exists():
             create_project(DEFAULT_PROJECT, "Default", by=COMMAND_LINE)

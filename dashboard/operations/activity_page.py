@@ -7,8 +7,9 @@ from django.http import HttpResponse
 
 from sessions.access.models import Role
 from sessions.domain import exact_json
+from sessions.domain.records import Entry
 from sessions.log.models import Stream
-from sessions.log.segments import Entry, read_entries
+from sessions.log.reading import read_entries
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
 

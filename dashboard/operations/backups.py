@@ -15,7 +15,7 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from dashboard.operations.restore_files import DATABASE, FOLDERS, RESTORING, copy_database, finish_restore
+from dashboard.config.restore_files import DATABASE, FOLDERS, RESTORING, copy_database, finish_restore
 from sessions.infrastructure.errors import Refused
 from sessions.log.signing import signing_lock
 

@@ -14,10 +14,10 @@ from dashboard.exports.storage import forget_session
 from dashboard.operations.holds import checked_reason, erase_record, require_no_hold, scrub_free_space
 from sessions.access.models import Project
 from sessions.infrastructure.errors import Conflict
-from sessions.ingest.storing import lock_session
 from sessions.log.segments import WATCHBILL
+from sessions.projections.costs.metering import meter_due_environments
+from sessions.projections.locking import lock_session
 from sessions.projections.models import Session
-from sessions.projections.projector import meter_due_environments
 
 # SQLite has one writer and no queue. Those who wait try again every tenth of a second.
 WORK_SECONDS, REST_SECONDS = 0.1, 0.11

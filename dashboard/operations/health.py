@@ -8,7 +8,7 @@ from django.contrib.auth.decorators import login_not_required
 from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-from dashboard.web.outages import DATABASE_UNAVAILABLE, DISK_FULL, outage_behind
+from dashboard.config.outages import DATABASE_UNAVAILABLE, DISK_FULL, outage_behind
 from sessions.access.models import Project
 from sessions.infrastructure.errors import error_body
 from sessions.infrastructure.full_disk import disk_is_full

@@ -5,24 +5,22 @@ from functools import partial
 from itertools import chain
 
 from django.db import connection, transaction
-from django.utils import timezone
 
 from sessions.connectors.archiving import archive_path
-from sessions.domain.exact_json import Json
-from sessions.domain.times import to_micros
-from sessions.domain.tombstones import remains_of
-from sessions.formats.envelopes import Record
+from sessions.domain import rows
+from sessions.domain.tombstones import remains_of_task
+from sessions.formats.actions import tombstone_fields
 from sessions.infrastructure.errors import Conflict, Refused
 from sessions.infrastructure.live import announce
 from sessions.ingest.redaction import Redactor
 from sessions.ingest.storing import record_action
-from sessions.log.models import Channel, Stream
-from sessions.log.segments import Origin, append, lock_streams, log_administration, read_actions
+from sessions.log.reading import read_actions
+from sessions.log.segments import erase_stream, lock_streams, log_administration
 from sessions.outbox.alerts import erase_alerts
-from sessions.projections.aliases import as_joined, joined_streams
-from sessions.projections.costs.book import PriceBook
-from sessions.projections.models import Session
-from sessions.projections.projector import rebuild_session
+from sessions.projections.aliases import joined_streams
+from sessions.projections.locking import lock_sessions
+from sessions.projections.models import Session, as_row
+from sessions.projections.rebuilding import rebuild_session
 from sessions.projections.search.index import compact_index
 
 
@@ -47,17 +45,19 @@ def require_no_hold(session: Session) -> None:
 
 
 def erase_record(session: Session, reason: str, *, by: str) -> None:
-    """Drop every body in the session's stream, leave a tombstone, and derive the session again from that alone."""
+    """Drop every body in the session's stream, leave a tombstone, and project the session again from that alone."""
     project = session.project
     joined = joined_streams(project.pk, session.key)
     locked = lock_streams(project, [session.stream.name, *(each.name for each in joined)])
     stream = locked.pop(session.stream.name)
-    acts = chain(*(as_joined(each, read_actions(each)) for each in joined), read_actions(stream))
-    remains = remains_of(Session.objects.get(pk=session.pk), acts)
+    session = lock_sessions(project, [session.key])[session.key]
+    tasks = session.tasks.filter(turn_count__gt=0).prefetch_related("charges").order_by("dated_at", "key")
+    kept = [remains_of_task(as_row(rows.Task, vars(task)), task.charges.all()) for task in tasks]
+    remains = tombstone_fields(session.row, kept, chain(*map(read_actions, [*joined, stream])), stream.pk)
     for each in locked.values():
-        _bury(each, {"session": {}, "tasks": [], "acts": []}, reason, by)
-    _bury(stream, remains, reason, by)
-    rebuild_session(stream, PriceBook())
+        erase_stream(each, {"session": {}, "tasks": [], "acts": []}, reason, by)
+    erase_stream(session.stream, remains, reason, by)
+    rebuild_session(session)
     project.watches.filter(session_id=session.key).update(problem="")
     project.outbox.filter(session_id=session.key, kind="archive").delete()
     project.uploads.filter(report__icontains=f'"{session.key}"').delete()
@@ -65,13 +65,6 @@ def erase_record(session: Session, reason: str, *, by: str) -> None:
     log_administration(project, "session.erased", by=by, session=session.key, reason=reason)
     transaction.on_commit(partial(shutil.rmtree, archive_path(project, session.key, "-").parent, ignore_errors=True))
     announce(project.pk, "sessions", "findings", "approvals", f"session/{session.key}")
-
-
-def _bury(stream: Stream, remains: Json, reason: str, by: str) -> None:
-    tombstone = {"type": "session.erased", "reason": reason, "segments": [0, stream.length - 1], **remains}
-    stream.segments.update(body=None, salt=None)
-    stream.tails = {}
-    append(stream, [Record(tombstone, to_micros(timezone.now()))], Origin(Channel.ERASURE, by))
 
 
 def scrub_free_space() -> None:

@@ -27,7 +27,7 @@ def retention(request: ProjectRequest, session_id: str) -> HttpResponse:
     context = {
         "session": session,
         "view": "retention",
-        "hold": session.state.get("hold"),
+        "hold": session.facts.hold,
         "connected": Connection.objects.filter(project=request.project).exists(),
         "watch": request.project.watches.filter(session_id=session.key).first(),
         "deletion": request.project.outbox.filter(session_id=session.key, kind=DELETE.name).first(),

@@ -14,11 +14,11 @@ from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
 
 from approvals.web.api import router as approvals
+from dashboard.config.outages import outage_behind
 from dashboard.costs.api import router as costs
 from dashboard.exports.api import router as audit_reports
 from dashboard.operations.metrics import router as metrics
 from dashboard.web.api_errors import document_errors
-from dashboard.web.outages import outage_behind
 from sessions.access.keys import find_key
 from sessions.domain import exact_json, limits
 from sessions.infrastructure.errors import Refused, error_body

@@ -3,15 +3,16 @@ from datetime import timedelta
 from django.http import HttpResponse
 from django.utils import timezone
 
+from approvals.core.attention import needing_an_operator
 from approvals.models import ApprovalRequest
-from approvals.web.attention import needing_an_operator
 from dashboard.costs.breakdowns import by_day
 from dashboard.costs.budgets.views import gauges
 from dashboard.costs.figures import render_figures
 from dashboard.costs.scope import Scope, reporting_zone
 from dashboard.costs.spending import MONEY, add_up, spending
 from sessions.connectors.health import capture_health
-from sessions.projections.models import SILENCE_BEFORE_CUT_OFF, Verdict
+from sessions.domain.rows import Verdict
+from sessions.projections.models import SILENCE_BEFORE_CUT_OFF
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.findings.page import tally
 

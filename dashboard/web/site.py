@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views import defaults
 
-from dashboard.web.outages import outage_behind
+from dashboard.config.outages import outage_behind
 from sessions.access.models import Project
 from sessions.web.rendering import render
 

@@ -11,7 +11,7 @@ from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncJsonWebsocketConsumer, AsyncWebsocketConsumer
 from django.conf import settings
 
-from dashboard.web.outages import TRY_AGAIN_LATER, ends_sockets
+from dashboard.config.outages import TRY_AGAIN_LATER, ends_sockets
 from sessions.access.people import active_membership
 from sessions.infrastructure.live import group_name
 

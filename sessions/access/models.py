@@ -40,6 +40,8 @@ class Project(models.Model):
     retention_days = models.PositiveIntegerField(null=True, blank=True)
     legal_hold = models.BooleanField(default=False)
     finding_settings = models.JSONField(default=dict, blank=True)
+    recheck_from = models.BigIntegerField(null=True, editable=False)
+    """After a change of those settings: the newest session whose findings are still to be checked against them."""
     secret_patterns = models.JSONField(default=list, blank=True)
 
 

@@ -15,8 +15,8 @@ from sessions.connectors.calls import OpenAICall
 from sessions.connectors.models import Connection
 from sessions.connectors.remote import Remote
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import NoteKind
 from sessions.domain.limits import MIB
+from sessions.domain.notes import Artifact, NoteKind
 from sessions.infrastructure.errors import Conflict, Refused
 from sessions.infrastructure.full_disk import disk_is_full
 from sessions.ingest.storing import record_action
@@ -40,7 +40,7 @@ def archive_artifacts(session: Session, *, by: str) -> None:
     if session.erased_at:
         raise Conflict("This session has been erased.")
     record_action(session.project, session.key, {"type": "artifact.archive_requested"}, by=by)
-    archived = [note.key for note in session.notes.filter(kind=NoteKind.ARTIFACT) if note.state.get("sha256")]
+    archived = [note.key for note in session.notes.filter(kind=NoteKind.ARTIFACT) if note.facts_as(Artifact).sha256]
     enqueue(session.project, ARCHIVE.name, session_id=session.key, already=archived)
 
 

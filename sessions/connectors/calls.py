@@ -17,10 +17,11 @@ from sessions.connectors.remote import Remote, RemoteError
 from sessions.domain.exact_json import Json
 from sessions.infrastructure.errors import Refused
 from sessions.infrastructure.live import announce
-from sessions.ingest.storing import lock_session, record_action
+from sessions.ingest.storing import record_action
 from sessions.log.segments import WATCHBILL
 from sessions.outbox.models import Message
 from sessions.outbox.sending import KINDS, Kind, OnHold, TryAgain, send_due, with_new_key
+from sessions.projections.locking import lock_session
 
 
 @dataclass

@@ -5,8 +5,8 @@ from django.db import transaction
 from sessions.connectors.calls import OpenAICall, send_input
 from sessions.connectors.models import Connection
 from sessions.connectors.remote import Remote
-from sessions.connectors.settling import ENDED
 from sessions.domain.exact_json import Json
+from sessions.domain.facts import ENDED
 from sessions.infrastructure.errors import Conflict
 from sessions.ingest.storing import record_action
 from sessions.log.segments import WATCHBILL

@@ -6,9 +6,10 @@ from datetime import datetime
 from django.db.models import Count, Q
 
 from sessions.connectors.models import Watch
-from sessions.domain.facts import NoteKind
-from sessions.domain.times import maybe_datetime
-from sessions.projections.models import Session, seconds_between
+from sessions.domain import notes
+from sessions.domain.notes import NoteKind
+from sessions.domain.times import maybe_datetime, seconds_between
+from sessions.projections.models import Note, Session
 
 AWAITED = {
     "usage": "token counts",
@@ -24,6 +25,11 @@ class Gap:
     start: datetime | None
     end: datetime | None
     dropped: int | None
+
+    @classmethod
+    def of(cls, note: Note) -> "Gap":
+        gap = note.facts_as(notes.Gap)
+        return cls(gap.reason or "", maybe_datetime(gap.start), maybe_datetime(gap.end), gap.dropped)
 
     @property
     def seconds(self) -> float | None:
@@ -63,10 +69,7 @@ class Completeness:
 def completeness(session: Session) -> Completeness:
     roots = session.turns.filter(subagent_key="")
     counts = roots.aggregate(root_turns=Count("pk"), live_turns=Count("pk", filter=Q(streamed=True)))
-    gaps = [
-        Gap(gap["reason"], maybe_datetime(gap["from"]), maybe_datetime(gap["to"]), gap["dropped"])
-        for gap in (note.state.values for note in session.notes.filter(kind=NoteKind.GAP).order_by("at", "key"))
-    ]
+    gaps = [Gap.of(note) for note in session.notes.filter(kind=NoteKind.GAP).order_by("at", "key")]
     watch = Watch.objects.filter(project=session.project_id, session_id=session.key).first()
     traced_turns = session.notes.filter(kind=NoteKind.TRACE).count()
     return Completeness(**counts, traced_turns=traced_turns, gaps=gaps, watch=watch)

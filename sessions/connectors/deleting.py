@@ -8,11 +8,12 @@ from sessions.connectors.discovery import ACTIVE
 from sessions.connectors.models import Connection, Watch
 from sessions.connectors.remote import Remote, RemoteError
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import NoteKind
+from sessions.domain.notes import Artifact, NoteKind
+from sessions.domain.rows import Verdict
 from sessions.infrastructure.errors import Conflict
 from sessions.outbox.models import Message
 from sessions.outbox.sending import TryAgain, register
-from sessions.projections.models import Session, Verdict
+from sessions.projections.models import Session
 
 
 def obstacle_to_deleting(session: Session) -> str:
@@ -32,7 +33,7 @@ def obstacle_to_deleting(session: Session) -> str:
         return "A turn has not ended."
     if watch.awaiting:
         return f"Watchbill is still waiting for {', '.join(AWAITED[name] for name in watch.awaiting)}."
-    unarchived = any(not note.state.get("sha256") for note in session.notes.filter(kind=NoteKind.ARTIFACT))
+    unarchived = any(not note.facts_as(Artifact).sha256 for note in session.notes.filter(kind=NoteKind.ARTIFACT))
     return "Its artifacts are not archived." if unarchived else ""
 
 

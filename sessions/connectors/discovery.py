@@ -15,7 +15,7 @@ from sessions.connectors.store import Store
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import digest, text, whole_number
-from sessions.formats.envelopes import SESSION_ID
+from sessions.domain.records import SESSION_ID
 from sessions.infrastructure.live import announce
 
 ACTIVE = ("in_progress", "requires_action")

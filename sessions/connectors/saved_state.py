@@ -106,7 +106,7 @@ class SavedState:
             with _put_off(refusals):
                 await self._keep_all(self.remote.sessions.outcome_evaluations.list, outcome, session_id=self.id)
         await self._read_owed_traces(ended, allowed=traces)
-        await self.writer.wait(self.id)
+        await self.writer.wait_until_projected(self.id)
         if refusals:
             raise refusals[0]
         self._retire_settled_turns()

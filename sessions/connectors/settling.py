@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from sessions.connectors.pace import Pace
 from sessions.domain.exact_json import Json
+from sessions.domain.facts import ENDED
 from sessions.domain.lenient import whole_number
-from sessions.formats.agents_api import read_usage
-
-ENDED = ("completed", "failed", "cancelled")
+from sessions.formats.openai_common import read_usage
 
 
 @dataclass

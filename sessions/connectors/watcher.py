@@ -88,7 +88,7 @@ class Watcher:
         finally:
             if self._listening:
                 self._listening.cancel()
-        await self.shared.writer.wait(self.watch.session_id)
+        await self.shared.writer.wait_until_projected(self.watch.session_id)
         due_at = None if wait is None else timezone.now() + timedelta(seconds=wait)
         await self.shared.store.run(self.shared.leases.release, self.watch, due_at, **outcome)
 

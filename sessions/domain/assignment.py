@@ -2,115 +2,123 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from datetime import datetime
-from typing import NamedTuple
+from datetime import datetime, timedelta
+from itertools import pairwise
 
-from django.db.models import Q
+from sessions.domain.facts import IN_CONVERSATION
+from sessions.domain.notes import NoteKind, SubagentSpan, Trace
+from sessions.domain.rows import UNATTRIBUTED, Turn
+from sessions.domain.state import Query, State
+from sessions.domain.times import END_OF_TIME, SECOND, to_micros
 
-from sessions.domain.chains import first_of_chains
-from sessions.domain.facts import NoteKind, Usage
-from sessions.domain.merge import Changes
-from sessions.domain.times import SECOND, to_micros
-from sessions.infrastructure import sql
-from sessions.projections.models import Note, Session, Task, Turn
-
-REPORTS = (NoteKind.CHECK, NoteKind.FEE)
-
-
-class Stint(NamedTuple):
-    """A stretch of one subagent's work, as a task's trace has it."""
-
-    task_key: str
-    subagent_key: str
-    start: int | None
-    end: int | None
-    model: str | None
-    usage: Usage | None
-
-    def covers(self, turn: Turn) -> bool:
-        # Turn times are rounded down to the second.
-        within = (self.start or 0) - SECOND < to_micros(turn.dated_at) <= (self.end or self.start or 0)
-        return within and turn.subagent_key == self.subagent_key
+_REPORTS = (NoteKind.CHECK, NoteKind.FEE)
+_OF_THE_ROOT, _NO_PLACEHOLDER = {"subagent_key": [""]}, {"status": [""]}
+_INSTANT = timedelta(microseconds=1)
 
 
-def stints_in(trace: Note) -> list[Stint]:
-    return [
-        Stint(trace.key, subagent_key, start, end, model, counts and Usage(*counts))
-        for subagent_key, start, end, model, counts in trace.state.get("stints")
-    ]
+def assign(state: State, moved: list[datetime]) -> set[str]:
+    """After turns have appeared or moved at these times. Return every task that gained or lost something."""
+    since, until = min(moved), max(moved)
+    has_reports = not set(_REPORTS).isdisjoint(state.session.note_kinds)
+    # Turns after the next root turn usually keep their tasks, so a session that arrives backwards need not be reread.
+    boundary = None
+    if until < END_OF_TIME and not has_reports:
+        boundary = state.turns.first(Query(_OF_THE_ROOT, _NO_PLACEHOLDER, since=until + _INSTANT))
+    window = _Window(state, since, boundary.dated_at + _INSTANT if boundary else None)
+    keys = window.assign_turns()
+    if (spreads_from := window.spreads_from()) is not None:
+        window = _Window(state, min(since, spreads_from), None)
+        keys |= window.assign_turns()
+    return keys | window.assign_reports() if has_reports else keys
 
 
-def assign(session: Session, changes: Changes) -> set[str]:
-    """Return every task that gained or lost something, or that holds a changed turn."""
-    keys = {turn.task_key for turn in changes.turns.values()}
-    if since := changes.moved_from:
-        later = list(changes.turns.values())
-        if not session.is_empty:
-            later = sql.select(Turn, "session_id = %s AND dated_at >= %s", session.pk, since)
-        turns = sorted(
-            (changes.turns.get(turn.key, turn) for turn in later), key=lambda turn: (turn.dated_at, turn.key)
-        )
-        roots = _Roots(session, since, turns)
-        keys |= _assign_turns(session, turns, roots, since)
-        if session.state.get("has_reports"):
-            keys |= _assign_reports(session, roots, since)
-        if session.status == "failed" or session.state.get("has_failures"):
-            changes.every_task = True
-    return keys - {""}
+class _Window:
+    """The turns of a stretch of time, and the root turn before them."""
 
+    def __init__(self, state: State, since: datetime, before: datetime | None) -> None:
+        self.state, self.since, self.before = state, since, before
+        self.turns = sorted(state.turns.find(Query(since=since, before=before)), key=lambda turn: turn.order)
+        earlier = state.turns.first(Query(_OF_THE_ROOT, _NO_PLACEHOLDER, before=since), last=True)
+        self.roots = [earlier] if earlier else []
+        self.roots += [turn for turn in self.turns if turn.status and not turn.subagent_key]
+        self._last_task = self.roots[-1].task_key if self.roots else ""
 
-class _Roots:
-    """The root turns that can matter from some time on."""
+    def assign_turns(self) -> set[str]:
+        keys, chains, spans = set(), self._chains(), self._spans()
+        for turn in self.turns:
+            traced = (each for each in reversed(spans[turn.subagent_key]) if _covers(each[1], turn))
+            traced_task, span = next(traced, ("", None))
+            # Only a trace links a subagent's turn to a root turn. Without one it goes to the latest that had started.
+            delegated_by = turn.named_task or traced_task or self._latest_task_by(turn.dated_at) or UNATTRIBUTED
+            task_key = delegated_by if turn.subagent_key or turn.named_task else chains.get(turn.key, turn.key)
+            place = task_key, bool(span or turn.named_task), (span and span.model) or ""
+            if place != (turn.task_key, turn.traced, turn.model):
+                keys |= {turn.task_key, task_key}
+                turn.task_key, turn.traced, turn.model = place
+        return keys
 
-    def __init__(self, session: Session, since: datetime, later: list[Turn]) -> None:
-        self.turns = [turn for turn in later if turn.status and not turn.subagent_key]
-        if not session.is_empty:
-            earlier = "session_id = %s AND dated_at < %s AND subagent_key = '' AND status != ''"
-            self.turns[:0] = sql.select(Turn, f"{earlier} ORDER BY dated_at DESC, key DESC LIMIT 1", session.pk, since)
+    def spreads_from(self) -> datetime | None:
+        """If turns outside the window must change tasks too, the time of the earliest."""
+        inside = {turn.key: turn for turn in self.turns}
+        followed = {key for key, turn in inside.items() if turn.facts.request}
+        times = [self.since] if self.before and self.roots[-1].task_key != self._last_task else []
+        for turn in self.state.turns.where(follows=followed):
+            previous = inside[turn.follows]
+            if turn.key not in inside and turn.task_key != (previous.task_key if previous.awaits else turn.key):
+                times.append(turn.dated_at)
+        return min(times, default=None)
 
-    def latest_started_by(self, moment: datetime) -> str | None:
-        started = bisect_right(self.turns, moment, key=lambda turn: turn.dated_at)
+    def assign_reports(self) -> set[str]:
+        """A check or fee that names no task is about the latest to have started, or failing that the first."""
+        keys, reports, first = set(), self.state.notes_of(*_REPORTS), self.state.turns.first(Query(_OF_THE_ROOT))
+        named = self.state.turns.with_keys({note.turn_key for note in reports} - {""})
+        chained = {key: turn.task_key for key, turn in named.items() if turn.follows}
+        for note in reports:
+            if note.task_key and not note.turn_key and first and max(first.dated_at, note.at) < self.since:
+                continue
+            task_key = chained.get(note.turn_key, note.turn_key) or self._latest_task_by(note.at)
+            if (task_key := task_key or (first.key if first else "")) != note.task_key:
+                keys |= {note.task_key, task_key}
+                note.task_key = task_key
+        return keys
+
+    def _latest_task_by(self, moment: datetime) -> str:
+        started = bisect_right(self.roots, moment, key=lambda turn: turn.dated_at)
         if not started:
-            return None
-        return latest.task_key if (latest := self.turns[started - 1]).follows else latest.key
+            return ""
+        return latest.task_key if (latest := self.roots[started - 1]).follows else latest.key
+
+    def _spans(self) -> defaultdict[str, list[tuple[str, SubagentSpan]]]:
+        """By subagent, each with the task whose trace has it."""
+        spans = defaultdict(list)
+        if NoteKind.TRACE in self.state.session.note_kinds and any(turn.subagent_key for turn in self.turns):
+            traces = self.state.notes.find(Query({"kind": [NoteKind.TRACE]}, since=self.since))
+            for trace in sorted(traces, key=lambda note: (note.at, note.key)):
+                for span in trace.facts_as(Trace).subagent_spans:
+                    spans[span.subagent_key].append((trace.key, span))
+        return spans
+
+    def _chains(self) -> dict[str, str]:
+        """The task of each turn that follows another. A turn continues a task that awaited the application."""
+        following, known = [turn for turn in self.turns if turn.follows], {each.key: each for each in self.roots}
+        known |= {turn.key: turn for turn in self.turns}
+        known |= self.state.turns.with_keys({turn.follows for turn in following} - {IN_CONVERSATION, *known})
+        just_before = {later.key: before for before, later in pairwise(self.roots)}
+        moving = {turn.key for turn in self.turns}
+        tasks = {key: turn.task_key for key, turn in known.items() if key not in moving}
+        for turn in following:
+            path: dict[str, None] = {}
+            while turn.key not in tasks:
+                path[turn.key] = None
+                previous = just_before.get(turn.key) if turn.follows == IN_CONVERSATION else known.get(turn.follows)
+                if previous and previous.awaits and previous.key not in path:
+                    turn = previous
+                else:
+                    tasks[turn.key] = turn.key
+            tasks |= dict.fromkeys(path, tasks[turn.key])
+        return tasks
 
 
-def _assign_turns(session: Session, turns: list[Turn], roots: _Roots, since: datetime) -> set[str]:
-    stints = defaultdict(list)
-    if session.state.get("has_traces") and any(turn.subagent_key for turn in turns):
-        for trace in session.notes.filter(kind=NoteKind.TRACE, at__gte=since).order_by("at", "key"):
-            for each in stints_in(trace):
-                stints[each.subagent_key].append(each)
-    keys, moved, chains = set(), [], first_of_chains(session, turns, roots.turns)
-    for turn in turns:
-        stint = next((each for each in reversed(stints[turn.subagent_key]) if each.covers(turn)), None)
-        # Only a trace links a subagent's turn to a root turn. Without one it goes to the latest that had started.
-        inferred = roots.latest_started_by(turn.dated_at) or Task.UNATTRIBUTED
-        delegated_by = turn.named_task or (stint.task_key if stint else inferred)
-        task_key = delegated_by if turn.subagent_key or turn.named_task else chains.get(turn.key, turn.key)
-        place = task_key, bool(stint or turn.named_task), (stint and stint.model) or ""
-        if place != (turn.task_key, turn.traced, turn.model):
-            keys |= {turn.task_key, task_key}
-            turn.task_key, turn.traced, turn.model = place
-            moved.append(turn)
-    sql.update(Turn, moved, ("task_key", "traced", "model"))
-    return keys
-
-
-def _assign_reports(session: Session, roots: _Roots, since: datetime) -> set[str]:
-    """One that names no task is about the latest to have started, or failing that the first."""
-    keys, moved = set(), []
-    first = session.turns.filter(subagent_key="").order_by("dated_at", "key").values_list("key", "dated_at").first()
-    reports = session.notes.filter(kind__in=REPORTS).defer("packed_state")
-    named = session.turns.filter(key__in=reports.values("turn_key")).exclude(follows="")
-    chained = dict(named.values_list("key", "task_key"))
-    for note in reports if first is None or first[1] >= since else reports.filter(Q(at__gte=since) | Q(task_key="")):
-        task_key = (
-            chained.get(note.turn_key, note.turn_key) or roots.latest_started_by(note.at) or (first[0] if first else "")
-        )
-        if task_key != note.task_key:
-            keys |= {note.task_key, task_key}
-            note.task_key = task_key
-            moved.append(note)
-    sql.update(Note, moved, ("task_key",))
-    return keys
+def _covers(span: SubagentSpan, turn: Turn) -> bool:
+    # Turn times are rounded down to the second.
+    return (span.start or 0) - SECOND < to_micros(turn.dated_at) <= (span.end or span.start or 0)

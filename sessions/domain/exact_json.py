@@ -3,7 +3,11 @@
 import json
 from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
+from functools import reduce
+from operator import getitem
 from typing import Any, NoReturn
+
+from sessions.domain.limits import NESTING
 
 Json = dict[str, Any]
 
@@ -64,6 +68,39 @@ def canonical(value: Any) -> str:
         significant = "".join(map(str, digits)).rstrip("0")
         return f"{'-' * sign}{significant}e{int(exponent) + len(digits) - len(significant)}" if significant else "0"
     return _compact.encode(value)
+
+
+def parsed(value: Any) -> Any:
+    """The object or array in a string of JSON. Anything else is returned as it is."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
+        return value
+    try:
+        decoded = loads(value)
+    except (ValueError, RecursionError):
+        return value
+    return decoded if depth(decoded) <= NESTING else value
+
+
+def comparable(value: Any) -> str:
+    """Like `canonical`, and ten times as fast. Nothing that outlives a rebuild may depend on its spelling."""
+    return _sorted.encode(value)
+
+
+def _comparable_number(number: Decimal) -> Any:
+    is_whole = number.adjusted() < 100 and number == number.to_integral_value()
+    return int(number) if is_whole else {"\0number": canonical(number)}
+
+
+_sorted = json.JSONEncoder(separators=(",", ":"), check_circular=False, sort_keys=True, default=_comparable_number)
+
+
+def value_at(body: Json, path: tuple[str, ...]) -> Any:
+    return reduce(getitem, path, body)
+
+
+def with_value(body: Json, path: tuple[str, ...], value: Any) -> Json:
+    """A copy. Only the objects along the path are copied."""
+    return body | {path[0]: with_value(body[path[0]], path[1:], value) if path[1:] else value}
 
 
 def depth(value: Any) -> int:

@@ -1,93 +1,190 @@
-"""What a record says, in terms that no provider owns. A format turns each record into a few of these."""
+"""What a record says, in terms that no provider owns. A format turns each record into a few of these.
 
-from dataclasses import dataclass, field
-from enum import IntEnum, StrEnum
-from typing import NamedTuple
+Times are in microseconds. A field that is None says nothing, so it never replaces what another record said.
+"""
 
-from sessions.domain.exact_json import Json
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple
 
-# Above this a count is not believable, and its cost would overflow a column.
-MAX_TOKENS = 10**10
+from sessions.domain.configuration import Agent, Environment, Skill
+from sessions.domain.exact_json import Json, parsed
+from sessions.domain.notes import NoteFacts, NoteKind
+from sessions.domain.steps import Step
+from sessions.domain.usage import CacheWrites, Usage
+
+IN_CONVERSATION = "*"
+"""As the turn that one follows: whichever came just before it."""
+ENDED = ("completed", "failed", "cancelled")
+"""The statuses of a turn that is over."""
 
 
-class Usage(NamedTuple):
-    """Cached tokens are part of input, and reasoning tokens are part of output."""
+class RequiredAction(NamedTuple):
+    """A call that the provider is waiting on."""
 
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
-    reasoning_tokens: int = 0
-
-    def plus(self, other: "Usage") -> "Usage":
-        return Usage(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
-
-    def less(self, other: "Usage") -> "Usage":
-        read, cached, written, reasoning = (max(0, mine - theirs) for mine, theirs in zip(self, other, strict=True))
-        return Usage(read, min(cached, read), written, min(reasoning, written))
+    kind: str
+    """`function`, `mcp`, `browser_origin` or `browser_sign_in`."""
+    id: str
+    turn_id: str
+    tool: str
+    given: Any
+    """Its arguments, which may be JSON in a string."""
+    reason: str = ""
 
     @property
-    def total_tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
+    def arguments(self) -> Any:
+        return parsed(self.given)
+
+    @property
+    def nameless(self) -> bool:
+        """OpenAI can ask about an MCP call without saying which tool it is."""
+        return self.kind == "mcp" and self.tool.endswith("/")
+
+
+class SpendLimit(NamedTuple):
+    """A budget that the provider itself enforces, in cents."""
+
+    limit: int | None = None
+    spent: int | None = None
+
+
+class Hold(NamedTuple):
+    placed: bool
+    reason: str
+    by: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionFacts:
+    runtime: str | None = None
+    status: str | None = None
+    """`in_progress`, `requires_action`, `idle`, `failed`, `expired`, or the provider's own word."""
+    error: str | None = None
+    created_at: int | None = None
+    last_active_at: int | None = None
+    agent: Agent | None = None
+    environment: Environment | None = None
+    metadata: Json | None = None
+    metadata_reported: bool | None = None
+    """The record is of a kind that would have had the metadata, so without any the session has none."""
+    usage: Usage | None = None
+    required_actions: tuple[RequiredAction, ...] | None = None
+    cache_ttl: str | None = None
+    expires_after_minutes: int | None = None
+    spend_limit: SpendLimit | None = None
+    settings: Json | None = None
+    """Anything else for the Configuration tab, in the provider's own words. Each is merged by its name."""
+    hold: Hold | None = None
+    inherits_erasure: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelRequest:
+    provider: str | None = "openai"
+    model: str | None = None
+    tier: str | None = None
+    usage: Usage | None = None
+    cache_writes: CacheWrites | None = None
+    compaction: Literal["explicit", "in_stream"] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnFacts:
+    status: str | None = None
+    """`queued`, `in_progress`, `waiting`, or one of `ENDED`."""
+    error: str | None = None
+    created_at: int | None = None
+    started_at: int | None = None
+    completed_at: int | None = None
+    subagent_id: str | None = None
+    task_id: str | None = None
+    """Names its task outright. Otherwise a turn of the root agent starts a task, unless it continues one."""
+    follows: str | None = None
+    awaits: bool | None = None
+    """It ended by asking the application for something, so the turn that `follows` it continues its task."""
+    request: ModelRequest | None = None
+    """Set if the turn is a single request to a model, which is then priced by its own model and tier."""
+    requested_model: str | None = None
+    usage: Usage | None = None
+    """For a turn of many requests, with its subagents'."""
+    own_usage: Usage | None = None
+    traced_model: str | None = None
+    cache_ttl: str | None = None
+    streamed: bool | None = None
+    has_input: bool | None = None
+    memory: str | None = None
+    skills: tuple[Skill, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubagentFacts:
+    status: str | None = None
+    name: str | None = None
+    parent_id: str | None = None
+    instructions: str | None = None
+    opened_at: int | None = None
+    closed_at: int | None = None
+    usage: Usage | None = None
 
 
 class Stage(IntEnum):
-    """A sighting from a later stage outranks one from an earlier stage, whenever each was made."""
+    """An observation from a later stage outranks one from an earlier stage, whenever each was made."""
 
     ANNOUNCED = 0
     UNDER_WAY = 1
     FINAL = 2
 
 
-class NoteKind(StrEnum):
-    ARTIFACT = "artifact"
-    EVALUATION = "evaluation"
-    ENVIRONMENT_FAILURE = "environment_failure"
-    NOTICE = "notice"
-    UNKNOWN = "unknown"
-    APPROVAL = "approval"
-    TRACE = "trace"
-    GAP = "gap"
-    CHECK = "check"
-    FEE = "fee"
-    BUDGET = "budget"
+@dataclass(frozen=True, kw_only=True)
+class Observation:
+    """What one record says of one thing. The others that are about the same thing are merged with it."""
 
-
-@dataclass(slots=True)
-class Sighting:
-    """One look at one thing. Times in `fields` are in microseconds, and a null field says nothing."""
-
-    key: str
-    fields: Json
     stage: Stage = Stage.UNDER_WAY
     progress: int = 0
-    """Settles a tie between sightings made at the same time: the more advanced status wins."""
-    as_of: int | None = field(default=None, kw_only=True)
+    """Settles a tie between observations made at the same time: the more advanced status wins."""
+    as_of: int | None = None
     """When it was true, if the record itself says. That outranks when the record was observed."""
 
 
-@dataclass(slots=True)
-class SessionSeen(Sighting):
-    """status, error, created_at, last_active_at, agent, environment, metadata, usage, required_actions."""
+@dataclass(frozen=True)
+class SessionObserved(Observation):
+    facts: SessionFacts
 
 
-@dataclass(slots=True)
-class TurnSeen(Sighting):
-    """status, subagent_id, created_at, started_at, completed_at, error, usage, own_usage, cache_ttl, streamed.
-
-    `task_id` names its task outright. One that `is_request` is a single model request, priced by its own model, tier
-    and cache_writes. It continues the task of the turn that it `follows` if that one `awaits` the application.
-    """
-
-
-@dataclass(slots=True)
-class SubagentSeen(Sighting):
-    """status, name, parent_id, instructions, opened_at, closed_at, usage."""
+@dataclass(frozen=True)
+class TurnObserved(Observation):
+    key: str
+    facts: TurnFacts
+    container_id: str = ""
+    """A container that it used, which is billed by the minute."""
 
 
-@dataclass(slots=True)
-class ItemSeen(Sighting):
-    """The item's own JSON, which `steps.read_step` interprets."""
+@dataclass(frozen=True)
+class SubagentObserved(Observation):
+    key: str
+    facts: SubagentFacts
 
+
+@dataclass(frozen=True)
+class NoteObserved(Observation):
+    kind: NoteKind
+    key: str
+    facts: NoteFacts
+
+
+@dataclass(frozen=True)
+class ItemObserved(Observation):
+    """An item can arrive in parts, so their JSON is merged first, and `read` then says what the whole of it is."""
+
+    key: str
+    turn_id: str
+    source: Json
+    """The item as the API shows it. It is never stored: the item's row points at the record."""
+    read: Callable[[Json], Step]
+    status: str | None = None
+    """`in_progress`, `incomplete` and `failed` decide its outcome. Any other means that it worked."""
+    from_user: bool = False
     streamed: bool = False
     """Whether the record's time is when this happened, rather than when someone later looked."""
     output_index: int | None = None
@@ -95,21 +192,42 @@ class ItemSeen(Sighting):
     """Set if this comes from a whole list of its turn's items, whose order then stands."""
 
 
-@dataclass(slots=True)
-class NoteSeen(Sighting):
-    """Anything else worth showing on a session. `turn_id` in its fields ties it to a turn."""
+class TextStreamed(NamedTuple):
+    """A piece of an item's text, or all of one part of it."""
 
-    kind: NoteKind = NoteKind.NOTICE
-
-
-@dataclass(slots=True)
-class TextStreamed:
-    """A piece of an item's text, or the whole of one part of it."""
-
-    item_key: str
+    item: ItemObserved
+    """What the piece implies of its item, which may be all that is ever known."""
     part: int
     text: str
-    whole: bool
+    is_complete: bool = False
 
 
-Fact = Sighting | TextStreamed
+class FindingRaised(NamedTuple):
+    rule: str
+    key: str
+    severity: str
+    message: str
+    item_id: str
+
+
+class FindingAlerted(NamedTuple):
+    rule: str
+    key: str
+
+
+class FindingAcknowledged(NamedTuple):
+    rule: str
+    key: str
+    note: str
+
+
+class SessionErased(NamedTuple):
+    reason: str
+    facts: SessionFacts
+    first_seen: int | None
+    tasks: list[Json]
+    """As `tombstones.remains_of_task` writes them."""
+
+
+FindingAction = FindingRaised | FindingAlerted | FindingAcknowledged
+Fact = Observation | TextStreamed | FindingAction | SessionErased

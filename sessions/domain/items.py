@@ -1,145 +1,161 @@
-"""Merging items, and the text that is streamed for them before they finish."""
+"""Merge a batch's items, and the text that is streamed for them before they finish."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from sessions.domain import exact_json
-from sessions.domain.facts import ItemSeen, Stage, TextStreamed
+from sessions.domain.facts import Fact, ItemObserved, Stage, TextStreamed
 from sessions.domain.lenient import digest, identifier, label, printable
-from sessions.domain.merging import Stamp
-from sessions.formats.openai_items import Outcome, Step
-from sessions.infrastructure import sql
-from sessions.log.segments import Entry
-from sessions.projections import rows
-from sessions.projections.models import Draft, Item, Session, Turn
+from sessions.domain.merging import ItemContent, ItemPart, merge_item, rank_of
+from sessions.domain.records import Entry, split_address
+from sessions.domain.rows import Item, Turn
+from sessions.domain.state import State
+from sessions.domain.steps import Outcome, ToolResult
 
 CALLS = ("function", "mcp")
 _UNINDEXED = 2**31
 
 
+class Text(NamedTuple):
+    """Text for the search index, with the addresses of the records that it came from."""
+
+    text: str
+    records: tuple[int, ...]
+
+
 class ItemMerge:
-    def __init__(self, session: Session, keys: set[str]) -> None:
-        self.session = session
-        self.items = rows.load(Item, session, keys)
-        self.old_turn_keys = {key: _turn_key(item) for key, item in self.items.items()}
-        self.old_texts = {key: item.step.searchable_text() for key, item in self.items.items()}
-        self.streamed: defaultdict[str, list[tuple[int, TextStreamed]]] = defaultdict(list)
-        self.finished: list[Item] = []
+    def __init__(self, state: State, facts: list[tuple[Entry, Fact]]) -> None:
+        self.state = state
+        self.observed: defaultdict[str, list[tuple[Entry, ItemObserved]]] = defaultdict(list)
+        self.streamed: defaultdict[str, list[tuple[Entry, TextStreamed]]] = defaultdict(list)
+        for entry, fact in facts:
+            if isinstance(fact, TextStreamed):
+                self.streamed[fact.item.key].append((entry, fact))
+            elif isinstance(fact, ItemObserved):
+                self.observed[fact.key].append((entry, fact))
+        self.items = state.items.with_keys({*self.observed, *self.streamed})
+        for key, pieces in self.streamed.items():
+            # Most of a capture's lines are deltas. Only an item's earliest can say anything new of the item itself.
+            entry, first = min(pieces, key=lambda piece: piece[0].observed)
+            if not _was_streaming_by(self.items.get(key), entry):
+                self.observed[key].append((entry, first.item))
+        state.read_parts([self.items[key] for key in self.observed.keys() & self.items.keys()])
 
-    def turn_keys(self) -> Iterator[str]:
-        return iter(self.old_turn_keys.values())
+    def turn_keys(self) -> set[str]:
+        """The turns that the items are in, and were in."""
+        before = {self.items[key].turn_key for key in self.observed.keys() & self.items.keys()}
+        return before | {turn_key for _, turn_key in self.turns_named()}
 
-    def see(self, entry: Entry, fact: ItemSeen, stamp: Stamp) -> None:
-        observed, position = place = entry.observed[0], _position(entry, fact)
-        if fact.key not in self.items:
-            self.items[fact.key] = sql.new(
-                Item, session=self.session, key=fact.key, seen_at=observed, position=position
-            )
-            self.session.item_count += 1
-        item = self.items[fact.key]
-        if turn_start := fact.turn_start or entry.record.turn_start:
-            listed = (observed, turn_start, entry.record.position or fact.output_index or 0)
-            item.listed_at, item.seen_at, item.position = max(
-                listed, (item.listed_at or 0, item.seen_at, item.position)
-            )
-        elif item.listed_at is None:
-            item.seen_at, item.position = min(place, (item.seen_at, item.position))
-        if item.state.see(fact.fields, stamp):
-            item.record = entry.ordinal
-        if fact.output_index is not None:
-            item.output_index = (
-                fact.output_index if item.output_index is None else max(fact.output_index, item.output_index)
-            )
-        if fact.streamed and entry.record.at is not None:
-            column = "ended_at" if fact.stage == Stage.FINAL else "started_at"
-            at = entry.observed_at
-            setattr(item, column, min(at, getattr(item, column) or at))
+    def turns_named(self) -> Iterator[tuple[Entry, str]]:
+        return ((entry, each.turn_id) for group in self.observed.values() for entry, each in group if each.turn_id)
 
-    def stream(self, entry: Entry, fact: TextStreamed) -> None:
-        self.streamed[fact.item_key].append((entry.observed[0], fact))
-
-    def settle(self, turns: dict[str, Turn]) -> list[str]:
-        """Bring each item's columns and its turn's counts up to date, and return the text that is new."""
-        texts = []
-        for key, item in self.items.items():
-            step = item.step
-            _count(item, turns.get(self.old_turn_keys.get(key, "")), -1)
-            _read_off(item, step)
-            _count(item, turn := turns.get(_turn_key(item)), +1)
+    def run(self, turns: dict[str, Turn]) -> tuple[dict[str, ItemContent], list[Text]]:
+        """Return the content of each item that was observed, and the text that is new."""
+        contents, texts = {}, []
+        for key, observations in self.observed.items():
+            earlier = self.state.parts.get(key, [])
+            item = self.items[key] = self.items.get(key) or self._new(key, *observations[0])
+            for entry, observed in observations:
+                _place(item, entry, observed)
+            parts = [ItemPart(rank_of(entry, observed), entry.address, observed) for entry, observed in observations]
+            content = contents[key] = merge_item(earlier + parts)
+            self.state.parts[key] = list(content.parts)
+            _count(item, turns.get(item.turn_key), -1)
+            _fill(item, content)
+            _count(item, turn := turns.get(item.turn_key), +1)
             if turn and item.kind == "user":
-                turn.state.see({"request": item.title}, [item.listed_at is not None, -item.seen_at, -item.position])
-            if step.has_result and step.outcome != Outcome.OPEN:
+                question = item.listed_at is not None, -item.seen_at, -item.position, len(item.title), item.title
+                turn.question = max(question, turn.question or question)
+            if content.step.has_result and content.outcome != Outcome.OPEN:
                 self.streamed.pop(key, None)
-                self.finished += [item] * item.has_drafts
-                item.has_drafts = False
-            elif key in self.streamed:
-                item.has_drafts = True
-                texts.append("".join(fact.text for _, fact in self.streamed[key]))
-            if (searchable := step.searchable_text()) != self.old_texts.get(key):
-                texts.append(searchable)
-        return texts
+                item.delta_ranges = ()
+            text = content.step.searchable_text()
+            if text and not (earlier and text == merge_item(earlier).step.searchable_text()):
+                texts.append(Text(text, item.records))
+        for key, pieces in self.streamed.items():
+            addresses = tuple(entry.address for entry, _ in pieces)
+            self.items[key].delta_ranges = _ranges([*addresses, *sum(self.items[key].delta_ranges, ())])
+            texts.append(Text("".join(piece.text for _, piece in pieces), addresses))
+        return contents, texts
 
-    def save(self, turns: dict[str, Turn]) -> None:
-        for item in self.items.values():
-            item.turn = turns.get(_turn_key(item))
-        rows.save(Item, self.items.values())
-        sql.delete(Draft, "item_id IN %s", [item.pk for item in self.finished])
-        drafts = [
-            sql.new(Draft, item=self.items[key], at=at, part=fact.part, whole=fact.whole, text=printable(fact.text))
-            for key, pieces in self.streamed.items()
-            for at, fact in pieces
-        ]
-        sql.insert(Draft, drafts)
+    def _new(self, key: str, entry: Entry, observed: ItemObserved) -> Item:
+        self.state.session.item_count += 1
+        return self.state.items.add(Item(key=key, seen_at=entry.observed[0], position=_position(entry, observed)))
 
 
-def drafted_text(item: Item) -> str:
+def streamed_text(pieces: Iterable[tuple[Entry, TextStreamed]]) -> str:
     """What was streamed for an item that never finished, or finished without its text."""
-    pieces: defaultdict[int, list[str]] = defaultdict(list)
-    wholes = {}
-    for part, whole, text in item.drafts.order_by("part", "at", "pk").values_list("part", "whole", "text"):
-        pieces[part].append(text)
-        if whole:
-            wholes[part] = text
-    return "\n\n".join(wholes.get(part) or "".join(texts) for part, texts in pieces.items())
+    parts: defaultdict[int, list[str]] = defaultdict(list)
+    complete = {}
+    for _, piece in sorted(pieces, key=lambda each: (each[1].part, each[0].observed[0])):
+        parts[piece.part].append(piece.text)
+        if piece.is_complete:
+            complete[piece.part] = piece.text
+    return printable("\n\n".join(complete.get(part) or "".join(texts) for part, texts in parts.items()))
 
 
-def is_trouble(item: Item) -> bool:
-    return item.outcome == Outcome.FAILED or (item.kind in CALLS and item.outcome != Outcome.OK)
+def _was_streaming_by(item: Item | None, entry: Entry) -> bool:
+    if not (item and item.delta_ranges) or item.listed_at is not None or item.seen_at >= entry.observed[0]:
+        return False
+    return entry.record.at is None or (item.started_at is not None and item.started_at <= entry.observed_at)
 
 
-def _turn_key(item: Item) -> str:
-    return identifier(item.state.get("turn_id"))
+def _ranges(addresses: list[int]) -> tuple[tuple[int, int], ...]:
+    by_stream = defaultdict(list)
+    for address in sorted(addresses):
+        by_stream[split_address(address)[0]].append(address)
+    return tuple((each[0], each[-1]) for each in by_stream.values())
 
 
-def _position(entry: Entry, fact: ItemSeen) -> int:
+def _place(item: Item, entry: Entry, observed: ItemObserved) -> None:
+    """Give it its place in the session's order, and its times."""
+    at, record = entry.observed[0], entry.record
+    if turn_start := observed.turn_start or record.turn_start:
+        listed = (at, turn_start, record.position or observed.output_index or 0)
+        item.listed_at, item.seen_at, item.position = max(listed, (item.listed_at or 0, item.seen_at, item.position))
+    elif item.listed_at is None:
+        item.seen_at, item.position = min((at, _position(entry, observed)), (item.seen_at, item.position))
+    if (index := observed.output_index) is not None:
+        item.output_index = index if item.output_index is None else max(index, item.output_index)
+    if observed.streamed and record.at is not None:
+        moment = entry.observed_at
+        if observed.stage == Stage.FINAL:
+            item.ended_at = min(moment, item.ended_at or moment)
+        else:
+            item.started_at = min(moment, item.started_at or moment)
+
+
+def _position(entry: Entry, observed: ItemObserved) -> int:
     """Orders items that were first seen at the same moment."""
     if entry.record.at is None:
         return entry.ordinal
-    stated = fact.output_index if fact.streamed else entry.record.position
+    stated = observed.output_index if observed.streamed else entry.record.position
     if stated is not None:
         return stated
-    return -1 if fact.fields.get("role") == "user" else _UNINDEXED
+    return -1 if observed.from_user else _UNINDEXED
 
 
-def _read_off(item: Item, step: Step) -> None:
-    item.kind, item.title, item.outcome, item.problem = (
-        step.kind,
-        label(step.title, 160),
-        step.outcome,
-        label(step.problem),
-    )
-    item.tool = identifier(step.tool)
-    item.call_id, item.duration_ms = step.call_id, step.duration_ms
-    item.action = int.from_bytes(digest(exact_json.canonical(step.action))[:7]) if step.action else None
+def _fill(item: Item, content: ItemContent) -> None:
+    """Bring its columns up to date with its content."""
+    step, call = content.step, content.call
+    item.turn_key, item.records = content.turn_id, tuple(dict.fromkeys(part.address for part in content.parts))
+    item.kind, item.title, item.outcome = step.kind, label(step.title, 160), content.outcome
+    item.problem = (label(step.problem) or "failed") if content.outcome == Outcome.FAILED else ""
+    item.tool, item.duration_ms = identifier(call.tool), call.duration_ms
+    item.call_id = step.call_id if isinstance(step, ToolResult) else call.call_id
+    item.action = int.from_bytes(digest(exact_json.comparable(call.attempted))[:7]) if call.attempted else None
 
 
 def _count(item: Item, turn: Turn | None, change: int) -> None:
-    if turn:
-        turn.item_count += change
-        turn.trouble_count += change * is_trouble(item)
-        turn.searches += change * (item.kind == "search" and item.outcome == Outcome.OK)
-        turn.page_visits += change * (item.kind == "page" and item.outcome == Outcome.OK)
-        if item.kind in (*CALLS, "files") and item.outcome == Outcome.OK:
-            subject = "file_search" if item.kind == "files" else identifier(f"{item.kind}/{item.tool}")
-            if count := turn.calls.pop(subject, 0) + change:
-                turn.calls[subject] = count
+    if turn is None:
+        return
+    worked = item.outcome == Outcome.OK
+    turn.item_count += change
+    turn.trouble_count += change * (item.outcome == Outcome.FAILED or (item.kind in CALLS and not worked))
+    turn.searches += change * (item.kind == "search" and worked)
+    turn.page_visits += change * (item.kind == "page" and worked)
+    if item.kind in (*CALLS, "files") and worked:
+        subject = "file_search" if item.kind == "files" else identifier(f"{item.kind}/{item.tool}")
+        counts = turn.calls | {subject: turn.calls.get(subject, 0) + change}
+        turn.calls = {name: count for name, count in counts.items() if count}

@@ -2,38 +2,29 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 
+from sessions.domain.prices import PriceBook
 from sessions.domain.pricing import billed_in_blocks, billed_minutes
-from sessions.domain.times import SECOND, to_datetime
-from sessions.infrastructure import sql
-from sessions.projections.costs.book import PriceBook
-from sessions.projections.costs.models import ContainerUse, MeteringDue
-from sessions.projections.models import Session, Task
+from sessions.domain.rows import ContainerShare, Task
+from sessions.domain.state import Query, State
+from sessions.domain.times import SECOND
 
 
-def meter_environment(sessions: list[Session], since: datetime, book: PriceBook) -> Iterator[Task]:
-    """Yield, unsaved, the tasks whose share has changed. Each pays for what it adds to the bill before it."""
-    keys = {session.pk: session.key for session in sessions}
-    started = "session_id IN %s AND started_at IS NOT NULL AND dated_at"
-    latest_first = "ORDER BY dated_at DESC, metered_until DESC, metered_micros DESC"
-    before = sql.select(Task, f"{started} < %s {latest_first} LIMIT 1", list(keys), since)
-    later = sql.select(Task, f"{started} >= %s", list(keys), since)
-    later.sort(key=lambda task: (task.dated_at, keys[task.session_id], task.key))
-    return share_minutes(later, before[0] if before else None, book)
-
-
-def is_alone(session: Session) -> bool:
-    """In its environment, as far as this transaction can see."""
-    others = f"SELECT 1 FROM {Session._meta.db_table} WHERE project_id = %s AND environment_key = %s AND id != %s"
-    return not sql.fetch(f"{others} LIMIT 1", session.project_id, session.environment_key, session.pk)
-
-
-def share_minutes(tasks: list[Task], before: Task | None, book: PriceBook) -> Iterator[Task]:
+def meter_environment(states: Sequence[State], since: datetime, book: PriceBook) -> Iterator[tuple[State, Task]]:
+    """Yield the tasks whose share has changed. Each pays for what it adds to the bill before it."""
+    earlier, later = list[Task](), list[tuple[State, Task]]()
+    for state in sorted(states, key=lambda each: each.session.key):
+        tasks = [task for task in state.tasks.find(Query(since=since)) if task.started_at]
+        later += [(state, task) for task in sorted(tasks, key=lambda task: task.key)]
+        earlier += filter(None, [state.tasks.first(Query(excluding={"started_at": [None]}, before=since), last=True)])
+    before = max(
+        earlier, key=lambda each: (each.metered_until or each.dated_at, each.metered_micros or 0), default=None
+    )
     active, until = (before.metered_micros, before.metered_until) if before else (None, None)
-    for task in sorted(tasks, key=lambda each: each.dated_at):
+    for state, task in sorted(later, key=lambda each: each[1].dated_at):
         start = max(task.dated_at, until or task.dated_at)
         until = max(start, task.ended_at or start)
         in_blocks = billed_in_blocks(task, book)
@@ -44,24 +35,24 @@ def share_minutes(tasks: list[Task], before: Task | None, book: PriceBook) -> It
         share = (minutes, minutes - (math.ceil(active / SECOND / 60) - worked), active, until)
         if share != (task.container_minutes, task.minimum_minutes, task.metered_micros, task.metered_until):
             task.container_minutes, task.minimum_minutes, task.metered_micros, task.metered_until = share
-            yield task
+            yield state, task
 
 
-def meter_container(id: str, sessions: list[Session], book: PriceBook) -> Iterator[Task]:
+def meter_container(id: str, users: list[tuple[State, Task]], book: PriceBook) -> Iterator[tuple[State, Task]]:
     """The same for a Responses container, which is in use only while one of its responses runs."""
-    tasks = list(Task.objects.filter(session__in=sessions, container_uses__key=id).order_by("dated_at", "key"))
-    memory = next(filter(None, (task.containers[id][0] for task in tasks)), "")
+    users = sorted(users, key=lambda each: (each[1].dated_at, each[1].key))
+    memory = next(filter(None, (task.containers[id].memory for _, task in users)), "")
     active = billed = 0
     edges: list[int] = []
-    for place, task in enumerate(tasks):
+    for place, (state, task) in enumerate(users):
         worked = math.ceil(active / SECOND / 60)
-        active += sum(_cover(edges, start, end) for start, end in task.containers[id][1])
+        active += sum(_cover(edges, start, end) for start, end in task.containers[id].spans)
         minutes = max(0, billed_minutes(active / SECOND, in_blocks=billed_in_blocks(task, book)) - billed)
         billed += minutes
-        share = [minutes, minutes - (math.ceil(active / SECOND / 60) - worked), memory, place > 0]
+        share = ContainerShare(minutes, minutes - (math.ceil(active / SECOND / 60) - worked), memory, place > 0)
         if share != task.container_shares.get(id):
-            task.container_shares[id] = share
-            yield task
+            task.container_shares = task.container_shares | {id: share}
+            yield state, task
 
 
 def _cover(edges: list[int], start: int, end: int) -> int:
@@ -73,17 +64,3 @@ def _cover(edges: list[int], start: int, end: int) -> int:
     stretches = list(pairwise([start, *edges[first:last], end]))
     edges[first:last] = [edge for edge, place in ((start, first), (end, last)) if place % 2 == 0]
     return sum(until - since for since, until in stretches[first % 2 :: 2])
-
-
-def note_containers(project_id: int, tasks: list[Task]) -> None:
-    """For tasks, now saved, whose use of containers has changed."""
-    if not tasks:
-        return
-    uses = ContainerUse.objects.filter(task__in=tasks)
-    ids = {*uses.values_list("key", flat=True), *(id for task in tasks for id in task.containers)}
-    uses.delete()
-    ContainerUse.objects.bulk_create(ContainerUse(task=task, key=id) for task in tasks for id in task.containers)
-    due = (
-        MeteringDue(project_id=project_id, environment_key=ContainerUse.PREFIX + id, since=to_datetime(0)) for id in ids
-    )
-    MeteringDue.objects.bulk_create(due)

@@ -2,19 +2,23 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from decimal import Decimal
 
-from sessions.domain.facts import Usage
-from sessions.domain.lenient import mapping, text
-from sessions.infrastructure import sql
-from sessions.infrastructure.days import quarter_hour_of
-from sessions.projections import rows
-from sessions.projections.costs.book import PriceBook
-from sessions.projections.costs.models import LONG_CONTEXT, SELF_HOSTED, Charge, Meter, Rate
-from sessions.projections.costs.published import BLOCK_MINUTES, STANDARD_TIER
-from sessions.projections.models import Runtime, Session, Task
-from sessions.projections.money import ZERO, exact
+from sessions.domain.configuration import SELF_HOSTED
+from sessions.domain.money import ZERO, exact
+from sessions.domain.prices import (
+    BLOCK_MINUTES,
+    LONG_CONTEXT,
+    STANDARD_TIER,
+    Charge,
+    ChargeKind,
+    Meter,
+    Price,
+    PriceBook,
+)
+from sessions.domain.rows import AGENTS_API, Session, Task
+from sessions.domain.times import quarter_hour_of
+from sessions.domain.usage import Usage
 
 MINIMUM_MINUTES = 5
 LONG_CONTEXT_TOKENS = 272_000
@@ -29,22 +33,11 @@ def billed_minutes(seconds: float, *, in_blocks: bool = False) -> int:
 
 
 def billed_in_blocks(task: Task, book: PriceBook) -> bool:
-    return book.rate("container/1g", Meter.MINUTE, task.dated_at.date()) is None
-
-
-def charge_tasks(session: Session, tasks: Iterable[Task], book: PriceBook) -> None:
-    """Price tasks afresh, and save them with their charges."""
-    bills = [Bill(session, task, book) for task in tasks]
-    sql.delete(Charge, "task_id IN %s", [bill.task.pk for bill in bills if bill.task.pk])
-    rows.save(Task, [bill.task for bill in bills])
-    for bill in bills:
-        for charge in bill.charges:
-            charge.task_id = bill.task.pk
-    sql.insert(Charge, [charge for bill in bills for charge in bill.charges])
+    return book.published_price("container/1g", Meter.MINUTE, task.dated_at.date()) is None
 
 
 class Bill:
-    """Making one prices the task, without saving it."""
+    """Making one prices the task."""
 
     def __init__(self, session: Session, task: Task, book: PriceBook) -> None:
         self.task, self.book, self.day = task, book, task.dated_at.date()
@@ -53,7 +46,7 @@ class Bill:
         self._by_agent: defaultdict[str, Decimal] = defaultdict(Decimal)
         self.unreported = ZERO
         """The most that what the service does not report could add."""
-        task.cost_complete, task.cost_notes = True, []
+        task.cost_complete, task.cost_notes = True, ()
         task.cost_by_model, task.cache_savings, task.minimum_cost = None, ZERO, ZERO
         task.quarter_hour = quarter_hour_of(task.dated_at)
         task.token_cost = self._tokens()
@@ -61,19 +54,19 @@ class Bill:
         task.container_cost = self._container(session)
         task.tool_cost = self._tools()
         task.total_cost = task.token_cost + task.container_cost + task.tool_cost
-        task.high_cost = task.total_cost + self.unreported
+        task.high_cost, task.charges = task.total_cost + self.unreported, tuple(self.charges)
 
     def by_subagent(self) -> dict[str, Decimal]:
         """Each subagent's part of the token cost."""
         costs = {key: cost for key, cost in self._by_agent.items() if key}
-        for key, model, counts in self.task.usage_by_subagent:
-            for meter, quantity in _metered(Usage(*counts)).items():
+        for key, model, usage in self.task.usage_by_subagent:
+            for meter, quantity in _metered(usage).items():
                 rate = self._rate(model or self.task.model, meter, self.tier)
                 costs[key] = costs.get(key, ZERO) + (rate.times(quantity) if rate else ZERO)
         return costs
 
-    def _rate(self, subject: str, meter: Meter, tier: str = STANDARD_TIER) -> Rate | None:
-        return self.book.rate(subject, meter, self.day, tier, self.task.project_id)
+    def _rate(self, subject: str, meter: Meter, tier: str = STANDARD_TIER) -> Price | None:
+        return self.book.price(subject, meter, self.day, tier)
 
     def _tokens(self) -> Decimal:
         task, usage = self.task, self.task.usage
@@ -85,19 +78,17 @@ class Bill:
         if task.requests:
             return self._requests()
         if task.subagents_added:
-            task.cost_notes.append("The root's count is too small to include its subagents', so theirs are added.")
+            self._note("The root's count is too small to include its subagents', so theirs are added.")
         if usage.input_tokens > LONG_CONTEXT_TOKENS:
-            task.cost_notes.append(
-                "A single request of over 272,000 tokens costs more, and a turn does not report one."
-            )
-        shares = {model: Usage(*counts) for model, counts in task.usage_by_model.items() if model != task.model}
+            self._note("A single request of over 272,000 tokens costs more, and a turn does not report one.")
+        shares = {model: share for model, share in task.usage_by_model.items() if model != task.model}
         for share in shares.values():
             usage = usage.less(share)
         total = self._tokens_on(task.model, usage)
         for model, share in shares.items():
             before, cost = self.unreported, self._tokens_on(model, share)
             high = cost + self.unreported - before
-            task.cost_by_model = (task.cost_by_model or {}) | {model: [exact(cost), exact(high)]}
+            task.cost_by_model = (task.cost_by_model or {}) | {model: (exact(cost), exact(high))}
             total += cost
         return total
 
@@ -105,8 +96,8 @@ class Bill:
         """Each is one request, so its cache writes and its length are known, and nothing is left to guess."""
         task, by_model = self.task, defaultdict[str, Decimal](Decimal)
         quantities: defaultdict[tuple[str, str, str, Meter], int] = defaultdict(int)
-        for agent, model, tier, counts, writes in task.requests:
-            usage, tier = Usage(*counts), STANDARD_TIER if tier in ("", "auto") else tier
+        for agent, model, tier, usage, writes in task.requests:
+            tier = STANDARD_TIER if tier in ("", "auto") else tier
             if (long := self._rate(model, Meter.INPUT, tier + LONG_CONTEXT)) and usage.input_tokens > self._long_from(
                 model, tier
             ):
@@ -119,17 +110,17 @@ class Bill:
             for meter, quantity in metered.items():
                 quantities[agent, model, tier, meter] += quantity
         for (agent, model, tier, meter), quantity in quantities.items():
-            amount = self._charge(Charge.Kind.TOKENS, model, meter, quantity, tier)
+            amount = self._charge(ChargeKind.TOKENS, model, meter, quantity, tier)
             self._by_agent[agent], by_model[model] = self._by_agent[agent] + amount, by_model[model] + amount
             if meter == Meter.CACHED_INPUT and amount and (full_rate := self._rate(model, Meter.INPUT, tier)):
                 task.cache_savings += full_rate.times(quantity) - amount
         task.cost_by_model = {
-            model: [exact(cost)] * 2 for model, cost in by_model.items() if model != task.model
+            model: (exact(cost), exact(cost)) for model, cost in by_model.items() if model != task.model
         } or None
         return sum(by_model.values(), ZERO)
 
     def _long_from(self, model: str, tier: str) -> int:
-        published = self.book.rate(model, Meter.INPUT, self.day, tier + LONG_CONTEXT)
+        published = self.book.published_price(model, Meter.INPUT, self.day, tier + LONG_CONTEXT)
         return published.above if published else LONG_CONTEXT_TOKENS
 
     def _containers_by_id(self) -> Decimal:
@@ -139,20 +130,20 @@ class Bill:
         task.container_minutes = sum(minutes for minutes, *_ in shares.values())
         for id, (minutes, for_the_minimum, memory, reused) in sorted(shares.items()):
             total += self._charge(
-                Charge.Kind.CONTAINER, subject := f"container/{memory or '1g'}", meter, minutes // unit
+                ChargeKind.CONTAINER, subject := f"container/{memory or '1g'}", meter, minutes // unit
             )
             if rate := self._rate(subject, meter):
                 task.minimum_cost += rate.times(for_the_minimum) / unit
             if reused:
-                task.cost_notes.append(f"It reuses container {id}, and pays only for the time that it adds.")
+                self._note(f"It reuses container {id}, and pays only for the time that it adds.")
             if minutes and not memory:
-                task.cost_notes.append(f"The memory of container {id} is not reported, and is assumed to be 1 GB.")
+                self._note(f"The memory of container {id} is not reported, and is assumed to be 1 GB.")
         return total
 
     def _tokens_on(self, model: str, usage: Usage) -> Decimal:
         quantities = _metered(usage)
         amounts = {
-            meter: self._charge(Charge.Kind.TOKENS, model, meter, quantity, self.tier)
+            meter: self._charge(ChargeKind.TOKENS, model, meter, quantity, self.tier)
             for meter, quantity in quantities.items()
         }
         write = Meter.CACHE_WRITE_12H if self.task.cache_ttl == "12h" else Meter.CACHE_WRITE
@@ -168,7 +159,7 @@ class Bill:
         task = self.task
         if task.containers:
             return self._containers_by_id()
-        if not session.environment_type and session.runtime == Runtime.AGENTS_API:
+        if not session.environment_type and session.runtime == AGENTS_API:
             self._missing("The session's environment is not in the capture, so any container time is left out.")
         if not session.environment_key:
             task.container_minutes = 0
@@ -178,13 +169,12 @@ class Bill:
         if task.started_at is None:
             task.container_minutes = 0
             return ZERO
-        size = text(mapping(session.state.get("environment")).get("container_size"))
-        if not size:
-            task.cost_notes.append("The container's size is not reported, and is assumed to be medium.")
+        if not (size := session.environment.size):
+            self._note("The container's size is not reported, and is assumed to be medium.")
         subject = f"container/{MEMORY_BY_SIZE.get(size or 'medium', 'unknown size')}"
         in_blocks = billed_in_blocks(task, self.book)
         meter, unit = (Meter.BLOCK, BLOCK_MINUTES) if in_blocks else (Meter.MINUTE, 1)
-        amount = self._charge(Charge.Kind.CONTAINER, subject, meter, task.container_minutes // unit)
+        amount = self._charge(ChargeKind.CONTAINER, subject, meter, task.container_minutes // unit)
         if rate := self._rate(subject, meter):
             task.minimum_cost = rate.times(task.minimum_minutes) / unit
             self.unreported += max(ZERO, rate.times(billed_minutes(task.seconds, in_blocks=in_blocks) // unit) - amount)
@@ -195,27 +185,17 @@ class Bill:
             return ZERO
         if self.task.ended_at is None:
             self._missing("The task has no recorded end, so its compute time is not known.")
-        return self._charge(Charge.Kind.CONTAINER, SELF_HOSTED, Meter.MINUTE, math.ceil(self.task.seconds / 60))
+        return self._charge(ChargeKind.CONTAINER, SELF_HOSTED, Meter.MINUTE, math.ceil(self.task.seconds / 60))
 
     def _tools(self) -> Decimal:
         if self.task.page_visits and (rate := self._rate("web_search", Meter.CALL)):
             self.unreported += rate.times(self.task.page_visits)
-        searches = self._charge(Charge.Kind.TOOLS, "web_search", Meter.CALL, self.task.searches)
+        searches = self._charge(ChargeKind.TOOLS, "web_search", Meter.CALL, self.task.searches)
         priced = {
             subject: count for subject, count in sorted(self.task.calls.items()) if self._rate(subject, Meter.CALL)
         }
-        calls = sum(self._charge(Charge.Kind.TOOLS, subject, Meter.CALL, count) for subject, count in priced.items())
-        fees = [
-            Charge(
-                task=self.task,
-                kind=Charge.Kind.TOOLS,
-                subject=name,
-                meter=Meter.REPORTED,
-                quantity=1,
-                amount=Decimal(usd),
-            )
-            for name, usd in self.task.fees
-        ]
+        calls = sum(self._charge(ChargeKind.TOOLS, subject, Meter.CALL, count) for subject, count in priced.items())
+        fees = [Charge(ChargeKind.TOOLS, name, Meter.REPORTED, 1, None, Decimal(usd)) for name, usd in self.task.fees]
         self.charges += fees
         return searches + calls + sum(fee.amount for fee in fees)
 
@@ -229,15 +209,16 @@ class Bill:
             at_tier = "" if tier == STANDARD_TIER else f" at the {tier} tier"
             self._missing(f"{subject} has no price for {meter.label.lower()}{at_tier}.")
         amount = rate.times(quantity) if rate else ZERO
-        self.charges.append(
-            sql.new(Charge, kind=kind, subject=subject, meter=meter, quantity=quantity, rate=rate, amount=amount)
-        )
+        self.charges.append(Charge(kind, subject, meter, quantity, rate.id if rate else None, amount))
         return amount
 
     def _missing(self, note: str) -> None:
         self.task.cost_complete = False
+        self._note(note)
+
+    def _note(self, note: str) -> None:
         if note not in self.task.cost_notes:
-            self.task.cost_notes.append(note)
+            self.task.cost_notes += (note,)
 
 
 def _metered(usage: Usage) -> dict[Meter, int]:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import reduce
 
-from sessions.domain.assignment import Stint
-from sessions.domain.facts import Usage
-from sessions.projections.models import Turn, usage_in
+from sessions.domain.notes import SubagentSpan
+from sessions.domain.rows import SubagentUsage, Turn
+from sessions.domain.usage import Usage
 
 Share = tuple[str, Usage | None]
 """A model, if it is known, and what was used of it."""
@@ -17,7 +17,7 @@ class TaskUsage:
     total: Usage | None
     complete: bool
     subagents_added: bool
-    by_subagent: list[tuple[str, str, Usage]]
+    by_subagent: list[SubagentUsage]
     """Each with its model, if a trace names it."""
 
     @property
@@ -28,28 +28,28 @@ class TaskUsage:
         return {model: usage for model, usage in used.items() if model}
 
 
-def task_usage(root: Turn | None, children: list[Turn], stints: list[Stint], *, may_delegate: bool) -> TaskUsage:
-    shares = _delegated(children, stints)
-    known = [(key, model, usage) for key, (model, usage) in shares if usage]
+def task_usage(root: Turn | None, children: list[Turn], spans: list[SubagentSpan], *, may_delegate: bool) -> TaskUsage:
+    shares = _delegated(children, spans)
+    known = [SubagentUsage(key, model, usage) for key, (model, usage) in shares if usage]
     delegated, all_known = reduce(Usage.plus, (usage for *_, usage in known), Usage()), len(known) == len(shares)
     if root and root.usage:
         if delegated.input_tokens <= root.usage.input_tokens and delegated.output_tokens <= root.usage.output_tokens:
             return TaskUsage(root.usage, root.ended_at is not None, False, known)
         # Too small to include its subagents', as in older recordings.
         return TaskUsage(root.usage.plus(delegated), all_known, True, known)
-    if root and (own := usage_in(root.state, "own_usage")):
+    if root and (own := root.facts.own_usage):
         return TaskUsage(own.plus(delegated), all_known and bool(shares or not may_delegate), False, known)
     return TaskUsage(delegated if known else None, False, False, known)
 
 
-def _delegated(children: list[Turn], stints: list[Stint]) -> list[tuple[str, Share]]:
+def _delegated(children: list[Turn], spans: list[SubagentSpan]) -> list[tuple[str, Share]]:
     """Each subagent's counts from its own turns, or from the trace where theirs are not all known."""
     turns: defaultdict[str, list[Share]] = defaultdict(list)
     traced: defaultdict[str, list[Share]] = defaultdict(list)
     for turn in children:
         turns[turn.subagent_key].append((turn.model, turn.usage))
-    for stint in stints:
-        traced[stint.subagent_key].append((stint.model or "", stint.usage))
+    for span in spans:
+        traced[span.subagent_key].append((span.model or "", span.usage))
 
     def known(shares: list[Share]) -> bool:
         return bool(shares) and all(usage for _, usage in shares)

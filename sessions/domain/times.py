@@ -6,14 +6,16 @@ from decimal import Decimal
 from typing import Any
 
 SECOND = 1_000_000
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
+QUARTER_HOUR = 900
 _LATEST_SECONDS = 10**11  # The year 5138. A larger number is in a finer unit.
 _NUMERIC = re.compile(r"\d{9,20}(\.\d+)?", re.ASCII)
 _POWERSHELL = re.compile(r"/Date\((\d{9,20})(?:[+-]\d{4})?\)/", re.ASCII)
 
 
 def to_datetime(micros: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=micros)
+    return EPOCH + timedelta(microseconds=micros)
 
 
 def maybe_datetime(micros: int | None) -> datetime | None:
@@ -21,7 +23,16 @@ def maybe_datetime(micros: int | None) -> datetime | None:
 
 
 def to_micros(moment: datetime) -> int:
-    return (moment - _EPOCH) // timedelta(microseconds=1)
+    return (moment - EPOCH) // timedelta(microseconds=1)
+
+
+def quarter_hour_of(moment: datetime) -> int:
+    """Counted from 1970. Every zone's days start on one."""
+    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(seconds=QUARTER_HOUR)
+
+
+def seconds_between(start: datetime | None, end: datetime | None) -> float | None:
+    return (end - start).total_seconds() if start and end and end >= start else None
 
 
 def from_epoch(value: Any) -> int | None:

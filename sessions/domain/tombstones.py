@@ -1,84 +1,44 @@
-"""What survives a session's erasure: ids, quantities, charges, container intervals, and who decided what."""
+"""What survives of a session's tasks when it is erased: ids, quantities, charges and container intervals."""
 
 from collections.abc import Iterable
 from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import Stage
-from sessions.domain.lenient import mapping
-from sessions.formats.actions import without_content
-from sessions.formats.envelopes import Record
-from sessions.log.models import Channel
-from sessions.log.segments import Entry, Origin
-from sessions.projections.models import Session, Task
-from sessions.projections.money import exact
+from sessions.domain.facts import SessionErased, Stage
+from sessions.domain.merging import merge
+from sessions.domain.money import exact
+from sessions.domain.packing import structure
+from sessions.domain.records import Entry
+from sessions.domain.rows import Erasure, Task
+from sessions.domain.state import State
 
 # Tombstones are kept for good, so a name here must never change its meaning.
 _TASK_FIELDS = (
     *("requests", "containers", "container_shares"),
     *("key", "status", "verdict", "turn_count", "dated_at", "started_at", "ended_at", "seconds", "model", "tier"),
     *("cache_ttl", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "usage_complete", "checked"),
-    *(
-        "subagents_added",
-        "usage_by_model",
-        "usage_by_subagent",
-        "calls",
-        "searches",
-        "page_visits",
-        "container_minutes",
-    ),
+    *("subagents_added", "usage_by_model", "usage_by_subagent", "calls", "searches", "page_visits"),
+    "container_minutes",
 )
-_SETTINGS = {"agent": ("id", "name", "model", "service_tier"), "environment": ("id", "type", "container_size")}
-_KEPT_ACTS = ("approval.", "finding.", "turn.", "budget.")
 
 
-def remains_of(session: Session, acts: Iterable[Entry]) -> Json:
-    state = session.state
-    described = {name: state.get(name) for name in ("runtime", "status", "created_at", "first_seen", "usage")}
-    described |= {name: {each: mapping(state.get(name)).get(each) for each in kept} for name, kept in _SETTINGS.items()}
-    kept_acts = [
-        {
-            "record": act.ordinal,
-            "at": act.observed[0],
-            "actor": act.origin.actor,
-            "act": without_content(act.record.body),
-        }
-        for act in acts
-        if act.record.body["type"].startswith(_KEPT_ACTS)
-    ]
-    tasks = session.tasks.filter(turn_count__gt=0).prefetch_related("charges").order_by("dated_at", "key")
-    return {"session": described, "tasks": [_task_remains(task) for task in tasks], "acts": kept_acts}
+def remains_of_task(task: Task, charges: Iterable[Any]) -> Json:
+    fields = {name: getattr(task, name) for name in _TASK_FIELDS}
+    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in fields.items()} | {
+        "fees": [["Fee", amount] for _, amount in task.fees],
+        "charges": [
+            {"kind": each.kind, "meter": each.meter, "quantity": each.quantity, "amount": exact(each.amount)}
+            for each in charges
+        ],
+    }
 
 
-def actions_in(tombstone: Entry) -> list[Entry]:
-    kept = tombstone.record.body["acts"]
-    return [
-        Entry(Record(each["act"], each["at"]), each["record"], Origin(Channel.ACT, each["actor"]), each["at"])
-        for each in kept
-    ]
-
-
-def restore(session: Session, tombstone: Entry) -> list[Task]:
-    """Return its tasks, to be charged and saved."""
-    remains = tombstone.record.body
-    session.erased_at = tombstone.observed_at
-    erasure = {"reason": remains["reason"], "by": tombstone.origin.actor}
-    session.state.see(remains["session"] | {"erasure": erasure}, [Stage.FINAL])
-    tasks = []
-    for kept in remains["tasks"]:
-        fields = {name: Task._meta.get_field(name).to_python(kept[name]) for name in _TASK_FIELDS if name in kept}  # type: ignore[union-attr]
-        tasks.append(Task(session=session, project_id=session.project_id, erased=True, fees=kept["fees"], **fields))
-    return tasks
-
-
-def _task_remains(task: Task) -> Json:
-    columns = ("kind", "meter", "quantity", "amount")
-    charges = [{name: _plain(getattr(charge, name)) for name in columns} for charge in task.charges.all()]
-    fees = [["Fee", amount] for _, amount in task.fees]
-    return {name: _plain(getattr(task, name)) for name in _TASK_FIELDS} | {"fees": fees, "charges": charges}
-
-
-def _plain(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime) else exact(value) if isinstance(value, Decimal) else value
+def restore(state: State, entry: Entry, erased: SessionErased) -> list[Task]:
+    """Return its tasks, which are still to be priced."""
+    session = state.session
+    session.erased_at, session.erasure = entry.observed_at, Erasure(erased.reason, entry.origin.actor)
+    session.facts, session.ranks = merge(session.facts, session.ranks, erased.facts, (Stage.FINAL, 0, 0, 0))
+    session.first_seen = erased.first_seen or session.first_seen
+    kept = ({name: task[name] for name in (*_TASK_FIELDS, "fees") if name in task} for task in erased.tasks)
+    return [state.tasks.add(structure(fields | {"erased": True}, Task)) for fields in kept]

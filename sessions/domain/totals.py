@@ -1,78 +1,79 @@
 """Add a session's tasks up into the figures that its row shows."""
 
-from sessions.domain.facts import Usage
-from sessions.domain.lenient import label, mapping
-from sessions.domain.pricing import charge_tasks
-from sessions.domain.tasks import first_task
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from sessions.domain.money import dollars, to_units
+from sessions.domain.prices import PriceBook
+from sessions.domain.pricing import Bill
+from sessions.domain.rows import COMPACTION, REMAINDER, Task, Verdict
+from sessions.domain.state import WITH_TURNS, Query, State
 from sessions.domain.times import to_datetime
+from sessions.domain.usage import Usage
 from sessions.domain.verdicts import worst
-from sessions.infrastructure import sql
-from sessions.projections import rows
-from sessions.projections.costs.book import PriceBook
-from sessions.projections.models import Session, Task, Verdict, usage_in
-from sessions.projections.money import dollars
 
-COSTS = ("container_minutes", "token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
-REMAINDER = "remainder"
-"""The key of the task, with no turns, that is charged for tokens which only the session's own count reports."""
-
-_SUMMED = {
-    "verdict": "verdict",
-    **{name: f"SUM({name})" for name in (*COSTS, *Usage._fields, "seconds")},
-    "count": "COUNT(*)",
-    "uncounted": "COUNT(*) FILTER (WHERE NOT usage_complete)",
-    "incomplete": "COUNT(*) FILTER (WHERE NOT cost_complete)",
-}
-_SUMS = f"""SELECT {", ".join(_SUMMED.values())} FROM {Task._meta.db_table}
-            WHERE session_id = %s AND turn_count > 0 GROUP BY verdict"""
+AMOUNTS = ("token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
+_COUNTS = (*Usage._fields, "container_minutes", "seconds")
 
 
-def total_up(session: Session, book: PriceBook, *, retitled: bool = True) -> None:
-    """Also saves the session. `retitled` is false if nothing but costs can have changed."""
-    groups = [dict(zip(_SUMMED, row, strict=True)) for row in sql.fetch(_SUMS, session.pk)]
-
-    def total(name: str) -> int:
-        return int(sum(group[name] or 0 for group in groups))
-
-    for name in COSTS:
-        setattr(session, name, total(name) if name == "container_minutes" else dollars(total(name)))
-    counted = any(group["input_tokens"] is not None for group in groups)
-    session.usage = Usage(*(total(name) for name in Usage._fields)) if counted else None
-    session.task_count, session.active_seconds = total("count"), total("seconds")
-    session.cost_complete = bool(groups) and not total("incomplete")
-    failed_before_any_turn = not groups and session.status == "failed"
-    session.verdict = Verdict.FAILED if failed_before_any_turn else worst({group["verdict"] for group in groups})
-    if retitled or not groups:
-        _date_and_title(session)
-    _charge_remainder(session, book, counts_missing=not groups or bool(total("uncounted")))
-    rows.save(Session, [session])
+def total_up(state: State, book: PriceBook) -> None:
+    """The session keeps its sums, so only the tasks that were fetched need adding again."""
+    session, sums = state.session, Counter[str](state.saved_session["task_sums"])
+    for fields in state.tasks.saved.values():
+        sums.subtract(_terms(fields))
+    for task in state.tasks.held.values():
+        sums.update(_terms(vars(task)))
+    session.task_sums = {name: total for name, total in sums.items() if total}
+    for name in AMOUNTS:
+        setattr(session, name, dollars(sums[name]))
+    session.usage = Usage(*(sums[name] for name in Usage._fields)) if sums["counted"] else None
+    session.container_minutes, session.active_seconds = sums["container_minutes"], sums["seconds"]
+    session.task_count, session.cost_complete = sums["tasks"], bool(sums["tasks"]) and not sums["incomplete"]
+    failed_before_any_turn = not sums["tasks"] and session.status == "failed"
+    session.verdict = Verdict.FAILED if failed_before_any_turn else worst({each for each in Verdict if sums[each]})
+    _charge_remainder(state, book, counts_missing=not sums["tasks"] or bool(sums["uncounted"]))
 
 
-def _date_and_title(session: Session) -> None:
-    first = first_task(session)
-    first_at = first.dated_at if first else to_datetime(session.state.get("first_seen"))
-    unnamed = first and first.title in ("", Task.COMPACTION)
-    titled = first_task(session, titled=True) if unnamed and session.task_count > 1 else first
+def _terms(task: Mapping[str, Any]) -> dict[str, int]:
+    if not task["turn_count"]:
+        return {}
+    return {
+        **{name: to_units(task[name]) for name in AMOUNTS},
+        **{name: task[name] or 0 for name in _COUNTS},
+        "tasks": 1,
+        str(task["verdict"]): 1,
+        "counted": int(task["input_tokens"] is not None),
+        "uncounted": int(not task["usage_complete"]),
+        "incomplete": int(not task["cost_complete"]),
+    }
+
+
+def date_and_title(state: State) -> None:
+    session, first = state.session, state.tasks.first(WITH_TURNS)
+    first_at = first.dated_at if first else to_datetime(session.first_seen or 0)
+    session.started_at = to_datetime(session.facts.created_at) if session.facts.created_at else first_at
+    titled = first
+    if first and first.title in ("", COMPACTION):
+        titled = state.tasks.first(Query(excluding={"turn_count": [0], "title": ["", COMPACTION]}))
+        if not titled and state.tasks.first(WITH_TURNS, last=True) is first:
+            titled = first
     session.title = titled.title if titled else ""
-    created_at = session.state.get("created_at")
-    session.started_at = to_datetime(created_at) if created_at else first_at
 
 
-def _charge_remainder(session: Session, book: PriceBook, *, counts_missing: bool) -> None:
+def _charge_remainder(state: State, book: PriceBook, *, counts_missing: bool) -> None:
     """Turns' counts are revised sooner than the session's, so the session's is used only where theirs are missing."""
-    reported = usage_in(session.state, "usage")
-    if reported is None:
+    session = state.session
+    earlier = state.tasks.with_keys([REMAINDER] if session.has_remainder else []).get(REMAINDER)
+    if earlier and not earlier.turn_count:
+        state.tasks.remove(earlier)
+    remainder = (session.facts.usage or Usage()).less(session.usage or Usage())
+    session.has_remainder = counts_missing and bool(remainder.total_tokens)
+    if not session.has_remainder:
         return
-    if session.state.values.pop("has_remainder", False):
-        session.tasks.filter(key=REMAINDER, turn_count=0).delete()
-    remainder = reported.less(session.usage or Usage())
-    if not counts_missing or not remainder.total_tokens:
-        return
-    tier = label(mapping(session.state.get("agent")).get("service_tier"))
-    task = Task(session=session, project_id=session.project_id, key=REMAINDER, dated_at=session.started_at)
-    task.model, task.tier, task.usage, task.usage_complete = session.model, tier, remainder, True
-    charge_tasks(session, [task], book)
-    session.state.values["has_remainder"] = True
+    task = Task(key=REMAINDER, dated_at=session.started_at, model=session.model, tier=session.agent_facts.tier)
+    task.usage, task.usage_complete = remainder, True
+    Bill(session, state.tasks.add(task), book)
     session.usage = remainder.plus(session.usage or Usage())
-    for name in COSTS:
+    for name in AMOUNTS:
         setattr(session, name, getattr(session, name) + getattr(task, name))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from sessions.formats.openai_items import Outcome
-from sessions.projections.models import Verdict
+from sessions.domain.rows import Reason, Verdict
+from sessions.domain.steps import Outcome
 
 NOUNS = {
     "command": "Command",
@@ -27,17 +27,9 @@ class Attempt(NamedTuple):
     problem: str
     action: int | None
     call_id: str
-    turn: int = 0
+    turn: str = ""
     not_before: datetime | None = None
     not_after: datetime | None = None
-
-
-@dataclass
-class Reason:
-    code: str
-    message: str
-    item_id: str | None = None
-    turn_id: str | None = None
 
 
 @dataclass

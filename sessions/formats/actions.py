@@ -1,41 +1,132 @@
-"""Acts of people and of Watchbill, as facts. Only records whose origin marks them as acts are read this way."""
+"""Actions of people and of Watchbill, and tombstones. Only records on Watchbill's own channels are read this way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import Fact, NoteKind, NoteSeen, SessionSeen, Stage
-from sessions.domain.lenient import identifier
+from sessions.domain.facts import (
+    Fact,
+    FindingAcknowledged,
+    FindingAlerted,
+    FindingRaised,
+    Hold,
+    NoteObserved,
+    SessionErased,
+    SessionFacts,
+    SessionObserved,
+    Stage,
+)
+from sessions.domain.lenient import identifier, mapping, text
+from sessions.domain.notes import ApprovalStep, Artifact, NoteKind, Notice
+from sessions.domain.records import Channel, Entry, Origin, Record, full_address, short_address, split_address
+from sessions.domain.rows import Session
+from sessions.domain.usage import Usage
+from sessions.formats.openai_common import read_agent, read_environment
 
 CONTENT = frozenset({"arguments", "output", "reason", "note", "requested_by", "path", "problem"})
-"""The fields of an act that can hold what an agent, a tool or a person wrote."""
+"""The fields of an action that can hold what an agent, a tool or a person wrote."""
 _NOTICES = {
     "turn.cancel_requested": "Asked to cancel the turn",
     "artifact.archive_requested": "Asked to archive the artifacts",
     "openai_copy.deletion_requested": "Asked OpenAI to delete its copy",
     "openai_copy.deleted": "OpenAI deleted its copy",
 }
+_KEPT_BY_ERASURE = ("approval.", "finding.", "turn.", "budget.")
 
 
-def without_content(act: Json) -> Json:
-    """Who decided what, and no more. Acts about the erasure itself keep their reasons."""
-    if act["type"].startswith(("hold.", "openai_copy.")):
-        return act
-    return {name: None if name in CONTENT or name == "digest" else value for name, value in act.items()}
+def without_content(action: Json) -> Json:
+    """Who decided what, and no more. Actions about the erasure itself keep their reasons."""
+    if action["type"].startswith(("hold.", "openai_copy.")):
+        return action
+    return {name: None if name in CONTENT or name == "digest" else value for name, value in action.items()}
 
 
-def read_facts(act: Json, actor: str, ordinal: int) -> Iterator[Fact]:
-    family, _, step = act["type"].partition(".")
-    if family == "approval":
-        yield NoteSeen(str(ordinal), act | {"step": step, "actor": actor}, kind=NoteKind.APPROVAL)
-    elif act["type"] == "artifact.archived":
-        fields = {name: act[name] for name in ("path", "turn_id", "sha256", "size_bytes")}
-        yield NoteSeen(identifier(act["artifact_id"]), fields, Stage.FINAL, kind=NoteKind.ARTIFACT)
-    elif act["type"] == "erasure.inherited":
-        yield SessionSeen("", {"inherits_erasure": True})
-    elif family == "hold":
-        hold = {"placed": step == "placed", "reason": act["reason"], "by": actor}
-        yield SessionSeen("", {"hold": hold})
-    elif act["type"] == "budget.crossed":
-        yield NoteSeen(f"act {ordinal}", {"message": act["message"]}, kind=NoteKind.BUDGET)
-    elif message := _NOTICES.get(act["type"]):
-        yield NoteSeen(f"act {ordinal}", {"message": message, "actor": actor})
+def read_facts(entry: Entry) -> Iterator[tuple[Entry, Fact]]:
+    if entry.origin.channel == Channel.ERASURE:
+        yield entry, _erasure(entry.record.body)
+        for kept in actions_in(entry):
+            yield from read_facts(kept)
+    elif fact := _action(entry.record.body, entry.origin.actor, str(entry.address)):
+        yield entry, fact
+
+
+def _action(action: Json, actor: str, key: str) -> Fact | None:
+    match action["type"].partition("."):
+        case "approval", _, step:
+            return NoteObserved(NoteKind.APPROVAL, key, approval_step(action, step, actor))
+        case "finding", _, "raised":
+            item_id = text(action.get("item_id"))
+            return FindingRaised(action["rule"], action["key"], action["severity"], action["message"], item_id)
+        case "finding", _, "alerted":
+            return FindingAlerted(action["rule"], action["key"])
+        case "finding", _, _:
+            return FindingAcknowledged(action["rule"], action["key"], action["note"] or "")
+        case "artifact", _, "archived":
+            path, turn_id = text(action["path"]) or None, identifier(action["turn_id"]) or None
+            artifact = Artifact(path=path, turn_id=turn_id, sha256=action["sha256"], size_bytes=action["size_bytes"])
+            return NoteObserved(NoteKind.ARTIFACT, identifier(action["artifact_id"]), artifact, stage=Stage.FINAL)
+        case "erasure", _, "inherited":
+            return SessionObserved(SessionFacts(inherits_erasure=True))
+        case "hold", _, step:
+            return SessionObserved(SessionFacts(hold=Hold(step == "placed", action["reason"], actor)))
+        case "budget", _, "crossed":
+            return NoteObserved(NoteKind.BUDGET, key, Notice(message=action["message"]))
+    message = _NOTICES.get(action["type"])
+    return NoteObserved(NoteKind.NOTICE, key, Notice(message=message, actor=actor)) if message else None
+
+
+def approval_step(action: Json, step: str, actor: str) -> ApprovalStep:
+    return ApprovalStep(
+        approval_id=text(action.get("approval_id")),
+        step=step,
+        status=text(action.get("status")),
+        actor=actor,
+        call_id=identifier(action.get("call_id")),
+        tool=text(action.get("tool")),
+        item_id=action.get("item_id"),
+        arguments=action.get("arguments"),
+        revision=action.get("revision") or 0,
+        reason=action.get("reason"),
+        failure=action.get("output") if step == "failed" else None,
+    )
+
+
+def tombstone_fields(session: Session, tasks: list[Json], actions: Iterable[Entry], stream_id: int) -> Json:
+    """What survives a session's erasure. docs/log-format.md specifies it."""
+    facts, agent, environment = session.facts, session.agent_facts, session.environment
+    described: Json = {"runtime": facts.runtime, "status": facts.status, "created_at": facts.created_at}
+    described |= {"first_seen": session.first_seen, "usage": facts.usage}
+    settings = {
+        "agent": {"id": agent.id, "name": agent.name, "model": agent.model, "service_tier": agent.tier},
+        "environment": {"id": environment.id, "type": environment.type, "container_size": environment.size},
+    }
+    described |= {part: {name: value or None for name, value in each.items()} for part, each in settings.items()}
+    kept = [
+        {
+            "record": short_address(each.address, stream_id),
+            "at": each.observed[0],
+            "actor": each.origin.actor,
+            "act": without_content(each.record.body),
+        }
+        for each in actions
+        if each.record.body["type"].startswith(_KEPT_BY_ERASURE)
+    ]
+    return {"session": described, "tasks": tasks, "acts": kept}
+
+
+def actions_in(tombstone: Entry) -> Iterator[Entry]:
+    for each in tombstone.record.body["acts"]:
+        place = split_address(full_address(each["record"], tombstone.stream_id))
+        yield Entry(Record(each["act"], each["at"]), *place, Origin(Channel.ACTION, each["actor"]), each["at"])
+
+
+def _erasure(tombstone: Json) -> SessionErased:
+    kept = tombstone["session"]
+    facts = SessionFacts(
+        runtime=kept.get("runtime"),
+        status=kept.get("status"),
+        created_at=kept.get("created_at"),
+        usage=Usage(*kept["usage"]) if kept.get("usage") else None,
+        agent=read_agent(mapping(kept["agent"])) if "agent" in kept else None,
+        environment=read_environment(mapping(kept["environment"])) if "environment" in kept else None,
+    )
+    return SessionErased(tombstone["reason"], facts, kept.get("first_seen"), tombstone["tasks"])

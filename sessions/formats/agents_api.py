@@ -3,28 +3,36 @@
 Real recordings fail the SDK's own validation, so this reads by the `type` string and trusts no field to be there.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
 from sessions.domain.facts import (
-    MAX_TOKENS,
+    ENDED,
     Fact,
-    ItemSeen,
-    NoteKind,
-    NoteSeen,
-    SessionSeen,
+    ItemObserved,
+    NoteObserved,
+    RequiredAction,
+    SessionFacts,
+    SessionObserved,
+    SpendLimit,
     Stage,
-    SubagentSeen,
-    TextStreamed,
-    TurnSeen,
-    Usage,
+    SubagentFacts,
+    SubagentObserved,
+    TurnFacts,
+    TurnObserved,
 )
-from sessions.domain.lenient import digest, identifier, label, mapping, text, whole_number
+from sessions.domain.lenient import digest, identifier, mapping, sequence, text, whole_number
+from sessions.domain.notes import RESET, Artifact, Evaluation, NoteKind, Notice
+from sessions.domain.records import Record
+from sessions.domain.rows import AGENTS_API
+from sessions.domain.steps import BROWSER, qualified
 from sessions.domain.times import from_epoch
-from sessions.formats import reports, traces
+from sessions.formats import openai_common, traces
+from sessions.formats.base import Format
+from sessions.formats.openai_common import observed_item, read_agent, read_environment, read_error, read_usage
 from sessions.formats.openai_items import joined_text
 
 _SESSION_PROGRESS = ("in_progress", "requires_action", "idle", "budget_reached", "expired", "failed")
@@ -46,6 +54,22 @@ _RESTATING_EVENTS = {
     "outcome.cleared",
 }
 _ENVIRONMENT_STATES = {"pending", "ready", "connected", "disconnected", "suspended", "expired"}
+_SHOWN_AS_THEY_ARE = ("review", "spend_control", "outcome", "prompt_cache_options")
+_MAX_MINUTES = 10**8
+
+
+def recognises(body: Json) -> bool:
+    kind = text(body.get("object")) or text(body.get("type"))
+    if _is_ours(kind) or ("outcome_id" in body and not kind):
+        return True
+    # An event or an item of a type that is new.
+    is_event = "event_id" in body and (kind == "error" or "session_id" in body)
+    about = (text(mapping(body.get(name)).get("object")) for name in ("session", "turn", "subagent"))
+    return bool(kind) and "object" not in body and (is_event or "turn_id" in body or any(map(_is_ours, about)))
+
+
+def _is_ours(kind: str) -> bool:
+    return kind.startswith("agent.")
 
 
 def is_event(body: Json) -> bool:
@@ -73,61 +97,58 @@ def oldest_first(page: list[Any]) -> list[Any]:
     return page[::-1] if backwards > 0 else page
 
 
-def read_facts(body: Json) -> Iterator[Fact]:
+def read_facts(record: Record) -> Iterable[Fact]:
+    body = record.body
     match body.get("object"):
-        case "agent.session":
-            yield _session(body)
-        case "agent.session.turn":
-            yield _turn(body)
-        case "agent.session.subagent":
-            yield _subagent(body)
-        case "agent.session.artifact":
-            fields = {"path": body.get("path"), "size_bytes": body.get("size_bytes"), "turn_id": body.get("turn_id")}
-            yield NoteSeen(_key(body), fields, kind=NoteKind.ARTIFACT)
-        case "agent.session.trace":
-            yield from traces.read_facts(body)
-        case None if body.get("type") in reports.TYPES:
-            yield from reports.read_facts(body)
         case None if "type" not in body:
-            yield _evaluation(body)
-        case None if "turn_id" in body and "event_id" not in body and "." not in text(body["type"]):
-            yield _item(body)
+            return [_evaluation(body)]
+        case None if "event_id" not in body and "turn_id" in body and "." not in text(body["type"]):
+            return [_item(body)]
         case None:
-            yield from _event(body)
+            return _event(body)
+        case "agent.session":
+            return [_session(body)]
+        case "agent.session.turn":
+            return [_turn(body)]
+        case "agent.session.subagent":
+            return [_subagent(body)]
+        case "agent.session.artifact":
+            size, turn_id = whole_number(body.get("size_bytes"), 2**63), identifier(body.get("turn_id")) or None
+            artifact = Artifact(path=text(body.get("path")) or None, size_bytes=size, turn_id=turn_id)
+            return [NoteObserved(NoteKind.ARTIFACT, _key(body), artifact)]
+        case "agent.session.trace":
+            return traces.read_facts(body)
         case other:
-            yield _unknown(other)
+            return [openai_common.unknown_type(other)]
 
 
 def _event(event: Json) -> Iterator[Fact]:
     kind = text(event["type"]).removeprefix("agent.session.")
     family, _, step = kind.partition(".")
     if kind in _TEXT_EVENTS:
-        yield from _streamed_text(event, *_TEXT_EVENTS[kind])
+        yield from openai_common.streamed_text(event, event.get("turn_id"), *_TEXT_EVENTS[kind])
     elif kind in ("turn.item.added", "turn.item.done") and mapping(event.get("item")):
-        seen = _item({"turn_id": event.get("turn_id")} | event["item"], done=step == "item.done")
-        seen.streamed, seen.output_index = True, whole_number(event.get("output_index"))
-        yield seen
+        item, index = {"turn_id": event.get("turn_id")} | event["item"], whole_number(event.get("output_index"))
+        yield _item(item, done=step == "item.done", streamed=True, output_index=index)
     elif family == "turn" and step in ("created", *_TURN_PROGRESS) and mapping(event.get("turn")):
-        turn = _turn({"id": event.get("turn_id")} | event["turn"])
-        turn.fields |= {"own_usage": read_usage(event.get("usage")), "streamed": True}
-        yield turn
+        yield _turn({"id": event.get("turn_id")} | event["turn"], event)
     elif kind in _SESSION_EVENTS:
         stated = {} if kind == "created" else {"status": kind}
         yield _session(mapping(event.get("session")) | stated, announced=kind == "created")
         if kind == "budget_reached":
             message = "The session reached its budget at OpenAI, which paused it."
-            yield NoteSeen(_key(event, "event_id"), {"message": message}, kind=NoteKind.BUDGET)
+            yield NoteObserved(NoteKind.BUDGET, _key(event, "event_id"), Notice(message=message))
     elif family == "subagent" and mapping(event.get("subagent")):
         yield _subagent(event["subagent"], announced=step == "created")
     elif kind.startswith("outcome.evaluation.") and mapping(event.get("evaluation")):
         yield _evaluation({"turn_id": event.get("turn_id")} | event["evaluation"])
     elif family == "environment" and step in _ENVIRONMENT_STATES:
-        yield SessionSeen("", {"environment_status": step})
+        yield SessionObserved(SessionFacts(settings={"environment_status": step}))
     elif kind not in _RESTATING_EVENTS:
         yield _notice(kind, event)
 
 
-def _notice(kind: str, event: Json) -> NoteSeen:
+def _notice(kind: str, event: Json) -> NoteObserved:
     key, note_kind = _key(event, "event_id"), NoteKind.NOTICE
     if kind == "error":
         message = read_error(event.get("error")) or "The service reported an error."
@@ -135,97 +156,120 @@ def _notice(kind: str, event: Json) -> NoteSeen:
         note_kind = NoteKind.ENVIRONMENT_FAILURE
         message = read_error(mapping(event.get("environment")).get("error")) or "No cause was given."
     elif kind == "environment.reset":
-        key, message = (
-            f"reset {whole_number(event.get('reset_count'))}",
-            "The sandbox was reset and its files were lost.",
-        )
+        key = f"{RESET}{whole_number(event.get('reset_count'))}"
+        message = "The sandbox was reset and its files were lost."
     elif kind == "budget_consumed_percentage":
         note_kind = NoteKind.BUDGET
         message = f"The session passed {whole_number(event.get('threshold_percentage'))}% of its budget at OpenAI."
     else:
-        return _unknown(event["type"])
-    return NoteSeen(key, {"message": message, "turn_id": event.get("turn_id")}, kind=note_kind)
+        return openai_common.unknown_type(event["type"])
+    return NoteObserved(note_kind, key, Notice(message=message, turn_id=identifier(event.get("turn_id")) or None))
 
 
-def _unknown(kind: Any) -> NoteSeen:
-    return NoteSeen(identifier(kind), {"type": label(kind)}, kind=NoteKind.UNKNOWN)
-
-
-def _session(session: Json, *, announced: bool = False) -> SessionSeen:
-    status = session.get("status")
-    kept = ("agent", "environment", "metadata", "spend_control", "outcome", "prompt_cache_options", "expires_after")
-    fields = {name: session[name] for name in kept if isinstance(session.get(name), dict)} | {
-        "status": text(status) or None,
-        "error": read_error(session.get("error")),
-        "review": session.get("review"),
-        "required_actions": session.get("required_actions"),
-        "usage": read_usage(session.get("usage")),
-        **_times(session, "created_at", "last_active_at"),
-    }
+def _session(session: Json, *, announced: bool = False) -> SessionObserved:
+    status, agent, environment = session.get("status"), session.get("agent"), session.get("environment")
+    metadata, control, waiting = session.get("metadata"), session.get("spend_control"), session.get("required_actions")
+    facts = SessionFacts(
+        status=text(status) or None,
+        error=read_error(session.get("error")),
+        created_at=from_epoch(session.get("created_at")),
+        last_active_at=from_epoch(session.get("last_active_at")),
+        agent=read_agent(agent) if isinstance(agent, dict) else None,
+        environment=read_environment(environment) if isinstance(environment, dict) else None,
+        metadata=metadata if isinstance(metadata, dict) else None,
+        metadata_reported=True,
+        usage=read_usage(session.get("usage")),
+        required_actions=None if waiting is None else tuple(required_actions(waiting)),
+        cache_ttl=_cache_ttl(session),
+        expires_after_minutes=whole_number(mapping(session.get("expires_after")).get("minutes"), _MAX_MINUTES),
+        spend_limit=_spend_limit(control) if isinstance(control, dict) else None,
+        settings={name: session.get(name) for name in _SHOWN_AS_THEY_ARE},
+    )
     stage = Stage.FINAL if status in ("failed", "expired") else Stage.ANNOUNCED if announced else Stage.UNDER_WAY
-    return SessionSeen("", fields, stage, _progress(status, _SESSION_PROGRESS))
+    return SessionObserved(facts, stage=stage, progress=_progress(status, _SESSION_PROGRESS))
 
 
-def _turn(turn: Json) -> TurnSeen:
+def _spend_limit(control: Json) -> SpendLimit:
+    return SpendLimit(whole_number(control.get("limit")), whole_number(control.get("consumed")))
+
+
+def _cache_ttl(body: Json) -> str | None:
+    return text(mapping(body.get("prompt_cache_options")).get("ttl")) or None
+
+
+def required_actions(listed: Any) -> Iterator[RequiredAction]:
+    for action in map(mapping, sequence(listed)):
+        request, turn_id = mapping(action.get("request")), identifier(action.get("turn_id"))
+        if not (id := identifier(action.get("call_id") or action.get("request_id"))):
+            continue
+        match request.get("type") or action.get("type"):
+            case "function_call":
+                tool = identifier(qualified(text(action.get("namespace")), text(action.get("name"))))
+                yield RequiredAction("function", id, turn_id, tool, action.get("arguments"))
+            case "mcp_tool_call":
+                tool = identifier(f"{text(request.get('server_label'))}/{text(request.get('name'))}")
+                yield RequiredAction("mcp", id, turn_id, tool, request.get("arguments"), text(request.get("message")))
+            case "browser_origin_access":
+                arguments = {"origin": request.get("origin"), "sign_in": False}
+                yield RequiredAction("browser_origin", id, turn_id, BROWSER, arguments, text(request.get("reason")))
+            case "browser_authentication":
+                asks_for = [mapping(each).get("label") for each in sequence(request.get("fields"))]
+                arguments = {"origin": request.get("credential_origin"), "sign_in": True, "fields": asks_for}
+                yield RequiredAction("browser_sign_in", id, turn_id, BROWSER, arguments, text(request.get("reason")))
+
+
+def _turn(turn: Json, event: Json | None = None) -> TurnObserved:
     status = turn.get("status")
-    fields = {
-        "status": text(status) or None,
-        "subagent_id": identifier(turn.get("subagent_id")) or None,
-        "error": read_error(turn.get("error")),
-        "usage": read_usage(turn.get("usage")),
-        "cache_ttl": mapping(turn.get("prompt_cache_options")).get("ttl"),
-        **_times(turn, "created_at", "started_at", "completed_at"),
-    }
-    stage = Stage.FINAL if status in _TURN_PROGRESS[3:] else Stage.ANNOUNCED if status == "queued" else Stage.UNDER_WAY
-    return TurnSeen(_key(turn), fields, stage, _progress(status, _TURN_PROGRESS))
+    facts = TurnFacts(
+        status=text(status) or None,
+        error=read_error(turn.get("error")),
+        created_at=from_epoch(turn.get("created_at")),
+        started_at=from_epoch(turn.get("started_at")),
+        completed_at=from_epoch(turn.get("completed_at")),
+        subagent_id=identifier(turn.get("subagent_id")) or None,
+        usage=read_usage(turn.get("usage")),
+        own_usage=read_usage(event.get("usage")) if event else None,
+        cache_ttl=_cache_ttl(turn),
+        streamed=True if event else None,
+    )
+    stage = Stage.FINAL if status in ENDED else Stage.ANNOUNCED if status == "queued" else Stage.UNDER_WAY
+    return TurnObserved(_key(turn), facts, stage=stage, progress=_progress(status, _TURN_PROGRESS))
 
 
-def _subagent(subagent: Json, *, announced: bool = False) -> SubagentSeen:
-    fields = {
-        "status": text(subagent.get("status")) or None,
-        "name": text(subagent.get("name")) or None,
-        "parent_id": identifier(subagent.get("parent_agent_id")) or None,
-        "instructions": joined_text(subagent.get("instructions")) or None,
-        "usage": read_usage(subagent.get("usage")),
-        **_times(subagent, "opened_at", "closed_at"),
-    }
+def _subagent(subagent: Json, *, announced: bool = False) -> SubagentObserved:
+    facts = SubagentFacts(
+        status=text(subagent.get("status")) or None,
+        name=text(subagent.get("name")) or None,
+        parent_id=identifier(subagent.get("parent_agent_id")) or None,
+        instructions=joined_text(subagent.get("instructions")) or None,
+        opened_at=from_epoch(subagent.get("opened_at")),
+        closed_at=from_epoch(subagent.get("closed_at")),
+        usage=read_usage(subagent.get("usage")),
+    )
     # Closing is not final, because a closed subagent can resume.
     stage = Stage.ANNOUNCED if announced else Stage.UNDER_WAY
-    return SubagentSeen(_key(subagent), fields, stage, progress=fields["status"] == "closed")
+    return SubagentObserved(_key(subagent), facts, stage=stage, progress=int(facts.status == "closed"))
 
 
-def _item(item: Json, *, done: bool = False) -> ItemSeen:
+def _item(item: Json, *, done: bool = False, **more: Any) -> ItemObserved:
     status = item.get("status")
-    final = done or status != "in_progress"
-    return ItemSeen(_key(item), item, Stage.FINAL if final else Stage.UNDER_WAY, _progress(status, _ITEM_PROGRESS))
+    stage = Stage.FINAL if done or status != "in_progress" else Stage.UNDER_WAY
+    return observed_item(_key(item), item, stage, progress=_progress(status, _ITEM_PROGRESS), **more)
 
 
-def _streamed_text(event: Json, item_type: str, field: str) -> Iterator[Fact]:
-    if key := identifier(event.get("item_id")):
-        implied = {"type": item_type, "turn_id": event.get("turn_id"), "status": "in_progress"}
-        yield ItemSeen(
-            key, implied, Stage.ANNOUNCED, streamed=True, output_index=whole_number(event.get("output_index"))
-        )
-        part = whole_number(event.get("content_index", event.get("summary_index"))) or 0
-        yield TextStreamed(key, part, text(event.get(field)), whole=field == "text")
-
-
-def _evaluation(evaluation: Json) -> NoteSeen:
+def _evaluation(evaluation: Json) -> NoteObserved:
     status = evaluation.get("status")
-    fields = {name: evaluation.get(name) for name in ("turn_id", "status", "verdict", "feedback")}
-    fields |= {"iteration": whole_number(evaluation.get("iteration")), "error": read_error(evaluation.get("error"))}
+    facts = Evaluation(
+        turn_id=identifier(evaluation.get("turn_id")) or None,
+        status=text(status) or None,
+        verdict=text(evaluation.get("verdict")) or None,
+        feedback=text(evaluation.get("feedback")) or None,
+        error=read_error(evaluation.get("error")),
+        iteration=whole_number(evaluation.get("iteration")),
+    )
     stage = Stage.FINAL if status in _EVALUATION_PROGRESS[2:] else Stage.UNDER_WAY
-    return NoteSeen(_key(evaluation), fields, stage, _progress(status, _EVALUATION_PROGRESS), NoteKind.EVALUATION)
-
-
-def read_usage(value: Any) -> Usage | None:
-    usage = mapping(value)
-    read, written = (whole_number(usage.get(name), MAX_TOKENS) for name in ("input_tokens", "output_tokens"))
-    if read is None or written is None:
-        return None
-    cached = whole_number(mapping(usage.get("input_tokens_details")).get("cached_tokens"), MAX_TOKENS) or 0
-    reasoning = whole_number(mapping(usage.get("output_tokens_details")).get("reasoning_tokens"), MAX_TOKENS) or 0
-    return Usage(read, min(cached, read), written, min(reasoning, written))
+    progress = _progress(status, _EVALUATION_PROGRESS)
+    return NoteObserved(NoteKind.EVALUATION, _key(evaluation), facts, stage=stage, progress=progress)
 
 
 def _key(body: Json, field: str = "id") -> str:
@@ -233,16 +277,26 @@ def _key(body: Json, field: str = "id") -> str:
     return identifier(body.get(field)) or f"unnamed_{digest(exact_json.canonical(body)).hex()[:24]}"
 
 
-def _times(body: Json, *names: str) -> Json:
-    return {name: from_epoch(body.get(name)) for name in names}
-
-
 def _progress(status: Any, order: tuple[str, ...]) -> int:
     return order.index(status) if status in order else -1
 
 
-def read_error(error: Any) -> str | None:
-    if not isinstance(error, dict):
-        return text(error) or None
-    code, message = text(error.get("code")), text(error.get("message"))
-    return f"{message} ({code})" if message and code else message or code or None
+def _objection(body: Json) -> str | None:
+    nameless = body.get("object") == "agent.session.trace" and not text(body.get("id"))
+    return "This trace names no turn." if nameless else None
+
+
+FORMAT = Format(
+    name=AGENTS_API,
+    title="Agents API",
+    recognises=recognises,
+    facts=read_facts,
+    session_of=session_of,
+    identity=lambda record: text(record.body.get("event_id")),
+    objection=_objection,
+    summary=openai_common.summary,
+    deltas=openai_common.deltas,
+    ends_deltas_of=openai_common.ends_deltas_of,
+    item_of=openai_common.item_of,
+    turn_of=lambda body: identifier(body.get("turn_id")),
+)

@@ -5,22 +5,34 @@ a `watchbill` object that says whose work it is. Without one, a span's work goes
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from sessions.domain import exact_json, times
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import MAX_TOKENS, Fact, ItemSeen, SessionSeen, Stage, SubagentSeen, TurnSeen
-from sessions.domain.lenient import digest, identifier, label, mapping, sequence, text, whole_number
-from sessions.formats.agents_api import read_usage
+from sessions.domain.facts import (
+    Fact,
+    ItemObserved,
+    ModelRequest,
+    SessionFacts,
+    SessionObserved,
+    Stage,
+    SubagentFacts,
+    SubagentObserved,
+    TurnFacts,
+    TurnObserved,
+)
+from sessions.domain.lenient import digest, identifier, label, mapping, sequence, text
+from sessions.domain.records import Record
+from sessions.domain.rows import AGENTS_SDK
+from sessions.formats.base import Format, History
+from sessions.formats.openai_common import observed_item, read_agent, read_cache_writes, read_environment, read_usage
 
-_RUNTIME = {"runtime": "agents_sdk", "environment": {"type": "none"}}
+_SESSION = SessionFacts(environment=read_environment({"type": "none"}))
 
 
-def is_record(body: Json) -> bool:
-    return body.get("object") in ("trace", "trace.span")
-
-
-def read_facts(body: Json) -> Iterator[Fact]:
+def read_facts(record: Record) -> Iterator[Fact]:
+    body = record.body
     if not identifier(body.get("id")):
         return
     if body.get("object") == "trace":
@@ -37,13 +49,18 @@ def _trace(trace: Json) -> Iterator[Fact]:
         status, session_status, ended_at = "waiting", "requires_action", None
     else:
         status, session_status = "failed" if error else "completed", "idle"
-    # The workflow's name stands in until an agent is seen.
-    yield SessionSeen("", {"status": None, "agent": {"name": trace.get("workflow_name")}}, Stage.ANNOUNCED)
-    session = {"status": session_status, "metadata": mapping(trace.get("metadata")) or None, "last_active_at": ended_at}
-    yield SessionSeen("", _RUNTIME | session, progress=status != "in_progress")
-    turn = {"status": status, "created_at": started_at, "started_at": started_at, "completed_at": ended_at}
+    workflow = replace(read_agent({"name": trace.get("workflow_name")}), is_stand_in=True)
+    yield SessionObserved(SessionFacts(agent=workflow), stage=Stage.ANNOUNCED)
+    metadata, progress = mapping(trace.get("metadata")) or None, int(status != "in_progress")
+    session = replace(
+        _SESSION, status=session_status, last_active_at=ended_at, metadata=metadata, metadata_reported=True
+    )
+    yield SessionObserved(session, progress=progress)
+    turn = TurnFacts(
+        status=status, error=error, created_at=started_at, started_at=started_at, completed_at=ended_at, streamed=True
+    )
     stage = Stage.FINAL if ended_at else Stage.UNDER_WAY
-    yield TurnSeen(identifier(trace["id"]), turn | {"error": error, "streamed": True}, stage, status != "in_progress")
+    yield TurnObserved(identifier(trace["id"]), turn, stage=stage, progress=progress)
 
 
 class _Span:
@@ -56,8 +73,8 @@ class _Span:
         """The model call that led to this span."""
 
     def facts(self) -> Iterator[Fact]:
-        yield SessionSeen("", _RUNTIME | {"status": None}, Stage.ANNOUNCED)
-        yield TurnSeen(self.task, {"status": "in_progress"}, Stage.ANNOUNCED)
+        yield SessionObserved(_SESSION, stage=Stage.ANNOUNCED)
+        yield TurnObserved(self.task, TurnFacts(status="in_progress"), stage=Stage.ANNOUNCED)
         match self.data.get("type"):
             case "agent":
                 yield from self._agent()
@@ -72,51 +89,48 @@ class _Span:
 
     def _agent(self) -> Iterator[Fact]:
         key = self.agent or self.key
-        fields = {
-            "name": text(self.data.get("name")) or None,
-            "status": "closed" if self.ended_at else "active",
-            "parent_id": identifier(self.place.get("parent_agent_id")) or None,
-            "opened_at": self.started_at if key == self.key else None,
-            "closed_at": self.ended_at,
-        }
-        yield SubagentSeen(key, fields, progress=bool(self.ended_at))
+        facts = SubagentFacts(
+            name=text(self.data.get("name")) or None,
+            status="closed" if self.ended_at else "active",
+            parent_id=identifier(self.place.get("parent_agent_id")) or None,
+            opened_at=self.started_at if key == self.key else None,
+            closed_at=self.ended_at,
+        )
+        yield SubagentObserved(key, facts, progress=int(bool(self.ended_at)))
         if self.error and self.place.get("nested"):
-            yield self._turn(key, {})
+            yield self._turn(key, None)
 
     def _request(self) -> Iterator[Fact]:
-        model, tier, usage = label(self.data.get("model")), label(self.data.get("service_tier")), self.data.get("usage")
-        priced = {"model": model or None, "tier": tier or None, "usage": read_usage(usage)}
-        # A call that failed with no usage was not billed, and must not leave its task's cost incomplete.
-        billed = priced["usage"] is not None or not self.error
-        agent = self.agent or self.task
+        model, tier = label(self.data.get("model")) or None, label(self.data.get("service_tier")) or None
+        usage, agent = self.data.get("usage"), self.agent or self.task
+        request = ModelRequest(model=model, tier=tier, usage=read_usage(usage), cache_writes=read_cache_writes(usage))
         if not self.agent:
-            yield SubagentSeen(agent, {"name": "Agents"})
-        yield self._turn(agent, priced | {"is_request": True, "cache_writes": _cache_writes(usage)} if billed else {})
+            yield SubagentObserved(agent, SubagentFacts(name="Agents"))
+        # A call that failed with no usage was not billed, and must not leave its task's cost incomplete.
+        yield self._turn(agent, request if request.usage or not self.error else None)
         if model and text(self.place.get("agent")) and self.place["agent"] == self.place.get("first_agent"):
-            described = {"name": self.place["agent"], "model": model, "service_tier": tier or None}
-            yield SessionSeen("", {"status": None, "agent": described})
-        if self.data["type"] == "response":
-            yield from self._input(sequence(self.data.get("input")))
-        else:  # A chat completion's input is the whole history.
-            yield from self._input(
-                [m for m in sequence(self.data.get("input"))[-1:] if mapping(m).get("role") == "user"]
-            )
+            described = read_agent({"name": self.place["agent"], "model": model, "service_tier": tier})
+            yield SessionObserved(SessionFacts(agent=described))
+        given = sequence(self.data.get("input"))
+        if self.data["type"] != "response":  # A chat completion's input is the whole history.
+            given = [message for message in given[-1:] if mapping(message).get("role") == "user"]
+        yield from self._input(given)
         for index, item in enumerate(map(mapping, sequence(self.data.get("output")))):
             if "type" in item or text(item.get("content")):
                 key = identifier(item.get("id")) or f"{self.key}_{index}"
                 fields = {"type": "message"} | item | {"turn_id": self.key}
-                yield ItemSeen(key, fields, Stage.FINAL, streamed=True, output_index=index)
+                yield observed_item(key, fields, Stage.FINAL, streamed=True, output_index=index)
 
     def _input(self, items: list[Any]) -> Iterator[Fact]:
         for item in map(mapping, items):
             if item.get("role") == "user":
                 turn = self.key if self.place.get("nested") else self.task
                 key = f"input_{digest(turn + exact_json.canonical(item.get('content'))).hex()[:24]}"
-                yield ItemSeen(key, item | {"type": "message", "turn_id": turn}, Stage.FINAL)
+                yield observed_item(key, item | {"type": "message", "turn_id": turn}, Stage.FINAL)
             elif call_id := identifier(item.get("call_id")):
                 # The tool's own span says more, and outranks this.
                 fields = item | {"turn_id": identifier(item.get("turn_id")) or self.key}
-                yield ItemSeen(identifier(f"output_{call_id}"), fields, Stage.UNDER_WAY)
+                yield observed_item(identifier(f"output_{call_id}"), fields, Stage.UNDER_WAY)
 
     def _function(self) -> Iterator[Fact]:
         call_id, output = identifier(self.place.get("call_id")), self.data.get("output")
@@ -137,34 +151,33 @@ class _Span:
 
     def _call(self, name: Any, arguments: Any, output: Any, error: str | None) -> Iterator[Fact]:
         call = self._item(self.key, "function_call", name=name, arguments=arguments, call_id=self.key)
-        call.streamed, call.output_index = True, 0
-        yield call
+        yield replace(call, streamed=True, output_index=0)
         yield self._result(self.key, output, error)
 
     def _result(self, call_id: str, output: Any, error: str | None) -> Fact:
         key = identifier(f"output_{call_id}")
         return self._item(key, "function_call_output", call_id=call_id, output=output, error=error)
 
-    def _item(self, key: str, kind: str, **fields: Any) -> ItemSeen:
-        return ItemSeen(key, {"type": kind, "turn_id": self.turn, **fields}, Stage.FINAL)
+    def _item(self, key: str, kind: str, **fields: Any) -> ItemObserved:
+        return observed_item(key, {"type": kind, "turn_id": self.turn, **fields}, Stage.FINAL)
 
-    def _turn(self, agent: str, fields: Json) -> Fact:
-        span = {"created_at": self.started_at, "started_at": self.started_at, "completed_at": self.ended_at}
-        state = {"status": self._status, "error": self.error, "streamed": True}
-        return TurnSeen(self.key, fields | span | state | {"subagent_id": agent, "task_id": self.task}, Stage.FINAL)
+    def _turn(self, agent: str, request: ModelRequest | None) -> Fact:
+        facts = TurnFacts(
+            status=self._status,
+            error=self.error,
+            created_at=self.started_at,
+            started_at=self.started_at,
+            completed_at=self.ended_at,
+            subagent_id=agent,
+            task_id=self.task,
+            request=request,
+            streamed=True,
+        )
+        return TurnObserved(self.key, facts, stage=Stage.FINAL)
 
     @property
     def _status(self) -> str:
         return "failed" if self.error else "completed"
-
-
-def _cache_writes(usage: Any) -> list[int]:
-    details = mapping(mapping(usage).get("input_tokens_details"))
-    total = whole_number(details.get("cache_write_tokens"), MAX_TOKENS) or 0
-    long = min(
-        total, whole_number(mapping(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"), MAX_TOKENS) or 0
-    )
-    return [total - long, long]
 
 
 def _time(body: Json, name: str) -> int | None:
@@ -179,3 +192,20 @@ def _error(body: Json) -> str | None:
     message, detail = text(error.get("message")), mapping(error.get("data"))
     cause = text(detail.get("error")) or text(detail.get("guardrail"))
     return (f"{message}: {cause}" if message and cause else message or "No cause was given.") if error else None
+
+
+def _history(body: Json) -> History | None:
+    data = mapping(body.get("span_data"))
+    given = sequence(data.get("input")) if data.get("type") == "generation" else []
+    return History(("span_data", "input"), len(given) - 1) if given else None
+
+
+FORMAT = Format(
+    name=AGENTS_SDK,
+    title="Agents SDK",
+    recognises=lambda body: body.get("object") in ("trace", "trace.span"),
+    facts=read_facts,
+    session_of=lambda body: text(body.get("session_id")),
+    fallback_session=lambda body: text(body.get("trace_id")) or text(body.get("id")),
+    history=_history,
+)

@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterator
 
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import Fact, NoteKind, NoteSeen
+from sessions.domain.facts import Fact, NoteObserved
 from sessions.domain.lenient import identifier, label, text, whole_number
+from sessions.domain.notes import Check, Fee, Gap, NoteKind
+from sessions.domain.records import Record
 from sessions.domain.times import from_epoch
+from sessions.formats.base import Format
 
 GAP, CHECK, CHARGE = TYPES = ("watchbill.gap", "watchbill.check", "watchbill.charge")
 AMOUNT = re.compile(r"[0-9]{1,6}(\.[0-9]{1,12})?")
@@ -22,14 +25,31 @@ def objection(report: Json) -> str | None:
     return None
 
 
-def read_facts(report: Json) -> Iterator[Fact]:
-    key, about = identifier(report["event_id"]), {"turn_id": report.get("task_id"), "name": label(report.get("name"))}
+def read_facts(record: Record) -> Iterator[Fact]:
+    report = record.body
+    key, turn_id = identifier(report["event_id"]), identifier(report.get("task_id")) or None
     if report["type"] == CHECK:
-        fields = {"passed": report["passed"], "detail": label(report.get("detail"), 1000)}
-        yield NoteSeen(key, about | fields, kind=NoteKind.CHECK)
+        name, detail = label(report.get("name")), label(report.get("detail"), 1000)
+        yield NoteObserved(
+            NoteKind.CHECK, key, Check(turn_id=turn_id, name=name, passed=report["passed"], detail=detail)
+        )
     elif report["type"] == CHARGE:
-        yield NoteSeen(key, about | {"amount": report["amount"]}, kind=NoteKind.FEE)
+        yield NoteObserved(
+            NoteKind.FEE, key, Fee(turn_id=turn_id, name=label(report.get("name")), amount=report["amount"])
+        )
     else:
-        span = {name: from_epoch(report.get(name)) for name in ("from", "to")}
-        fields = {"reason": label(report.get("reason"), 500), "dropped": whole_number(report.get("dropped"))}
-        yield NoteSeen(key, span | fields, kind=NoteKind.GAP)
+        start, end, dropped = from_epoch(report.get("from")), from_epoch(report.get("to")), report.get("dropped")
+        gap = Gap(reason=label(report.get("reason"), 500), start=start, end=end, dropped=whole_number(dropped))
+        yield NoteObserved(NoteKind.GAP, key, gap)
+
+
+FORMAT = Format(
+    name="watchbill",
+    title="Watchbill's gaps, checks and charges",
+    recognises=lambda body: body.get("object") is None and body.get("type") in TYPES,
+    facts=read_facts,
+    session_of=lambda body: text(body.get("session_id")),
+    identity=lambda record: text(record.body.get("event_id")),
+    objection=objection,
+    is_runtime=False,
+)

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import MAX_TOKENS, Fact, NoteKind, NoteSeen, Stage, SubagentSeen, TurnSeen, Usage
+from sessions.domain.facts import Fact, NoteObserved, Stage, SubagentFacts, SubagentObserved, TurnFacts, TurnObserved
 from sessions.domain.lenient import identifier, label, mapping, sequence, text, whole_number
+from sessions.domain.notes import NoteKind, SubagentSpan, Trace
 from sessions.domain.times import SECOND
+from sessions.domain.usage import MAX_TOKENS, Usage
 
 _OURS = "openai.managed_agents."
 _COUNTS = ("input_tokens", "cache_read.input_tokens", "output_tokens", "reasoning.output_tokens")
@@ -75,7 +77,7 @@ def read_facts(trace: Json) -> Iterator[Fact]:
     if not turn_id:
         return
     agents = {span.id: span for span in spans if span.operation == "invoke_agent"}
-    parents, stints = {span.id: span.parent_id for span in spans}, []
+    parents, delegated = {span.id: span.parent_id for span in spans}, []
     models = {span.parent_id: span.attributes.get("gen_ai.request.model") for span in spans if span.operation == "chat"}
 
     def model_of(agent: _Span) -> str | None:
@@ -83,36 +85,34 @@ def read_facts(trace: Json) -> Iterator[Fact]:
 
     root = _root(spans)
     # At the lowest stage, so that whatever the turn or the subagent itself says comes first.
-    yield TurnSeen(turn_id, _root_turn(root) | {"traced_model": model_of(root)} if root else {}, Stage.ANNOUNCED, -1)
+    facts = _root_turn(root, model_of(root)) if root else TurnFacts()
+    yield TurnObserved(turn_id, facts, stage=Stage.ANNOUNCED, progress=-1)
     for span in agents.values():
-        if span.subagent_id:
+        if key := span.subagent_id:
             parent = agents.get(span.parent_id) or agents.get(parents.get(span.parent_id, ""))
-            parent_id = parent.subagent_id if parent and parent.subagent_id != span.subagent_id else None
-            yield SubagentSeen(span.subagent_id, {"parent_id": parent_id or None}, Stage.ANNOUNCED, -1)
-            stints.append([span.subagent_id, span.start, span.end, model_of(span), span.usage("gen_ai.usage.")])
-    steps = {identifier(span.attributes.get("gen_ai.tool.call.id")): [span.start, span.end] for span in spans}
+            parent_id = parent.subagent_id if parent and parent.subagent_id != key else None
+            yield SubagentObserved(key, SubagentFacts(parent_id=parent_id or None), stage=Stage.ANNOUNCED, progress=-1)
+            delegated.append(SubagentSpan(key, span.start, span.end, model_of(span), span.usage("gen_ai.usage.")))
+    steps = {identifier(span.attributes.get("gen_ai.tool.call.id")): (span.start, span.end) for span in spans}
     steps.pop("", None)
-    fields = {
-        "turn_id": turn_id,
-        "stints": stints,
-        "steps": steps,
-        "at": max((span.end or 0 for span in spans), default=0),
-    }
-    yield NoteSeen(turn_id, fields, progress=len(spans), kind=NoteKind.TRACE)
+    ended_at = max((span.end or 0 for span in spans), default=0)
+    described = Trace(turn_id=turn_id, subagent_spans=tuple(delegated), step_times=steps, ended_at=ended_at)
+    yield NoteObserved(NoteKind.TRACE, turn_id, described, progress=len(spans))
 
 
 def _root(spans: list[_Span]) -> _Span | None:
     return next((span for span in spans if span.operation == "invoke_agent" and not span.subagent_id), None)
 
 
-def _root_turn(root: _Span) -> Json:
-    return {
-        "status": root.status,
-        "started_at": root.start and root.start // SECOND * SECOND,
-        "completed_at": root.end and root.end // SECOND * SECOND,
-        "own_usage": root.usage("gen_ai.usage."),
-        "usage": root.usage(_OURS + "usage.total."),
-    }
+def _root_turn(root: _Span, model: str | None) -> TurnFacts:
+    return TurnFacts(
+        status=root.status,
+        started_at=root.start and root.start // SECOND * SECOND,
+        completed_at=root.end and root.end // SECOND * SECOND,
+        own_usage=root.usage("gen_ai.usage."),
+        usage=root.usage(_OURS + "usage.total."),
+        traced_model=model,
+    )
 
 
 def _spans(export: Json) -> Iterator[_Span]:

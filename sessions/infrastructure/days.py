@@ -1,6 +1,6 @@
 """Calendar days in someone's time zone."""
 
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, tzinfo
 from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
@@ -13,7 +13,6 @@ from sessions.infrastructure.errors import Refused
 
 # Converting between zones overflows at the very ends of the calendar.
 _EARLIEST, _LATEST = date(1900, 1, 1), date(9000, 1, 1)
-QUARTER_HOUR = 900
 
 
 class DayField(forms.DateField):
@@ -68,8 +67,3 @@ def bounds_of_days(first: date | None, last: date | None, zone: tzinfo) -> dict[
         for test, (day, clock) in bounds.items()
         if day
     }
-
-
-def quarter_hour_of(moment: datetime) -> int:
-    """Counted from 1970. Every zone's days start on one."""
-    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(seconds=QUARTER_HOUR)

@@ -4,7 +4,7 @@ The ORM spends several times longer writing a query than the database does runni
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar
@@ -48,16 +48,32 @@ def lock(name: str, *, shared: bool = False) -> None:
 
 def select(model: type[Row], where: str, *values: Any) -> list[Row]:
     """`where` is the rest of the statement. A list stands for `(a, b, c)`, and if one is empty nothing matches."""
-    names, columns, readers = _reading(model)
-    found = []
-    for stored in fetch(f"SELECT {columns} FROM {model._meta.db_table} WHERE {where}", *values):
-        row = model.__new__(model)
-        (held := vars(row)).update(zip(names, stored, strict=True), _state=ModelState())
-        for name, read in readers:
-            held[name] = read(held[name])
-        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
-        found.append(row)
-    return found
+    found = fetch(f"SELECT {columns_of(model)} FROM {model._meta.db_table} WHERE {where}", *values)
+    return [from_stored(model, stored) for stored in found]
+
+
+def columns_of(model: type[Row]) -> str:
+    return _reading(model)[1]
+
+
+def fields_in(model: type[Row], stored: Sequence[Any]) -> dict[str, Any]:
+    """From the start of a row that was selected with `columns_of`."""
+    names, _, readers = _reading(model)
+    fields = dict(zip(names, stored, strict=False))
+    for name, read in readers:
+        fields[name] = read(fields[name])
+    return fields
+
+
+def from_stored(model: type[Row], stored: Sequence[Any]) -> Row:
+    return as_saved(model, fields_in(model, stored))
+
+
+def as_saved(model: type[Row], fields: dict[str, Any]) -> Row:
+    row = model.__new__(model)
+    vars(row).update(fields, _state=ModelState())
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+    return row
 
 
 def delete(model: type[Row], where: str, *values: Any) -> None:
@@ -84,7 +100,13 @@ def fetch(statement: str, *values: Any) -> list[tuple[Any, ...]]:
 
 def insert(model: type[Row], rows: Sequence[Row]) -> None:
     """Related rows must have been saved before they were assigned."""
-    columns = _columns(model, None)
+    for row, pk in zip(rows, insert_fields(model, list(map(vars, rows))), strict=True):
+        row.pk, row._state.adding, row._state.db = pk, False, DEFAULT_DB_ALIAS
+
+
+def insert_fields(model: type[Row], rows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """Return the new rows' ids."""
+    columns, ids = _columns(model, None), []
     names, one_row = ",".join(f'"{name}"' for name, _ in columns), f"({','.join(['%s'] * len(columns))})"
     for start in range(0, len(rows), step := _MAX_VALUES // len(columns)):
         chunk = rows[start : start + step]
@@ -93,22 +115,25 @@ def insert(model: type[Row], rows: Sequence[Row]) -> None:
         )
         with connection.cursor() as cursor:
             cursor.execute(statement, [value for row in chunk for value in _values(row, columns)])
-            for row, (pk,) in zip(chunk, sorted(cursor.fetchall()), strict=True):
-                row.pk, row._state.adding, row._state.db = pk, False, DEFAULT_DB_ALIAS
+            ids += sorted(pk for (pk,) in cursor.fetchall())
+    return ids
 
 
 def update(model: type[Row], rows: Sequence[Row], only: tuple[str, ...] | None = None) -> None:
+    update_fields(model, list(map(vars, rows)), only)
+
+
+def update_fields(model: type[Row], rows: Sequence[Mapping[str, Any]], only: tuple[str, ...] | None = None) -> None:
     if rows:
         columns = _columns(model, only)
         assignments = ",".join(f'"{name}"=%s' for name, _ in columns)
         with connection.cursor() as cursor:
             statement = f"UPDATE {model._meta.db_table} SET {assignments} WHERE id=%s"
-            cursor.executemany(statement, [[*_values(row, columns), row.pk] for row in rows])
+            cursor.executemany(statement, [[*_values(row, columns), row["id"]] for row in rows])
 
 
-def _values(row: models.Model, columns: list[Column]) -> list[Any]:
-    held = vars(row)
-    return [held[name] if convert is None or held[name] is None else convert(held[name]) for name, convert in columns]
+def _values(row: Mapping[str, Any], columns: list[Column]) -> list[Any]:
+    return [row[name] if convert is None or row[name] is None else convert(row[name]) for name, convert in columns]
 
 
 @cache
@@ -127,7 +152,7 @@ def _reading(model: type[models.Model]) -> tuple[list[str], str, list[tuple[str,
         for convert in (*database.ops.get_db_converters(column), *column.get_db_converters(database)):
             readers.append((field.attname, _applied_to(convert, column, database)))
     names = [field.attname for field in model._meta.fields]
-    return names, ",".join(f'"{name}"' for name in names), readers
+    return names, ",".join(f'{model._meta.db_table}."{name}"' for name in names), readers
 
 
 def _applied_to(convert: Callable[..., Any], *context: Any) -> Callable[[Any], Any]:
@@ -144,7 +169,7 @@ def _converter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
     if isinstance(field, _TAKEN_AS_THEY_ARE):
         return None
     if isinstance(field, models.JSONField):
-        return json.dumps
+        return json.JSONEncoder(separators=(",", ":"), check_circular=False, default=vars).encode
     if isinstance(field, models.DateTimeField):
         return connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value
     return field.get_prep_value

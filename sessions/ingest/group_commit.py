@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from django.db import InterfaceError, OperationalError, connection
 
 from sessions.access.models import Project
-from sessions.formats.envelopes import Record
+from sessions.domain.records import Origin, Record
 from sessions.ingest.storing import Ingested, ingest
-from sessions.log.segments import Origin
 
 MAX_RECORDS = 1000
 MAX_SESSIONS = 25

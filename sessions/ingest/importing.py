@@ -7,21 +7,25 @@ from dataclasses import dataclass, field
 from io import BufferedReader
 from itertools import islice
 from tempfile import SpooledTemporaryFile
+from typing import cast
 
 from sessions.access.models import Project
 from sessions.domain.exact_json import Json
-from sessions.domain.lenient import identifier, label
+from sessions.domain.lenient import label
 from sessions.domain.limits import MIB
-from sessions.formats import responses
-from sessions.formats.envelopes import HOW_TO_NAME_A_SESSION, SESSION_ID, SESSION_ID_RULE, Arrival, Record, unwrap
+from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Origin, Record
+from sessions.formats.envelopes import HOW_TO_NAME_A_SESSION, Arrival, unwrap
 from sessions.formats.reader import Refusal, read_objects
+from sessions.formats.registry import format_of
 from sessions.infrastructure.errors import Refused
 from sessions.ingest.group_commit import ingest_together
 from sessions.ingest.joining import in_chains
 from sessions.ingest.redaction import Redactor
-from sessions.log.segments import Origin
+from sessions.ingest.storing import Ingested, ingest
 from sessions.projections.aliases import aliases_of
 from sessions.projections.models import Turn
+from sessions.projections.projector import refresh_settings
+from sessions.projections.workers import Workers
 
 # A transaction holds SQLite's only write lock, and a reviewer's decision may be waiting for it.
 BATCH_RECORDS = 2000
@@ -58,15 +62,16 @@ class Report:
 
 
 class Import:
-    """Call `read` for each capture, then `finish`."""
+    """Call `read` for each capture, then `finish`. With `parallel`, a large import is projected in other processes."""
 
-    def __init__(self, project: Project, origin: Origin, default_session: str = "") -> None:
+    def __init__(self, project: Project, origin: Origin, default_session: str = "", *, parallel: bool = False) -> None:
         if default_session and not SESSION_ID.fullmatch(default_session):
             raise Refused(SESSION_ID_RULE)
         self.project, self.origin, self.default_session = project, origin, default_session
         self.report, self._mask = Report(), Redactor(project).mask
         self._buffer: defaultdict[str, list[Record]] = defaultdict(list)
-        self._records = self._bytes = 0
+        self._records = self._bytes = self._flushes = 0
+        self._parallel, self._workers = parallel, cast(Workers | None, None)
         # An item that names no session waits here until the end, because its turn may still come.
         self._unplaced = SpooledTemporaryFile(max_size=BATCH_BYTES)  # noqa: SIM115
 
@@ -85,6 +90,7 @@ class Import:
                     pickle.dump((each, file_name), self._unplaced)
             self._bytes += 0 if isinstance(found, Refusal) else found.size
             if self._records >= BATCH_RECORDS * BUFFERED_BATCHES or self._bytes >= BATCH_BYTES:
+                self._workers = self._workers or (Workers() if self._parallel else None)
                 self._flush(on_progress)
         # Responses are often saved one to a file, and those that come in reverse are cheaper to join all at once.
         if not (file_name and last_response):
@@ -92,12 +98,15 @@ class Import:
 
     def finish(self) -> Report:
         self._flush()
+        if workers := self._workers:
+            self._workers = None
+            workers.finish()
         with self._unplaced:
             waiting = self._read_unplaced()
             while chunk := list(islice(waiting, 200)):
                 self._place(chunk)
                 self._flush()
-        joined = aliases_of(self.project, self.report.sessions)
+        joined = aliases_of(self.project, self.report.sessions) if self._flushes > 1 else {}
         self.report.sessions = dict.fromkeys(joined.get(key, key) for key in self.report.sessions)
         return self.report
 
@@ -106,12 +115,13 @@ class Import:
         self._records += 1
         if arrival.zone_assumed:
             self.report.warnings["Some times name no time zone, and were read as UTC."] = None
-        if arrival.record.response_id and responses.counts_in_text(arrival.record.body):
-            self.report.warnings["Some token counts are text, not numbers, so their cost is unknown."] = None
+        if warning := format_of(arrival.record).warning(arrival.record.body):
+            self.report.warnings[warning] = None
 
     def _flush(self, on_progress: Callable[[], object] = lambda: None) -> None:
         for batch in _batches(self._buffer):
-            for key, (session_key, stored, erased) in ingest_together(self.project, batch, self.origin).items():
+            self._flushes += 1
+            for key, (session_key, stored, erased) in self._store(batch).items():
                 self.report.sessions[session_key] = None
                 if erased:
                     warning = f"Session {session_key} has been erased, so its records were not stored."
@@ -123,6 +133,14 @@ class Import:
         self._buffer.clear()
         self._records = self._bytes = 0
 
+    def _store(self, batch: dict[str, list[Record]]) -> dict[str, Ingested]:
+        if not self._workers:
+            return ingest_together(self.project, batch, self.origin)
+        refresh_settings(self.project)
+        outcomes = ingest(self.project, batch, self.origin, later=(later := list[int]()))
+        self._workers.give(later)
+        return outcomes
+
     def _read_unplaced(self) -> Iterator[tuple[Arrival, str]]:
         end = self._unplaced.tell()
         self._unplaced.seek(0)
@@ -130,7 +148,7 @@ class Import:
             yield pickle.load(self._unplaced)
 
     def _place(self, waiting: list[tuple[Arrival, str]]) -> None:
-        turn_keys = [identifier(arrival.record.body["turn_id"]) for arrival, _ in waiting]
+        turn_keys = [format_of(arrival.record).turn_of(arrival.record.body) for arrival, _ in waiting]
         sessions = defaultdict(list)
         turns = Turn.objects.filter(key__in=set(turn_keys), session__project=self.project)
         for turn_key, session_key in turns.values_list("key", "session__key"):

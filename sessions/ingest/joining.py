@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from sessions.access.models import Project
 from sessions.domain.exact_json import Json
-from sessions.formats import responses
-from sessions.formats.envelopes import Record
+from sessions.domain.records import Record
+from sessions.formats.registry import format_of
 from sessions.log.models import Stream
 from sessions.log.segments import lock_streams
 from sessions.projections.aliases import aliases_of, joined_streams
-from sessions.projections.costs.book import PriceBook
+from sessions.projections.locking import catch_up, lock_sessions
 from sessions.projections.models import Alias, Session
-from sessions.projections.projector import forget_session, new_session, replay
+from sessions.projections.rebuilding import empty, replay
 
 JoinHook = Callable[[Project, str, str], None]
 _hooks: list[JoinHook] = []
@@ -21,7 +21,7 @@ _hooks: list[JoinHook] = []
 
 @dataclass
 class Joins:
-    acts: list[tuple[str, Json]] = field(default_factory=list)
+    actions: list[tuple[str, Json]] = field(default_factory=list)
     """What to log, and for which session."""
     into_erased: dict[str, str] = field(default_factory=dict)
     """Ids that belong with an erased session, although they cannot be made its aliases."""
@@ -38,7 +38,7 @@ def lock_joins(project: Project) -> None:
     list(Project.objects.filter(pk=project.pk).select_for_update(no_key=True).values_list("pk"))
 
 
-def join_responses(project: Project, batch: Mapping[str, list[Record]], book: PriceBook) -> Joins:
+def join_responses(project: Project, batch: Mapping[str, list[Record]]) -> Joins:
     links, joins = _links(batch), Joins()
     if not any(record.response_id for records in batch.values() for record in records):
         return joins
@@ -53,14 +53,15 @@ def join_responses(project: Project, batch: Mapping[str, list[Record]], book: Pr
     # All at once, so that they are taken in the one order that prevents deadlock.
     winners = [min(group, key=lambda key: _rank(key, continuing)) for group in groups]
     untouched = {known.get(key, key) for key in batch} - {key for group in groups for key in group}
-    streams = lock_streams(project, (Stream.SESSION_PREFIX + key for key in {*stored, *untouched}))
-    sessions = {each.key: each for each in Session.objects.filter(stream__in=streams.values())}
+    lock_streams(project, (Stream.SESSION_PREFIX + key for key in {*stored, *untouched}))
+    sessions = lock_sessions(project, stored - aliases_of(project, stored).keys()) if stored else {}
+    catch_up(sessions.values())
     for group, winner in zip(groups, winners, strict=True):
         members = [sessions[key] for key in sorted(group) if key in sessions]
         if erased := next((each for each in members if each.erased_at), None):
             _join_to_erased(project, group, members, erased, joins)
         else:
-            _join(project, group, members, winner, book, joins)
+            _join(project, group, members, winner, joins)
     return joins
 
 
@@ -88,7 +89,7 @@ def _links(batch: Mapping[str, list[Record]]) -> set[tuple[str, str]]:
         for records in batch.values()
         for record in records
         if record.response_id
-        for other in filter(None, [record.named_session, *responses.predecessors(record.body)])
+        for other in filter(None, [record.named_session, *format_of(record).predecessors(record.body)])
     }
 
 
@@ -113,25 +114,29 @@ def _rank(key: str, continuing: set[str]) -> tuple[bool, bool, bool, str]:
     return is_response, key.startswith("conv_"), is_response and key in continuing, key
 
 
-def _join(
-    project: Project, group: set[str], members: list[Session], winner: str, book: PriceBook, joins: Joins
-) -> None:
-    losers = [each for each in members if each.key != winner]
-    for loser in losers:
-        [stream] = lock_streams(project, [Stream.SESSION_PREFIX + winner]).values()
-        session = Session.objects.filter(stream=stream).first() or Session.objects.bulk_create([new_session(stream)])[0]
-        streams = [*joined_streams(project.pk, loser.key), loser.stream]
-        project.aliases.filter(session_key=loser.key).update(session_key=winner)
-        forget_session(loser)
-        for each in streams:
-            replay(each, session, book)
-        joins.acts.append((winner, {"type": "session.joined", "session_id": loser.key}))
+def _join(project: Project, group: set[str], members: list[Session], winner: str, joins: Joins) -> None:
+    losers, held = [each for each in members if each.key != winner], [each.facts.hold for each in members if each.held]
+    names, kept = [each.key for each in losers], next((each for each in members if each.key == winner), None)
+    for loser in sorted(losers, key=lambda each: -each.item_count):
+        old_key = loser.key
+        if kept is None:
+            # Its rows stay, under the new id. Otherwise a chain that arrives newest first would be replayed each time.
+            [loser.stream] = lock_streams(project, [Stream.SESSION_PREFIX + winner]).values()
+            loser.key, kept = winner, loser
+            loser.save(update_fields=["key", "stream"])
+        else:
+            streams = [*joined_streams(project.pk, old_key), loser.stream]
+            empty(loser)
+            loser.delete()
+            replay(streams, kept)
+        project.aliases.filter(session_key=old_key).update(session_key=winner)
+    joins.actions += [(winner, {"type": "session.joined", "session_id": name}) for name in names]
     Alias.objects.bulk_create(Alias(project=project, key=key, session_key=winner) for key in group - {winner})
-    for loser in losers:
+    for name in names:
         for hook in _hooks:
-            hook(project, loser.key, winner)
-    if losers and (held := next((each for each in members if each.held), None)):
-        joins.acts.append((winner, {"type": "hold.placed", "reason": held.state.get("hold")["reason"]}))
+            hook(project, name, winner)
+    if names and held and held[0]:
+        joins.actions.append((winner, {"type": "hold.placed", "reason": held[0].reason}))
 
 
 def _join_to_erased(project: Project, group: set[str], members: list[Session], erased: Session, joins: Joins) -> None:
@@ -141,4 +146,6 @@ def _join_to_erased(project: Project, group: set[str], members: list[Session], e
     for each in members:
         if not each.erased_at:
             joins.into_erased[each.key] = erased.key
-            joins.acts += [(each.key, {"type": "erasure.inherited", "from": erased.key})] * (not each.inherits_erasure)
+            joins.actions += [(each.key, {"type": "erasure.inherited", "from": erased.key})] * (
+                not each.inherits_erasure
+            )

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,14 +10,13 @@ from django.utils.crypto import salted_hmac
 
 from sessions.access.models import Project
 from sessions.domain import exact_json
-from sessions.domain.exact_json import Json
-from sessions.domain.lenient import identifier, mapping, text
-from sessions.formats.envelopes import Record
+from sessions.domain.lenient import identifier, text
+from sessions.domain.marks import MARK
+from sessions.domain.records import Record
+from sessions.formats.registry import format_of
 from sessions.ingest import secrets
 from sessions.ingest.secrets import Span
 
-MARK = re.compile(r"\[redacted ([a-z-]+) ([0-9a-f]{8}|…)\]")
-"""It names the kind of secret, and tells one secret from another. Three dots stand for a part of one."""
 TAIL_CHARACTERS = 200
 MAX_TAILS = 16
 _OPEN_AT_END = re.compile(r"\[redacted ([a-z-]+) …\]$")
@@ -77,46 +75,43 @@ class Redactor:
 
     def with_records_masked(self, records: list[Record]) -> list[Record]:
         """All but their deltas, which only make sense in sequence."""
-        if not self._may_matter([each.body for each in records]):
+        if not self._may_matter("\n".join([each.text for each in records])):
             return records
-        return [
-            replace(each, body=self._mask_body(each.body)) if self._may_matter(each.body) else each for each in records
-        ]
+        return [self._with_body_masked(each) if self._may_matter(each.text) else each for each in records]
 
-    def _mask_body(self, body: Json) -> Json:
-        item_id = mapping(body.get("item")).get("id") or body.get("item_id") or ("turn_id" in body and body.get("id"))
-        self._item_id = identifier(self.mask(item_id, "id", free_form=False))
-        if any(_deltas(body)):
-            return {**self.mask(body | {"delta": ""}, free_form=False), "delta": body["delta"]}
-        return mapping(self.mask(body, free_form=False))
+    def _with_body_masked(self, record: Record) -> Record:
+        format, body = format_of(record), record.body
+        self._item_id = identifier(self.mask(format.item_of(body), "id", free_form=False))
+        paths = [delta.path for delta in format.deltas(body)]
+        for path in paths:
+            body = exact_json.with_value(body, path, "")
+        body = self.mask(body, free_form=False)
+        for path in paths:
+            body = exact_json.with_value(body, path, exact_json.value_at(record.body, path))
+        return replace(record, body=body)
 
     def with_deltas_masked(self, records: list[Record], tails: dict[str, str]) -> list[Record]:
         """Read each delta with the text before it. `tails` carries that text from one batch to the next."""
-        runs = defaultdict(list)
-        # Copies, because a follower sends the same records again if this transaction fails.
-        records = [
-            replace(r, body=r.body | {"delta": copy(r.body["delta"])}) if "delta" in r.body else r for r in records
-        ]
-        for record in sorted(records, key=lambda each: each.at or 0):
-            for key, holder, field in _deltas(record.body):
-                runs[key].append((holder, field))
-        for key, pieces in runs.items():
-            self._item_id = key.partition(" ")[0]
-            masked = self._mask_run(tail := tails.pop(key, ""), [_encode(holder[field]) for holder, field in pieces])
-            for (holder, field), piece in zip(pieces, masked, strict=True):
-                holder[field] = piece
+        runs, ended, records = defaultdict(list), set(), list(records)
+        for index, record in sorted(enumerate(records), key=lambda each: each[1].at or 0):
+            format = format_of(record)
+            ended.add(format.ends_deltas_of(record.body))
+            for item_id, part, path in format.deltas(record.body):
+                runs[item_id, part].append((index, path, exact_json.value_at(record.body, path)))
+        for (self._item_id, part), pieces in runs.items():
+            key = identifier(f"{self._item_id} {part}")
+            masked = self._mask_run(tail := tails.pop(key, ""), [_encode(piece) for *_, piece in pieces])
+            for (index, path, piece), replacement in zip(pieces, masked, strict=True):
+                if replacement != piece:  # A copy, because a follower sends the same records again after a failure.
+                    body = exact_json.with_value(records[index].body, path, replacement)
+                    records[index] = replace(records[index], body=body)
             tails[key] = _decode(_encode(tail + "".join(masked))[-TAIL_CHARACTERS:], errors="ignore").replace("\0", " ")
-        done = {
-            identifier(mapping(r.body.get("item")).get("id"))
-            for r in records
-            if text(r.body.get("type")).endswith("item.done")
-        }
-        for key in {*list(tails)[:-MAX_TAILS], *(key for key in tails if key.partition(" ")[0] in done)}:
+        for key in {*list(tails)[:-MAX_TAILS], *(key for key in tails if key.partition(" ")[0] in ended)}:
             del tails[key]
         return records
 
-    def _may_matter(self, value: Any) -> bool:
-        return bool(self._own) or secrets.may_hold_secrets(exact_json.dumps(value).encode())
+    def _may_matter(self, json_text: str) -> bool:
+        return bool(self._own) or secrets.may_hold_secrets(json_text.encode())
 
     def _mask_text(self, value: str, name: str, free_form: bool) -> str:
         if name.lower() in _HEADERS and value.strip() and not MARK.fullmatch(value):
@@ -168,10 +163,6 @@ class Redactor:
         return mark
 
 
-def without_tags(json_text: str) -> str:
-    return MARK.sub("[redacted]", json_text)
-
-
 def _cut(whole: bytes, lengths: list[int], marks: list[tuple[Span, str]]) -> Iterator[str]:
     """Cut the end of a text into pieces of these lengths. A mark goes in the piece where its secret ends."""
     position, waiting = len(whole) - sum(lengths), marks[::-1]
@@ -187,17 +178,6 @@ def _cut(whole: bytes, lengths: list[int], marks: list[tuple[Span, str]]) -> Ite
             waiting.pop()
         yield "".join(parts) + _decode(whole[position:end])
         position = end
-
-
-def _deltas(body: Json) -> Iterator[tuple[str, Json, str]]:
-    """Which text each piece belongs to, and where the record holds it."""
-    if (delta := body.get("delta")) and isinstance(delta, str | dict):
-        place = [body.get(name) for name in ("content_index", "summary_index", "command_index")]
-        key = identifier(f"{identifier(body.get('item_id')) or body.get('output_index')} {place}")
-        if isinstance(delta, str):
-            yield key, body, "delta"
-        elif all(name in ("stdout", "stderr") and isinstance(each, str | None) for name, each in delta.items()):
-            yield from ((f"{key} {name}", delta, name) for name, each in delta.items() if each)
 
 
 def _encode(value: str) -> bytes:

@@ -1,4 +1,4 @@
-"""Version 1 of the log's format, as docs/log-format.md specifies it. Stored logs depend on every byte of this."""
+"""The log's format, as docs/log-format.md specifies it. Stored logs depend on every byte of this."""
 
 import hashlib
 import json
@@ -6,11 +6,13 @@ from typing import Any, Protocol
 from uuid import UUID
 
 from sessions.domain import exact_json
+from sessions.domain.records import Record, Repeats
 from sessions.domain.times import to_micros
-from sessions.formats.envelopes import Record
 from sessions.log.merkle import leaf_hash
 
-VERSION = 1
+VERSION = 2
+READABLE_VERSIONS = (1, 2)
+_SEAL_VERSION = 1
 START = bytes(32)
 SALT_BYTES = 16
 ERASURE = "erasure"
@@ -32,16 +34,20 @@ class Header(Protocol):
 
 
 def encode_record(record: Record) -> bytes:
-    place = {"position": record.position, "turn_start": record.turn_start, "response_id": record.response_id}
-    line = {"at": record.at, "body": record.body} | {name: each for name, each in place.items() if each is not None}
-    return exact_json.dumps(line).encode() + b"\n"
+    line = f'{{"at":{"null" if record.at is None else record.at},"body":{record.text}'
+    for name in ("position", "turn_start", "response_id", "format"):
+        if (value := getattr(record, name)) is not None:
+            line += f',"{name}":{exact_json.dumps(value)}'
+    if record.repeats:
+        line += f',"repeats":{exact_json.dumps(record.repeats._asdict())}'
+    return f"{line}}}\n".encode()
 
 
 def decode_record(line: bytes) -> Record:
     fields = exact_json.loads(line.decode())
-    return Record(
-        fields["body"], fields["at"], fields.get("position"), fields.get("turn_start"), fields.get("response_id")
-    )
+    if repeats := fields.get("repeats"):
+        fields["repeats"] = Repeats(repeats["record"], tuple(repeats["path"]), repeats["length"])
+    return Record(**fields)
 
 
 def body_digest(salt: bytes, lines: bytes) -> bytes:
@@ -69,7 +75,7 @@ def segment_hash(project: UUID, stream: str, previous: bytes, segment: Header) -
 
 def seal_hash(stream: str, length: int, head: bytes) -> bytes:
     return leaf_hash(
-        json.dumps(["watchbill-seal", VERSION, stream, length, head.hex()], separators=(",", ":")).encode()
+        json.dumps(["watchbill-seal", _SEAL_VERSION, stream, length, head.hex()], separators=(",", ":")).encode()
     )
 
 
@@ -89,7 +95,7 @@ class Walk:
         number = self.length
         if segment.number != number:
             raise Broken(f"segment {number} is missing")
-        if segment.version != VERSION:
+        if segment.version not in READABLE_VERSIONS:
             raise Broken(f"segment {number} has format version {segment.version}, which this release cannot read")
         self.head = segment_hash(self.project, self.stream, self.head, segment)
         if self.head != bytes(segment.hash) or segment.first_record != self.records:

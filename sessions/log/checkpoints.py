@@ -2,13 +2,13 @@
 
 import time
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from django.db import transaction
 from django.db.models import F, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from sessions.access.models import Project
 from sessions.infrastructure.errors import Conflict
 from sessions.log import signing
 from sessions.log.chain import seal_hash
@@ -17,11 +17,14 @@ from sessions.log.models import Checkpoint, Seal, Stream
 from sessions.log.segments import log_administration
 from sessions.log.signed_notes import TreeHead, open_note
 
+if TYPE_CHECKING:
+    from sessions.access.models import Project
+
 SEALS_PER_COMMIT = 1000
 _AFTER_A_RESTORE = "If the database was restored on purpose, run `watchbill checkpoint --new-epoch`."
 
 
-def make_checkpoint(project: Project) -> Checkpoint:
+def make_checkpoint(project: "Project") -> Checkpoint:
     """Seal the streams that have grown, and sign the tree. If none has, return the latest checkpoint again."""
     with signing.signing_lock():
         kept = _kept_head(project)
@@ -37,7 +40,7 @@ def make_checkpoint(project: Project) -> Checkpoint:
     return checkpoint
 
 
-def rotate_key(project: Project, *, by: str) -> Checkpoint:
+def rotate_key(project: "Project", *, by: str) -> Checkpoint:
     """The old key signs everything up to now, and the new one signs the record of the change."""
     with signing.signing_lock():
         old = signing.verifier_key(project)
@@ -47,7 +50,7 @@ def rotate_key(project: Project, *, by: str) -> Checkpoint:
         return make_checkpoint(project)
 
 
-def start_epoch(project: Project, *, by: str, reason: str) -> Checkpoint:
+def start_epoch(project: "Project", *, by: str, reason: str) -> Checkpoint:
     """Accept the database as it now is. The new origin tells auditors that history may have forked."""
     with signing.signing_lock():
         last = signing.kept_checkpoint(project)
@@ -58,7 +61,7 @@ def start_epoch(project: Project, *, by: str, reason: str) -> Checkpoint:
         return make_checkpoint(project)
 
 
-def subtrees_of(project: Project) -> Subtree:
+def subtrees_of(project: "Project") -> Subtree:
     @lru_cache(4096)
     def completed_by(index: int) -> bytes:
         return bytes(project.seals.filter(index=index).values_list("subtrees", flat=True).first() or b"")
@@ -66,7 +69,7 @@ def subtrees_of(project: Project) -> Subtree:
     return lambda height, last: completed_by(last)[32 * height : 32 * (height + 1)]
 
 
-def _kept_head(project: Project) -> TreeHead:
+def _kept_head(project: "Project") -> TreeHead:
     if not signing.kept_checkpoint(project):
         if project.checkpoints.exists():
             raise Conflict(f"The data folder lacks the last checkpoint, so nothing is signed. {_AFTER_A_RESTORE}")
@@ -75,12 +78,12 @@ def _kept_head(project: Project) -> TreeHead:
     return TreeHead.parse(open_note(note, signing.trusted_keys(project), "The checkpoint in the data folder"))
 
 
-def _keep_empty_tree(project: Project, epoch: int) -> None:
+def _keep_empty_tree(project: "Project", epoch: int) -> None:
     head = TreeHead(str(project.uid), epoch, 0, EMPTY_ROOT)
     signing.keep_checkpoint(project, signing.sign(project, head.text(timezone.now().isoformat(timespec="seconds"))))
 
 
-def _tree_extending(project: Project, kept: TreeHead) -> Frontier:
+def _tree_extending(project: "Project", kept: TreeHead) -> Frontier:
     """Built on from hashes that give the kept root, so it extends that tree whatever else the database says."""
     tree = Frontier.of(0, kept.size, subtrees_of(project))
     sound = tree.root == kept.root
@@ -92,7 +95,7 @@ def _tree_extending(project: Project, kept: TreeHead) -> Frontier:
     return tree
 
 
-def _seal_what_grew(project: Project, tree: Frontier) -> None:
+def _seal_what_grew(project: "Project", tree: Frontier) -> None:
     seals_of_stream = Seal.objects.filter(project=project, stream_name=OuterRef("name"))
     last_sealed = Coalesce(Subquery(seals_of_stream.order_by("-length").values("length")[:1]), 0)
     marked = project.streams.filter(length__gt=F("sealed_length")).annotate(sealed=last_sealed).order_by("pk")

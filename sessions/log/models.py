@@ -1,7 +1,8 @@
 from django.db import models
 from django.utils import timezone
 
-from sessions.access.models import Project
+# By name, because the code for projects and people writes to the log.
+PROJECT = "agent_sessions.Project"
 
 
 class Stream(models.Model):
@@ -10,7 +11,7 @@ class Stream(models.Model):
     ADMINISTRATION = "administration"
     SESSION_PREFIX = "session/"
 
-    project = models.ForeignKey(Project, models.PROTECT, related_name="streams", db_index=False)
+    project = models.ForeignKey(PROJECT, models.PROTECT, related_name="streams", db_index=False)
     name = models.CharField(max_length=255)
     length = models.PositiveIntegerField(default=0)
     record_count = models.PositiveBigIntegerField(default=0)
@@ -19,6 +20,10 @@ class Stream(models.Model):
     """The redacted end of each text that is still being streamed, to read with its next piece."""
     sealed_length = models.PositiveIntegerField(default=0)
     """The length in its latest seal, by which signing finds the streams that grew. It may lag, but never lead."""
+    histories = models.JSONField(default=list)
+    """The ordinal, length and digest of the last few histories that were stored, which the next one may repeat."""
+    unprojected_from = models.PositiveBigIntegerField(null=True)
+    """The projector's cursor: the first record that it has not read, or null if it has read them all."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_stream_per_name")]
@@ -27,17 +32,9 @@ class Stream(models.Model):
                 fields=["project", "id"],
                 condition=models.Q(length__gt=models.F("sealed_length")),
                 name="streams_to_seal",
-            )
+            ),
+            models.Index(fields=["project"], condition=models.Q(unprojected_from__isnull=False), name="streams_behind"),
         ]
-
-
-class Channel(models.TextChoices):
-    COMMAND = "command"
-    UPLOAD = "upload"
-    API = "api"
-    CONNECTION = "connection"
-    ACT = "act"
-    ERASURE = "erasure"
 
 
 class Segment(models.Model):
@@ -58,20 +55,13 @@ class Segment(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["stream", "number"], name="one_segment_per_number")]
-
-
-class Fingerprint(models.Model):
-    """Which records a stream already has. Derived, like the tree."""
-
-    pk = models.CompositePrimaryKey("stream_id", "value")
-    stream = models.ForeignKey(Stream, models.DO_NOTHING, db_index=False, db_constraint=False, related_name="+")
-    value = models.BinaryField()
+        indexes = [models.Index(fields=["stream", "first_record"], name="segments_by_record")]
 
 
 class Seal(models.Model):
     """A leaf of the project's Merkle tree: this stream had this length and this head."""
 
-    project = models.ForeignKey(Project, models.PROTECT, related_name="seals", db_index=False)
+    project = models.ForeignKey(PROJECT, models.PROTECT, related_name="seals", db_index=False)
     index = models.BigIntegerField()
     stream_name = models.CharField(max_length=255)
     length = models.PositiveIntegerField()
@@ -85,7 +75,7 @@ class Seal(models.Model):
 
 
 class Checkpoint(models.Model):
-    project = models.ForeignKey(Project, models.PROTECT, related_name="checkpoints", db_index=False)
+    project = models.ForeignKey(PROJECT, models.PROTECT, related_name="checkpoints", db_index=False)
     size = models.BigIntegerField()
     root = models.BinaryField()
     note = models.TextField()
@@ -99,7 +89,7 @@ class Checkpoint(models.Model):
 class Integrity(models.Model):
     """What the latest checks of a project's log found."""
 
-    project = models.OneToOneField(Project, models.PROTECT, related_name="integrity")
+    project = models.OneToOneField(PROJECT, models.PROTECT, related_name="integrity")
     due_at = models.DateTimeField(default=timezone.now)
     """When the next pass over the whole log may start."""
     verified_from = models.DateTimeField(null=True)

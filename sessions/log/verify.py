@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from heapq import merge
+from typing import TYPE_CHECKING
 
 import zstandard
 from django.db.models import Exists, Max, OuterRef, QuerySet, Subquery
 
-from sessions.access.models import Project
 from sessions.infrastructure.compression import decompress
 from sessions.infrastructure.errors import Refused
 from sessions.log import signing
@@ -17,6 +17,9 @@ from sessions.log.checkpoints import subtrees_of
 from sessions.log.merkle import Frontier
 from sessions.log.models import Checkpoint, Seal, Segment, Stream
 from sessions.log.signed_notes import TreeHead, VerifierKey, open_note
+
+if TYPE_CHECKING:
+    from sessions.access.models import Project
 
 STREAMS_PER_QUERY = 500
 _KEPT = "The checkpoint in the data folder"
@@ -36,7 +39,7 @@ class Verification:
     """False if there was no room to keep the result for the pages."""
 
 
-def verify_log(project: Project, earlier: str = "", keys: Iterable[VerifierKey] = ()) -> Verification:
+def verify_log(project: "Project", earlier: str = "", keys: Iterable[VerifierKey] = ()) -> Verification:
     """Check the whole of a project's log.
 
     `earlier` is a checkpoint that was kept elsewhere, and `keys` are those to trust for it, if not the project's.
@@ -66,16 +69,16 @@ def verify_log(project: Project, earlier: str = "", keys: Iterable[VerifierKey] 
     return result
 
 
-def failure(project: Project, fault: object) -> str:
+def failure(project: "Project", fault: object) -> str:
     return f"Project {project.slug} fails verification. {fault}"
 
 
-def count_seals(project: Project) -> int:
+def count_seals(project: "Project") -> int:
     last = project.seals.order_by("index").values_list("index", flat=True).last()
     return 0 if last is None else last + 1
 
 
-def check_streams(project: Project, streams: list[Stream], result: Verification) -> None:
+def check_streams(project: "Project", streams: list[Stream], result: Verification) -> None:
     """Check these streams from their first segments against the first `result.seals` seals, and count them in it."""
     sealed = _by_stream(_seals_before(project, result.seals).filter(stream_name__in=[each.name for each in streams]))
     _require_no_overrun(streams)
@@ -85,7 +88,7 @@ def check_streams(project: Project, streams: list[Stream], result: Verification)
         result.records, result.erased = result.records + walk.records - walk.erased, result.erased + walk.erased
 
 
-def check_growth(project: Project, start: int, end: int) -> list[Stream]:
+def check_growth(project: "Project", start: int, end: int) -> list[Stream]:
     """Check the segments that the seals from `start` to `end` added, and return their streams."""
     sealed = _by_stream(project.seals.filter(index__gte=start, index__lt=end))
     earlier = _seals_before(project, start).filter(stream_name=OuterRef("name")).order_by("-length")
@@ -97,7 +100,7 @@ def check_growth(project: Project, start: int, end: int) -> list[Stream]:
     return list(streams)
 
 
-def check_seals(project: Project, start: int, end: int) -> None:
+def check_seals(project: "Project", start: int, end: int) -> None:
     """Check that the seals from `start` to `end` give the tree's stored hashes, and that their streams exist."""
     *_, tree = _trees(project, end, start)
     if tree.size < end:
@@ -105,7 +108,7 @@ def check_seals(project: Project, start: int, end: int) -> None:
     _require_streams(project, project.seals.filter(index__gte=start, index__lt=end))
 
 
-def check_checkpoints(project: Project, stored: Iterable[Checkpoint] = ()) -> None:
+def check_checkpoints(project: "Project", stored: Iterable[Checkpoint] = ()) -> None:
     """Check the checkpoint in the data folder, and these stored ones, against the tree's stored hashes."""
     signed_before, kept = project.checkpoints.exists(), signing.kept_checkpoint(project)
     if signed_before and not kept:
@@ -116,14 +119,14 @@ def check_checkpoints(project: Project, stored: Iterable[Checkpoint] = ()) -> No
         _require_match(project, Frontier.of(0, min(size, head.size), subtrees), head, name)
 
 
-def check_markers(project: Project, streams: QuerySet[Stream]) -> None:
+def check_markers(project: "Project", streams: QuerySet[Stream]) -> None:
     """Check that no stream is marked as sealed further than it is, which would hide its growth from signing."""
     seal = project.seals.filter(stream_name=OuterRef("name"), length__gte=OuterRef("sealed_length"))
     for name in streams.filter(~Exists(seal), sealed_length__gt=0).values_list("name", flat=True)[:1]:
         raise Refused(f"Stream {name} is marked as sealed further than it is, so its new records are not signed.")
 
 
-def _require_streams(project: Project, seals: QuerySet[Seal]) -> None:
+def _require_streams(project: "Project", seals: QuerySet[Seal]) -> None:
     lost = seals.filter(~Exists(project.streams.filter(name=OuterRef("stream_name"))))
     for name in lost.values_list("stream_name", flat=True)[:1]:
         raise Refused(f"Stream {name} was sealed, and is missing.")
@@ -136,7 +139,7 @@ def _require_no_overrun(streams: Iterable[Stream]) -> None:
         raise Refused(f"In stream {name}, it has segments past its recorded end.")
 
 
-def _seals_before(project: Project, index: int) -> QuerySet[Seal]:
+def _seals_before(project: "Project", index: int) -> QuerySet[Seal]:
     # Given `index__lt`, SQLite would scan that range instead of looking the seals up by their streams.
     return project.seals.exclude(index__gte=index)
 
@@ -148,7 +151,7 @@ def _by_stream(seals: QuerySet[Seal]) -> defaultdict[str, list[tuple[int, bytes]
     return sealed
 
 
-def _checked(project: Project, stream: Stream, seals: list[tuple[int, bytes]], start: int = 0) -> Walk:
+def _checked(project: "Project", stream: Stream, seals: list[tuple[int, bytes]], start: int = 0) -> Walk:
     try:
         return _walk(project, stream, seals, start)
     except Broken as broken:
@@ -156,7 +159,7 @@ def _checked(project: Project, stream: Stream, seals: list[tuple[int, bytes]], s
 
 
 def _walk(
-    project: Project, stream: Stream, seals: list[tuple[int, bytes]], start: int = 0, *, again: bool = False
+    project: "Project", stream: Stream, seals: list[tuple[int, bytes]], start: int = 0, *, again: bool = False
 ) -> Walk:
     """Check a stream's segments from number `start` on. The hash of the one before is taken as it is stored."""
     walk, heads = Walk(project.uid, stream.name), defaultdict(set)
@@ -199,14 +202,14 @@ def _lines(segment: Segment) -> bytes | None:
         raise Broken(f"the body of segment {segment.number} cannot be decompressed") from None
 
 
-def _head(project: Project, note: str, keys: list[VerifierKey], name: str) -> tuple[TreeHead, str]:
+def _head(project: "Project", note: str, keys: list[VerifierKey], name: str) -> tuple[TreeHead, str]:
     head = TreeHead.parse(open_note(note, keys, name))
     if head.project != str(project.uid):
         raise Refused(f"{name} is of another project.")
     return head, name
 
 
-def _stored_head(project: Project, checkpoint: Checkpoint, keys: list[VerifierKey]) -> tuple[TreeHead, str]:
+def _stored_head(project: "Project", checkpoint: Checkpoint, keys: list[VerifierKey]) -> tuple[TreeHead, str]:
     head, name = _head(project, checkpoint.note, keys, "A stored checkpoint")
     if (checkpoint.size, bytes(checkpoint.root)) != (head.size, head.root):
         raise Refused(f"{name} differs from its signed note.")
@@ -217,7 +220,7 @@ def _size(named: tuple[TreeHead, str]) -> int:
     return named[0].size
 
 
-def _check_tree(project: Project, size: int, smallest_first: Iterable[tuple[TreeHead, str]]) -> None:
+def _check_tree(project: "Project", size: int, smallest_first: Iterable[tuple[TreeHead, str]]) -> None:
     growing = _trees(project, size)
     tree = next(growing)
     for head, name in smallest_first:
@@ -228,13 +231,13 @@ def _check_tree(project: Project, size: int, smallest_first: Iterable[tuple[Tree
         pass
 
 
-def _require_match(project: Project, tree: Frontier, head: TreeHead, name: str) -> None:
+def _require_match(project: "Project", tree: Frontier, head: TreeHead, name: str) -> None:
     if (tree.size, tree.root) != (head.size, head.root):
         problem = "has fewer" if tree.size < head.size else "has other"
         raise Refused(f"{name} covers {head.size:,} seals, and the log {problem}.{_forks(project, head)}")
 
 
-def _trees(project: Project, size: int, start: int = 0) -> Iterator[Frontier]:
+def _trees(project: "Project", size: int, start: int = 0) -> Iterator[Frontier]:
     """Yield one tree at each of its sizes from `start`, checking each seal as it is added."""
     yield (tree := Frontier.of(0, start, subtrees_of(project)))
     for seal in project.seals.filter(index__gte=start, index__lt=size).order_by("index").iterator():
@@ -245,7 +248,7 @@ def _trees(project: Project, size: int, start: int = 0) -> Iterator[Frontier]:
         yield tree
 
 
-def _forks(project: Project, head: TreeHead) -> str:
+def _forks(project: "Project", head: TreeHead) -> str:
     same_epoch = signing.kept_checkpoint(project).startswith(f"watchbill/{head.project}/{head.epoch}\n")
     return (
         "" if same_epoch else " A new epoch has started since, as after a restore from a backup that lacked some of it."

@@ -1,7 +1,6 @@
 """A Responses session answers to several ids, and its records can be in several streams."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from itertools import islice
 
 from django.db.models import QuerySet, Value
@@ -10,10 +9,7 @@ from django.db.models.functions import Concat
 from sessions.access.models import Project
 from sessions.infrastructure import sql
 from sessions.log.models import Stream
-from sessions.log.segments import Entry
 from sessions.projections.models import Alias, Session
-
-_RECORD_BITS = 32
 
 
 def aliases_of(project: Project, keys: Iterable[str]) -> dict[str, str]:
@@ -40,17 +36,3 @@ def joined_streams(project_id: int, key: str) -> list[Stream]:
         name=Concat(Value(Stream.SESSION_PREFIX), "key")
     )
     return list(Stream.objects.filter(project=project_id, name__in=names).order_by("pk"))
-
-
-def as_joined(stream: Stream, entries: Iterable[Entry]) -> Iterator[Entry]:
-    """Number a joined stream's records so that they cannot be taken for the session's own."""
-    return (replace(entry, ordinal=entry.ordinal | stream.pk << _RECORD_BITS) for entry in entries)
-
-
-def place_of(session: Session, ordinal: int) -> tuple[Stream | None, int]:
-    stream_id, own_ordinal = divmod(ordinal, 1 << _RECORD_BITS)
-    if not stream_id:
-        return session.stream, own_ordinal
-    return next(
-        (each for each in joined_streams(session.project_id, session.key) if each.pk == stream_id), None
-    ), own_ordinal

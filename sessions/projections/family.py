@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from sessions.domain.lenient import identifier, mapping
 from sessions.projections.models import Session, Subagent, Turn
 
 ROOT = ""
@@ -14,7 +13,7 @@ class Family:
     def __init__(self, session: Session, turns: Iterable[Turn]) -> None:
         known = sorted(session.subagents.all(), key=lambda each: (each.opened_at is None, each.opened_at, each.key))
         self.subagents = {subagent.key: subagent for subagent in known}
-        root_id = identifier(mapping(session.state.get("agent")).get("id"))
+        root_id = session.row.agent_facts.id
         named = {turn.subagent_key for turn in turns}
         named |= {
             each.parent_key for each in known if each.parent_key != root_id and not each.parent_key.startswith("agent_")

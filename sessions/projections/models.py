@@ -1,37 +1,40 @@
-"""Everything here is derived from the log, and `watchbill rebuild` makes it again."""
+"""Everything here is derived from the log, and `watchbill rebuild` makes it again.
 
+`sessions.domain.rows` says what each field means.
+"""
+
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import islice
+from typing import Any, TypeVar
 
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
 from sessions.access.models import Project
-from sessions.domain.facts import Stage, Usage
-from sessions.domain.merging import State
-from sessions.domain.times import to_datetime
-from sessions.formats.openai_items import Step, read_step
+from sessions.domain import exact_json, rows
+from sessions.domain.facts import SessionFacts, SubagentFacts, TurnFacts
+from sessions.domain.merging import Facts, ItemContent
+from sessions.domain.money import ZERO
+from sessions.domain.notes import NoteFacts
+from sessions.domain.packing import structure
+from sessions.domain.records import short_address
+from sessions.domain.rows import Verdict
+from sessions.domain.steps import Step, ToolCall
+from sessions.domain.times import seconds_between, to_datetime
+from sessions.domain.usage import Usage
+from sessions.formats.registry import RUNTIMES
+from sessions.infrastructure.compression import decompress
 from sessions.log.models import Stream
-from sessions.projections.money import ZERO, MoneyField
+from sessions.projections import contents
+from sessions.projections.money import MoneyField
+
+R = TypeVar("R", bound=rows.Row)
 
 SILENCE_BEFORE_CUT_OFF = timedelta(minutes=30)
-
-
-class Verdict(models.TextChoices):
-    """Worst first."""
-
-    UNFINISHED = "unfinished", "Unfinished"
-    FAILED = "failed", "Failed"
-    CANCELLED = "cancelled", "Cancelled"
-    COMPLETED_WITH_ERRORS = "completed_with_errors", "Completed with errors"
-    COMPLETED = "completed", "Completed"
-
-
-class Runtime(models.TextChoices):
-    AGENTS_API = "agents_api", "Agents API"
-    RESPONSES = "responses", "Responses API"
-    AGENTS_SDK = "agents_sdk", "Agents SDK"
+_ITEMS_READ_TOGETHER = 200
 
 
 def short_text() -> "models.CharField[str, str]":
@@ -39,8 +42,14 @@ def short_text() -> "models.CharField[str, str]":
     return models.CharField(default="")
 
 
+def as_row(kind: type[R], fields: dict[str, Any]) -> R:
+    """A table's row as the domain's."""
+    packed = fields.get("packed_state")
+    return structure(fields | exact_json.loads(decompress(packed).decode()) if packed else fields, kind)
+
+
 class Merged(models.Model):
-    """A thing that the provider names. Its other columns are read off `state` for querying."""
+    """A thing that the provider names. Its facts are packed, and the columns hold what queries need of them."""
 
     key = short_text()
     packed_state = models.BinaryField(default=b"")
@@ -48,9 +57,8 @@ class Merged(models.Model):
     class Meta:
         abstract = True
 
-    @cached_property
-    def state(self) -> State:
-        return State(self.packed_state)
+    def unpacked(self, kind: type[R]) -> R:
+        return as_row(kind, vars(self) | {"packed_state": self.packed_state})
 
 
 class Spend(models.Model):
@@ -75,39 +83,31 @@ class Spend(models.Model):
     def usage(self) -> Usage | None:
         return None if self.input_tokens is None else Usage(*(getattr(self, name) for name in Usage._fields))
 
-    @usage.setter
-    def usage(self, usage: Usage | None) -> None:
-        for name in Usage._fields:
-            setattr(self, name, getattr(usage, name, None))
-
 
 class Session(Merged, Spend):
     project = models.ForeignKey(Project, models.PROTECT, related_name="sessions", db_index=False)
     stream = models.OneToOneField(Stream, models.PROTECT, related_name="session")
-    runtime = models.CharField(max_length=20, choices=Runtime, default=Runtime.AGENTS_API)
+    runtime = models.CharField(max_length=20, default=rows.AGENTS_API)
     title = short_text()
     status = short_text()
-    verdict = models.CharField(max_length=30, choices=Verdict, default=Verdict.UNFINISHED)
+    verdict = models.CharField(max_length=30, choices=Verdict.choices(), default=Verdict.UNFINISHED.value)
     agent = short_text()
     model = short_text()
     environment_type = short_text()
     environment_key = short_text()
-    """Set only where OpenAI hosts the environment, and so charges for it."""
     started_at = models.DateTimeField(default=timezone.now)
     last_seen_at = models.DateTimeField(null=True)
     provider_clock = models.BigIntegerField(default=0)
-    """The latest time that the provider has stated so far, which dates the events that state none."""
     active_seconds = models.BigIntegerField(default=0)
     task_count = models.IntegerField(default=0)
     item_count = models.IntegerField(default=0)
     subagent_count = models.IntegerField(default=0)
     service_limit_cents = models.BigIntegerField(null=True)
     service_spent_cents = models.BigIntegerField(null=True)
-    """From the session's `spend_control` at OpenAI."""
     held = models.BooleanField(default=False)
     inherits_erasure = models.BooleanField(default=False)
-    """It has turned out to be part of a session that was erased."""
     erased_at = models.DateTimeField(null=True)
+    findings_due_at = models.DateTimeField(null=True)
     merge_fault = models.TextField(default="")
 
     class Meta:
@@ -117,14 +117,37 @@ class Session(Merged, Spend):
             models.Index(fields=["project", "environment_key"], name="sessions_by_environment"),
             models.Index(fields=["project", "verdict"], name="sessions_by_verdict"),
             models.Index(fields=["project", "agent", "model", "environment_type"], name="sessions_by_setup"),
+            models.Index(
+                fields=["findings_due_at"], condition=models.Q(findings_due_at__isnull=False), name="findings_due"
+            ),
+            models.Index(
+                fields=["project"], condition=models.Q(inherits_erasure=True, erased_at=None), name="sessions_to_erase"
+            ),
+            models.Index(
+                fields=["project", "last_seen_at"],
+                condition=models.Q(erased_at=None, held=False, last_seen_at__isnull=False),
+                name="sessions_by_last_record",
+            ),
         ]
 
     def get_absolute_url(self) -> str:
         return reverse("session", args=[self.project.slug, self.key])
 
+    @cached_property
+    def row(self) -> rows.Session:
+        return self.unpacked(rows.Session)
+
+    @property
+    def facts(self) -> SessionFacts:
+        return self.row.facts
+
+    @property
+    def runtime_title(self) -> str:
+        return RUNTIMES.get(self.runtime, self.runtime)
+
     @property
     def is_empty(self) -> bool:
-        """Until its first batch has been derived. There is then nothing of it to look for."""
+        """Until its first batch has been projected. There is then nothing of it to look for."""
         return self.last_seen_at is None
 
     @property
@@ -175,21 +198,15 @@ class ModelChoice(models.Model):
 class Task(Spend):
     """A root turn with all the subagent turns that it caused."""
 
-    UNATTRIBUTED = "unattributed"
-    """The key of the task that holds work and tokens whose root turn is not in the capture."""
-    COMPACTION = "Compaction of the context"
-    """The title of a task that is only that, and so has no request to be named after."""
-
     session = models.ForeignKey(Session, models.CASCADE, related_name="tasks", db_index=False)
     project = models.ForeignKey(Project, models.PROTECT, related_name="tasks", db_index=False)
     key = short_text()
     title = short_text()
     status = short_text()
-    verdict = models.CharField(max_length=30, choices=Verdict, default=Verdict.UNFINISHED)
+    verdict = models.CharField(max_length=30, choices=Verdict.choices(), default=Verdict.UNFINISHED.value)
     reasons = models.JSONField(default=list)
     turn_count = models.IntegerField(default=0)
     dated_at = models.DateTimeField()
-    """Its start if that is known, and otherwise the nearest known time. It is charged on this day."""
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
     seconds = models.BigIntegerField(default=0)
@@ -198,39 +215,27 @@ class Task(Spend):
     cache_ttl = short_text()
     usage_complete = models.BooleanField(default=False)
     subagents_added = models.BooleanField(default=False)
-    """The root's count was too small to include its subagents', so theirs were added to it."""
     usage_by_model = models.JSONField(default=dict)
-    """The part of its tokens that subagents used, where a trace names their models."""
     usage_by_subagent = models.JSONField(default=list)
-    """Each as the subagent's id, its model if a trace names it, and its counts."""
     calls = models.JSONField(default=dict)
-    """How many times each function and MCP tool completed."""
     requests = models.JSONField(default=list)
-    """Where each turn is one model request: its subagent, model, tier, counts and cache writes."""
     containers = models.JSONField(default=dict)
-    """By id, each container that its responses used: its memory if that is stated, and when it was in use."""
     container_shares = models.JSONField(default=dict)
-    """By id: its minutes, how many of them the minimum adds, the memory, and whether an earlier task used it."""
     erased = models.BooleanField(default=False)
     fees = models.JSONField(default=list)
-    """Names and amounts that the application reported."""
     checked = models.BooleanField(default=False)
-    """Whether the application checked the work."""
     searches = models.IntegerField(default=0)
     page_visits = models.IntegerField(default=0)
+    skill_uses = models.JSONField(default=list)
     metered_micros = models.BigIntegerField(null=True)
-    """The environment's active time up to the end of this task, from which the next task's minutes follow."""
     metered_until = models.DateTimeField(null=True)
     minimum_minutes = models.BigIntegerField(default=0)
-    """What the container minimum adds to its minutes. Negative for a later task that uses some of them up."""
     cost_notes = models.JSONField(default=list)
     cost_by_model = models.JSONField(null=True)
-    """The total and the high estimate of subagents' tokens, for each model other than the task's own."""
     cache_savings = MoneyField(default=ZERO)
     delegated_cost = MoneyField(default=ZERO)
     minimum_cost = MoneyField(default=ZERO)
     quarter_hour = models.IntegerField(default=0)
-    """Of `dated_at`, so that the database can add up a day in any time zone."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "key"], name="one_task_per_key")]
@@ -265,7 +270,7 @@ class Task(Spend):
     def display_title(self) -> str:
         if not self.turn_count:
             return "Tokens reported only for the whole session"
-        if self.key == self.UNATTRIBUTED:
+        if self.key == rows.UNATTRIBUTED:
             return "Subagent work whose task is not in the capture"
         return self.title or ("Erased" if self.erased else f"Task …{self.key[-6:]}")
 
@@ -275,14 +280,12 @@ class Turn(Merged):
     task_key = short_text()
     subagent_key = short_text()
     traced = models.BooleanField(default=False)
-    """Whether a trace names a subagent turn's task. Otherwise the task is inferred."""
     model = short_text()
     follows = short_text()
     awaits = models.BooleanField(default=False)
     named_task = short_text()
     streamed = models.BooleanField(default=False)
     status = short_text()
-    """Empty for a placeholder: a turn that items name but that is not in the capture."""
     dated_at = models.DateTimeField()
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
@@ -300,15 +303,21 @@ class Turn(Merged):
             models.Index(fields=["session", "dated_at"], name="turns_in_order"),
         ]
 
+    @cached_property
+    def row(self) -> rows.Turn:
+        return self.unpacked(rows.Turn)
+
+    @property
+    def facts(self) -> TurnFacts:
+        return self.row.facts
+
     @property
     def usage(self) -> Usage | None:
-        return usage_in(self.state, "usage")
+        return self.row.usage
 
     @property
     def revisions(self) -> list[tuple[datetime, Usage]]:
-        """Each count that it has had, with when that was first seen."""
-        counts = [(at, name.split()[1:]) for name, at in self.state.values.items() if name.startswith("count ")]
-        return sorted((to_datetime(at), Usage(*map(int, count))) for at, count in counts)
+        return [(to_datetime(at), usage) for at, usage in self.row.revisions]
 
 
 class Subagent(Merged):
@@ -322,14 +331,21 @@ class Subagent(Merged):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "key"], name="one_subagent_per_key")]
 
+    @cached_property
+    def facts(self) -> SubagentFacts:
+        return self.unpacked(rows.Subagent).facts
+
     @property
     def display_name(self) -> str:
         return self.name or ("Subagent" if self.pk else "Subagent not in the capture")
 
 
-class Item(Merged):
+class Item(models.Model):
+    """What lists and filters need of an item. Its content stays in the log."""
+
     ORDER = ("seen_at", "position", "key")
 
+    key = short_text()
     session = models.ForeignKey(Session, models.CASCADE, related_name="items", db_index=False)
     turn = models.ForeignKey(Turn, models.DO_NOTHING, null=True, related_name="items")
     kind = models.CharField(max_length=20)
@@ -337,20 +353,17 @@ class Item(Merged):
     outcome = models.CharField(max_length=20)
     problem = short_text()
     action = models.BigIntegerField(null=True)
-    """A digest of what was attempted, equal for tries of the same command or call."""
     tool = short_text()
     call_id = short_text()
     seen_at = models.BigIntegerField()
     position = models.BigIntegerField()
     listed_at = models.BigIntegerField(null=True)
-    """When a list of its turn's items last gave it its place, which then outranks the order of arrival."""
     output_index = models.IntegerField(null=True)
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
     duration_ms = models.IntegerField(null=True)
-    has_drafts = models.BooleanField(default=False)
-    record = models.BigIntegerField(default=0)
-    """The ordinal, in the session's stream, of the record that last told us something about it."""
+    records = models.JSONField(default=list)
+    delta_ranges = models.JSONField(default=list)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "key"], name="one_item_per_key")]
@@ -366,27 +379,31 @@ class Item(Merged):
         """As nearly as is known."""
         return self.started_at or self.ended_at or (self.turn.dated_at if self.turn else None)
 
+    @cached_property
+    def content(self) -> ItemContent:
+        return contents.read_contents([self])[0]
+
     @property
     def step(self) -> Step:
-        # A finished item may state no status, which leaves the one that it had while under way.
-        outdated = self.state.stage("status") < self.state.stage("type") == Stage.FINAL
-        return read_step(self.state.values | {"status": None} if outdated else self.state.values)
+        return self.content.step
+
+    @property
+    def call(self) -> ToolCall:
+        return self.content.call
+
+    @property
+    def streamed_text(self) -> str | None:
+        return contents.read_streamed_text(self) if self.delta_ranges else None
+
+    @property
+    def record_number(self) -> int:
+        return short_address(self.records[0], self.session.stream_id) + 1
 
     @property
     def seconds(self) -> float | None:
         if self.duration_ms is not None:
             return self.duration_ms / 1000
         return seconds_between(self.started_at, self.ended_at)
-
-
-class Draft(models.Model):
-    """Text streamed for an item, kept until the finished item arrives with its own."""
-
-    item = models.ForeignKey(Item, models.CASCADE, related_name="drafts")
-    at = models.BigIntegerField()
-    part = models.IntegerField()
-    whole = models.BooleanField()
-    text = models.TextField()
 
 
 class Note(Merged):
@@ -407,11 +424,32 @@ class Note(Merged):
             models.Index(fields=["call_id"], condition=models.Q(kind="approval"), name="approval_notes_by_call"),
         ]
 
+    @cached_property
+    def facts(self) -> NoteFacts:
+        return self.unpacked(rows.Note).facts
 
-def usage_in(state: State, name: str) -> Usage | None:
-    counts = state.get(name)
-    return Usage(*counts) if counts else None
+    def facts_as(self, kind: type[Facts]) -> Facts:
+        assert isinstance(self.facts, kind)
+        return self.facts
+
+    @property
+    def record_number(self) -> int:
+        return short_address(self.record, self.session.stream_id) + 1
 
 
-def seconds_between(start: datetime | None, end: datetime | None) -> float | None:
-    return (end - start).total_seconds() if start and end and end >= start else None
+class Fingerprint(models.Model):
+    """Which records a session already has."""
+
+    pk = models.CompositePrimaryKey("session_id", "value")
+    session = models.ForeignKey(Session, models.DO_NOTHING, db_index=False, db_constraint=False, related_name="+")
+    value = models.BinaryField()
+
+
+def with_content(items: Iterable[Item]) -> Iterator[Item]:
+    """Read many items' content from the log in a few queries. Otherwise each makes its own."""
+    remaining = iter(items)
+    while chunk := list(islice(remaining, _ITEMS_READ_TOGETHER)):
+        unread = [item for item in chunk if "content" not in vars(item)]
+        for item, content in zip(unread, contents.read_contents(unread), strict=True):
+            item.content = content
+        yield from chunk

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from django.db import models
 from django.db.models.functions import Cast
 
-PLACES = 12
+from sessions.domain.money import dollars, to_units
+
 _HALF = 10**6
-ZERO = Decimal(0)
 UNCONVERTED: Any = models.Field()
 """As an output field, it stops the ORM converting each value, which for many rows takes longer than the query."""
 
@@ -17,10 +17,6 @@ else:
     _Field = models.Field
 
 
-def dollars(stored: int | Decimal) -> Decimal:
-    return Decimal(stored).scaleb(-PLACES)
-
-
 class MoneyField(_Field):
     """Dollars as a Decimal, stored in millionths of a millionth, because SQLite would add decimals as floats."""
 
@@ -28,7 +24,7 @@ class MoneyField(_Field):
         return "BigIntegerField"
 
     def get_prep_value(self, value: Any) -> int | None:
-        return None if value is None else round(Decimal(value).scaleb(PLACES))
+        return None if value is None else to_units(value)
 
     def from_db_value(self, value: int | Decimal | None, *_: Any) -> Decimal | None:
         return None if value is None else dollars(value)
@@ -45,11 +41,6 @@ class Ascending(Sequence[Decimal]):
 
     def __getitem__(self, place: Any) -> Any:
         return dollars(self._stored[place])
-
-
-def exact(amount: Decimal) -> str:
-    """Every digit, with no exponent and no trailing zeros."""
-    return f"{amount.normalize():f}"
 
 
 def money_sum(*columns: str) -> dict[str, Any]:

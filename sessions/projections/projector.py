@@ -1,247 +1,142 @@
-"""Derive a session's tree, verdicts, costs and search text from its log entries."""
+"""Bring sessions' tables up to date with their logs. The rules are in `sessions.domain.projection`."""
 
-import logging
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from datetime import datetime
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
+from django.utils import timezone
 
 from sessions.access.models import Project
-from sessions.domain import tombstones
-from sessions.domain.evidence import judge_tasks
-from sessions.domain.facts import Fact
-from sessions.domain.findings.actions import derive_findings
-from sessions.domain.findings.triggers import check_batch
-from sessions.domain.merge import merge_facts
-from sessions.domain.metering import is_alone, meter_container, meter_environment, note_containers, share_minutes
-from sessions.domain.pricing import charge_tasks
-from sessions.domain.tasks import regroup
-from sessions.domain.times import to_datetime
-from sessions.domain.totals import total_up
-from sessions.formats import actions, agents_api, agents_sdk, responses
+from sessions.domain.findings.settings import Settings
+from sessions.domain.projection import Changes, Context, project
+from sessions.domain.records import OWN_CHANNELS, Entry, Origin
+from sessions.domain.state import State
+from sessions.formats.registry import facts_in
 from sessions.infrastructure import sql
-from sessions.infrastructure.full_disk import disk_is_full
 from sessions.infrastructure.live import announce
-from sessions.log.models import Channel, Fingerprint, Stream
-from sessions.log.segments import Entry, drop_duplicates, read_segment, read_segments
-from sessions.projections.aliases import as_joined, joined_streams
-from sessions.projections.costs.book import PriceBook
-from sessions.projections.costs.models import ContainerUse, MeteringDue
-from sessions.projections.models import Draft, Item, Session, Task
-from sessions.projections.search.index import forget_texts, index_texts
+from sessions.projections.costs.book import price_book
+from sessions.projections.costs.metering import mark_due
+from sessions.projections.faults import is_the_stores_fault, marking_faults
+from sessions.projections.hooks import Changed, as_it_is, call_hooks
+from sessions.projections.loading import load_state
+from sessions.projections.models import Item, Session
+from sessions.projections.saving import item_fields, save_states
+from sessions.projections.search.index import index_texts
 
+RECORDS_AT_ONCE = 2000
+_SEEN_BY_HOOKS = ("function", "mcp", "command", "result")
 # Enough to single out a few records in a full batch, without retrying every one when they all fail.
 _MAX_SPLITS = 32
 
-logger = logging.getLogger(__name__)
 
-
-class Derived(NamedTuple):
+@dataclass
+class Work:
     session: Session
-    items: list[Item]
-    """Those that the entries named."""
+    entries: list[Entry]
+    unmask: Callable[[Any], Any] = as_it_is
+    outcome: tuple[State, Changes] | None = None
+    """Set if the entries were projected before the lock was taken."""
+    needs_metering: bool = False
+    """Set if the caller should have due environments metered after its commit."""
 
 
-def derive(session: Session, entries: list[Entry], book: PriceBook) -> Derived:
-    """Runs in the transaction that appended the entries. If it fails they are stored all the same."""
-    parts, splits, items = [entries], 0, list[Item]()
+def refresh_settings(owner: Project) -> None:
+    """A follower or an import can outlive a change to them."""
+    [stored] = sql.select(Project, "id = %s", owner.pk)
+    owner.secret_patterns, owner.finding_settings = stored.secret_patterns, stored.finding_settings
+
+
+def context_for(owner: Project) -> Context:
+    return Context(price_book(owner.pk), Settings.read(owner.finding_settings), timezone.now())
+
+
+def project_entries(owner: Project, batch: list[Work], origin: Origin | None = None) -> None:
+    """The caller holds the sessions' locks. With an `origin`, the entries are news, and the hooks hear of them."""
+    if not batch:
+        return
+    try:
+        with transaction.atomic():
+            changed = _project_and_save(owner, batch)
+    except Exception as error:
+        if is_the_stores_fault(error):
+            raise
+        changed = [each for work in batch for each in _around_faults(owner, work)]
+    announce(owner.pk, "sessions", *(f"session/{work.session.key}" for work in batch))
+    if origin and changed:
+        call_hooks(owner, changed, origin)
+
+
+def in_runs(entries: Iterable[Entry], size: int = RECORDS_AT_ONCE) -> Iterator[list[Entry]]:
+    """An action is about the session as it then was, so it is never projected together with captured records."""
+    for _, run in groupby(entries, lambda entry: entry.origin.channel in OWN_CHANNELS and entry.origin.channel):
+        while entries := list(islice(run, size)):
+            yield entries
+
+
+def _project_and_save(owner: Project, batch: list[Work]) -> list[Changed]:
+    context = context_for(owner)
+    outcomes = [(work, *(work.outcome or outcome_of(work, context))) for work in batch]
+    states = [(work.session, state) for work, state, _ in outcomes]
+    if any(state.findings.removed_ids() or any(state.findings.changed()) for _, state in states):
+        announce(owner.pk, "findings")
+    save_states(states)
+    batch[0].needs_metering = mark_due(owner.pk, states)
+    index_texts({work.session.pk: changes.texts for work, _, changes in outcomes})
+    return [
+        Changed(work.session, _items(work.session, state, changes), work.unmask, changes.new_findings)
+        for work, state, changes in outcomes
+        if not changes.only_text
+    ]
+
+
+def outcome_of(work: Work, context: Context) -> tuple[State, Changes]:
+    """It writes nothing, and for a new session it reads only prices."""
+    state, changes = load_state(work.session), Changes()
+    for entries in in_runs(work.entries):
+        changes.add(project(state, entries, facts_in(entries), context))
+    return state, changes
+
+
+def _items(session: Session, state: State, changes: Changes) -> list[Item]:
+    items = []
+    for key, content in changes.items.items():
+        if content.step.kind in _SEEN_BY_HOOKS:
+            fields = item_fields(state.items.held[key], state) | {"session_id": session.pk, "content": content}
+            items.append(item := sql.as_saved(Item, fields))
+            item._state.fields_cache["session"] = session
+    return items
+
+
+def _around_faults(owner: Project, work: Work) -> list[Changed]:
+    """Halving finds the record at fault, so that it keeps no other out of the tree."""
+    session, parts, splits, done = work.session, [work.entries], 0, list[Changed]()
     while parts:
         part = parts.pop()
-        if part is not entries:
-            session = Session.objects.get(pk=session.pk)
+        reread(session)
+        attempt = replace(work, entries=part, outcome=None)
         if len(part) == 1 or splits == _MAX_SPLITS:
             first, last = part[0].ordinal + 1, part[-1].ordinal + 1
-            with _marking_faults([session], f"record {first}" if first == last else f"records {first} to {last}"):
-                items += _derive(session, part, book)
+            with marking_faults([session.pk], f"record {first}" if first == last else f"records {first} to {last}"):
+                done += _project_and_save(owner, [attempt])
             continue
         try:
             with transaction.atomic():
-                items += _derive(session, part, book)
+                done += _project_and_save(owner, [attempt])
         except Exception as error:
-            if _is_the_stores_fault(error):
+            if is_the_stores_fault(error):
                 raise
-            # Halving finds the record at fault, so that it keeps no other out of the tree.
             parts += [part[len(part) // 2 :], part[: len(part) // 2]]
             splits += 1
-    return Derived(session, items)
+    reread(session)
+    work.needs_metering = True
+    items, findings = {item.key: item for each in done for item in each.items}, (each.new_findings for each in done)
+    return [Changed(session, list(items.values()), work.unmask, [new for each in findings for new in each])]
 
 
-@contextmanager
-def _marking_faults(sessions: list[Session], work: str) -> Iterator[None]:
-    """Undo the work and mark its sessions."""
-    try:
-        with transaction.atomic():
-            yield
-    except Exception as error:
-        if _is_the_stores_fault(error):
-            raise
-        fault = f"{type(error).__name__} in {work}"
-        Session.objects.filter(pk__in=[session.pk for session in sessions]).update(merge_fault=fault)
-        logger.exception("Session %s is marked: %s", sessions[0].key, fault)
-
-
-def _is_the_stores_fault(error: Exception) -> bool:
-    """A savepoint that could not be rolled back means that the connection, or the whole transaction, has gone."""
-    return connection.needs_rollback or disk_is_full(error)
-
-
-def _derive(session: Session, entries: list[Entry], book: PriceBook) -> list[Item]:
-    buried = []
-    if entries[0].origin.channel == Channel.ERASURE:
-        buried, entries = tombstones.restore(session, entries[0]), [*tombstones.actions_in(entries[0]), *entries]
-    facts = [(entry, fact) for entry in entries for fact in _facts(entry)]
-    changes = merge_facts(session, facts)
-    derive_findings(session, entries)
-    index_texts(session, changes.texts)
-    groups, retimed_from = ([], None) if session.erased_at else regroup(session, changes)
-    judge_tasks(session, groups)
-    if session.is_empty and session.environment_key:
-        # Most environments have one session. Guessing so saves pricing every task again after the commit.
-        list(share_minutes([group.task for group in groups if group.task.started_at], None, book))
-    charge_tasks(session, [group.task for group in groups] + buried, book)
-    with_containers = [group.task for group in groups if group.containers_changed]
-    note_containers(session.project_id, with_containers + [task for task in buried if task.containers])
-    _meter_or_mark_due(session, changes.left_environment, retimed_from, book)
-    times = [entry.observed[0] for entry in entries]
-    session.state.see({"first_seen": min(times)}, [-min(times)])
-    # What is done to a session afterwards is no sign of life, and must not put off its retention period.
-    if entries[-1].origin.channel != Channel.ACT or not session.task_count:
-        session.last_seen_at = max(to_datetime(max(times)), session.last_seen_at or to_datetime(0))
-    check_batch(session, facts, changes, groups)
-    total_up(session, book)
-    return changes.items
-
-
-def _meter_or_mark_due(
-    session: Session, left_environment: str | None, retimed_from: datetime | None, book: PriceBook
-) -> None:
-    due = {session.environment_key: retimed_from}
-    if left_environment is not None:
-        # Even if it seems alone there: another session may be joining in a transaction of its own.
-        due = dict.fromkeys([session.environment_key, left_environment], to_datetime(0))
-    elif retimed_from and session.environment_key and is_alone(session):
-        charge_tasks(session, meter_environment([session], retimed_from, book), book)
-        return
-    marks = [
-        sql.new(MeteringDue, project_id=session.project_id, environment_key=key, since=since)
-        for key, since in due.items()
-        if key and since
-    ]
-    sql.insert(MeteringDue, marks)
-
-
-def _facts(entry: Entry) -> Iterator[Fact]:
-    if entry.origin.channel in (Channel.ACT, Channel.ERASURE):
-        return actions.read_facts(entry.record.body, entry.origin.actor, entry.ordinal)
-    if entry.record.response_id:
-        return responses.read_facts(entry.record.body, entry.record.response_id)
-    if agents_sdk.is_record(entry.record.body):
-        return agents_sdk.read_facts(entry.record.body)
-    return agents_api.read_facts(entry.record.body)
-
-
-def meter_due_environments(book: PriceBook | None = None) -> None:
-    """Bring container minutes up to date. Called after each commit, and by the sweep in case that call was lost."""
-    while due := sql.select(MeteringDue, "TRUE ORDER BY id LIMIT 200"):
-        with transaction.atomic():
-            _meter(due, book or PriceBook())
-
-
-def _meter(due: list[MeteringDue], book: PriceBook) -> None:
-    since = {(row.project_id, row.environment_key): row.since for row in sorted(due, key=lambda row: row.since)[::-1]}
-    locked = Stream.objects.filter(pk__in={session.stream_id for _, session in _sharing(since)}).order_by("pk")
-    locked_ids = set(locked.select_for_update().values_list("pk", flat=True))
-    environments: defaultdict[tuple[int, str], dict[int, Session]] = defaultdict(dict)
-    for key, session in _sharing(since):
-        if session.stream_id not in locked_ids:
-            return  # It joined while we waited for the locks. The rows stay due, and the next pass includes it.
-        environments[session.project_id, key][session.pk] = session
-
-    for environment in sorted(since.keys() & environments.keys()):
-        sessions, key = list(environments[environment].values()), environment[1]
-        with _marking_faults(sessions, "container minutes"):
-            if key.startswith(ContainerUse.PREFIX):
-                tasks = meter_container(key.removeprefix(ContainerUse.PREFIX), sessions, book)
-            else:
-                tasks = meter_environment(sessions, since[environment], book)
-            _recharge(environments[environment], tasks, book)
-    MeteringDue.objects.filter(pk__in=[row.pk for row in due]).delete()
-
-
-def _sharing(due: Collection[tuple[int, str]]) -> Iterator[tuple[str, Session]]:
-    """Each due environment or container, with each session that uses it."""
-    sessions, keys = Session.objects.filter(project__in={project for project, _ in due}), {key for _, key in due}
-    yield from ((session.environment_key, session) for session in sessions.filter(environment_key__in=keys))
-    if ids := [key.removeprefix(ContainerUse.PREFIX) for key in keys if key.startswith(ContainerUse.PREFIX)]:
-        uses = set(ContainerUse.objects.filter(key__in=ids).values_list("key", "task__session"))
-        found = sessions.in_bulk({pk for _, pk in uses})
-        yield from ((ContainerUse.PREFIX + id, found[pk]) for id, pk in uses if pk in found)
-
-
-def _recharge(sessions: dict[int, Session], tasks: Iterable[Task], book: PriceBook) -> None:
-    changed = defaultdict(list)
-    for task in tasks:
-        changed[sessions[task.session_id]].append(task)
-    for session, own in changed.items():
-        charge_tasks(session, own, book)
-        total_up(session, book, retitled=False)
-        announce(session.project_id, "sessions", f"session/{session.key}")
-
-
-def rebuild_project(project: Project) -> Iterator[Session]:
-    """Derive every session again from the log alone, each in a transaction of its own."""
-    book = PriceBook()
-    streams = project.streams.filter(name__startswith=Stream.SESSION_PREFIX)
-    for stream_id in list(streams.order_by("pk").values_list("pk", flat=True)):
-        with transaction.atomic():
-            stream = streams.select_for_update().get(pk=stream_id)
-            if project.aliases.filter(key=stream.name.removeprefix(Stream.SESSION_PREFIX)).exists():
-                continue
-            session = rebuild_session(stream, book)
-        meter_due_environments(book)
-        yield session
-
-
-def rebuild_session(stream: Stream, book: PriceBook) -> Session:
-    """The caller holds the stream's lock."""
-    session = _emptied_session(stream)
-    for each in (*joined_streams(session.project_id, session.key), stream):
-        replay(each, session, book)
-    return session
-
-
-def replay(stream: Stream, session: Session, book: PriceBook) -> None:
-    """Derive a stream's records into a session: its own, or the one that it has been joined to."""
-    for segment in read_segments(stream):
-        if entries := read_segment(segment):
-            if segment.channel not in (Channel.ACT, Channel.ERASURE):
-                drop_duplicates(session.stream, [entry.record for entry in entries])
-            entries = entries if stream.pk == session.stream_id else list(as_joined(stream, entries))
-            derive(Session.objects.get(pk=session.pk), entries, book)
-
-
-def forget_session(session: Session) -> None:
-    """Remove everything that was derived for it."""
-    _emptied_session(session.stream).delete()
-
-
-def new_session(stream: Stream) -> Session:
-    key = stream.name.removeprefix(Stream.SESSION_PREFIX)
-    return sql.new(Session, project_id=stream.project_id, stream=stream, key=key)
-
-
-def _emptied_session(stream: Stream) -> Session:
-    Fingerprint.objects.filter(stream=stream).delete()
-    session = new_session(stream)
-    if old := Session.objects.filter(stream=stream).first():
-        forget_texts(old)
-        Draft.objects.filter(item__session=old).delete()
-        old.findings.all().delete()
-        for derived in (old.items, old.turns, old.subagents, old.tasks, old.notes, old.labels, old.model_choices):
-            derived.all().only("pk").delete()
-        session.pk = old.pk
-    session.save()
-    return session
+def reread(session: Session) -> None:
+    """In place, keeping its stream and project."""
+    [stored] = sql.select(Session, "id = %s", session.pk)
+    vars(session).pop("row", None)
+    vars(session).update(vars(stored), _state=session._state)

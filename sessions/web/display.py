@@ -15,7 +15,7 @@ from django.utils.safestring import mark_safe
 
 from sessions.domain import exact_json
 from sessions.domain.lenient import whole_number
-from sessions.projections.money import exact
+from sessions.domain.money import exact
 from sessions.web.connection.panel import capture_panel
 
 register = template.Library()

@@ -1,7 +1,7 @@
 from django.urls import path, register_converter
 from django.urls.converters import StringConverter
 
-from sessions.formats.envelopes import SESSION_ID
+from sessions.domain.records import SESSION_ID
 from sessions.web import alerts as alert_views
 from sessions.web.access import keys as key_views
 from sessions.web.access import people as people_views

@@ -5,9 +5,9 @@ from threading import Barrier
 from django.db import connection
 from django.utils import timezone
 
+from approvals.core.policy_versions import save_policy
 from approvals.models import ApprovalRequest
-from approvals.policy.versions import save_policy
-from sessions.log.segments import read_entries
+from sessions.log.reading import read_entries
 from tests.support.captures import T0, at
 
 APPROVE, DENY = {"decision": "approve"}, {"decision": "deny", "reason": "Not ours"}

@@ -26,8 +26,6 @@ from tests.support.captures import session, store
 
 HISTORY = 1024
 """Rows added to each table. Adding a power of two barely changes how many hashes the Merkle tree's root needs."""
-UNINDEXED = {"dashboard.tasks.erase_old_sessions", "sessions.tasks.import_uploads"}
-"""These still scan the tables of sessions and uploads, which have no index for them."""
 
 
 def copies(row, numbers, **fields):
@@ -100,7 +98,7 @@ def _one_finished_session(project, other_project, ask):
 
 def test_no_sweep_reads_more_as_history_grows(project):
     app.loader.import_default_modules()
-    assert growth_with_history(project, {name: app.tasks[name].run for name in SWEEPS if name not in UNINDEXED}) == {}
+    assert growth_with_history(project, {name: app.tasks[name].run for name in SWEEPS}) == {}
 
 
 def test_signing_and_verifying_a_part_of_the_log_reads_no_more_as_history_grows(project, monkeypatch):

@@ -13,14 +13,15 @@ import pytest
 from django.http import HttpResponse
 
 import watchbill_client
-from approvals.policy.versions import save_policy
+from approvals.core.policy_versions import save_policy
 from approvals.providers.webhooks import send_due_webhooks, set_webhook
 from dashboard.demo.simulator.script import Call, Run, Say, Script
 from sessions.domain.findings import rules
 from sessions.domain.times import to_micros
+from sessions.formats import registry
 from sessions.infrastructure.compression import decompress
 from sessions.log.models import Segment
-from sessions.log.segments import read_entries
+from sessions.log.reading import read_entries
 from tests.approvals.support import APPROVE, post
 from tests.client.gating.support import in_background
 from tests.docs.manual import EXAMPLES
@@ -37,7 +38,7 @@ pytestmark = pytest.mark.any_database
 
 NOT_RUN = {  # Words in an example, and why it cannot be run.
     "pending → approved": "It is a diagram.",
-    "→ formats → audit": "It is a diagram.",
+    "or follower ──►": "It is a diagram.",
     "BASE64 ROOT": "It is a template. test_log_format.py reads a real checkpoint by it.",
 }
 REFUND = Script(
@@ -249,6 +250,20 @@ def test_a_new_rule_gives_findings(example, project):
     finally:
         for name in rules.RULES.keys() - before:
             del rules.RULES[name]
+
+
+@runs('name="chat_log"')
+def test_a_new_format_takes_one_module_and_one_line(example, project, viewer, api, monkeypatch):
+    exec(example.code, module := {})
+    monkeypatch.setattr(registry, "_IN_ORDER", (*registry._IN_ORDER, module["FORMAT"]))
+    monkeypatch.setitem(registry.FORMATS, "chat_log", module["FORMAT"])
+    chat = {"chat_id": "c1", "customer": "ada", "bot": "helper", "time": 1_793_700_000, "model": "gpt-6-astra"}
+    chat |= {"user_said": "Where is my kettle?", "bot_said": "On its way.", "tokens_in": 1000, "tokens_out": 0}
+    stored = store(project, chat, chat)
+    assert (stored.key, stored.runtime, stored.title) == ("ada", "chat_log", "Where is my kettle?")
+    assert (stored.verdict, str(stored.total_cost.normalize()), stored.cost_complete) == ("completed", "0.01", True)
+    assert "On its way." in viewer.get("/p/default/sessions/ada/?step=c1/1").text
+    assert [each["id"] for each in api("read").get("/api/v1/sessions?q=kettle").json()["data"]] == ["ada"]
 
 
 @runs("name: Large refunds")

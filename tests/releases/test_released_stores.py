@@ -13,6 +13,7 @@ import pytest
 
 from tests.support.databases import new_postgresql_database
 from tests.support.install import Install
+from tests.support.programs import eventually
 
 RELEASES = sorted(Path(__file__).parent.glob("version_*"))
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=[each.name for each in RELEASES])
@@ -65,3 +66,17 @@ def test_its_backup_restores_and_its_bundle_verifies(tmp_path, release, monkeypa
     install.run("verify")
     (tmp_path / "key").write_text(install.run("checkpoint", "--public-key").stdout)
     install.run("verify", release / "bundle.zip", "--public-key", tmp_path / "key")
+
+
+@pytest.mark.own_database
+def test_an_upgrade_that_is_killed_is_finished_by_the_next_command(tmp_path, release, monkeypatch):
+    monkeypatch.delenv("DATABASE_URL", raising=False)
+    install = Install(tmp_path)
+    with ZipFile(release / "backup.zip") as backup:
+        backup.extractall(tmp_path / "home")
+    upgrade = install.start("verify")
+    eventually(lambda: "Reading the log" in upgrade.log.read_text(), seconds=60)
+    install.stop()
+    assert install.sql("SELECT COUNT(*) FROM agent_sessions_stream WHERE unprojected_from = 0")
+    install.run("verify")
+    assert_same_replies(install, release)

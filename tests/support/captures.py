@@ -4,9 +4,8 @@ import json
 import uuid
 from io import BufferedReader, BytesIO
 
+from sessions.domain.records import Channel, Origin
 from sessions.ingest.importing import Import
-from sessions.log.models import Channel
-from sessions.log.segments import Origin
 from sessions.projections.models import Item
 from sessions.web.sessions.shapes import item_json, session_json
 

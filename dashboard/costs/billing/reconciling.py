@@ -12,10 +12,12 @@ from dashboard.costs.amounts import CENT, to_the_cent
 from dashboard.costs.billing.models import BilledDay, BilledLine
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import spending
-from sessions.infrastructure.days import QUARTER_HOUR
-from sessions.projections.costs.models import SELF_HOSTED, Charge, Meter
-from sessions.projections.costs.published import listed_name
-from sessions.projections.money import ZERO, money_sum, summed
+from sessions.domain.configuration import SELF_HOSTED
+from sessions.domain.money import ZERO
+from sessions.domain.prices import ChargeKind, Meter, listed_name
+from sessions.domain.times import QUARTER_HOUR
+from sessions.projections.costs.models import Charge
+from sessions.projections.money import money_sum, summed
 from sessions.web.display import usd
 
 CACHE_WRITES, INPUT, CONTAINERS, NOT_ITEMISED = "cache writes", "input", "Containers", "Not itemised"
@@ -101,9 +103,9 @@ def _estimates(scope: Scope) -> defaultdict[date, defaultdict[Key, Decimal]]:
     for sums in by_day.annotate(**money_sum("amount")):
         key = (
             "",
-            CONTAINERS if sums["kind"] == Charge.Kind.CONTAINER else sums["subject"].replace("_", " ").capitalize(),
+            CONTAINERS if sums["kind"] == ChargeKind.CONTAINER else sums["subject"].replace("_", " ").capitalize(),
         )
-        if sums["kind"] == Charge.Kind.TOKENS:
+        if sums["kind"] == ChargeKind.TOKENS:
             key = listed_name(sums["subject"]), _first_match(_TOKENS, sums["meter"])
         estimates[datetime.fromtimestamp(sums["day"] * 86_400, UTC).date()][key] += summed(sums, "amount")
     return estimates

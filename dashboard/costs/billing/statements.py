@@ -11,11 +11,11 @@ from dashboard.costs.billing.models import BilledLine
 from sessions.access.models import Project
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label, mapping, sequence, text, whole_number
+from sessions.domain.money import PLACES
 from sessions.domain.times import SECOND, to_datetime
 from sessions.formats.reader import Refusal, read_objects
 from sessions.infrastructure.errors import Refused
 from sessions.log.segments import log_administration
-from sessions.projections.money import PLACES
 
 DAY = 86_400
 MAX_LINE_USD = 9_000_000

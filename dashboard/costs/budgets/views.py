@@ -13,10 +13,11 @@ from dashboard.costs.budgets.models import Budget
 from dashboard.costs.budgets.watching import check_again, current_period
 from dashboard.costs.spending import total_in
 from sessions.access.models import Project, Role
-from sessions.domain.facts import NoteKind
+from sessions.domain.money import ZERO
+from sessions.domain.notes import NoteKind
+from sessions.domain.rows import Verdict
 from sessions.log.segments import log_administration
-from sessions.projections.models import Note, Verdict
-from sessions.projections.money import ZERO
+from sessions.projections.models import Note
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
 

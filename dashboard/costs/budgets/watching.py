@@ -18,17 +18,20 @@ from dashboard.costs.spending import total_in
 from sessions.access.models import Project
 from sessions.connectors.cancelling import cancel_turn_once
 from sessions.domain.lenient import digest
+from sessions.domain.records import Channel, Origin
+from sessions.domain.rows import Verdict
 from sessions.domain.times import to_datetime
 from sessions.infrastructure.live import announce
 from sessions.infrastructure.workers import wake_worker
-from sessions.ingest.storing import Changed, lock_session, record_action
-from sessions.log.models import Channel
-from sessions.log.segments import WATCHBILL, Origin
+from sessions.ingest.storing import record_action
+from sessions.log.segments import WATCHBILL
 from sessions.outbox.alerts import raise_alert
+from sessions.projections.costs.metering import meter_due_environments
 from sessions.projections.costs.models import MeteringDue
 from sessions.projections.costs.repricing import session_repriced
-from sessions.projections.models import Session, Task, Verdict
-from sessions.projections.projector import meter_due_environments
+from sessions.projections.hooks import Changed
+from sessions.projections.locking import lock_session
+from sessions.projections.models import Session, Task
 from sessions.web.display import usd
 
 HISTORY_AFTER = timedelta(hours=1)

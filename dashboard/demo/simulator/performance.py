@@ -28,7 +28,7 @@ from dashboard.demo.simulator.session import SimulatedSession
 from dashboard.demo.simulator.spans import Spans
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import Usage
+from sessions.domain.usage import Usage
 
 Wait = float | tuple[str, Any]
 WORDS_PER_DELTA = 3

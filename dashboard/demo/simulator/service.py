@@ -11,7 +11,7 @@ from dashboard.demo.simulator.performance import Cancelled, perform
 from dashboard.demo.simulator.script import Agent, Say, Script
 from dashboard.demo.simulator.session import SimulatedSession, wire_usage
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import Usage
+from sessions.domain.usage import Usage
 
 API_KEY = "sk-simulated"
 ADMIN_KEY = "sk-admin-simulated"

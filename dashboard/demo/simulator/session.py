@@ -7,7 +7,7 @@ from typing import Any
 
 from dashboard.demo.simulator.script import Agent
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import Usage
+from sessions.domain.usage import Usage
 
 
 class SimulatedSession:

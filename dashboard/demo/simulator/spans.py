@@ -4,7 +4,7 @@ from typing import Any
 
 from dashboard.demo.simulator.session import SimulatedSession
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import Usage
+from sessions.domain.usage import Usage
 
 _USAGE_NAMES = ("input_tokens", "cache_read.input_tokens", "output_tokens", "reasoning.output_tokens")
 _TOOLS = ("command_execution", "function_call", "mcp_call", "web_search_call")

@@ -18,7 +18,7 @@ from sessions.log.chain import Broken, Walk
 from sessions.log.checkpoints import subtrees_of
 from sessions.log.merkle import inclusion_proof
 from sessions.log.models import Checkpoint, Seal, Segment, Stream
-from sessions.log.segments import read_segments
+from sessions.log.reading import read_segments
 from sessions.projections.aliases import joined_streams
 
 MAX_LEAVES = 250_000

@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from dashboard.management.base import WatchbillCommand, add_project_option
 from sessions.domain.lenient import label
+from sessions.domain.records import Channel, Origin
 from sessions.ingest.importing import Import, Report
-from sessions.log.models import Channel
-from sessions.log.segments import COMMAND_LINE, Origin
+from sessions.log.segments import COMMAND_LINE
 
 STANDARD_INPUT = Path("-")
 CAPTURE_ENDINGS = (".json", ".jsonl", ".ndjson", ".sse", ".log", ".txt", ".gz", "")
@@ -31,7 +31,7 @@ class Command(WatchbillCommand):
 
     def handle(self, *, paths: list[Path], session: str, as_json: bool, project: str, **_: Any) -> None:
         files = [file for path in paths for file in self._files(path)]
-        run = Import(self.project(project), Origin(Channel.COMMAND, COMMAND_LINE), session)
+        run = Import(self.project(project), Origin(Channel.COMMAND, COMMAND_LINE), session, parallel=True)
         size = None if STANDARD_INPUT in files else sum(file.stat().st_size for file in files)
         with tqdm(total=size, unit="B", unit_scale=True, disable=None, leave=False) as bar:
             try:

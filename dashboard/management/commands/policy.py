@@ -8,11 +8,11 @@ from typing import Any
 
 from django.core.management import CommandError
 
+from approvals.core.policy_preview import preview
+from approvals.core.policy_versions import current_version, policy_in, save_policy, warnings_about
 from approvals.core.unapproved_calls import check_history
-from approvals.policy.preview import preview
 from approvals.policy.reading import MAX_POLICY_CHARACTERS, read_policy
 from approvals.policy.rules import Action, Rule
-from approvals.policy.versions import current_version, policy_in, save_policy, warnings_about
 from dashboard.management.base import WatchbillCommand, add_project_option
 from sessions.log.segments import COMMAND_LINE
 

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from dashboard.management.base import WatchbillCommand
 from sessions.log.verify import verify_log
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 
 
 class Command(WatchbillCommand):

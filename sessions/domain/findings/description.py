@@ -4,26 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-
-class Network(NamedTuple):
-    access: str = ""
-    """`enabled`, `disabled` or `restricted`. Empty where the record does not say."""
-    allowed: tuple[str, ...] = ()
-    blocked: tuple[str, ...] = ()
-
-
-class RemoteServer(NamedTuple):
-    """An MCP server that OpenAI calls itself, from outside the sandbox."""
-
-    name: str
-    host: str
-
-
-class Skill(NamedTuple):
-    name: str
-    version: str
-    description: str = ""
-    path: str = ""
+from sessions.domain.configuration import HOSTED, Network, RemoteServer, Skill
 
 
 class File(NamedTuple):
@@ -49,6 +30,7 @@ class Reset(NamedTuple):
 
 @dataclass(frozen=True)
 class Description:
+    runtime: str = ""
     on_agents_api: bool = False
     agent: str = ""
     agent_id: str = ""
@@ -70,7 +52,7 @@ class Description:
 
     @property
     def hosted(self) -> bool:
-        return self.environment in ("openai_hosted", "container")
+        return self.environment in (HOSTED, "container")
 
     @property
     def only_blocklist(self) -> bool:

@@ -2,41 +2,50 @@
 
 import posixpath
 import re
-from collections import defaultdict
-from typing import Any
+from collections import Counter, defaultdict
 
-from sessions.domain.findings.description import Skill
-from sessions.domain.lenient import digest, label, mapping, sequence, text, whole_number
-from sessions.projections.findings.models import SkillUse
-from sessions.projections.models import Runtime, Session, Turn
+from sessions.domain.configuration import Skill
+from sessions.domain.findings.commands import documents_written, skill_folders
+from sessions.domain.lenient import mapping, printable, text
+from sessions.domain.merge import Merged
+from sessions.domain.merging import ItemContent, merge_item
+from sessions.domain.rows import AGENTS_API, Session, SkillUse, Task, Turn
+from sessions.domain.state import State
+from sessions.domain.steps import Outcome
+from sessions.domain.tasks import Regrouped
 
 # A hosted container unpacks an uploaded skill into a folder with this after its name.
 _UPLOADED = re.compile(r"-[0-9a-f]{32}$")
+# What is remembered is packed with every batch. Keeping the first in sorted order gives the same in any arrival.
+_MAX_REMEMBERED = 100
 
 
-def read_skills(listed: Any) -> list[Skill]:
-    skills = []
-    for skill in map(mapping, sequence(listed)):
-        if name := label(skill.get("name")) or label(skill.get("skill_id")):
-            description = text(skill.get("description"))
-            if "skill_id" in skill:
-                version = label(skill.get("version"), 50) or str(whole_number(skill.get("version")) or "default")
-            else:
-                # It has no number, and its description is what decides when it is chosen.
-                version = f"{'local' if 'path' in skill else 'inline'} {digest(description).hex()[:6]}"
-            path = posixpath.normpath(label(skill.get("path"))).strip(".")
-            skills.append(Skill(name, version, label(description, 1024), path.rstrip("/")))
-    return skills
+def track_skills(state: State, merged: Merged, regrouped: Regrouped, *, remounted: bool) -> bool:
+    """Bring tasks' use of skills up to date with a batch, and return whether it changed."""
+    session, commands = state.session, merged.items
+    mounts = [
+        *session.environment.skills,
+        *(each for turn in merged.turns.values() for each in turn.facts.skills or ()),
+    ]
+    paths = _first_few({*session.skill_paths, *(skill.path for skill in mounts)} - {""})
+    if new_paths := paths != session.skill_paths:
+        # Commands that came earlier were read without knowing that these folders are skills.
+        session.skill_paths = paths
+        state.read_parts(earlier := state.items.where(kind=["command"]))
+        commands = {item.key: merge_item(parts) for item in earlier if (parts := state.parts.get(item.key))}
+    touched = _read_commands(state, commands)
+    session.has_skills |= bool(mounts or touched)
+    if not session.has_skills:
+        return False
+    tasks = state.tasks.all() if remounted or new_paths else [group.task for group in regrouped.groups]
+    turns = defaultdict(list)
+    for turn in state.turns.where(task_key=[task.key for task in tasks]):
+        turns[turn.task_key].append(turn)
+    return any([_record_use(session, task, turns[task.key]) for task in (*tasks, *regrouped.emptied)])  # noqa: C419
 
 
-def skills_of_environment(session: Session) -> list[Skill]:
-    return read_skills(mapping(session.state.get("environment")).get("skills"))
-
-
-def skills_of_turn(session: Session, turn: Turn) -> list[Skill]:
-    if session.runtime == Runtime.AGENTS_API:
-        return skills_of_environment(session)
-    return read_skills(turn.state.get("skills"))
+def skills_of_turn(session: Session, turn: Turn) -> tuple[Skill, ...]:
+    return session.environment.skills if session.runtime == AGENTS_API else turn.facts.skills or ()
 
 
 def match_folders(mounted: set[Skill], folders: set[str]) -> dict[tuple[str, str], tuple[bool, bool]]:
@@ -57,19 +66,33 @@ def match_folders(mounted: set[Skill], folders: set[str]) -> dict[tuple[str, str
     return uses | {(skill.name, skill.version): (True, skill in used) for skill in mounted}
 
 
-def record_skill_use(session: Session, task_keys: list[str] | None) -> None:
-    """For these tasks, or for all."""
-    tasks, turns = session.tasks.filter(turn_count__gt=0), session.turns.all()
-    if task_keys is not None:
-        tasks, turns = tasks.filter(key__in=task_keys), turns.filter(task_key__in=task_keys)
-    mounted: defaultdict[str, set[Skill]] = defaultdict(set)
-    folders: defaultdict[str, set[str]] = defaultdict(set)
-    for turn in turns:
-        mounted[turn.task_key].update(skills_of_turn(session, turn))
-        folders[turn.task_key].update(turn.state.get("skill_folders") or ())
-    SkillUse.objects.filter(task__in=tasks).delete()
-    SkillUse.objects.bulk_create(
-        SkillUse(task_id=pk, name=name, version=version, mounted=was_mounted, used=was_used)
-        for pk, key in tasks.values_list("pk", "key")
-        for (name, version), (was_mounted, was_used) in match_folders(mounted[key], folders[key]).items()
-    )
+def _record_use(session: Session, task: Task, turns: list[Turn]) -> bool:
+    mounted = {skill for turn in turns for skill in skills_of_turn(session, turn)}
+    matched = match_folders(mounted, {folder for turn in turns for folder in turn.skill_folders})
+    before, task.skill_uses = task.skill_uses, tuple(sorted(SkillUse(*key, *how) for key, how in matched.items()))
+    mounts = Counter(session.skill_mounts)
+    mounts.subtract(f"{use.name}\n{use.version}" for use in before if use.mounted)
+    mounts.update(f"{use.name}\n{use.version}" for use in task.skill_uses if use.mounted)
+    session.skill_mounts = dict(+mounts)
+    return before != task.skill_uses
+
+
+def _read_commands(state: State, items: dict[str, ItemContent]) -> bool:
+    """Remember what they show, so that none is read again. Return whether a turn touched a skill."""
+    session, folders = state.session, defaultdict[str, set[str]](set)
+    for key, item in items.items():
+        if item.step.kind != "command":
+            continue
+        command, cwd = (text(mapping(item.call.arguments).get(name)) for name in ("command", "cwd"))
+        if item.outcome == Outcome.OK and (paths := documents_written(command, cwd)):
+            written = {path: min(key, session.documents.get(path, key)) for path in map(printable, paths)}
+            session.documents = dict(sorted((session.documents | written).items())[:_MAX_REMEMBERED])
+        if found := skill_folders(command, cwd, session.skill_paths):
+            folders[item.turn_id] |= found
+    for key, turn in (turns := state.turns.with_keys(folders)).items():
+        turn.skill_folders = _first_few({*turn.skill_folders, *folders[key]})
+    return bool(turns)
+
+
+def _first_few(names: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(names)[:_MAX_REMEMBERED])

@@ -28,6 +28,9 @@ class Upload(models.Model):
     touched_at = models.DateTimeField(default=timezone.now)
     """When its worker last made progress. A long silence means that the worker has gone."""
 
+    class Meta:
+        indexes = [models.Index(fields=["status"], name="uploads_by_status")]
+
     @property
     def path(self) -> Path:
         return Path(settings.WATCHBILL_HOME) / "uploads" / self.id.hex

@@ -12,12 +12,11 @@ from django.utils import timezone
 
 from sessions.access.models import Membership
 from sessions.domain.lenient import label
+from sessions.domain.records import Channel, Origin
 from sessions.infrastructure.full_disk import disk_is_full
 from sessions.infrastructure.live import announce
 from sessions.ingest.importing import Import
 from sessions.ingest.uploads.models import Upload
-from sessions.log.models import Channel
-from sessions.log.segments import Origin
 
 ABANDONED_AFTER = timedelta(minutes=2)
 SESSIONS_KEPT = 20

@@ -1,31 +1,13 @@
 from datetime import date
-from decimal import Decimal
 
 from django.db import models
 
 from sessions.access.models import Project
+from sessions.domain.prices import ChargeKind, Meter, Price
 from sessions.projections.models import Session, Task, short_text
-from sessions.projections.money import PLACES, MoneyField
+from sessions.projections.money import MoneyField
 
 ALWAYS = date(2000, 1, 1)
-
-
-class Meter(models.TextChoices):
-    INPUT = "input", "Input tokens"
-    CACHED_INPUT = "cached_input", "Cached input tokens"
-    CACHE_WRITE = "cache_write", "Cache writes"
-    CACHE_WRITE_12H = "cache_write_12h", "12-hour cache writes"
-    OUTPUT = "output", "Output tokens"
-    MINUTE = "minute", "Container minutes"
-    BLOCK = "block", "20-minute container blocks"
-    CALL = "call", "Calls"
-    REPORTED = "reported", "Reported by the application"
-
-
-TOKEN_METERS = (Meter.INPUT, Meter.CACHED_INPUT, Meter.CACHE_WRITE, Meter.CACHE_WRITE_12H, Meter.OUTPUT)
-LONG_CONTEXT = "-long"
-"""Ends the name of a tier's long-context twin."""
-SELF_HOSTED = "self_hosted"
 
 
 class Rate(models.Model):
@@ -36,7 +18,7 @@ class Rate(models.Model):
     subject = short_text()
     """A model, a tool, `container/SIZE`, `self_hosted`, `function/NAME`, `mcp/SERVER` or `mcp/SERVER/NAME`."""
     tier = short_text()
-    meter = models.CharField(max_length=20, choices=Meter)
+    meter = models.CharField(max_length=20, choices=Meter.choices())
     starts_on = models.DateField()
     usd = MoneyField()
     per = models.PositiveIntegerField()
@@ -59,9 +41,8 @@ class Rate(models.Model):
     def is_dated(self) -> bool:
         return self.starts_on > ALWAYS
 
-    def times(self, quantity: int) -> Decimal:
-        """To the places that are stored, so that a sum of charges is the same however it is made."""
-        return round(self.usd * quantity / self.per, PLACES)
+    def as_price(self) -> Price:
+        return Price(*(getattr(self, name) for name in Price._fields))
 
 
 class PriceEdition(models.Model):
@@ -73,15 +54,10 @@ class PriceEdition(models.Model):
 class Charge(models.Model):
     """Quantity × rate, for one task. Unless it was reported, one with no rate leaves the task's cost incomplete."""
 
-    class Kind(models.TextChoices):
-        TOKENS = "tokens"
-        CONTAINER = "container"
-        TOOLS = "tools"
-
     task = models.ForeignKey(Task, models.CASCADE, related_name="charges")
-    kind = models.CharField(max_length=20, choices=Kind)
+    kind = models.CharField(max_length=20, choices=[(each.value, each.capitalize()) for each in ChargeKind])
     subject = short_text()
-    meter = models.CharField(max_length=20, choices=Meter)
+    meter = models.CharField(max_length=20, choices=Meter.choices())
     quantity = models.BigIntegerField()
     rate = models.ForeignKey(Rate, models.PROTECT, null=True, db_index=False, related_name="+")
     amount = MoneyField()

@@ -5,20 +5,19 @@ import tomllib
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from functools import cache, lru_cache
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from django.utils import timezone
 
-from sessions.projections.costs.models import ALWAYS, LONG_CONTEXT, Meter, PriceEdition, Rate
+from sessions.domain.prices import BLOCK_MINUTES, LONG_CONTEXT, STANDARD_TIER, Meter, price_list
+from sessions.projections.costs.models import ALWAYS, PriceEdition, Rate
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
+    from genai_prices.types import ModelInfo
 
-STANDARD_TIER = "default"
-BLOCK_MINUTES = 20
 _OURS = Path(__file__).with_name("rates.toml")
 _MILLION = 10**6
 _LIBRARY_FIELDS = {
@@ -55,13 +54,6 @@ def update_price_book() -> None:
     PriceEdition.objects.get_or_create(name=edition)
 
 
-@lru_cache(maxsize=1000)
-def listed_name(model: str) -> str:
-    """The name under which a model's alias or dated snapshot is priced."""
-    found = _library().find_model(model)
-    return found.id if found else model
-
-
 def _histories(rates: Iterable[Rate]) -> dict[tuple[str, str, str], list[Rate]]:
     histories: dict[tuple[str, str, str], list[Rate]] = {}
     for rate in rates:
@@ -84,7 +76,7 @@ def _published_rates() -> Iterator[Rate]:
         yield own(f"container/{memory}", Meter.MINUTE, Decimal(usd) / BLOCK_MINUTES, starts_on=by_the_minute)
     for tool, usd in ours["usd_per_thousand_calls"].items():
         yield own(tool, Meter.CALL, Decimal(usd), per=1000)
-    for model in _library().models:
+    for model in price_list().models:
         yield from _model_rates(model, ours)
 
 
@@ -124,11 +116,3 @@ def _context_bands(prices: Any) -> Iterator[tuple[str, int, dict[Meter, Decimal]
 @cache
 def _library_name() -> str:
     return f"genai-prices {version('genai-prices')}"
-
-
-@cache
-def _library() -> "Provider":
-    # Imported on first use, because loading its data would slow every command.
-    from genai_prices.data_snapshot import get_snapshot
-
-    return next(provider for provider in get_snapshot().providers if provider.id == "openai")

@@ -9,18 +9,22 @@ from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
 from sessions.access.models import Project
-from sessions.domain.pricing import Bill, charge_tasks
-from sessions.domain.totals import total_up
+from sessions.domain import rows
+from sessions.domain.configuration import SELF_HOSTED
+from sessions.domain.money import ZERO, exact
+from sessions.domain.prices import Meter, listed_name
+from sessions.domain.pricing import Bill
+from sessions.domain.projection import reprice
 from sessions.infrastructure.days import between_days
 from sessions.infrastructure.live import announce
 from sessions.infrastructure.workers import wake_worker
-from sessions.ingest.storing import lock_session
 from sessions.log.segments import log_administration
-from sessions.projections.costs.book import PriceBook
-from sessions.projections.costs.models import SELF_HOSTED, Charge, Meter, Rate, RepricingDue
-from sessions.projections.costs.published import listed_name
-from sessions.projections.models import Session, Task
-from sessions.projections.money import ZERO, exact
+from sessions.projections.costs.book import price_book
+from sessions.projections.costs.models import Charge, Rate, RepricingDue
+from sessions.projections.loading import load_state
+from sessions.projections.locking import lock_session
+from sessions.projections.models import Session, Task, as_row
+from sessions.projections.saving import save_states
 
 session_repriced = Signal()
 """Sent with `session`, in the transaction that reprices it."""
@@ -39,14 +43,15 @@ class Repricing:
 
 
 def preview_rates(project: Project, rates: list[Rate]) -> Repricing:
-    book, effect, highs = PriceBook(rates), Repricing(), dict[int, Decimal]()
-    for task in _within_reach(project, rates).select_related("session").iterator(500):
+    book, effect, highs = price_book(project.pk, rates), Repricing(), dict[int, Decimal]()
+    for stored in _within_reach(project, rates).select_related("session").iterator(500):
+        task, session = as_row(rows.Task, vars(stored)), stored.session
         cost, high, complete = task.total_cost, task.high_cost, task.cost_complete
-        Bill(task.session, task, book)
+        Bill(session.row, task, book)
         if (cost, high, complete) != (task.total_cost, task.high_cost, task.cost_complete):
             effect.tasks, effect.completed = effect.tasks + 1, effect.completed + (task.cost_complete and not complete)
             effect.before, effect.after = effect.before + cost, effect.after + task.total_cost
-            highs[task.session_id] = highs.get(task.session_id, task.session.high_cost) + task.high_cost - high
+            highs[session.pk] = highs.get(session.pk, session.high_cost) + task.high_cost - high
     effect.dearest_session = max(highs.values(), default=ZERO)
     return effect
 
@@ -75,9 +80,9 @@ def reprice_due_sessions() -> None:
             lock_session(due.session.project, due.session.key)
             # First, and with a new book, so that a price set during this pass is not missed.
             due.delete()
-            session, book = Session.objects.get(pk=due.session_id), PriceBook()
-            charge_tasks(session, session.tasks.filter(turn_count__gt=0), book)
-            total_up(session, book)
+            session = Session.objects.get(pk=due.session_id)
+            reprice(state := load_state(session), price_book(session.project_id))
+            save_states([(session, state)])
             session_repriced.send(Session, session=session)
             announce(session.project_id, "sessions", "prices", f"session/{session.key}")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from django.db.models import Count, Max, Q, QuerySet, Sum
 
+from sessions.domain.rows import Verdict
 from sessions.projections.findings.models import SkillUse
-from sessions.projections.models import Verdict
 
 
 @dataclass

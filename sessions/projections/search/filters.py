@@ -10,9 +10,11 @@ from django.http import QueryDict
 
 from sessions.access.models import Project
 from sessions.domain.lenient import printable
+from sessions.domain.rows import Verdict
+from sessions.formats.registry import RUNTIMES
 from sessions.infrastructure.days import DayField, between_days
 from sessions.projections.aliases import own_key
-from sessions.projections.models import Label, Runtime, Session, Verdict
+from sessions.projections.models import Label, Session
 from sessions.projections.search.index import matching
 
 ORDERS = {
@@ -35,7 +37,7 @@ class SessionFilter(filters.FilterSet):
     agent = filters.CharFilter()
     model = filters.CharFilter()
     environment = filters.CharFilter("environment_type")
-    runtime = filters.ChoiceFilter(choices=Runtime.choices)
+    runtime = filters.ChoiceFilter(choices=list(RUNTIMES.items()))
     metadata = filters.CharFilter(method="labelled")
     to = DayFilter(method="until_day")
     min_cost = filters.NumberFilter("total_cost", "gte", **_COST_RANGE)

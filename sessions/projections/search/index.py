@@ -1,30 +1,33 @@
 """Adding to the full-text index, and finding sessions in it."""
 
 import re
-from collections.abc import Iterator
-from itertools import chain, repeat
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 from django.db import connection
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
+from sessions.domain.items import Text
 from sessions.domain.lenient import printable
 from sessions.domain.words import phrases, words
 from sessions.infrastructure import sql
 from sessions.infrastructure.compression import compress, decompress
+from sessions.log.reading import Addressed
+from sessions.projections.contents import texts_in
 from sessions.projections.models import Session
 from sessions.projections.search.models import Passage
 
 # PostgreSQL keeps only a word's first 255 positions in a document, and phrase search needs them all.
-PASSAGE_LENGTH = 8000
+PASSAGE_LENGTHS = {"postgresql": 8000, "sqlite": 64_000}
 _OVERLAP = 300
 _EXCERPT_LENGTH = 60
 _MERGE_PAGES = 200
+_RECORDS_AT_ONCE = 200
 
 
 class _Sql(NamedTuple):
-    add: str
     remove: str
     hits: str
     """The id and session of each passage that holds a phrase."""
@@ -32,7 +35,6 @@ class _Sql(NamedTuple):
 
 _SQL = {
     "sqlite": _Sql(
-        add="INSERT INTO passage_index (rowid, words) VALUES (%s, %s)",
         remove="INSERT INTO passage_index (passage_index, rowid, words) VALUES ('delete', %s, %s)",
         # Left to itself, SQLite reads each passage's text to learn its session. The + keeps it to one look a passage.
         hits="""SELECT passage.id, +passage.session_id AS session_id
@@ -40,9 +42,6 @@ _SQL = {
                 WHERE passage.id = passage_index.rowid AND passage_index MATCH '"' || %s || '"'""",
     ),
     "postgresql": _Sql(
-        add="""INSERT INTO passage_index (passage_id, session_id, words)
-               SELECT id, session_id, to_tsvector('simple', words)
-               FROM (VALUES (%s, %s)) AS given (id, words) JOIN agent_sessions_passage USING (id)""",
         remove="DELETE FROM passage_index WHERE passage_id = %s AND %s::text IS NOT NULL",
         # Shown a common word, the planner would pass over the index and unpack every passage's words.
         hits="""SELECT passage_id AS id, session_id FROM passage_index
@@ -57,24 +56,45 @@ class Excerpt(NamedTuple):
     after: str
 
 
-def index_texts(session: Session, texts: list[str]) -> None:
-    """Text is only ever added, so indexing costs what the batch holds."""
-    pieces = list(_passages(printable("\n".join(filter(None, texts)))))
-    passages = [sql.new(Passage, session_id=session.pk, packed_text=compress(piece.encode())) for piece in pieces]
-    sql.insert(Passage, passages)
-    _run(_SQL[connection.vendor].add, [(passage.pk, piece) for passage, piece in zip(passages, pieces, strict=True)])
+def index_texts(texts: Mapping[int, list[Text]]) -> None:
+    """By session's row. Text is only ever added, so indexing costs what the batch holds."""
+    on_sqlite, length = connection.vendor == "sqlite", PASSAGE_LENGTHS[connection.vendor]
+    found = [(pk, words(each.text), each.records) for pk, own in texts.items() for each in _passages(own, length)]
+    rows = [
+        {"session_id": pk, "records": records, "packed_words": _distinct(held) if on_sqlite else b""}
+        for pk, held, records in found
+    ]
+    added = [
+        (id, pk, " ".join(held)) for id, (pk, held, _) in zip(sql.insert_fields(Passage, rows), found, strict=True)
+    ]
+    if on_sqlite:
+        _run("INSERT INTO passage_index (rowid, words) VALUES (%s, %s)", [(id, text) for id, _, text in added])
+    else:
+        _run(
+            "INSERT INTO passage_index (passage_id, session_id, words) VALUES (%s, %s, to_tsvector('simple', %s))",
+            added,
+        )
+
+
+def _distinct(held: list[str]) -> bytes:
+    return compress(" ".join(sorted(set(held))).encode())
 
 
 def index_stored_passages() -> None:
     """For passages that were copied from another database, whose index could not be."""
-    for passage in Passage.objects.iterator(chunk_size=100):
-        _run(_SQL[connection.vendor].add, [(passage.pk, _text(passage))])
+    for pk in list(Passage.objects.values_list("session", flat=True).distinct()):
+        passages = Passage.objects.filter(session=pk)
+        addresses = sorted({address for records in passages.values_list("records", flat=True) for address in records})
+        passages.delete()
+        for start in range(0, len(addresses), _RECORDS_AT_ONCE):
+            some = addresses[start : start + _RECORDS_AT_ONCE]
+            index_texts({pk: list(texts_in(Addressed(some).at(some)))})
 
 
 def forget_texts(session: Session) -> None:
-    # SQLite's index holds no copy of the text, and must be told what to remove.
-    for passage in session.passages.iterator(chunk_size=100):
-        _run(_SQL[connection.vendor].remove, [(passage.pk, _text(passage))])
+    held = session.passages.values_list("pk", "packed_words").iterator(chunk_size=100)
+    while chunk := list(islice(held, 100)):
+        _run(_SQL[connection.vendor].remove, [(pk, decompress(each).decode() if each else "") for pk, each in chunk])
     session.passages.all().delete()
 
 
@@ -103,11 +123,15 @@ def excerpts(sessions: list[Session], query: str) -> dict[int, Excerpt]:
         pattern = re.compile(r"[\W_]{0,8}".join(map(re.escape, phrase.split())), re.IGNORECASE)
         earliest = f"SELECT min(id) FROM {_hits()} WHERE session_id IN %s GROUP BY session_id"
         first = sql.fetch(earliest, phrase, [session.pk for session in sessions])
-        for passage in Passage.objects.filter(pk__in=[pk for (pk,) in first]):
-            text = " ".join(_text(passage).split())
-            if hit := pattern.search(text):
-                before, after = text[: hit.start()], text[hit.end() :]
-                found[passage.session_id] = Excerpt(_start_of(before[::-1])[::-1], hit[0], _start_of(after))
+        passages = list(Passage.objects.filter(pk__in=[pk for (pk,) in first]).values_list("session", "records"))
+        log = Addressed(address for _, records in passages for address in records)
+        for session_id, records in passages:
+            for each in texts_in(log.at(records)):
+                text = " ".join(printable(each.text).split())
+                if hit := pattern.search(text):
+                    before, after = text[: hit.start()], text[hit.end() :]
+                    found[session_id] = Excerpt(_start_of(before[::-1])[::-1], hit[0], _start_of(after))
+                    break
     return found
 
 
@@ -119,20 +143,33 @@ def _hits() -> str:
     return f"({_SQL[connection.vendor].hits}) AS hit"
 
 
-def _text(passage: Passage) -> str:
-    return decompress(passage.packed_text).decode()
-
-
-def _run(statement: str, passages: list[tuple[int, str]]) -> None:
-    if passages:
+def _run(statement: str, rows: Sequence[tuple[int | str, ...]]) -> None:
+    if rows:
         with connection.cursor() as cursor:
-            cursor.executemany(statement, [(pk, " ".join(words(text))) for pk, text in passages])
+            cursor.executemany(statement, rows)
 
 
-def _passages(text: str) -> Iterator[str]:
+def _passages(texts: list[Text], length: int) -> Iterator[Text]:
+    held, size = list[Text](), 0
+    for piece in (Text(part, each.records) for each in texts for part in _cut(printable(each.text), length)):
+        if held and size + len(piece.text) > length:
+            yield _joined(held)
+            held, size = [], 0
+        held.append(piece)
+        size += len(piece.text) + 1
+    if held:
+        yield _joined(held)
+
+
+def _joined(texts: list[Text]) -> Text:
+    addresses = dict.fromkeys(address for each in texts for address in each.records)
+    return Text("\n".join(each.text for each in texts), tuple(addresses))
+
+
+def _cut(text: str, length: int) -> Iterator[str]:
     start = 0
     while start < len(text):
-        end, middle = start + PASSAGE_LENGTH, start + PASSAGE_LENGTH // 2
+        end, middle = start + length, start + length // 2
         if end < len(text):
             breaks = (text.rfind(mark, middle, end) for mark in "\n ,")
             end = next((found for found in breaks if found > 0), end)

@@ -6,7 +6,7 @@ from sessions.connectors.archiving import ARCHIVE
 from sessions.connectors.cancelling import CANCEL
 from sessions.connectors.completeness import Completeness, completeness
 from sessions.connectors.models import Connection
-from sessions.connectors.settling import ENDED
+from sessions.domain.facts import ENDED
 from sessions.outbox.models import Message
 from sessions.projections.models import Session
 

@@ -13,9 +13,9 @@ from django.views.decorators.http import require_POST
 from sessions.access.models import Role
 from sessions.connectors.archiving import archive_artifacts, archive_path
 from sessions.connectors.cancelling import cancel_turn
-from sessions.domain.facts import NoteKind
 from sessions.domain.lenient import identifier, label
 from sessions.domain.limits import MIB
+from sessions.domain.notes import Artifact, NoteKind
 from sessions.infrastructure.errors import Refused
 from sessions.web.access.middleware import ProjectRequest, requires
 
@@ -45,11 +45,13 @@ def archive(request: ProjectRequest, session_id: str) -> HttpResponse:
 def download_artifact(request: ProjectRequest, session_id: str) -> StreamingHttpResponse:
     """Always a download, whatever its type: a page that an agent wrote must never run as one of ours."""
     session = get_object_or_404(request.project.sessions, key=session_id)
-    artifact = get_object_or_404(session.notes, kind=NoteKind.ARTIFACT, key=identifier(request.GET.get("id"))).state
-    path = archive_path(request.project, session.key, artifact.get("sha256") or "-")
+    artifact = get_object_or_404(session.notes, kind=NoteKind.ARTIFACT, key=identifier(request.GET.get("id"))).facts_as(
+        Artifact
+    )
+    path = archive_path(request.project, session.key, artifact.sha256 or "-")
     if not path.is_file():
         raise Http404
-    name = PurePosixPath(label(artifact.get("path"))).name or "artifact"
+    name = PurePosixPath(label(artifact.path)).name or "artifact"
     headers = {"Content-Disposition": content_disposition_header(True, name), "Content-Length": path.stat().st_size}
     return StreamingHttpResponse(_chunks(path), content_type="application/octet-stream", headers=headers)
 

@@ -10,7 +10,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from sessions.connectors.leases import request_read
 from sessions.connectors.models import Connection
 from sessions.domain.lenient import mapping, text
-from sessions.formats.envelopes import SESSION_ID
+from sessions.domain.records import SESSION_ID
 from sessions.infrastructure.encryption import decrypt
 from sessions.infrastructure.errors import error_body
 

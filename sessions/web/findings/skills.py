@@ -62,7 +62,7 @@ def _one_skill(request: ProjectRequest, name: str, uses: QuerySet[SkillUse]) -> 
 def _description(uses: QuerySet[SkillUse], version: Version) -> str:
     use = uses.filter(version=version.version).select_related("task__session").order_by("task__dated_at").last()
     turns = use.task.session.turns.filter(task_key=use.task.key) if use else ()
-    mounted = (skill for turn in turns for skill in skills_of_turn(turn.session, turn))
+    mounted = (skill for turn in turns for skill in skills_of_turn(turn.session.row, turn.row))
     return next((each.description for each in mounted if each[:2] == (version.name, version.version)), "")
 
 

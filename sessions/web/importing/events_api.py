@@ -7,11 +7,10 @@ from ninja import Router, Schema, Status
 
 from sessions.access.models import Scope
 from sessions.domain import limits
+from sessions.domain.records import Channel, Origin
 from sessions.formats.reader import DAMAGED_GZIP, GZIP_MAGIC
 from sessions.infrastructure.errors import TooLarge, error_body
 from sessions.ingest.importing import Import
-from sessions.log.models import Channel
-from sessions.log.segments import Origin
 from sessions.web.access.bearer import KeyRequest, key_with
 from sessions.web.sessions.shapes import Error
 

@@ -6,7 +6,7 @@ from django.shortcuts import redirect
 
 from sessions.access.models import Role
 from sessions.domain.limits import UPLOAD_BYTES
-from sessions.formats.envelopes import SESSION_ID, SESSION_ID_RULE
+from sessions.domain.records import SESSION_ID, SESSION_ID_RULE
 from sessions.infrastructure.live import announce
 from sessions.infrastructure.workers import wake_worker
 from sessions.ingest.uploads.models import Upload

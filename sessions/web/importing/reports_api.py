@@ -11,13 +11,11 @@ from pydantic import StrictBool
 from sessions.access.models import Scope
 from sessions.domain.exact_json import Json
 from sessions.domain.limits import ID_LENGTH
+from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Channel, Origin, Record
 from sessions.domain.times import to_micros
 from sessions.formats import reports
-from sessions.formats.envelopes import SESSION_ID, SESSION_ID_RULE, Record
 from sessions.infrastructure.errors import Conflict, Refused
 from sessions.ingest.storing import ingest
-from sessions.log.models import Channel
-from sessions.log.segments import Origin
 from sessions.web.access.bearer import KeyRequest, key_with
 from sessions.web.sessions.shapes import Error
 

@@ -8,15 +8,14 @@ from django.http import HttpResponse
 from django.utils.text import Truncator
 
 from sessions.domain import exact_json
-from sessions.domain.facts import NoteKind
 from sessions.domain.lenient import mapping
+from sessions.domain.notes import Artifact, NoteKind
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.rendering import render
 from sessions.web.sessions.selection import SHOWN_CHARACTERS
 from sessions.web.sessions.session import find_session
 
 ARTIFACTS_PER_PAGE = 100
-_GENERAL = ("status", "error", "environment_status", "review", "spend_control", "outcome", "prompt_cache_options")
 
 
 class Shown(NamedTuple):
@@ -27,15 +26,17 @@ class Shown(NamedTuple):
 def setup(request: ProjectRequest, session_id: str) -> HttpResponse:
     session = find_session(request, session_id)
     artifacts = Paginator(session.notes.filter(kind=NoteKind.ARTIFACT).order_by("at", "key"), ARTIFACTS_PER_PAGE)
-    page = artifacts.get_page(request.GET.get("page"))
+    page, facts = artifacts.get_page(request.GET.get("page")), session.facts
     context = {
         "session": session,
         "view": "setup",
-        "agent": list(_fields(session.state.get("agent"))),
-        "environment": list(_fields(session.state.get("environment"))),
-        "general": list(_fields({name: session.state.get(name) for name in _GENERAL})),
+        "agent": list(_fields(session.row.agent_facts.settings)),
+        "environment": list(_fields(session.row.environment.settings)),
+        "general": list(
+            _fields({"status": facts.status, "error": facts.error, **dict(sorted((facts.settings or {}).items()))})
+        ),
         "artifacts": page,
-        "unarchived": any(not note.state.get("sha256") for note in page),
+        "unarchived": any(not note.facts_as(Artifact).sha256 for note in page),
     }
     return render(request, "sessions/setup.html", context)
 

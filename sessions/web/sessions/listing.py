@@ -2,7 +2,7 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.utils import timezone
 
-from sessions.projections.models import Verdict
+from sessions.domain.rows import Verdict
 from sessions.projections.search.filters import ORDERS, SessionFilter
 from sessions.projections.search.index import excerpts
 from sessions.web.access.middleware import ProjectRequest
@@ -33,7 +33,7 @@ def sessions(request: ProjectRequest) -> HttpResponse:
         return sorted({*values.order_by(column)[:MAX_CHOICES], found.data.get(chosen) or ""} - {""})
 
     context |= {
-        "verdicts": Verdict.choices,
+        "verdicts": Verdict.choices(),
         "orders": ORDERS,
         "agents": seen("agent", "agent"),
         "models": seen("model", "model"),

@@ -8,12 +8,11 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
-from sessions.domain.assignment import Stint, stints_in
-from sessions.domain.facts import NoteKind, Usage
-from sessions.domain.items import drafted_text
-from sessions.domain.times import maybe_datetime
+from sessions.domain.notes import NoteKind, SubagentSpan, Trace
+from sessions.domain.times import maybe_datetime, seconds_between
+from sessions.domain.usage import Usage
 from sessions.projections.family import ROOT, Family
-from sessions.projections.models import Item, Note, Session, Subagent, Task, Turn, seconds_between, usage_in
+from sessions.projections.models import Item, Note, Session, Subagent, Task, Turn
 from sessions.web.sessions.folds import Spans
 from sessions.web.sessions.timings import timing_of
 
@@ -29,7 +28,7 @@ class Branch:
 
     subagent: Subagent
     turns: list[Turn] = field(default_factory=list)
-    stints: list[Stint] = field(default_factory=list)
+    spans: list[SubagentSpan] = field(default_factory=list)
     steps: int = 0
     troubles: int = 0
     descendants: int = 0
@@ -37,8 +36,8 @@ class Branch:
 
     @property
     def span(self) -> tuple[datetime | None, datetime | None]:
-        if self.stints and len(self.stints) >= len(self.turns) and all(each.start and each.end for each in self.stints):
-            times = [at for each in self.stints for at in (each.start, each.end) if at]
+        if self.spans and len(self.spans) >= len(self.turns) and all(each.start and each.end for each in self.spans):
+            times = [at for each in self.spans for at in (each.start, each.end) if at]
             return maybe_datetime(min(times)), maybe_datetime(max(times))
         if self.turns:
             return self.turns[0].started_at, self.turns[-1].ended_at
@@ -50,12 +49,12 @@ class Branch:
 
     @property
     def models(self) -> list[str]:
-        return sorted({stint.model for stint in self.stints if stint.model})
+        return sorted({span.model for span in self.spans if span.model})
 
     @property
     def traced(self) -> bool:
         """Whether a trace puts all this work in the task. Otherwise its times do."""
-        return bool(self.stints) and all(turn.traced for turn in self.turns)
+        return bool(self.spans) and all(turn.traced for turn in self.turns)
 
 
 @dataclass
@@ -105,23 +104,23 @@ class Outline:
         for turn in turns:
             if turn.subagent_key:
                 self.branches[turn.subagent_key].turns.append(turn)
-        for stint in stints_in(trace) if trace else ():
-            if stint.subagent_key in self.branches:
-                self.branches[stint.subagent_key].stints.append(stint)
+        for span in trace.facts_as(Trace).subagent_spans if trace else ():
+            if span.subagent_key in self.branches:
+                self.branches[span.subagent_key].spans.append(span)
         self.children: defaultdict[str, list[Branch]] = defaultdict(list)
         for key in filter(self.branches.__contains__, family.subagents):
             self.children[family.parent_of[key]].append(self.branches[key])
         # Subagents are dated to the second. A trace tells apart those that started within the same one.
         for siblings in self.children.values():
-            if all(branch.stints for branch in siblings):
-                siblings.sort(key=lambda branch: min(stint.start or 0 for stint in branch.stints))
+            if all(branch.spans for branch in siblings):
+                siblings.sort(key=lambda branch: min(span.start or 0 for span in branch.spans))
         self._total_branches()
         times = [moment for turn in turns for moment in (turn.started_at, turn.ended_at) if moment]
         self.under_way = task.ended_at is None and task.session.unfinished_as != "cut_off"
         if self.under_way and task.session.last_seen_at and times:
             times.append(task.session.last_seen_at)
         # A turn's times are rounded down to the second, so its last steps would fall off the axis.
-        if times and trace and (traced_end := maybe_datetime(trace.state.get("at") or None)):
+        if times and trace and (traced_end := maybe_datetime(trace.facts_as(Trace).ended_at or None)):
             times.append(traced_end)
         self.start, self.end = min(times, default=None), max(times, default=None)
 
@@ -168,7 +167,7 @@ class Outline:
             branch.troubles = sum(turn.trouble_count + (turn.status == "failed") for turn in turns)
             branch.troubles += sum(each.troubles for each in below)
             branch.descendants = sum(1 + each.descendants for each in below)
-            own = [turn.usage for turn in turns] or [usage_in(branch.subagent.state, "usage")]
+            own = [turn.usage for turn in turns] or [branch.subagent.facts.usage]
             for usage in filter(None, [*own, *(each.usage for each in below)]):
                 branch.usage = usage.plus(branch.usage or Usage())
 
@@ -211,7 +210,7 @@ class Outline:
         yield from (Row("subagent", child) for child in children)
 
     def _fill_in(self, rows: list[Row]) -> None:
-        items = Item.objects.defer("packed_state").in_bulk([row.subject for row in rows if row.kind == "item"])
+        items = Item.objects.in_bulk([row.subject for row in rows if row.kind == "item"])
         for row in rows:
             if row.kind == "item":
                 row.subject = item = items[row.subject]
@@ -222,8 +221,8 @@ class Outline:
             elif row.kind == "turn":
                 row.bar = self._bar(row.subject.started_at, row.subject.ended_at, is_open=True)
         if self.under_way:
-            for row in [row for row in rows if row.kind == "item" and row.subject.has_drafts][-STREAMING_ROWS:]:
-                row.streaming = drafted_text(row.subject)[-STREAMING_CHARACTERS:]
+            for row in [row for row in rows if row.kind == "item" and row.subject.delta_ranges][-STREAMING_ROWS:]:
+                row.streaming = row.subject.streamed_text[-STREAMING_CHARACTERS:]
 
     def _bar(self, start: datetime | None, end: datetime | None, *, is_open: bool) -> str:
         if end is None and is_open and self.under_way:

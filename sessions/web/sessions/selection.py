@@ -5,12 +5,12 @@ from typing import Literal, TypeVar
 
 from django.http import Http404, QueryDict
 
-from sessions.domain.items import drafted_text
 from sessions.domain.lenient import identifier
+from sessions.domain.rows import Verdict
+from sessions.domain.steps import Block
 from sessions.domain.words import phrases, words
-from sessions.formats.openai_items import Block
 from sessions.projections.family import Family
-from sessions.projections.models import Item, Session, Subagent, Task, Verdict
+from sessions.projections.models import Item, Session, Subagent, Task, with_content
 from sessions.web.sessions.outline import tasks_by_opening
 
 # Text past this is left to a download, because browsers stall on megabytes of it.
@@ -60,10 +60,10 @@ def select(session: Session, query: QueryDict) -> Selection:
 
 
 def blocks_of(item: Item) -> list[Block]:
-    blocks = item.step.blocks
-    if item.has_drafts:
+    blocks = item.step.shown_blocks
+    if item.delta_ranges:
         style: Literal["output", "prose"] = "output" if item.kind == "command" else "prose"
-        blocks.append(Block(style, "Streamed so far", drafted_text(item)))
+        blocks.append(Block(style, "Streamed so far", item.streamed_text))
     return blocks
 
 
@@ -95,7 +95,7 @@ def _of_subagent(session: Session, key: str, task_key: str) -> Selection:
 def _first_match(session: Session, query: str) -> Item | None:
     """The index finds sessions. The step is found by reading, so that a search result opens where it matched."""
     for phrase in phrases(query)[:1]:
-        for item in session.items.order_by(*Item.ORDER)[:SEARCHED_ITEMS].iterator(chunk_size=100):
+        for item in with_content(session.items.order_by(*Item.ORDER)[:SEARCHED_ITEMS].iterator(chunk_size=100)):
             if f" {phrase} " in f" {' '.join(words(item.step.searchable_text()))} ":
                 return item
     return None

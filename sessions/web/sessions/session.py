@@ -8,14 +8,15 @@ from django.db.models import Q, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 
-from sessions.domain.facts import NoteKind
+from sessions.domain.facts import IN_CONVERSATION
 from sessions.domain.lenient import identifier
-from sessions.formats.openai_items import Outcome
-from sessions.formats.responses import IN_CONVERSATION
+from sessions.domain.notes import ApprovalStep, NoteKind
+from sessions.domain.rows import AGENTS_API, RESPONSES, Verdict
+from sessions.domain.steps import Outcome
 from sessions.projections.aliases import session_named
 from sessions.projections.edits import Edits, approval_notes
 from sessions.projections.family import ROOT
-from sessions.projections.models import Item, Note, Runtime, Session, Task, Verdict
+from sessions.projections.models import Item, Note, Session, Task
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.findings.page import open_ones_first
 from sessions.web.rendering import render
@@ -64,17 +65,17 @@ def tree(request: ProjectRequest, session_id: str, view: str = "tree") -> HttpRe
         if session.verdict != Verdict.COMPLETED
         else None,
         "work_missing": any(outline.uncaptured for outline in shown.values()) or _lacks_subagent_work(session),
-        "usage_missing": session.runtime == Runtime.AGENTS_API
+        "usage_missing": session.runtime == AGENTS_API
         and not session.erased_at
         and tasks.filter(usage_complete=False).exclude(verdict=Verdict.UNFINISHED).exists(),
         "findings": _first_page(open_ones_first(session.findings.select_related("session__project"))),
         "unseen_predecessors": session.turns.exclude(follows__in=["", IN_CONVERSATION])
         .exclude(follows__in=session.turns.values("key"))
         .count()
-        if session.runtime == Runtime.RESPONSES
+        if session.runtime == RESPONSES
         else 0,
         "notices": _first_page(session.notes.filter(kind__in=_NOTICES).order_by("at", "key")),
-        "loose_items": _first_page(session.items.filter(turn=None).defer("packed_state").order_by(*Item.ORDER)),
+        "loose_items": _first_page(session.items.filter(turn=None).order_by(*Item.ORDER)),
         "loose_subagents": None if page.paginator.count else _first_page(session.subagents.order_by("key")),
     }
     return render(request, "sessions/tree.html", context | _detail(selection, shown))
@@ -104,7 +105,7 @@ def _lacks_subagent_work(session: Session) -> bool:
     """Looks at the whole session, since most of its tasks may be folded or on other pages."""
     with_work = session.turns.exclude(subagent_key="").filter(item_count__gt=0).values("subagent_key").distinct()
     started = session.items.filter(kind="delegation", outcome=Outcome.OK).count()
-    return session.runtime == Runtime.AGENTS_API and (
+    return session.runtime == AGENTS_API and (
         started > with_work.count() or session.subagents.exclude(key__in=with_work).exists()
     )
 
@@ -156,6 +157,6 @@ def _approval_context(session: Session) -> dict[str, Any]:
     for note in (notes := approval_notes(session.project_id, [session.pk])):
         note.session = session if note.session_id == session.pk else note.session
         steps[note.call_id].append(note)
-    by_item = {each.state.get("item_id"): history for history in steps.values() for each in history}
+    by_item = {each.facts_as(ApprovalStep).item_id: history for history in steps.values() for each in history}
     # A template's `approvals.values` would find a call with that id before the method.
     return {"approvals": {**steps, **by_item}, "approval_histories": list(steps.values()), "edits": Edits(notes)}

@@ -6,16 +6,14 @@ from typing import Any, Literal
 from ninja import Field, Schema
 
 from sessions.connectors.completeness import Completeness, completeness
+from sessions.domain.edits import EditedCall
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import Usage
 from sessions.domain.findings.kinds import kind_of
-from sessions.domain.items import drafted_text
-from sessions.domain.lenient import mapping
-from sessions.projections.edits import EditedCall
+from sessions.domain.money import exact
+from sessions.domain.usage import Usage
 from sessions.projections.family import Family
 from sessions.projections.findings import models as checks
 from sessions.projections.models import Item, Session, Task, Turn
-from sessions.projections.money import exact
 
 
 class Error(Schema):
@@ -154,7 +152,7 @@ def session_row(session: Session) -> Json:
         "agent": session.agent or None,
         "model": session.model or None,
         "environment": session.environment_type or None,
-        "metadata": mapping(session.state.get("metadata")),
+        "metadata": session.facts.metadata or {},
         "started_at": iso(session.started_at),
         "runtime": session.runtime,
         "item_count": session.item_count,
@@ -195,10 +193,10 @@ def item_json(item: Item, edit: EditedCall | None = None) -> Json:
         "outcome": item.outcome,
         "started_at": iso(item.started_at),
         "ended_at": iso(item.ended_at),
-        "streamed_text": drafted_text(item) if item.has_drafts else None,
+        "streamed_text": item.streamed_text,
         "edit": edit and {name: getattr(edit, name) for name in ("approval_id", "arguments", "by", "released", "ran")},
     }
-    return item.state.values | {"id": item.key, "watchbill": known}
+    return item.content.source | {"id": item.key, "watchbill": known}
 
 
 def _finding(finding: checks.Finding) -> Json:

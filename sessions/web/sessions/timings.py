@@ -3,8 +3,9 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sessions.domain.times import maybe_datetime
-from sessions.projections.models import Item, Note, seconds_between
+from sessions.domain.notes import Trace
+from sessions.domain.times import maybe_datetime, seconds_between
+from sessions.projections.models import Item, Note
 
 
 class Timing(NamedTuple):
@@ -15,7 +16,7 @@ class Timing(NamedTuple):
 
 
 def timing_of(item: Item, trace: Note | None) -> Timing:
-    steps = trace.state.get("steps") if trace else {}
+    steps = (trace and trace.facts_as(Trace).step_times) or {}
     start, end = map(maybe_datetime, steps.get(item.key) or steps.get(item.call_id) or (None, None))
     if (seconds := seconds_between(start, end)) is not None:
         return Timing(start, end, seconds if item.duration_ms is None else item.seconds, traced=True)

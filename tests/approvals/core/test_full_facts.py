@@ -77,7 +77,7 @@ def test_later_capture_denies_what_was_allowed_but_not_yet_claimed(project, ask,
 def test_the_claim_looks_for_itself_if_the_capture_was_not_acted_on(project, ask, application, monkeypatch):
     policy(project, TRAINEES, ALLOW)
     approval = ask(arguments=LARGE, agent="senior").json()["id"]
-    monkeypatch.setattr("sessions.ingest.storing._hooks", [])
+    monkeypatch.setattr("sessions.projections.projector.call_hooks", lambda *_: None)
     store(project, session(name="trainee"))
     assert (post(application, approval, "claim").status_code, status(approval)) == (409, "denied")
 

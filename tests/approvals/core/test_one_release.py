@@ -11,7 +11,7 @@ from django.utils import timezone
 from approvals.core import releasing, voting
 from approvals.core.freezes import freeze, lift_freeze
 from approvals.models import ApprovalRequest, Decision
-from sessions.log.segments import read_actions
+from sessions.log.reading import read_actions
 from tests.approvals.support import APPROVE, CALL_ID, policy, post, status, together
 from tests.support.captures import T0, item, session, store, turn
 

@@ -3,10 +3,10 @@
 import pytest
 from django.core.management import call_command
 
+from approvals.core.attention import needing_an_operator
 from approvals.core.transitions import deliveries_of
 from approvals.core.verifying import approvals_fault
 from approvals.models import ApprovalRequest
-from approvals.web.attention import needing_an_operator
 from dashboard.demo.simulator.script import Call, Say, Script
 from sessions.connectors.calls import send_due_calls
 from tests.approvals.support import APPROVE, CALL_ID, DENY, policy, post, status
@@ -40,7 +40,7 @@ def test_a_request_is_withdrawn_when_its_call_ends(project, ask, application, re
 def test_the_claim_notices_an_ending_that_was_missed(project, ask, application, monkeypatch, ending):
     policy(project, "tool: '*', action: allow")
     approval = ask(CALL_ID, "ticket-7").json()["id"]
-    monkeypatch.setattr("sessions.ingest.storing._hooks", [])
+    monkeypatch.setattr("sessions.projections.projector.call_hooks", lambda *_: None)
     wait_for_the_call(project)
     store(project, *ending)
     assert (post(application, approval, "claim").status_code, status(approval)) == (409, "withdrawn")
@@ -72,12 +72,12 @@ def test_openai_is_given_the_denial(project, simulator, connection, start_follow
     script = Script("Refund", [Call("issue_refund", {"amount": 10}, namespace="billing"), Say("No.", final=True)])
     simulator.start_turn(simulator.create(AGENT), script)
     follower = start_follower()
-    [action] = eventually(lambda: (found := project.sessions.first()) and found.state.get("required_actions"))
+    [action] = eventually(lambda: (found := project.sessions.first()) and found.facts.required_actions)
     follower.stop()
-    post(reviewer, ask(action["call_id"], "ticket-7").json()["id"], "decisions", DENY)
+    post(reviewer, ask(action.id, "ticket-7").json()["id"], "decisions", DENY)
     project.outbox.update(due_at=ApprovalRequest.objects.get().created_at)
     send_due_calls()
-    assert [(each["call_id"], each["success"]) for each in simulator.service.inputs] == [(action["call_id"], False)]
+    assert [(each["call_id"], each["success"]) for each in simulator.service.inputs] == [(action.id, False)]
 
 
 @pytest.mark.parametrize("released", [False, True])

@@ -3,7 +3,7 @@
 import pytest
 
 from approvals.core.unapproved_calls import check_history
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 from tests.approvals.support import APPROVE, DENY, policy, post
 from tests.support.captures import command, item, session, store, turn
 
@@ -77,6 +77,7 @@ def test_an_acknowledgement_needs_a_note_and_survives_a_rebuild(project, operato
 def test_a_capture_cannot_raise_or_acknowledge_a_finding(project):
     forged = {
         "type": "finding.acknowledged",
+        "event_id": "evt_1",
         "session_id": "sess_1",
         "rule": "unapproved_action",
         "key": "a",

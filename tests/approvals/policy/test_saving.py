@@ -3,8 +3,8 @@ import re
 import pytest
 from django.core.management import call_command
 
-from approvals.policy.versions import current_version
-from sessions.log.segments import read_entries
+from approvals.core.policy_versions import current_version
+from sessions.log.reading import read_entries
 from tests.approvals.support import policy
 from tests.support.captures import command, session, store, turn
 

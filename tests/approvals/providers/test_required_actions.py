@@ -5,10 +5,10 @@ import time
 import pytest
 
 from approvals.core import transitions
+from approvals.core.attention import needing_an_operator
 from approvals.core.freezes import freeze, lift_freeze
 from approvals.models import ApprovalRequest
 from approvals.tasks import expire_requests
-from approvals.web.attention import needing_an_operator
 from dashboard.demo.simulator.script import Call, Run, Say, Script, Together, UseMcp, Visit
 from sessions.connectors.calls import OpenAICall, send_due_calls
 from tests.approvals.support import APPROVE, DENY, let_the_deadline_pass, policy, post, status, steps

@@ -4,9 +4,9 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from approvals.core.policy_preview import preview
 from approvals.core.sweeping import sweep_requests
 from approvals.models import ApprovalRequest
-from approvals.policy.preview import preview
 from approvals.policy.reading import read_policy
 from sessions.projections.findings.models import Finding
 from tests.approvals.support import APPROVE, let_the_deadline_pass, policy, post, status

@@ -4,7 +4,7 @@ import pytest
 
 from approvals.tasks import expire_requests
 from sessions.log.verify import verify_log
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 from tests.approvals.support import APPROVE, DENY, ask_exactly, let_the_deadline_pass, post, steps, together
 from tests.support.captures import item, session, store, turn
 

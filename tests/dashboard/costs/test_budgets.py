@@ -8,7 +8,7 @@ from django.utils import timezone
 from dashboard.costs.budgets.watching import check_due_sessions
 from dashboard.demo.simulator.script import Run, Script
 from sessions.connectors.calls import calls_of, send_due_calls
-from sessions.log.segments import read_entries
+from sessions.log.reading import read_entries
 from sessions.projections.costs.models import Rate
 from sessions.projections.costs.repricing import add_rates, preview_rates, reprice_due_sessions
 from tests.support.agents import AGENT, HELLO

@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from dashboard.demo.simulator.recording import Recording
-from dashboard.web.spreadsheets import write_csv
+from sessions.infrastructure.spreadsheets import write_csv
 from tests.support.agents import AGENT, RESEARCH
 from tests.support.captures import T0, hosted, session, store, subagent, turn, usage
 

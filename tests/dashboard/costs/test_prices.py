@@ -3,9 +3,9 @@ from decimal import Decimal
 
 import pytest
 
-from sessions.log.segments import read_entries
+from sessions.log.reading import read_entries
 from sessions.projections.costs.repricing import reprice_due_sessions
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 from tests.support.captures import T0, derived, hosted, item, session, store, turn, usage
 
 DECEMBER = T0 + 28 * 86_400

@@ -3,9 +3,8 @@ import time
 from io import BufferedReader, BytesIO
 
 from dashboard.demo.other_runtimes import envelopes_over
+from sessions.domain.records import Channel, Origin
 from sessions.ingest.importing import Import
-from sessions.log.models import Channel
-from sessions.log.segments import Origin
 
 
 def test_the_demo_has_finished_and_priced_work_from_the_other_runtimes(project):

@@ -7,7 +7,7 @@ from django.http import QueryDict
 
 from dashboard.exports.selection import Selection
 from dashboard.exports.work import make_waiting_reports, request_report
-from sessions.log.segments import read_entries
+from sessions.log.reading import read_entries
 from tests.support.captures import T0, command, message, session, store, turn, usage
 
 DAY = 86_400

@@ -7,6 +7,7 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 
+from benchmarks import workload
 from sessions.log.models import Segment
 from tests.support.captures import command, lines, session, turn
 from tests.support.log_guards import unguarded_log
@@ -56,3 +57,15 @@ def test_a_changed_log_stops_the_command_and_the_fault_is_named(project, capsys,
     with pytest.raises(SystemExit, match="1"):
         call_command(name)
     assert "segment 0 does not match its hash" in capsys.readouterr().err
+
+
+def test_a_large_import_is_projected_by_workers_before_the_command_returns(install, tmp_path):
+    with (capture := tmp_path / "capture.jsonl").open("wb") as file:
+        file.writelines(workload.lines(50))
+    assert "Stored 12,500 records in 50 sessions" in install.run("ingest", capture).stdout
+    assert install.sql("SELECT COUNT(*) FROM agent_sessions_stream WHERE unprojected_from IS NOT NULL") == 0
+    totals = "SELECT SUM(total_cost) || ' ' || SUM(item_count) FROM agent_sessions_session WHERE task_count = 3"
+    imported = install.sql(totals)
+    install.run("rebuild")
+    assert imported is not None
+    assert install.sql(totals) == imported

@@ -12,7 +12,7 @@ from sessions.connectors.archiving import archive_path
 from sessions.connectors.calls import send_due_calls
 from sessions.log.checkpoints import make_checkpoint
 from sessions.log.segments import log_administration
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 from tests.approvals.support import APPROVE, DENY, policy, post
 from tests.support.agents import RESEARCH, past_session
 from tests.support.captures import (

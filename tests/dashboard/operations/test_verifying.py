@@ -5,12 +5,14 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest, Decision
 from dashboard.operations.erasure import erase_session
 from dashboard.operations.integrity import sign_every_project, verify_due_projects, verify_project
-from sessions.infrastructure.compression import compress
+from sessions.domain.records import Origin
+from sessions.infrastructure.compression import compress, decompress
 from sessions.infrastructure.errors import Conflict
 from sessions.log import signing
 from sessions.log.checkpoints import make_checkpoint, rotate_key, start_epoch
 from sessions.log.models import Integrity, Segment
-from sessions.log.segments import Origin, append, read_entries
+from sessions.log.reading import read_entries
+from sessions.log.segments import append
 from sessions.projections.models import Note
 from tests.approvals.support import DENY, post
 from tests.support.captures import T0, at, command, session, store, turn
@@ -36,7 +38,7 @@ def rewrite(project, change):
         connection.check_constraints()
     stream.length, stream.record_count, stream.head = 0, 0, bytes(32)
     for record in records:
-        append(stream, [record], Origin("command", "a test"))
+        append([(stream, [record])], Origin("command", "a test"))
 
 
 @pytest.mark.parametrize("change", [lambda records: records[1:], lambda records: records[:-1], lambda records: records])
@@ -127,8 +129,8 @@ def test_nothing_is_signed_again_until_something_grows(project, kept):
 
 def flip_note():
     note = Note.objects.filter(kind="approval").order_by("record").last()
-    note.state.values |= {"step": "approved"}
-    Note.objects.filter(pk=note.pk).update(packed_state=note.state.pack())
+    flipped = decompress(note.packed_state).replace(b'"step":"denied"', b'"step":"approved"')
+    Note.objects.filter(pk=note.pk).update(packed_state=compress(flipped))
 
 
 @pytest.mark.parametrize(

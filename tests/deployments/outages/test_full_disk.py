@@ -105,10 +105,10 @@ def at_its_size_limit(transactional_db):
 
 
 def test_a_disk_that_fills_while_a_batch_is_merged_refuses_it_whole(at_its_size_limit, api, project, monkeypatch):
-    writer, merge = api("ingest"), projector._derive
+    writer, merge = api("ingest"), projector.outcome_of
     batch = {"data": capture("one", "two", output=noise(50_000)), "content_type": "application/x-ndjson"}
     with monkeypatch.context() as patch:
-        patch.setattr(projector, "_derive", lambda *arguments: (at_its_size_limit(), merge(*arguments))[1])
+        patch.setattr(projector, "outcome_of", lambda *arguments: (at_its_size_limit(), merge(*arguments))[1])
         assert refusal(writer.post("/api/v1/events", **batch)) == FULL
     db.connection.close()
     assert writer.post("/api/v1/events", **batch).json()["stored"] == 2

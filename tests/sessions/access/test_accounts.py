@@ -11,7 +11,7 @@ from sessions.access.models import ApiKey, Link, Role, User
 from sessions.access.people import add_member, create_user, set_roles
 from sessions.infrastructure.errors import Refused
 from sessions.log.models import Stream
-from sessions.log.segments import read_entries
+from sessions.log.reading import read_entries
 from tests.support.install import PASSWORD
 
 SETTINGS = "/p/default/settings/"

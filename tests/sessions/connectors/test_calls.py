@@ -3,8 +3,8 @@ import hashlib
 import pytest
 
 from sessions.connectors.calls import OpenAICall, send_due_calls
-from sessions.log.segments import read_entries
-from sessions.projections.projector import rebuild_project
+from sessions.log.reading import read_entries
+from sessions.projections.locking import rebuild_project
 from tests.support import captures
 from tests.support.agents import AGENT, RESEARCH, WAITS_FOR_A_RESULT, past_session
 from tests.support.programs import eventually

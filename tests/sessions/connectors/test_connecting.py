@@ -11,7 +11,7 @@ from dashboard.demo.simulator.service import API_KEY
 from sessions.connectors.connections import connect, set_webhook_secret
 from sessions.connectors.models import Connection
 from sessions.infrastructure.errors import Refused
-from sessions.log.segments import read_entries
+from sessions.log.reading import read_entries
 from tests.support.agents import past_session
 from tests.support.following import QUICK
 from tests.support.programs import eventually

@@ -10,7 +10,7 @@ from sessions.connectors.completeness import completeness
 from sessions.connectors.connections import connect
 from sessions.connectors.health import capture_health
 from sessions.connectors.models import Watch
-from sessions.domain.facts import Usage
+from sessions.domain.usage import Usage
 from sessions.log.verify import verify_log
 from tests.support.agents import AGENT, HELLO, RESEARCH, WAITS_FOR_A_RESULT, past_session
 from tests.support.following import QUICK

@@ -14,7 +14,7 @@ from sessions.connectors.completeness import completeness
 from sessions.connectors.connections import connect
 from sessions.connectors.leases import Leases, request_read
 from sessions.connectors.models import Connection
-from sessions.domain.facts import Usage
+from sessions.domain.usage import Usage
 from tests.sessions.connectors.test_following import followed_from_the_start, settled, true_usage
 from tests.support.agents import HELLO, RESEARCH, WAITS_FOR_A_RESULT, past_session
 from tests.support.following import QUICK

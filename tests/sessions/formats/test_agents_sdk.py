@@ -1,7 +1,9 @@
 import pytest
 
-from sessions.domain.facts import ItemSeen, TurnSeen, Usage
-from sessions.formats.agents_sdk import is_record, read_facts
+from sessions.domain.facts import ItemObserved, TurnObserved
+from sessions.domain.records import Record
+from sessions.domain.usage import Usage
+from sessions.formats.agents_sdk import FORMAT
 
 START, END = "2026-12-01T10:00:00+00:00", "2026-12-01T10:00:02+00:00"
 TRACE = {"object": "trace", "id": "trace_1", "workflow_name": "Support", "started_at": START}
@@ -14,12 +16,16 @@ def span(data, **fields):
     return {"object": "trace.span", "id": "span_1", "trace_id": "trace_1", "span_data": data, **times, **fields}
 
 
+def read_facts(body):
+    return FORMAT.facts(Record(body))
+
+
 def seen(body, kind):
-    return {fact.key: fact.fields for fact in read_facts(body) if isinstance(fact, kind)}
+    return {fact.key: getattr(fact, "facts", fact) for fact in read_facts(body) if isinstance(fact, kind)}
 
 
 def test_an_agents_api_trace_is_not_a_record():
-    assert (is_record(TRACE), is_record({"object": "agent.session.trace"})) == (True, False)
+    assert (FORMAT.recognises(TRACE), FORMAT.recognises({"object": "agent.session.trace"})) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -32,29 +38,29 @@ def test_an_agents_api_trace_is_not_a_record():
     ],
 )
 def test_a_trace_is_a_root_turn(ending, status):
-    assert seen(TRACE | ending, TurnSeen)["trace_1"]["status"] == status
+    assert seen(TRACE | ending, TurnObserved)["trace_1"].status == status
 
 
 @pytest.mark.parametrize("kind", ["response", "generation"])
 def test_a_model_call_is_one_request_of_its_task(kind):
-    turn = seen(span({"type": kind, "model": "gpt-6-sol", "usage": USAGE}), TurnSeen)["span_1"]
-    assert (turn["is_request"], turn["task_id"]) == (True, "trace_1")
-    assert (turn["usage"], turn["cache_writes"]) == (Usage(100, 10, 5, 0), [30, 20])
+    turn = seen(span({"type": kind, "model": "gpt-6-sol", "usage": USAGE}), TurnObserved)["span_1"]
+    assert (turn.request.model, turn.task_id) == ("gpt-6-sol", "trace_1")
+    assert (turn.request.usage, turn.request.cache_writes) == (Usage(100, 10, 5, 0), (30, 20))
 
 
 def test_the_totals_of_task_and_turn_spans_are_not_counted():
-    turns = seen(span({"type": "custom", "name": "task", "data": {"usage": USAGE}}), TurnSeen)
-    assert not any(turn.get("usage") for turn in turns.values())
+    turns = seen(span({"type": "custom", "name": "task", "data": {"usage": USAGE}}), TurnObserved)
+    assert not any(turn.usage or turn.request for turn in turns.values())
 
 
 def test_a_tool_with_no_known_call_is_a_call_and_its_result():
-    items = seen(span({"type": "function", "name": "find", "input": "{}", "output": "Found."}), ItemSeen).values()
-    assert [item["type"] for item in items] == ["function_call", "function_call_output"]
+    items = seen(span({"type": "function", "name": "find", "input": "{}", "output": "Found."}), ItemObserved).values()
+    assert [item.source["type"] for item in items] == ["function_call", "function_call_output"]
 
 
 def test_a_call_that_paused_for_approval_has_no_result():
     place = {"call_id": "call_1", "call_type": "function_call"}
-    assert not seen(span({"type": "function", "name": "refund", "output": None}, watchbill=place), ItemSeen)
+    assert not seen(span({"type": "function", "name": "refund", "output": None}, watchbill=place), ItemObserved)
 
 
 @pytest.mark.parametrize("kind", ["agent", "response", "generation", "function", "handoff", "guardrail", "new"])

@@ -3,8 +3,10 @@ import json
 import pytest
 
 from sessions.domain import exact_json
-from sessions.formats.envelopes import Record, unwrap
+from sessions.domain.records import Record
+from sessions.formats.envelopes import unwrap
 from sessions.formats.reader import Found
+from sessions.formats.registry import fingerprint, format_of
 from tests.support.captures import T0, event, message, session, subagent, turn
 
 IDLE = event("idle")
@@ -86,6 +88,26 @@ def test_a_page_listed_newest_first_is_turned_round():
 
 
 def test_a_repeat_is_known_by_event_id_or_else_by_content_and_time():
-    assert Record(IDLE, 1).fingerprint() == Record(IDLE | {"obfuscation": "x"}, 2).fingerprint()
-    assert Record(turn(), 1).fingerprint() == Record(dict(reversed(turn().items())), 1).fingerprint()
-    assert Record(turn(), 1).fingerprint() != Record(turn(), 2).fingerprint()
+    assert fingerprint(Record(IDLE, 1)) == fingerprint(Record(IDLE | {"obfuscation": "x"}, 2))
+    assert fingerprint(Record(turn(), 1)) == fingerprint(Record(dict(reversed(turn().items())), 1))
+    assert fingerprint(Record(turn(), 1)) != fingerprint(Record(turn(), 2))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"id": "chatcmpl-1", "object": "chat.completion", "choices": []},
+        {"type": "user", "sessionId": "a", "message": {"role": "user"}},
+        {"level": "info", "message": "Started"},
+    ],
+)
+def test_a_record_in_no_known_format_is_refused_with_the_names_of_those_that_are_read(body):
+    for value in (body, {"session_id": "sess_1", "event": body}):
+        (refusal,) = unwrapped(value, "sess_1")
+        assert all(name in refusal.reason for name in ("Agents API", "Agents SDK", "Responses API"))
+
+
+def test_a_record_of_version_1_is_read_as_it_was_then():
+    span, gap, other = {"object": "trace.span"}, {"type": "watchbill.gap"}, {"object": "chat.completion"}
+    records = [Record(other, response_id="resp_1"), Record(span), Record(gap), Record(other)]
+    assert [format_of(each).name for each in records] == ["responses", "agents_sdk", "watchbill", "agents_api"]

@@ -3,7 +3,11 @@ from typing import get_args
 import pytest
 from openai.types.beta.agent_session_item import AgentSessionItem
 
-from sessions.formats.openai_items import Outcome, read_step
+from sessions.domain.facts import Stage
+from sessions.domain.merging import ItemPart, merge_item
+from sessions.domain.steps import Outcome
+from sessions.formats.openai_common import observed_item
+from sessions.formats.openai_items import read_step
 from tests.support.captures import command, item
 
 SDK_ITEMS = {
@@ -29,9 +33,12 @@ def test_an_unknown_item_is_shown_as_it_arrived():
     ("exit_code", "outcome"), [(0, Outcome.OK), ("0", Outcome.OK), (None, Outcome.OK), (-9, Outcome.FAILED)]
 )
 def test_a_command_fails_by_its_exit_code(exit_code, outcome):
-    assert read_step(command("c1", exit_code=exit_code)).outcome == outcome
+    assert (
+        merge_item([ItemPart((), 0, observed_item("c1", command("c1", exit_code=exit_code), Stage.FINAL))]).outcome
+        == outcome
+    )
 
 
 def test_an_image_at_an_address_is_never_shown_as_an_image():
     step = read_step(item("message", "m1", content=[{"type": "input_image", "image_url": "https://example.com/a.png"}]))
-    assert [block.style for block in step.blocks] == ["output"]
+    assert [block.style for block in step.shown_blocks] == ["output"]

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 from tests.support.captures import derived, store_bytes
 
 SHARED = Path(__file__).resolve().parents[4] / "shared"

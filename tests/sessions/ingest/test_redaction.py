@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from approvals.core.freezes import freeze
 from dashboard.operations.integrity import verify_project
 from sessions.ingest.redaction import Redactor
-from sessions.log.segments import read_entries
-from sessions.projections.projector import rebuild_project
+from sessions.log.reading import read_entries
+from sessions.projections.locking import rebuild_project
 from tests.approvals.support import APPROVE, policy, post
 from tests.support.captures import T0, at, command, event, item, lines, message, session, store, store_bytes, turn
 from tests.support.traces_left import tables_holding
@@ -44,7 +44,7 @@ def test_a_secret_leaves_a_mark_and_a_finding_and_nothing_else(project, value):
         project, session(), turn(), item("function_call", "fc_1", name="f", arguments={"deep": [{"er": value}]})
     )
     assert tables_holding(BODY[:12]) == set()
-    assert "[redacted " in json.dumps(stored.items.get().state.values)
+    assert "[redacted " in json.dumps(stored.items.get().content.source)
     assert list(stored.findings.values_list("rule", "item_key")) == [("secret_exposed", "fc_1")]
 
 
@@ -121,7 +121,7 @@ def test_a_projects_own_patterns_apply_and_cannot_stall_or_break_ingestion(proje
     assert admin.post("/p/default/settings/privacy/", {"secret_patterns": "ACCT-\\d{6}\n(x+x+)+y\nz.*!|z\nturn"}).url
     stored = store(project, session(), turn(), command("c", output=f"ACCT-123456 {'x' * 10**5} {'z' * 10**6}"))
     assert (tables_holding("123456"), stored.tasks.get().verdict) == (set(), "completed")
-    assert "x" * 10**5 in stored.items.get().state.get("output")
+    assert "x" * 10**5 in stored.items.get().content.source["output"]
 
 
 def test_an_approved_call_runs_with_its_real_arguments_which_only_a_logged_reveal_shows(

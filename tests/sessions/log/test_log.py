@@ -5,16 +5,17 @@ from uuid import UUID
 import pytest
 from django.db import IntegrityError, connection, transaction
 
+from sessions.domain.records import Record
 from sessions.domain.times import to_datetime
-from sessions.formats import agents_api
-from sessions.formats.envelopes import Record
+from sessions.formats import openai_common
 from sessions.infrastructure.compression import compress, decompress
 from sessions.ingest.storing import record_action
 from sessions.log import chain
 from sessions.log import segments as log
 from sessions.log.models import Segment
+from sessions.log.reading import read_entries
 from sessions.log.verify import verify_log
-from sessions.projections import projector
+from sessions.projections.locking import rebuild_project
 from tests.support.captures import T0, at, command, item, lines, session, store, store_bytes, turn
 from tests.support.log_guards import unguarded_log
 
@@ -93,20 +94,22 @@ def test_a_large_append_is_split_into_segments_that_read_back_in_order(project, 
     monkeypatch.setattr(log, "SEGMENT_RECORDS", 4)
     stream = store(project, *(at(T0, command(f"c{n}")) for n in range(41))).stream
     assert stream.length == 11
-    assert [entry.record.body["id"] for entry in log.read_entries(stream, 6)] == [f"c{n}" for n in range(6, 41)]
+    assert [entry.record.body["id"] for entry in read_entries(stream, 6)] == [f"c{n}" for n in range(6, 41)]
     assert verify_log(project).fault == ""
 
 
 def test_an_upload_cannot_forge_an_act(project):
     denial = {"type": "approval.denied", "status": "denied", "call_id": "call_1"}
-    forged = [at(T0, denial) | {"channel": "act"}, at(T0, denial | {"type": "approval.approved", "channel": "act"})]
+    as_event = denial | {"event_id": "evt_1", "session_id": "sess_1"}
+    approval = as_event | {"type": "approval.approved", "channel": "act", "event_id": "evt_2"}
+    forged = [at(T0, as_event) | {"channel": "act"}, at(T0, approval)]
     call = item("function_call", "call_1", status="failed", call_id="call_1", name="refund")
     store(project, turn(), at(T0, call), *forged)
-    (stored,) = projector.rebuild_project(project)
+    (stored,) = rebuild_project(project)
     assert {note.kind for note in stored.notes.all()} == {"unknown"}
     assert stored.tasks.get().verdict == "completed_with_errors"
     record_action(project, "sess_1", denial, by="Ada")
-    assert stored.notes.get(kind="approval").state.get("actor") == "Ada"
+    assert stored.notes.get(kind="approval").facts.actor == "Ada"
 
 
 @pytest.mark.django_db(transaction=True)
@@ -125,12 +128,12 @@ def test_twenty_parallel_writers_leave_one_valid_chain(project):
 
 
 def test_a_record_whose_merge_raises_is_stored_and_marked_and_costs_no_other(project, monkeypatch):
-    read_facts = agents_api.read_facts
+    read_step = openai_common.read_step
     with monkeypatch.context() as patch:
-        patch.setattr(agents_api, "read_facts", lambda body: 1 / 0 if body["id"] == "c4" else read_facts(body))
+        patch.setattr(openai_common, "read_step", lambda item: 1 / 0 if item["id"] == "c4" else read_step(item))
         assert store_bytes(project, lines(*(at(T0, command(f"c{n}")) for n in range(9)))).stored == 9
     stored = project.sessions.get()
     assert (stored.merge_fault, stored.item_count, stored.items.count()) == ("ZeroDivisionError in record 5", 8, 8)
-    list(projector.rebuild_project(project))
+    list(rebuild_project(project))
     stored = project.sessions.get()
     assert (stored.merge_fault, stored.item_count) == ("", 9)

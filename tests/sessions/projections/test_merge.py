@@ -11,10 +11,9 @@ from dashboard.demo.stories import STORIES
 from sessions.access.models import Project
 from sessions.access.projects import create_project
 from sessions.domain import exact_json
-from sessions.domain.items import drafted_text
-from sessions.log.segments import read_entries
+from sessions.log.reading import read_entries
 from sessions.log.verify import verify_log
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 from tests.support.captures import (
     T0,
     at,
@@ -81,9 +80,9 @@ def test_a_final_status_never_goes_back_but_a_subagent_can_resume(project):
 def test_streamed_text_is_shown_until_the_item_finishes(project):
     for delta in ("Hel", "lo"):
         stored = store(project, event("turn.output_text.delta", item_id="m1", turn_id="turn_1", delta=delta))
-    assert drafted_text(stored.items.get()) == "Hello"
+    assert stored.items.get().streamed_text == "Hello"
     finished = store(project, event("turn.item.done", item=message("m1", "Hello!"))).items.get()
-    assert (finished.title, finished.drafts.count()) == ("Hello!", 0)
+    assert (finished.title, finished.streamed_text) == ("Hello!", None)
 
 
 def test_an_item_that_finishes_without_a_status_is_no_longer_open(project):
@@ -95,8 +94,8 @@ def test_an_item_that_finishes_without_a_status_is_no_longer_open(project):
 def test_unknown_events_and_items_are_kept(project):
     records = [event("teleported", where="Mars"), at(T0, item("hologram_call", "h1", colour="teal"))]
     stored = store(project, *records)
-    assert stored.notes.get(kind="unknown").state.get("type") == "agent.session.teleported"
-    assert stored.items.get().state.get("colour") == "teal"
+    assert stored.notes.get(kind="unknown").facts.message == "agent.session.teleported"
+    assert stored.items.get().content.source["colour"] == "teal"
     assert next(read_entries(stored.stream)).record.body == records[0]
 
 
@@ -165,7 +164,7 @@ def test_a_batch_takes_no_more_queries_in_a_long_session_than_in_a_short_one(pro
             store(project, *task(n))
         return len(queries)
 
-    store(project, session(environment=hosted()), *(record for n in range(5) for record in task(n)))
-    short = queries_to_add(5)
-    store(project, *(record for n in range(6, 200) for record in task(n)))
+    store(project, session(environment=hosted()), *(record for n in range(10) for record in task(n)))
+    short = queries_to_add(10)
+    store(project, *(record for n in range(11, 200) for record in task(n)))
     assert queries_to_add(200) == short

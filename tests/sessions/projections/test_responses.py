@@ -9,7 +9,7 @@ from dashboard.operations.erasure import erase_session
 from dashboard.operations.holds import set_hold
 from dashboard.operations.inherited_erasure import erase_inheritors
 from dashboard.operations.integrity import verify_project
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 from tests.approvals.support import APPROVE, CALL_ID, policy, post, together
 from tests.support.captures import T0, derived, lines, store, store_bytes, usage
 from tests.support.responses import call, request, response, said, shell, shell_output

@@ -1,7 +1,8 @@
 import pytest
+from django.db import connection
 
-from sessions.projections.projector import rebuild_project
-from sessions.projections.search.index import PASSAGE_LENGTH, excerpts, matching
+from sessions.projections.locking import rebuild_project
+from sessions.projections.search.index import PASSAGE_LENGTHS, excerpts, matching
 from tests.support.captures import T0, at, command, message, session, store, turn
 
 
@@ -46,5 +47,11 @@ def test_an_excerpt_marks_only_the_ends_that_were_cut(project):
 
 @pytest.mark.parametrize("phrase", ["alpha omega", "東京"])
 def test_a_phrase_is_found_across_the_cut_between_passages(project, phrase):
-    store(project, at(T0, message("m1", "." * (PASSAGE_LENGTH - len(phrase) // 2 - 2 * (" " in phrase)) + phrase)))
+    store(
+        project,
+        at(
+            T0,
+            message("m1", "." * (PASSAGE_LENGTHS[connection.vendor] - len(phrase) // 2 - 2 * (" " in phrase)) + phrase),
+        ),
+    )
     assert found(project, f'"{phrase}"') == ["sess_1"]

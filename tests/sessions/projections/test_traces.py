@@ -7,7 +7,7 @@ import pytest
 
 from dashboard.demo.simulator.recording import Recording
 from sessions.formats.traces import as_trace, read_facts
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 from tests.sessions.projections.test_merge import new_project, with_one_field_replaced
 from tests.support.agents import AGENT, HELLO, RESEARCH
 from tests.support.captures import T0, derived, session, store, store_bytes, subagent, turn, usage

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from sessions.domain.limits import ID_LENGTH
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 from tests.support.captures import T0, at, command, derived, session, store, turn, usage
 
 

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 from tests.support.captures import T0, hosted, session, store, turn
 
 BEFORE_BILLING_BY_THE_MINUTE = 1_777_600_000  # 1 May 2026

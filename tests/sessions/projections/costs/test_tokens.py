@@ -4,10 +4,11 @@ from decimal import Decimal
 import pytest
 from django.utils import timezone
 
+from sessions.domain.prices import Meter
 from sessions.projections.costs import published
-from sessions.projections.costs.book import PriceBook
-from sessions.projections.costs.models import Meter, PriceEdition, Rate
-from sessions.projections.projector import rebuild_project
+from sessions.projections.costs.book import price_book
+from sessions.projections.costs.models import PriceEdition, Rate
+from sessions.projections.locking import rebuild_project
 from tests.support.captures import T0, at, derived, event, hosted, item, session, store, subagent, turn, usage
 
 
@@ -132,7 +133,7 @@ def test_a_new_edition_of_the_prices_applies_from_tomorrow_and_never_moves_the_p
     published.update_price_book()
     list(rebuild_project(project))
     assert derived(project) == before
-    assert [PriceBook().rate("gpt-6-astra", Meter.INPUT, today + timedelta(n)).usd for n in (0, 2)] == [10, 5]
+    assert [price_book(0).price("gpt-6-astra", Meter.INPUT, today + timedelta(n)).usd for n in (0, 2)] == [10, 5]
 
 
 def test_the_task_that_the_manual_works_by_hand(project):

@@ -12,8 +12,8 @@ from django.utils import timezone
 from dashboard.operations.holds import erase_record
 from sessions.ingest.rechecking import check_due_sessions
 from sessions.ingest.storing import record_action
-from sessions.log.segments import read_entries
-from sessions.projections.projector import rebuild_project
+from sessions.log.reading import read_entries
+from sessions.projections.locking import rebuild_project
 from tests.dashboard.exports.support import Document, made, table
 from tests.sessions.projections.findings.support import artifact, configure, rules_found, sandboxed, skill
 from tests.support.captures import T0, at, command, event, session, store, turn

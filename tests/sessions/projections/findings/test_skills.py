@@ -5,9 +5,10 @@ from django.db import transaction
 
 from dashboard.operations.holds import erase_record
 from sessions.domain.findings.commands import skill_folders
-from sessions.domain.findings.skills import match_folders, read_skills
+from sessions.domain.findings.skills import match_folders
+from sessions.formats.openai_common import read_skills
 from sessions.projections.findings.models import SkillUse
-from sessions.projections.projector import rebuild_project
+from sessions.projections.locking import rebuild_project
 from tests.sessions.projections.findings.support import HASH, sandboxed, skill
 from tests.support.captures import T0, at, command, store, turn, usage
 

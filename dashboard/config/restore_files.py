@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dashboard.operations.restored_releases import carry_freezes, carry_releases
+from dashboard.config.restored_releases import carry_freezes, carry_releases
 
 DATABASE = "watchbill.sqlite3"
 FOLDERS = ("keys", "artifacts", "reports")

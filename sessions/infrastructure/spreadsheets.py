@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import TextIO
 
 from sessions.domain.lenient import printable
-from sessions.projections.money import exact
+from sessions.domain.money import exact
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 

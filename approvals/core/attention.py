@@ -1,8 +1,7 @@
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from approvals.core.transitions import ANSWER
+from approvals.core.transitions import ANSWER, webhook_posts
 from approvals.models import ApprovalRequest, Requests, Status
-from approvals.providers.webhooks import webhook_posts
 from sessions.access.models import Project
 from sessions.outbox.models import Message
 

@@ -1,0 +1,113 @@
+"""Everything else that is shown on a session. As in all facts, a field that is None says nothing."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from sessions.domain.usage import Usage
+
+
+class NoteKind(StrEnum):
+    ARTIFACT = "artifact"
+    EVALUATION = "evaluation"
+    ENVIRONMENT_FAILURE = "environment_failure"
+    NOTICE = "notice"
+    UNKNOWN = "unknown"
+    APPROVAL = "approval"
+    TRACE = "trace"
+    GAP = "gap"
+    CHECK = "check"
+    FEE = "fee"
+    BUDGET = "budget"
+
+
+RESET = "reset "
+"""How the key of a notice starts, if it says that the sandbox was reset."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _About:
+    turn_id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notice(_About):
+    """For a notice, a budget or a failure of the environment. For an unknown record, the message is its type."""
+
+    message: str | None = None
+    actor: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Artifact(_About):
+    path: str | None = None
+    size_bytes: int | None = None
+    sha256: str | None = None
+    """Known once it has been archived."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(_About):
+    status: str | None = None
+    verdict: str | None = None
+    feedback: str | None = None
+    error: str | None = None
+    iteration: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gap(_About):
+    reason: str | None = None
+    start: int | None = None
+    end: int | None = None
+    dropped: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(_About):
+    name: str = ""
+    passed: bool = False
+    detail: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fee(_About):
+    name: str = ""
+    amount: str = "0"
+
+
+class SubagentSpan(NamedTuple):
+    """A stretch of one subagent's work."""
+
+    subagent_key: str
+    start: int | None
+    end: int | None
+    model: str | None
+    usage: Usage | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trace(_About):
+    subagent_spans: tuple[SubagentSpan, ...] = ()
+    step_times: dict[str, tuple[int | None, int | None]] | None = None
+    """The start and end of each step, by its item's id or its call's."""
+    ended_at: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApprovalStep(_About):
+    approval_id: str = ""
+    step: str = ""
+    status: str = ""
+    actor: str = ""
+    call_id: str = ""
+    tool: str = ""
+    item_id: str | None = None
+    arguments: Any = None
+    revision: int = 0
+    reason: str | None = None
+    failure: Any = None
+    """What the application reported, if the call failed."""
+
+
+NoteFacts = Notice | Artifact | Evaluation | Gap | Check | Fee | Trace | ApprovalStep

@@ -1,0 +1,128 @@
+"""Rates, and which one applies."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from datetime import date
+from decimal import Decimal
+from enum import StrEnum
+from functools import cache, cached_property, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from sessions.domain.configuration import SELF_HOSTED
+from sessions.domain.labelled import Labelled
+from sessions.domain.money import PLACES
+
+if TYPE_CHECKING:
+    from genai_prices.types import Provider
+
+STANDARD_TIER = "default"
+LONG_CONTEXT = "-long"
+"""Ends the name of a tier's long-context twin."""
+BLOCK_MINUTES = 20
+
+
+class Meter(Labelled):
+    INPUT = "input", "Input tokens"
+    CACHED_INPUT = "cached_input", "Cached input tokens"
+    CACHE_WRITE = "cache_write", "Cache writes"
+    CACHE_WRITE_12H = "cache_write_12h", "12-hour cache writes"
+    OUTPUT = "output", "Output tokens"
+    MINUTE = "minute", "Container minutes"
+    BLOCK = "block", "20-minute container blocks"
+    CALL = "call", "Calls"
+    REPORTED = "reported", "Reported by the application"
+
+
+TOKEN_METERS = (Meter.INPUT, Meter.CACHED_INPUT, Meter.CACHE_WRITE, Meter.CACHE_WRITE_12H, Meter.OUTPUT)
+
+
+class Price(NamedTuple):
+    """A row of the table of rates, which says what each field means."""
+
+    id: int | None
+    subject: str
+    tier: str
+    meter: str
+    starts_on: date
+    usd: Decimal
+    per: int
+    above: int = 0
+    ends_own_price: bool = False
+
+    def times(self, quantity: int) -> Decimal:
+        """To the places that are stored, so that a sum of charges is the same however it is made."""
+        return round(self.usd * quantity / self.per, PLACES)
+
+
+class ChargeKind(StrEnum):
+    TOKENS = "tokens"
+    CONTAINER = "container"
+    TOOLS = "tools"
+
+
+class Charge(NamedTuple):
+    kind: str
+    subject: str
+    meter: str
+    quantity: int
+    rate_id: int | None
+    amount: Decimal
+
+
+class PriceBook:
+    """The prices that apply to one project. It asks for each subject's once."""
+
+    def __init__(self, published: Callable[[str], list[Price]], own: Callable[[], Iterable[Price]] = tuple) -> None:
+        """`published` gives a subject's prices, newest first. `own` gives the project's, in the order they were set."""
+        self._read_published, self._read_own = published, own
+        self._published: dict[str, list[Price]] = {}
+
+    def price(self, subject: str, meter: Meter, day: date, tier: str = STANDARD_TIER) -> Price | None:
+        for name in _names_for(subject, meter) if self._own else ():
+            if (price := _in_force(self._own.get(name, ()), meter, day, tier)) and not price.ends_own_price:
+                return price
+        return self.published_price(subject, meter, day, tier)
+
+    def published_price(self, subject: str, meter: Meter, day: date, tier: str = STANDARD_TIER) -> Price | None:
+        if subject.startswith(("function/", "mcp/")) or subject == SELF_HOSTED:
+            return None
+        if subject not in self._published:
+            self._published[subject] = self._read_published(subject) or self._read_published(listed_name(subject))
+        return _in_force(self._published[subject], meter, day, tier)
+
+    @cached_property
+    def _own(self) -> dict[str, list[Price]]:
+        by_subject = defaultdict(list)
+        # Of two for one day, the later is a correction.
+        for price in sorted(self._read_own(), key=lambda each: each.starts_on)[::-1]:
+            by_subject[price.subject].append(price)
+        return by_subject
+
+
+def _names_for(subject: str, meter: Meter) -> list[str]:
+    """The most particular first."""
+    if subject.startswith("mcp/"):
+        return [subject, "/".join(subject.split("/")[:2])]
+    return [subject, listed_name(subject)] if meter in TOKEN_METERS else [subject]
+
+
+def _in_force(newest_first: Iterable[Price], meter: Meter, day: date, tier: str) -> Price | None:
+    for price in newest_first:
+        if price.meter == meter and price.tier == tier and price.starts_on <= day:
+            return price
+    return None
+
+
+@lru_cache(maxsize=1000)
+def listed_name(model: str) -> str:
+    """The name under which a model's alias or dated snapshot is priced."""
+    found = price_list().find_model(model)
+    return found.id if found else model
+
+
+@cache
+def price_list() -> "Provider":
+    # Imported on first use, because loading its data would slow every command.
+    from genai_prices.data_snapshot import get_snapshot
+
+    return next(provider for provider in get_snapshot().providers if provider.id == "openai")

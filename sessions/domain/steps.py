@@ -1,0 +1,107 @@
+"""What an item of a turn is, in terms that no provider owns. A format reads each of its items as one of these."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple
+
+from sessions.domain import exact_json
+
+SHELL, BROWSER = "shell", "browser"
+"""What policy calls a command, and a browser's request for a site."""
+
+
+class Outcome(StrEnum):
+    OPEN = "open"
+    OK = "ok"
+    FAILED = "failed"
+    INCOMPLETE = "incomplete"
+
+
+class Block(NamedTuple):
+    """A part of a step as its page shows it."""
+
+    style: Literal["prose", "command", "output", "json", "image", "remark"]
+    heading: str
+    value: Any
+
+    @property
+    def text(self) -> str:
+        return exact_json.pretty(self.value) if self.style == "json" else str(self.value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    kind: str = "unknown"
+    """Groups steps that look alike, and names their icon."""
+    title: str = ""
+    blocks: tuple[Block, ...] = ()
+    problem: str = ""
+    """How it failed, in words that follow its title, such as "exited with code 1"."""
+    has_result: bool = True
+    """False while any text that was streamed for the item is all that is known of it."""
+
+    @property
+    def shown_blocks(self) -> list[Block]:
+        return [block for block in self.blocks if block.value not in (None, "")]
+
+    def searchable_text(self) -> str:
+        shown = (block for block in self.shown_blocks if block.style not in ("image", "remark"))
+        return "\n".join(leaf for block in shown for leaf in exact_json.leaves(block.value))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message(Step):
+    kind: Literal["user", "message", "answer"] = "message"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reasoning(Step):
+    kind: Literal["reasoning"] = "reasoning"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compaction(Step):
+    kind: Literal["compaction"] = "compaction"
+
+
+CallKind = Literal[
+    "function", "mcp", "command", "code", "search", "page", "files", "browser", "tools", "consent",
+    "delegation", "coordination",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCall(Step):
+    kind: CallKind = "function"
+    tool: str = ""
+    """With `arguments`, the call as a policy sees it. Empty if no policy can name it."""
+    namespace: str = ""
+    arguments: Any = None
+    call_id: str = ""
+    """Set if a `ToolResult` or an approval refers to the call."""
+    run_by: Literal["application", "provider"] = "provider"
+    attempted: Any = None
+    """Two calls with equal values here are tries of the same thing."""
+    duration_ms: int | None = None
+    exit_code: Any = None
+    """As it was reported, which may not be as a number."""
+    has_output: bool = False
+
+    @property
+    def qualified_tool(self) -> str:
+        return qualified(self.namespace, self.tool)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolResult(Step):
+    kind: Literal["result"] = "result"
+    call_id: str = ""
+
+
+def qualified(namespace: str, name: str) -> str:
+    """NAMESPACE.NAME. The Agents SDK gives a tool that has no namespace one of its own name."""
+    return name if namespace in ("", name) else f"{namespace}.{name}"
+
+
+def call_title(name: str, arguments: Any) -> str:
+    return f"{name}({', '.join(exact_json.leaves(arguments))[:200]})"

@@ -1,0 +1,67 @@
+"""What a format must say. Only the first four fields are required."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sessions.domain.exact_json import Json
+from sessions.domain.facts import Fact
+from sessions.domain.records import Record
+
+Path = tuple[str, ...]
+"""The keys that lead from a record's body to one of its values."""
+
+
+class Delta(NamedTuple):
+    """Where a record holds a piece of a longer text. Pieces are redacted together, as a secret can span them."""
+
+    item_id: str
+    part: str
+    """Tells an item's texts apart."""
+    path: Path
+
+
+class History(NamedTuple):
+    """A list whose first `length` elements may repeat an earlier record's, and which the record's facts do not need."""
+
+    path: Path
+    length: int
+
+
+def _nothing(_: Any) -> Any:
+    return ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    name: str
+    """It is logged with each record, and is the `runtime` of their sessions, so it must never change."""
+    title: str
+    recognises: Callable[[Json], bool]
+    facts: Callable[[Record], Iterable[Fact]]
+
+    session_of: Callable[[Json], str] = _nothing
+    """The session that a record names. Otherwise its envelope or its sender must name one."""
+    fallback_session: Callable[[Json], str] = _nothing
+    """For when they do not."""
+    identity: Callable[[Record], str] = _nothing
+    """Equal for two records of a session exactly when one repeats the other. Without it, their content is compared."""
+    objection: Callable[[Json], str | None] = _nothing
+    """Why a record that it recognises is refused."""
+    warning: Callable[[Json], str] = _nothing
+    summary: Callable[[Json], Any] = _nothing
+    """A few words for the record's line in the log."""
+
+    deltas: Callable[[Json], Iterable[Delta]] = _nothing
+    ends_deltas_of: Callable[[Json], str] = _nothing
+    item_of: Callable[[Json], Any] = _nothing
+    """The id of the item that a record is about, which a finding of an exposed secret links to."""
+    history: Callable[[Json], History | None] = _nothing
+
+    turn_of: Callable[[Json], str] = _nothing
+    """For a record that can be placed by its turn, if that is stored."""
+    response_of: Callable[[Json], str] | None = None
+    """Set if records belong to responses, which are joined into sessions by what they continue."""
+    predecessors: Callable[[Json], Iterable[str]] = _nothing
+    is_runtime: bool = True
+    """False if its records only add to sessions that run on something else."""

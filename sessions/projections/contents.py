@@ -1,0 +1,54 @@
+"""Read items' content from the records that their rows point at."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+from sessions.domain.facts import ItemObserved, TextStreamed
+from sessions.domain.items import Text, streamed_text
+from sessions.domain.merging import ItemContent, ItemPart, merge_item, rank_of
+from sessions.domain.records import Entry
+from sessions.domain.steps import Block, Outcome, Step
+from sessions.formats.registry import facts_in
+from sessions.log.reading import Addressed, read_between
+
+_MISSING = Step(blocks=(Block("remark", "", "This step's record is no longer in the log."),))
+
+
+class PointsAtRecords(Protocol):
+    key: Any
+    records: Any
+    delta_ranges: Any
+
+
+def read_parts(items: Sequence[PointsAtRecords]) -> list[list[ItemPart]]:
+    parts, addresses = defaultdict(list), sorted({address for item in items for address in item.records})
+    for entry, fact in facts_in(Addressed(addresses).at(addresses)):
+        if isinstance(observed := fact.item if isinstance(fact, TextStreamed) else fact, ItemObserved):
+            parts[entry.address, observed.key].append(ItemPart(rank_of(entry, observed), entry.address, observed))
+    return [[part for address in item.records for part in parts[address, item.key]] for item in items]
+
+
+def read_contents(items: Sequence[PointsAtRecords]) -> list[ItemContent]:
+    """An item can be erased between the reading of its row and of its records."""
+    return [merge_item(each) if each else ItemContent({}, _MISSING, Outcome.OK, "", ()) for each in read_parts(items)]
+
+
+def read_streamed_text(item: PointsAtRecords) -> str:
+    facts = facts_in(entry for first, last in item.delta_ranges for entry in read_between(first, last))
+    return streamed_text(
+        (entry, fact) for entry, fact in facts if isinstance(fact, TextStreamed) and fact.item.key == item.key
+    )
+
+
+def texts_in(entries: Iterable[Entry]) -> Iterator[Text]:
+    """The searchable text of these records, in order. What is streamed for one item comes as one text."""
+    streamed = defaultdict(list)
+    for entry in entries:
+        for _, fact in facts_in([entry]):
+            if isinstance(fact, ItemObserved):
+                yield Text(fact.read(fact.source).searchable_text(), (entry.address,))
+            elif isinstance(fact, TextStreamed):
+                streamed[fact.item.key].append((fact.text, entry.address))
+    for pieces in streamed.values():
+        yield Text("".join(text for text, _ in pieces), tuple(address for _, address in pieces))
