@@ -173,14 +173,6 @@ class ApprovalRequest(models.Model):
         return [first | {"metadata": exact_json.loads(self.metadata_json)}, *exact_json.loads(self.later_askers_json)]
 
     @property
-    def named_groups(self) -> set[str]:
-        return {
-            *self.reviewers,
-            *self.escalate_to,
-            *(name for each in self.further_rules for name in each["reviewers"]),
-        }
-
-    @property
     def target(self) -> str:
         """The arguments in a line."""
         arguments = self.arguments

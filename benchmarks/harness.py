@@ -51,7 +51,8 @@ def measured(install: Install, *arguments: str | Path, stdin: Iterable[bytes] = 
 
 @contextmanager
 def signed_in_page(address: str, name: str) -> Iterator[Page]:
-    chromium = shutil.which("chromium") or sys.exit("This benchmark needs chromium on PATH.")
+    chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    chromium = chromium or sys.exit("This benchmark needs chromium on PATH.")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"]).new_page()
         page.goto(address)

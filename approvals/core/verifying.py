@@ -102,18 +102,20 @@ def _page_disagreement(project: Project, key: str, steps: list[Entry]) -> str:
 def _as_logged(steps: list[Entry]) -> dict[str, Json]:
     requests: defaultdict[str, Json] = defaultdict(lambda: {"votes": [], "reasons": [], "revision": 0})
     for step in steps:
-        act, actor = step.record.body, step.origin.actor
-        request, kind = requests[act["approval_id"]], act["type"].removeprefix("approval.")
-        request |= {"status": act["status"], "deadline": act["deadline"]}
+        action, actor = step.record.body, step.origin.actor
+        request, kind = requests[action["approval_id"]], action["type"].removeprefix("approval.")
+        request |= {"status": action["status"], "deadline": action["deadline"]}
         if kind == "requested":
-            request |= {name: act[name] for name in _CALL}
+            request |= {name: action[name] for name in _CALL}
         if kind in ("requested", "tightened"):
-            request |= {name: act.get(name, []) for name in TERMS}  # Version 1 logged no further rules.
+            request |= {name: action.get(name, []) for name in TERMS}  # Version 1 logged no further rules.
         if kind in ("requested", "edited"):
-            request |= {"arguments": exact_json.canonical(act["arguments"]), "revision": act.get("revision", 0)}
-        if kind in ("voted", "approved", "denied") and "revision" in act:
-            request["votes"] = sorted([*request["votes"], (actor, act["revision"], kind != "denied", act["voted_at"])])
-            request["reasons"] = sorted([*request["reasons"], act["reason"] or ""])
+            request |= {"arguments": exact_json.canonical(action["arguments"]), "revision": action.get("revision", 0)}
+        if kind in ("voted", "approved", "denied") and "revision" in action:
+            request["votes"] = sorted(
+                [*request["votes"], (actor, action["revision"], kind != "denied", action["voted_at"])]
+            )
+            request["reasons"] = sorted([*request["reasons"], action["reason"] or ""])
     return requests
 
 

@@ -127,7 +127,7 @@ def set_price(request: ProjectRequest, kind: str) -> HttpResponse:
     if form.is_valid():
         rates = form.rates(request.project)
         effect, fingerprint = preview_rates(request.project, rates), digest(repr(form.cleaned_data)).hex()
-        if effect.dearest_session >= MAX_COST_USD:
+        if effect.highest_session >= MAX_COST_USD:
             form.add_error(None, "At that price a session would cost more than Watchbill can hold. Check its unit.")
         elif not effect.tasks or request.POST.get("reprice") == fingerprint:
             add_rates(request.project, rates, effect, by=request.member.actor)

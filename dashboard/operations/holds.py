@@ -44,7 +44,7 @@ def require_no_hold(session: Session) -> None:
         raise Conflict(f"{'This session' if session.held else 'The whole project'} is under a legal hold.")
 
 
-def erase_record(session: Session, reason: str, *, by: str) -> None:
+def erase_log_and_tables(session: Session, reason: str, *, by: str) -> None:
     """Drop every body in the session's stream, leave a tombstone, and project the session again from that alone."""
     project = session.project
     joined = joined_streams(project.pk, session.key)

@@ -115,10 +115,10 @@ class Writer:
         return records[:RECORDS_PER_SESSION]
 
     async def _commit(self, batch: dict[str, list[Record]]) -> None:
-        later = list[int]() if self._until_projection() else None
-        await self._store.run(ingest, self._project, batch, ORIGIN, later=later)
-        self._behind |= bool(later)
-        if later is None:
+        deferred = list[int]() if self._until_projection() else None
+        await self._store.run(ingest, self._project, batch, ORIGIN, deferred=deferred)
+        self._behind |= bool(deferred)
+        if deferred is None:
             self._projected_at = time.monotonic()
         for session_id, records in batch.items():
             self._uncommitted[session_id] -= len(records)

@@ -26,8 +26,8 @@ def assign(state: State, moved: list[datetime]) -> set[str]:
         boundary = state.turns.first(Query(_OF_THE_ROOT, _NO_PLACEHOLDER, since=until + _INSTANT))
     window = _Window(state, since, boundary.dated_at + _INSTANT if boundary else None)
     keys = window.assign_turns()
-    if (spreads_from := window.spreads_from()) is not None:
-        window = _Window(state, min(since, spreads_from), None)
+    if (outside := window.earliest_affected_outside()) is not None:
+        window = _Window(state, min(since, outside), None)
         keys |= window.assign_turns()
     return keys | window.assign_reports() if has_reports else keys
 
@@ -57,7 +57,7 @@ class _Window:
                 turn.task_key, turn.traced, turn.model = place
         return keys
 
-    def spreads_from(self) -> datetime | None:
+    def earliest_affected_outside(self) -> datetime | None:
         """If turns outside the window must change tasks too, the time of the earliest."""
         inside = {turn.key: turn for turn in self.turns}
         followed = {key for key, turn in inside.items() if turn.facts.request}

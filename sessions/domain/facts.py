@@ -77,6 +77,7 @@ class SessionFacts:
     """Anything else for the Configuration tab, in the provider's own words. Each is merged by its name."""
     hold: Hold | None = None
     inherits_erasure: bool | None = None
+    """It has turned out to be part of a session that was erased."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,8 +197,9 @@ class TextStreamed(NamedTuple):
     """A piece of an item's text, or all of one part of it."""
 
     item: ItemObserved
-    """What the piece implies of its item, which may be all that is ever known."""
+    """What the piece implies of its item, at the stage `ANNOUNCED`. It may be all that is ever known."""
     part: int
+    """Which of the item's texts it belongs to. They are shown in this order."""
     text: str
     is_complete: bool = False
 

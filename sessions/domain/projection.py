@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sessions.domain import tombstones
+from sessions.domain.batch import merge_facts
 from sessions.domain.evidence import judge_tasks
 from sessions.domain.facts import Fact, SessionErased, TextStreamed
 from sessions.domain.findings.applying import NewFinding, apply_actions, apply_rules
@@ -12,7 +13,6 @@ from sessions.domain.findings.describing import describe_setup
 from sessions.domain.findings.settings import Settings
 from sessions.domain.findings.skills import track_skills
 from sessions.domain.items import Text
-from sessions.domain.merge import merge_facts
 from sessions.domain.merging import ItemContent
 from sessions.domain.metering import meter_environment
 from sessions.domain.prices import PriceBook
@@ -50,8 +50,8 @@ class Changes:
         self.only_text &= later.only_text
 
 
-def project(state: State, entries: list[Entry], facts: list[tuple[Entry, Fact]], context: Context) -> Changes:
-    """The entries are all captured records or all actions, and `facts` are what they state."""
+def project_batch(state: State, entries: list[Entry], facts: list[tuple[Entry, Fact]], context: Context) -> Changes:
+    """Apply to the state the facts that some entries give. The entries are all captured records, or all actions."""
     session, had_tasks = state.session, bool(state.session.task_count)
     before, setup = (session.facts, session.environment_key), describe_setup(session)
     erased = [(entry, fact) for entry, fact in facts if isinstance(fact, SessionErased)]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from sessions.domain.assignment import assign
+from sessions.domain.batch import MergedBatch
 from sessions.domain.lenient import label
-from sessions.domain.merge import Merged
 from sessions.domain.notes import Fee, NoteKind, Trace
 from sessions.domain.requests import add_up_requests, date_inputs
 from sessions.domain.rows import COMPACTION, ModelChoice, Note, Session, Task, Turn
@@ -45,7 +45,7 @@ class Regrouped:
     """Whether any task gained or lost a turn, or has a new status or date."""
 
 
-def regroup(state: State, merged: Merged) -> Regrouped:
+def regroup(state: State, merged: MergedBatch) -> Regrouped:
     session, result = state.session, Regrouped()
     keys = assign(state, merged.moved) if merged.moved else set()
     result.reshaped = bool(keys)

@@ -62,10 +62,13 @@ def recognises(body: Json) -> bool:
     kind = text(body.get("object")) or text(body.get("type"))
     if _is_ours(kind) or ("outcome_id" in body and not kind):
         return True
+    if not kind or "object" in body:
+        return False
+    if kind == "error":
+        return "event_id" in body or "error" in body
     # An event or an item of a type that is new.
-    is_event = "event_id" in body and (kind == "error" or "session_id" in body)
     about = (text(mapping(body.get(name)).get("object")) for name in ("session", "turn", "subagent"))
-    return bool(kind) and "object" not in body and (is_event or "turn_id" in body or any(map(_is_ours, about)))
+    return {"event_id", "session_id"} <= body.keys() or "turn_id" in body or any(map(_is_ours, about))
 
 
 def _is_ours(kind: str) -> bool:

@@ -53,15 +53,19 @@ class Format:
     """A few words for the record's line in the log."""
 
     deltas: Callable[[Json], Iterable[Delta]] = _nothing
+    """For redaction. To have the text shown as it comes, `facts` must also give a `TextStreamed`."""
     ends_deltas_of: Callable[[Json], str] = _nothing
+    """The id of the item that a record finishes, so that the end of its text need not be kept any longer."""
     item_of: Callable[[Json], Any] = _nothing
     """The id of the item that a record is about, which a finding of an exposed secret links to."""
     history: Callable[[Json], History | None] = _nothing
+    """Where a request resends earlier turns, which the log then stores once."""
 
     turn_of: Callable[[Json], str] = _nothing
     """For a record that can be placed by its turn, if that is stored."""
     response_of: Callable[[Json], str] | None = None
     """Set if records belong to responses, which are joined into sessions by what they continue."""
     predecessors: Callable[[Json], Iterable[str]] = _nothing
+    """The ids of the responses or conversations that a record's response continues."""
     is_runtime: bool = True
     """False if its records only add to sessions that run on something else."""

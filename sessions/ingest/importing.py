@@ -137,8 +137,8 @@ class Import:
         if not self._workers:
             return ingest_together(self.project, batch, self.origin)
         refresh_settings(self.project)
-        outcomes = ingest(self.project, batch, self.origin, later=(later := list[int]()))
-        self._workers.give(later)
+        outcomes = ingest(self.project, batch, self.origin, deferred=(deferred := list[int]()))
+        self._workers.give(deferred)
         return outcomes
 
     def _read_unplaced(self) -> Iterator[tuple[Arrival, str]]:

@@ -41,12 +41,12 @@ class Ingested(NamedTuple):
     """If so, they were dropped."""
 
 
-def ingest(project: Project, batch: Batch, origin: Origin, *, later: list[int] | None = None) -> dict[str, Ingested]:
-    """Store records. They are committed when this returns, and projected too unless a list is given as `later`.
+def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: list[int] | None = None) -> dict[str, Ingested]:
+    """Store records. They are committed when this returns, and projected too unless a list is given as `deferred`.
 
     The ids of the streams that were left behind their logs are then added to that list.
     """
-    if later is None:  # A caller that does not wait sends many batches, and does this when it chooses.
+    if deferred is None:  # A caller that does not wait sends many batches, and does this when it chooses.
         refresh_settings(project)
     redactors = {key: Redactor(project) for key in batch}
     masked = {key: redactors[key].with_records_masked(records) for key, records in batch.items()}
@@ -61,7 +61,7 @@ def ingest(project: Project, batch: Batch, origin: Origin, *, later: list[int] |
                 outcomes[key] = Ingested(placed, erased=True)
             else:
                 arriving[session].append(key)
-        catch_up(each for each in arriving if later is None or needs_rebuild(each))
+        catch_up(each for each in arriving if deferred is None or needs_rebuild(each))
         fresh = drop_duplicates({each.pk: [r for key in keys for r in masked[key]] for each, keys in arriving.items()})
         appending = {}
         for session, keys in arriving.items():
@@ -71,20 +71,20 @@ def ingest(project: Project, batch: Batch, origin: Origin, *, later: list[int] |
                 redactor.exposed |= redactors[key].exposed
             if kept:
                 appending[session] = redactor, redactor.with_deltas_masked(fresh[session.pk], session.stream.tails)
-        needs_metering = _append(project, appending, origin, later)
+        needs_metering = _append(project, appending, origin, deferred)
     if needs_metering or joins.actions:
         meter_due_environments()
     return {key: outcomes[key] for key in batch}
 
 
 def _append(
-    project: Project, batch: dict[Session, tuple[Redactor, list[Record]]], origin: Origin, later: list[int] | None
+    project: Project, batch: dict[Session, tuple[Redactor, list[Record]]], origin: Origin, deferred: list[int] | None
 ) -> bool:
     """Append, and project what cannot wait. Secrets cannot, as they are known only in memory.
 
     Return whether any environment is now due to be metered.
     """
-    waiting = {session for session, (redactor, _) in batch.items() if later is not None and not redactor.exposed}
+    waiting = {session for session, (redactor, _) in batch.items() if deferred is not None and not redactor.exposed}
     for session in batch:
         if session not in waiting:
             tails = session.stream.tails
@@ -97,8 +97,8 @@ def _append(
     project_entries(project, [each for each in work if each.session not in waiting], origin)
     for session, (redactor, _) in batch.items():
         _report_exposures(project, session, redactor)
-    if later is not None:
-        later += (session.stream_id for session in batch if session in waiting)
+    if deferred is not None:
+        deferred += (session.stream_id for session in batch if session in waiting)
     return any(each.needs_metering for each in work)
 
 

@@ -34,11 +34,18 @@ def read_contents(items: Sequence[PointsAtRecords]) -> list[ItemContent]:
     return [merge_item(each) if each else ItemContent({}, _MISSING, Outcome.OK, "", ()) for each in read_parts(items)]
 
 
-def read_streamed_text(item: PointsAtRecords) -> str:
-    facts = facts_in(entry for first, last in item.delta_ranges for entry in read_between(first, last))
-    return streamed_text(
-        (entry, fact) for entry, fact in facts if isinstance(fact, TextStreamed) and fact.item.key == item.key
-    )
+def read_streamed_texts(items: Sequence[PointsAtRecords]) -> list[str]:
+    """Items can stream side by side, so each stretch of the log is read once for all of them."""
+    stretches: list[tuple[int, int]] = []
+    for first, last in sorted(tuple(each) for item in items for each in item.delta_ranges):
+        if stretches and first <= stretches[-1][1] + 1:
+            first, last = stretches[-1][0], max(last, stretches.pop()[1])
+        stretches.append((first, last))
+    pieces = defaultdict(list)
+    for entry, fact in facts_in(entry for stretch in stretches for entry in read_between(*stretch)):
+        if isinstance(fact, TextStreamed):
+            pieces[fact.item.key].append((entry, fact))
+    return [streamed_text(pieces[item.key]) for item in items]
 
 
 def texts_in(entries: Iterable[Entry]) -> Iterator[Text]:

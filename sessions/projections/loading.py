@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db import connection
 from django.db.models import Model
 
 from sessions.domain import rows
@@ -37,7 +38,8 @@ class _Database:
         return self._select(kind, query, "")
 
     def first(self, kind: type[R], query: Query, *, last: bool) -> R | None:
-        order = "ORDER BY dated_at DESC, key DESC" if last else "ORDER BY dated_at, key"
+        key = 'key COLLATE "C"' if connection.vendor == "postgresql" else "key"  # The order in which Python has them.
+        order = f"ORDER BY dated_at DESC, {key} DESC" if last else f"ORDER BY dated_at, {key}"
         return next(iter(self._select(kind, query, f"{order} LIMIT 1")), None)
 
     def item_parts(self, items: list[rows.Item]) -> dict[str, list[ItemPart]]:

@@ -31,7 +31,7 @@ def lock_session(project: Project, session_id: str) -> str:
 
 
 def lock_sessions(project: Project, keys: Collection[str]) -> dict[str, Session]:
-    """Ids of one session get one object, made if it is new. The caller decides when to `catch_up`."""
+    """Lock sessions, making any that are new. Ids of one session get one object. The caller must `catch_up`."""
     if len(keys) == 1 and (found := _lock_existing(project, *keys)):
         return {found.key: found}
     locked = _lock_streams(project, keys)
@@ -88,12 +88,12 @@ def catch_up(sessions: Iterable[Session]) -> None:
 
 
 def needs_rebuild(session: Session) -> bool:
-    """A migration has a session projected again by putting its cursor back to the start."""
+    """Whether a migration has asked for it to be projected again, by putting its cursor back to the start."""
     return session.stream.unprojected_from == 0 and not session.is_empty
 
 
 def _refresh(session: Session) -> None:
-    """After hooks have run, which can append to its stream through objects of their own."""
+    """Read the session and its stream again, since hooks can append to it through objects of their own."""
     fresh = lock_sessions(session.project, [session.key])[session.key]
     vars(session).pop("row", None)
     vars(session).update(vars(fresh))
@@ -120,7 +120,7 @@ def sessions_to_upgrade() -> QuerySet[Stream]:
 
 
 def catch_up_each(streams: QuerySet[Stream]) -> Iterator[str]:
-    """Each in a transaction of its own. Yield its session's id."""
+    """Bring these streams' sessions up to date, each in a transaction of its own, and yield their ids."""
     behind = sorted(streams.values_list("pk", "project", "name"))  # Sorting in SQL would pass over the index.
     projects = Project.objects.in_bulk({project for _, project, _ in behind})
     for _, project, name in behind:

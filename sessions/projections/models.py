@@ -391,9 +391,9 @@ class Item(models.Model):
     def call(self) -> ToolCall:
         return self.content.call
 
-    @property
+    @cached_property
     def streamed_text(self) -> str | None:
-        return contents.read_streamed_text(self) if self.delta_ranges else None
+        return contents.read_streamed_texts([self])[0] if self.delta_ranges else None
 
     @property
     def record_number(self) -> int:
@@ -453,3 +453,11 @@ def with_content(items: Iterable[Item]) -> Iterator[Item]:
         for item, content in zip(unread, contents.read_contents(unread), strict=True):
             item.content = content
         yield from chunk
+
+
+def with_streamed_text(items: list[Item]) -> list[Item]:
+    """The same for the text of those that have not finished. They must all be of one session."""
+    unfinished = [item for item in items if item.delta_ranges]
+    for item, text in zip(unfinished, contents.read_streamed_texts(unfinished), strict=True):
+        item.streamed_text = text
+    return items

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from sessions.access.models import Project
 from sessions.domain.findings.settings import Settings
-from sessions.domain.projection import Changes, Context, project
+from sessions.domain.projection import Changes, Context, project_batch
 from sessions.domain.records import OWN_CHANNELS, Entry, Origin
 from sessions.domain.state import State
 from sessions.formats.registry import facts_in
@@ -42,47 +42,47 @@ class Work:
     """Set if the caller should have due environments metered after its commit."""
 
 
-def refresh_settings(owner: Project) -> None:
-    """A follower or an import can outlive a change to them."""
-    [stored] = sql.select(Project, "id = %s", owner.pk)
-    owner.secret_patterns, owner.finding_settings = stored.secret_patterns, stored.finding_settings
+def refresh_settings(project: Project) -> None:
+    """Read the secret patterns and the findings' settings again. A follower or an import can outlive a change."""
+    [stored] = sql.select(Project, "id = %s", project.pk)
+    project.secret_patterns, project.finding_settings = stored.secret_patterns, stored.finding_settings
 
 
-def context_for(owner: Project) -> Context:
-    return Context(price_book(owner.pk), Settings.read(owner.finding_settings), timezone.now())
+def context_for(project: Project) -> Context:
+    return Context(price_book(project.pk), Settings.read(project.finding_settings), timezone.now())
 
 
-def project_entries(owner: Project, batch: list[Work], origin: Origin | None = None) -> None:
-    """The caller holds the sessions' locks. With an `origin`, the entries are news, and the hooks hear of them."""
+def project_entries(project: Project, batch: list[Work], origin: Origin | None = None) -> None:
+    """Project entries into their locked sessions. With an `origin` they are news, and the hooks hear of them."""
     if not batch:
         return
     try:
         with transaction.atomic():
-            changed = _project_and_save(owner, batch)
+            changed = _project_and_save(project, batch)
     except Exception as error:
         if is_the_stores_fault(error):
             raise
-        changed = [each for work in batch for each in _around_faults(owner, work)]
-    announce(owner.pk, "sessions", *(f"session/{work.session.key}" for work in batch))
+        changed = [each for work in batch for each in _project_in_halves(project, work)]
+    announce(project.pk, "sessions", *(f"session/{work.session.key}" for work in batch))
     if origin and changed:
-        call_hooks(owner, changed, origin)
+        call_hooks(project, changed, origin)
 
 
 def in_runs(entries: Iterable[Entry], size: int = RECORDS_AT_ONCE) -> Iterator[list[Entry]]:
-    """An action is about the session as it then was, so it is never projected together with captured records."""
+    """Split entries into runs of one sort. An action is about the session as it then was, so it goes apart."""
     for _, run in groupby(entries, lambda entry: entry.origin.channel in OWN_CHANNELS and entry.origin.channel):
         while entries := list(islice(run, size)):
             yield entries
 
 
-def _project_and_save(owner: Project, batch: list[Work]) -> list[Changed]:
-    context = context_for(owner)
+def _project_and_save(project: Project, batch: list[Work]) -> list[Changed]:
+    context = context_for(project)
     outcomes = [(work, *(work.outcome or outcome_of(work, context))) for work in batch]
     states = [(work.session, state) for work, state, _ in outcomes]
     if any(state.findings.removed_ids() or any(state.findings.changed()) for _, state in states):
-        announce(owner.pk, "findings")
+        announce(project.pk, "findings")
     save_states(states)
-    batch[0].needs_metering = mark_due(owner.pk, states)
+    batch[0].needs_metering = mark_due(project.pk, states)
     index_texts({work.session.pk: changes.texts for work, _, changes in outcomes})
     return [
         Changed(work.session, _items(work.session, state, changes), work.unmask, changes.new_findings)
@@ -92,10 +92,10 @@ def _project_and_save(owner: Project, batch: list[Work]) -> list[Changed]:
 
 
 def outcome_of(work: Work, context: Context) -> tuple[State, Changes]:
-    """It writes nothing, and for a new session it reads only prices."""
+    """Apply the rules to its entries. This writes nothing, and for a new session it reads only prices."""
     state, changes = load_state(work.session), Changes()
     for entries in in_runs(work.entries):
-        changes.add(project(state, entries, facts_in(entries), context))
+        changes.add(project_batch(state, entries, facts_in(entries), context))
     return state, changes
 
 
@@ -109,8 +109,8 @@ def _items(session: Session, state: State, changes: Changes) -> list[Item]:
     return items
 
 
-def _around_faults(owner: Project, work: Work) -> list[Changed]:
-    """Halving finds the record at fault, so that it keeps no other out of the tree."""
+def _project_in_halves(project: Project, work: Work) -> list[Changed]:
+    """Project what can be. Halving finds the record at fault, so that it keeps no other out of the tree."""
     session, parts, splits, done = work.session, [work.entries], 0, list[Changed]()
     while parts:
         part = parts.pop()
@@ -119,11 +119,11 @@ def _around_faults(owner: Project, work: Work) -> list[Changed]:
         if len(part) == 1 or splits == _MAX_SPLITS:
             first, last = part[0].ordinal + 1, part[-1].ordinal + 1
             with marking_faults([session.pk], f"record {first}" if first == last else f"records {first} to {last}"):
-                done += _project_and_save(owner, [attempt])
+                done += _project_and_save(project, [attempt])
             continue
         try:
             with transaction.atomic():
-                done += _project_and_save(owner, [attempt])
+                done += _project_and_save(project, [attempt])
         except Exception as error:
             if is_the_stores_fault(error):
                 raise
@@ -136,7 +136,7 @@ def _around_faults(owner: Project, work: Work) -> list[Changed]:
 
 
 def reread(session: Session) -> None:
-    """In place, keeping its stream and project."""
+    """Read the session's row again into the same object, which keeps its stream and project."""
     [stored] = sql.select(Session, "id = %s", session.pk)
     vars(session).pop("row", None)
     vars(session).update(vars(stored), _state=session._state)

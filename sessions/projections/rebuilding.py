@@ -23,7 +23,7 @@ def new_session(stream: Stream) -> Session:
 
 
 def rebuild_session(session: Session) -> None:
-    """The caller holds the session's lock."""
+    """Replace all that was derived for a locked session with what its log gives."""
     empty(session)
     blank = new_session(session.stream)
     blank.pk = session.pk

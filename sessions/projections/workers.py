@@ -29,10 +29,13 @@ _START = "import django; django.setup(); from sessions.projections.workers impor
 
 class Workers:
     def __init__(self) -> None:
-        count, command = max(1, min(MAX_WORKERS, (os.cpu_count() or 1) - 1)), [sys.executable, "-c", _START]
+        count = max(1, min(MAX_WORKERS, (os.cpu_count() or 1) - 1))
+        # They import from where this process does, and never from the folder of captures that it was started in.
+        command, env = [sys.executable, "-P", "-c", _START], os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         # In sessions of their own, so that Ctrl-C interrupts only the importer, which then finishes with them.
         self._processes = [
-            subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) for _ in range(count)
+            subprocess.Popen(command, env=env, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+            for _ in range(count)
         ]
         self._turns, self._given = cycle(self._processes), list[list[int]]()
 

@@ -10,7 +10,7 @@ class Kind(NamedTuple):
     fix: str
 
 
-# These rest on more than their session's records, so an act raises them, and no rule.
+# These rest on more than their session's records, so an action raises them, and no rule.
 _RAISED_BY_ACTS = {
     "unapproved_action": Kind(
         "Unapproved action",

@@ -4,10 +4,10 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 
+from sessions.domain.batch import MergedBatch
 from sessions.domain.configuration import Skill
 from sessions.domain.findings.commands import documents_written, skill_folders
 from sessions.domain.lenient import mapping, printable, text
-from sessions.domain.merge import Merged
 from sessions.domain.merging import ItemContent, merge_item
 from sessions.domain.rows import AGENTS_API, Session, SkillUse, Task, Turn
 from sessions.domain.state import State
@@ -20,7 +20,7 @@ _UPLOADED = re.compile(r"-[0-9a-f]{32}$")
 _MAX_REMEMBERED = 100
 
 
-def track_skills(state: State, merged: Merged, regrouped: Regrouped, *, remounted: bool) -> bool:
+def track_skills(state: State, merged: MergedBatch, regrouped: Regrouped, *, remounted: bool) -> bool:
     """Bring tasks' use of skills up to date with a batch, and return whether it changed."""
     session, commands = state.session, merged.items
     mounts = [

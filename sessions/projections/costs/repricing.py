@@ -38,7 +38,7 @@ class Repricing:
     completed: int = 0
     """How many are incomplete now, and would not be."""
     before = after = ZERO
-    dearest_session = ZERO
+    highest_session = ZERO
     """The high estimate that any one session would come to."""
 
 
@@ -52,7 +52,7 @@ def preview_rates(project: Project, rates: list[Rate]) -> Repricing:
             effect.tasks, effect.completed = effect.tasks + 1, effect.completed + (task.cost_complete and not complete)
             effect.before, effect.after = effect.before + cost, effect.after + task.total_cost
             highs[session.pk] = highs.get(session.pk, session.high_cost) + task.high_cost - high
-    effect.dearest_session = max(highs.values(), default=ZERO)
+    effect.highest_session = max(highs.values(), default=ZERO)
     return effect
 
 

@@ -38,7 +38,7 @@ class Finding(models.Model):
 
     @staticmethod
     def raising(rule: str, key: str, severity: Severity, message: str) -> Json:
-        """The act that raises one. A finding that rests on more than its session's records must be in the log."""
+        """The action that raises one. A finding that rests on more than its session's records must be in the log."""
         return {"type": "finding.raised", "rule": rule, "key": key, "severity": severity, "message": message}
 
 

@@ -10,7 +10,7 @@ from sessions.infrastructure.days import require_zone
 from sessions.infrastructure.errors import Refused
 from sessions.projections.aliases import session_named
 from sessions.projections.edits import Edits, approval_notes
-from sessions.projections.models import Item, Session, with_content
+from sessions.projections.models import Item, Session, with_content, with_streamed_text
 from sessions.projections.search.filters import ORDERS, SessionFilter
 from sessions.web.access.bearer import KeyRequest, key_with
 from sessions.web.paging import Paging
@@ -66,7 +66,10 @@ def list_items(request: KeyRequest, session_id: str, paging: Query[Paging]) -> J
     session = session_for(request, session_id)
     items, cursor = paging.of_rows(session.items.select_related("turn"), Item.ORDER)
     edits = Edits(approval_notes(session.project_id, [session.pk]))
-    return {"data": [item_json(item, edits.of(item)) for item in with_content(items)], "next": cursor}
+    return {
+        "data": [item_json(item, edits.of(item)) for item in with_content(with_streamed_text(items))],
+        "next": cursor,
+    }
 
 
 def session_for(request: KeyRequest, session_id: str) -> Session:

@@ -30,7 +30,7 @@ def setup(request: ProjectRequest, session_id: str) -> HttpResponse:
     context = {
         "session": session,
         "view": "setup",
-        "agent": list(_fields(session.row.agent_facts.settings)),
+        "agent": list(_fields(session.row.agent_facts.settings or {"name": session.agent or None})),
         "environment": list(_fields(session.row.environment.settings)),
         "general": list(
             _fields({"status": facts.status, "error": facts.error, **dict(sorted((facts.settings or {}).items()))})

@@ -65,5 +65,5 @@ def _line(entry: Entry, session: Session) -> dict[str, Any]:
         "at": entry.observed_at,
         "stated": entry.record.at is not None,
         "origin": entry.origin,
-        "is_act": entry.origin.channel == Channel.ACTION,
+        "is_action": entry.origin.channel == Channel.ACTION,
     }

@@ -12,7 +12,7 @@ from sessions.domain.notes import NoteKind, SubagentSpan, Trace
 from sessions.domain.times import maybe_datetime, seconds_between
 from sessions.domain.usage import Usage
 from sessions.projections.family import ROOT, Family
-from sessions.projections.models import Item, Note, Session, Subagent, Task, Turn
+from sessions.projections.models import Item, Note, Session, Subagent, Task, Turn, with_streamed_text
 from sessions.web.sessions.folds import Spans
 from sessions.web.sessions.timings import timing_of
 
@@ -221,7 +221,9 @@ class Outline:
             elif row.kind == "turn":
                 row.bar = self._bar(row.subject.started_at, row.subject.ended_at, is_open=True)
         if self.under_way:
-            for row in [row for row in rows if row.kind == "item" and row.subject.delta_ranges][-STREAMING_ROWS:]:
+            streaming = [row for row in rows if row.kind == "item" and row.subject.delta_ranges][-STREAMING_ROWS:]
+            with_streamed_text([row.subject for row in streaming])
+            for row in streaming:
                 row.streaming = row.subject.streamed_text[-STREAMING_CHARACTERS:]
 
     def _bar(self, start: datetime | None, end: datetime | None, *, is_open: bool) -> str:

@@ -9,7 +9,7 @@ import pytest
 from sessions.domain import rows
 from sessions.domain.findings.settings import Settings
 from sessions.domain.prices import Meter, Price, PriceBook
-from sessions.domain.projection import Context, project
+from sessions.domain.projection import Context, project_batch
 from sessions.domain.records import Entry, Origin
 from sessions.domain.state import State
 from sessions.domain.times import to_datetime
@@ -39,7 +39,7 @@ def projected(*batches, now=T0):
         entries = [
             Entry(record, 1, n, Origin("api", "a test"), T0 * 10**6) for n, record in enumerate(records, ordinal)
         ]
-        project(state, entries, facts_in(entries), context)
+        project_batch(state, entries, facts_in(entries), context)
         ordinal += len(entries)
     return state
 

@@ -111,3 +111,8 @@ def test_a_record_of_version_1_is_read_as_it_was_then():
     span, gap, other = {"object": "trace.span"}, {"type": "watchbill.gap"}, {"object": "chat.completion"}
     records = [Record(other, response_id="resp_1"), Record(span), Record(gap), Record(other)]
     assert [format_of(each).name for each in records] == ["responses", "agents_sdk", "watchbill", "agents_api"]
+
+
+def test_an_error_event_needs_no_event_id():
+    error = {"type": "error", "error": {"message": "Boom"}}
+    assert [each.record.format for each in unwrapped(error, "sess_1")] == ["agents_api"]

@@ -26,8 +26,8 @@ RECORDS = [at(T0, each) for each in (session(), turn(usage=usage(100)), command(
 def append(project, *records):
     """Return the ids of the streams that were left behind."""
     batch = {"sess_1": [each.record for value in records for each in unwrap(Found(1, value, 0))]}
-    ingest(project, batch, Origin(Channel.CONNECTION, "OpenAI"), later=(later := []))
-    return later
+    ingest(project, batch, Origin(Channel.CONNECTION, "OpenAI"), deferred=(deferred := []))
+    return deferred
 
 
 @pytest.mark.parametrize("catch_up", [lambda _: project_sessions(), project_streams], ids=["sweep", "worker"])

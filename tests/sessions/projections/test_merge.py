@@ -168,3 +168,25 @@ def test_a_batch_takes_no_more_queries_in_a_long_session_than_in_a_short_one(pro
     short = queries_to_add(10)
     store(project, *(record for n in range(11, 200) for record in task(n)))
     assert queries_to_add(200) == short
+
+
+def test_items_that_stream_side_by_side_are_read_from_the_log_together(project, api):
+    def queries_to_list(count, session_id):
+        pieces = [(f"m{n}", word) for word in ("Hel", "lo") for n in range(count)]
+        store(project, *(event("turn.output_text.delta", session_id, item_id=id, delta=word) for id, word in pieces))
+        reader = api("read")
+        with CaptureQueriesContext(connection) as queries:
+            items = reader.get(f"/api/v1/sessions/{session_id}/items").json()["data"]
+        assert [each["watchbill"]["streamed_text"] for each in items] == ["Hello"] * count
+        return len(queries)
+
+    assert queries_to_list(2, "sess_1") == queries_to_list(30, "sess_2")
+
+
+def test_turns_that_start_together_keep_their_order_whatever_the_databases_collation(project):
+    if connection.vendor == "postgresql":
+        connection.cursor().execute('ALTER TABLE agent_sessions_turn ALTER key TYPE varchar COLLATE "en-x-icu"')
+    earlier = [turn(f"turn_{n}", T0 + n) for n in range(6)]
+    store(project, *earlier, turn("turn_a", T0 + 60), turn("turn_B", T0 + 60))
+    stored = store(project, turn("turn_c", T0 + 65, subagent_id="subagent_1"))
+    assert stored.turns.get(key="turn_c").task_key == "turn_a"

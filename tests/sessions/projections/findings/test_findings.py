@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from dashboard.operations.holds import erase_record
+from dashboard.operations.holds import erase_log_and_tables
 from sessions.ingest.rechecking import check_due_sessions
 from sessions.ingest.storing import record_action
 from sessions.log.reading import read_entries
@@ -122,7 +122,7 @@ def test_a_sessions_banner_holds_only_open_findings_in_the_colour_of_the_worst(p
 def test_erasure_leaves_nothing_of_a_findings_evidence(project, operator):
     stored = store(project, sandboxed(), turn(), command("cmd_1", "make > /srv/merger.pdf"))
     acknowledge(operator, project.findings.get())
-    erase_record(stored, "Asked to.", by="a test")
+    erase_log_and_tables(stored, "Asked to.", by="a test")
     configure(project, zero_data_retention=True)
     assert rules_found(project) == []
     assert "merger" not in str([entry.record.body for entry in read_entries(stored.stream)])

@@ -3,7 +3,7 @@ from itertools import permutations
 import pytest
 from django.db import transaction
 
-from dashboard.operations.holds import erase_record
+from dashboard.operations.holds import erase_log_and_tables
 from sessions.domain.findings.commands import skill_folders
 from sessions.domain.findings.skills import match_folders
 from sessions.formats.openai_common import read_skills
@@ -71,7 +71,7 @@ def test_a_rebuild_keeps_uses_and_an_erasure_drops_its_own(project):
     first, _ = task(project, "a", "1", used=True), task(project, "b", "2", used=False)
     list(rebuild_project(project))
     assert uses() == [("turn_a", "ledger", "1", True, True), ("turn_b", "ledger", "2", True, False)]
-    erase_record(first, "Asked to.", by="a test")
+    erase_log_and_tables(first, "Asked to.", by="a test")
     assert uses() == [("turn_b", "ledger", "2", True, False)]
 
 

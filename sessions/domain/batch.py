@@ -30,7 +30,7 @@ _LONGEST_TURN = timedelta(days=366)
 
 
 @dataclass
-class Merged:
+class MergedBatch:
     """What a merge changed, for the stages that follow it."""
 
     turns: dict[str, Turn] = field(default_factory=dict)
@@ -46,13 +46,13 @@ class Merged:
     """Whether a note came that a rule for findings reads."""
 
 
-def merge_facts(state: State, facts: list[tuple[Entry, Fact]]) -> Merged:
+def merge_facts(state: State, facts: list[tuple[Entry, Fact]]) -> MergedBatch:
     return _Merge(state, facts).run()
 
 
 class _Merge:
     def __init__(self, state: State, facts: list[tuple[Entry, Fact]]) -> None:
-        self.state, self.session, self.facts, self.merged = state, state.session, facts, Merged()
+        self.state, self.session, self.facts, self.merged = state, state.session, facts, MergedBatch()
         self.items, keys = ItemMerge(state, facts), defaultdict[type, set[str]](set)
         for _, fact in facts:
             if isinstance(fact, TurnObserved | SubagentObserved | NoteObserved):
@@ -64,8 +64,8 @@ class _Merge:
         named = {*keys[TurnObserved], *self.items.turn_keys(), *(note.turn_key for note in self.notes.values())}
         self.merged.turns = state.turns.with_keys(named - {""})
 
-    def run(self) -> Merged:
-        before = _bearing_on_every_task(self.session)
+    def run(self) -> MergedBatch:
+        before = _what_every_task_depends_on(self.session)
         for entry, turn_key in self.items.turns_named():
             self._turn(turn_key, entry)
         for entry, fact in self.facts:
@@ -84,7 +84,7 @@ class _Merge:
         for turn in self.merged.turns.values():
             self._fill_turn(turn)
         fill_session(self.session)
-        self.merged.every_task |= before != _bearing_on_every_task(self.session)
+        self.merged.every_task |= before != _what_every_task_depends_on(self.session)
         return self.merged
 
     def _turn(self, key: str, entry: Entry) -> Turn:
@@ -156,7 +156,7 @@ class _Merge:
 
     def _fill_turn(self, turn: Turn) -> None:
         """Bring its columns up to date with its facts."""
-        facts, before = turn.facts, _bearing_on_its_task(turn)
+        facts, before = turn.facts, _what_decides_its_task(turn)
         turn.follows, turn.awaits, turn.named_task = facts.follows or "", bool(facts.awaits), facts.task_id or ""
         turn.status, turn.subagent_key = label(facts.status), facts.subagent_id or ""
         turn.started_at, turn.ended_at = maybe_datetime(facts.started_at), maybe_datetime(facts.completed_at)
@@ -166,7 +166,7 @@ class _Merge:
         turn.dated_at = to_datetime(facts.started_at or facts.created_at or turn.first_seen)
         if not turn.task_key:
             self.merged.moved.append(turn.dated_at)
-        elif before != _bearing_on_its_task(turn):
+        elif before != _what_decides_its_task(turn):
             self.merged.moved += turn.dated_at, before[0]
 
 
@@ -180,11 +180,11 @@ def fill_session(session: Session) -> None:
     session.environment_key = (environment.id or session.key) if environment.type == HOSTED else ""
 
 
-def _bearing_on_its_task(turn: Turn) -> tuple[datetime, str, bool, str, bool, str]:
+def _what_decides_its_task(turn: Turn) -> tuple[datetime, str, bool, str, bool, str]:
     return turn.dated_at, turn.subagent_key, bool(turn.status), turn.follows, turn.awaits, turn.named_task
 
 
-def _bearing_on_every_task(session: Session) -> object:
+def _what_every_task_depends_on(session: Session) -> object:
     facts, environment = session.facts, session.environment
     failure = facts.status == "failed" and (facts.error,)
     return failure, session.model, session.runtime, facts.cache_ttl, environment.id, environment.type, environment.size
