@@ -212,7 +212,11 @@ CONTENT_SECURITY_POLICY = {
 }
 DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 1024 * 1024
 DATA_UPLOAD_MAX_NUMBER_FILES = 500  # Each is held open until the request ends.
-FILE_UPLOAD_MAX_MEMORY_SIZE = 256 * 1024  # The rest of a body waits on disk.
+FILE_UPLOAD_MAX_MEMORY_SIZE = 256 * 1024  # The rest of a body waits on disk, encrypted.
+FILE_UPLOAD_HANDLERS = [
+    "django.core.files.uploadhandler.MemoryFileUploadHandler",
+    "dashboard.config.encrypted_bodies.EncryptingUploadHandler",
+]
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True  # So that there is no collectstatic step.

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedReader
 from itertools import islice
-from tempfile import SpooledTemporaryFile
 from typing import cast
 
 from sessions.access.models import Project
@@ -17,6 +16,7 @@ from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Origin, Record
 from sessions.formats.envelopes import HOW_TO_NAME_A_SESSION, Arrival, unwrap
 from sessions.formats.reader import Refusal, read_objects
 from sessions.formats.registry import format_of
+from sessions.infrastructure.encrypted_files import encrypted_spool
 from sessions.infrastructure.errors import Refused
 from sessions.ingest.group_commit import ingest_together
 from sessions.ingest.joining import in_chains
@@ -73,7 +73,7 @@ class Import:
         self._records = self._bytes = self._flushes = 0
         self._parallel, self._workers = parallel, cast(Workers | None, None)
         # An item that names no session waits here until the end, because its turn may still come.
-        self._unplaced = SpooledTemporaryFile(max_size=BATCH_BYTES)  # noqa: SIM115
+        self._unplaced = encrypted_spool(BATCH_BYTES)
 
     def read(
         self, capture: BufferedReader, file_name: str = "", on_progress: Callable[[], object] = lambda: None

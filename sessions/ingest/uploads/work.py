@@ -1,4 +1,7 @@
-"""Accept an upload, then import it. The row is the work; a Celery task only wakes a worker to look for it."""
+"""Accept an upload, then import it. The row is the work; a Celery task only wakes a worker to look for it.
+
+A file waits encrypted, and not masked, because policy judges the calls in it by their real arguments.
+"""
 
 import logging
 import os
@@ -13,6 +16,7 @@ from django.utils import timezone
 from sessions.access.models import Membership
 from sessions.domain.lenient import label
 from sessions.domain.records import Channel, Origin
+from sessions.infrastructure.encrypted_files import decrypting, encrypting
 from sessions.infrastructure.full_disk import disk_is_full
 from sessions.infrastructure.live import announce
 from sessions.ingest.importing import Import
@@ -27,12 +31,13 @@ def accept_upload(capture: IO[bytes], name: str, session_id: str, *, by: Members
     upload = Upload(project=by.project, actor=by.actor, file_name=label(name), session_id=session_id)
     upload.path.parent.mkdir(exist_ok=True)
     try:
-        with upload.path.open("wb") as copy:
+        with upload.path.open("wb") as file, encrypting(file) as copy:
             copyfileobj(capture, copy)
             upload.size = copy.tell()
             # The row promises that the file is there, even after a power cut.
             copy.flush()
-            os.fsync(copy.fileno())
+            file.flush()
+            os.fsync(file.fileno())
         upload.save()
     except Exception as error:
         if disk_is_full(error):  # After any other failure, the row may have been committed.
@@ -64,7 +69,7 @@ def _import(upload: Upload) -> None:
         announce(upload.project_id, "uploads")
 
     try:
-        with upload.path.open("rb") as capture:
+        with upload.path.open("rb") as file, decrypting(file) as capture:
             run.read(capture, on_progress=report_progress)
         report = run.finish().as_json()
     except Exception as error:
