@@ -22,7 +22,7 @@ from tests.support.programs import free_port
 from watchbill_client._gate import LONG_POLL
 
 TARGET_PERCENT, TARGET_MS = 5, 250
-SAMPLE_SECONDS = 10
+SAMPLE_SECONDS = 20
 APPROVE = {"decision": "approve"}
 
 
@@ -60,11 +60,13 @@ async def _measure(
         reader, writer = await asyncio.open_connection("127.0.0.1", install.port)
         wait, status = first_wait, "pending"
         while status == "pending":
-            line = f"GET /api/v1/approvals/{request}?wait={wait} HTTP/1.1"
+            line = f"GET /api/v1/approvals/{request}?wait={wait}&quiet=true HTTP/1.1"
             writer.write(f"{line}\r\nHost: localhost\r\nAuthorization: {key}\r\n\r\n".encode())
             head = (await reader.readuntil(b"\r\n\r\n")).lower()
-            body = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
-            wait, status = options.wait, json.loads(body)["status"]
+            wait = options.wait
+            if not head.startswith(b"http/1.1 204"):
+                body = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
+                status = json.loads(body)["status"]
         writer.close()
         assert status == "approved"
         return time.perf_counter()

@@ -23,17 +23,20 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class _Waiter:
+class Waiter:
     project_id: int
     status: str
     changed: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once the request is past its deadline, or the project has none with this id and status."""
+    checked: bool = False
+    """Until the request has been looked up, an unset `changed` says nothing."""
 
 
 class Waiters:
     """The callers waiting in one event loop. They share one query, and one subscription for each project."""
 
     def __init__(self) -> None:
-        self._waiters: dict[str, set[_Waiter]] = {}
+        self._waiters: dict[str, set[Waiter]] = {}
         self._stale: set[str] = set()
         """The ids of the requests to read next."""
         self._any_stale = asyncio.Event()
@@ -42,16 +45,15 @@ class Waiters:
         self._read = database_sync_to_async(_read, thread_sensitive=False, executor=ThreadPoolExecutor(1, "waiters"))
 
     @contextmanager
-    def watch(self, project_id: int, request_id: str, status: str) -> Iterator[asyncio.Event]:
-        """Yield an event that is set once the request is past its deadline, or the project has none in this status."""
-        self._waiters.setdefault(request_id, set()).add(waiter := _Waiter(project_id, status))
+    def watch(self, project_id: int, request_id: str, status: str) -> Iterator[Waiter]:
+        self._waiters.setdefault(request_id, set()).add(waiter := Waiter(project_id, status))
         if project_id not in self._listeners:
             self._listeners[project_id] = asyncio.create_task(self._listen(project_id))
         if self._checker is None or self._checker.done():
             self._checker = asyncio.create_task(self._check_while_needed())
         self._mark_stale(request_id)
         try:
-            yield waiter.changed
+            yield waiter
         finally:
             self._waiters[request_id].remove(waiter)
             if not self._waiters[request_id]:
@@ -90,6 +92,7 @@ class Waiters:
             if 0 < seconds_left < 2 * POLL_SECONDS:  # The poll will see a later deadline again.
                 asyncio.get_running_loop().call_later(seconds_left + 0.002, self._mark_stale, request_id)
             for waiter in self._waiters.get(request_id, ()):
+                waiter.checked = True
                 if seconds_left <= 0 or (waiter.project_id, waiter.status) != (project_id, status):
                     waiter.changed.set()
 

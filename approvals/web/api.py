@@ -159,9 +159,14 @@ def list_approvals(
     return {"data": [_listed(approval, sessions, restored_at) for approval in page], "next": cursor}
 
 
-@router.get("/approvals/{approval_id}", auth=reader, response=Approval)
-def get_approval(request: KeyRequest, approval_id: str, wait: float = 0, status: Status = _WHILE) -> Json:
-    """With `wait`, the reply comes as soon as the request leaves `pending`, or after that many seconds (60 at most)."""
+@router.get("/approvals/{approval_id}", auth=reader, response={200: Approval, 204: None})
+def get_approval(
+    request: KeyRequest, approval_id: str, wait: float = 0, status: Status = _WHILE, quiet: bool = False
+) -> Json:
+    """With `wait`, the reply comes as soon as the request leaves `pending`, or after that many seconds (60 at most).
+
+    With `quiet=true`, a wait that runs out may be answered with 204 and no body, which means "ask again".
+    """
     # The waiting is over by now: `dashboard.web.long_poll` does it before Django gives the request a thread.
     return _json(current(_find(request, approval_id)))
 

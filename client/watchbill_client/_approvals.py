@@ -1,8 +1,12 @@
 """Watchbill's approvals API."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 from urllib.parse import quote
+
+import httpx2
 
 from watchbill_client import _exact
 from watchbill_client._calls import Call, Outcome
@@ -11,7 +15,10 @@ from watchbill_client._records import Json, mapping
 from watchbill_client._retry_after import retry_after
 from watchbill_client._retrying import retrying
 from watchbill_client._runtime import Runtime
-from watchbill_client._server import Unavailable
+from watchbill_client._server import TIMEOUT, Unavailable
+
+WAIT_AFTER_FAILURE = 20
+"""A proxy that cuts off longer waits must not use up the caller's patience."""
 
 
 class Refused(Exception):
@@ -39,7 +46,16 @@ class Approvals:
 
     async def read(self, request: Json, wait: float = 0) -> Json:
         """Wait up to so many seconds for its status to change."""
-        return await self._send("GET", _path(request), params={"wait": f"{wait:.2f}", "while": request["status"]})
+        waits = chain([wait], repeat(min(wait, WAIT_AFTER_FAILURE)))
+
+        def attempt() -> Json:
+            seconds = next(waits)
+            options: Json = {"params": {"wait": f"{seconds:.2f}", "while": request["status"], "quiet": "true"}}
+            if seconds > WAIT_AFTER_FAILURE:  # A connection that is silent for longer than this is dead.
+                options["timeout"] = httpx2.Timeout(seconds + 10, connect=TIMEOUT.connect)
+            return self._send_once("GET", _path(request), options, unchanged=request)
+
+        return await self._retrying(attempt)
 
     async def claim(self, request: Json, key: str) -> Json:
         return await self._send("POST", f"{_path(request)}/claim", headers={"Idempotency-Key": key})
@@ -51,23 +67,28 @@ class Approvals:
     async def _send(self, method: str, path: str, body: Json | None = None, **options: Any) -> Json:
         if body is not None:
             options |= {"content": _exact.dumps(body), "headers": {"Content-Type": "application/json"}}
+        return await self._retrying(lambda: self._send_once(method, path, options))
+
+    async def _retrying(self, attempt: Callable[[], Json]) -> Json:
         return await retrying(
             self.runtime,
             self.patience,
-            lambda: self.runtime.blocking(lambda: self._send_once(method, path, options)),
+            lambda: self.runtime.blocking(attempt),
             lambda error: error.wait if isinstance(error, Unavailable) else None,
         )
 
-    def _send_once(self, method: str, path: str, options: Json) -> Json:
+    def _send_once(self, method: str, path: str, options: Json, unchanged: Json | None = None) -> Json:
         if self.recorder.closed:
             raise Refused("its client is closed")
         reply = self.recorder.server.request(method, f"/approvals{path}", **options)
         status = reply.status_code
+        if unchanged and status == 204 and reply.headers.get("Watchbill-Wait") == "unchanged":
+            return unchanged
         try:
             body = mapping(_exact.loads(reply.content))
         except ValueError:
             body = {}
-        # A proxy's own 200 says nothing about the request.
+        # A proxy's own 200 or 204 says nothing about the request.
         if reply.is_success and all(isinstance(body.get(name), str) for name in ("id", "status")):
             return body
         if status in (401, 403):

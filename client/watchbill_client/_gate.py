@@ -17,7 +17,7 @@ from watchbill_client._records import Json, mapping
 from watchbill_client._retrying import FIRST_PAUSE, pause_after
 from watchbill_client._server import Unavailable
 
-LONG_POLL = 20
+LONG_POLL = 55  # Just under the minute after which many proxies drop a silent connection.
 OUTCOME_UNKNOWN = "This call was started, but its outcome is unknown. Check whether it took effect before trying again."
 
 _approval_id: ContextVar[str] = ContextVar("watchbill_approval_id")

@@ -1,7 +1,8 @@
 """Hold `GET /api/v1/approvals/ID?wait=` until there is something to say, and only then pass it to Django.
 
 Django keeps a thread for as long as it has a request, even for an async view, because some middleware is synchronous.
-Nothing is answered here: the route checks the key and the parameters for itself, after the wait.
+The route checks the key and the parameters for itself, after the wait. The only answer given here is the 204 that
+`quiet=true` asks for, which means "keep waiting".
 """
 
 import asyncio
@@ -24,6 +25,9 @@ _ROUTE = re.compile(r"/api/v1/approvals/([\w-]+)", re.ASCII)
 # Waits that began together end together. They take turns, so that they do not hold up a caller who has a decision.
 TIMEOUTS_AT_ONCE = 2
 KEY_THREADS = 4
+# Quiet waits end on a shared tick, so that their callers ask again together and share the queries.
+TICK_SECONDS = 2
+_UNCHANGED = [(b"watchbill-wait", b"unchanged"), (b"cache-control", b"no-store")]
 
 
 class LongPoll:
@@ -31,7 +35,16 @@ class LongPoll:
         self.application = application
         self._waiters, self._timeouts = Waiters(), asyncio.Semaphore(TIMEOUTS_AT_ONCE)
         executor = ThreadPoolExecutor(KEY_THREADS, "long-poll")
-        self._project_of = database_sync_to_async(_project_of, thread_sensitive=False, executor=executor)
+        self._check_key = database_sync_to_async(_check_key, thread_sensitive=False, executor=executor)
+        self._key_checks: dict[bytes, asyncio.Future[int | None]] = {}
+
+    async def _project_of(self, scope: Message) -> int | None:
+        """Check the caller's key. Callers with one key share a check that is under way, and none is remembered."""
+        header = dict(scope["headers"]).get(b"authorization", b"")
+        if header not in self._key_checks:
+            self._key_checks[header] = asyncio.ensure_future(self._check_key(header))
+            self._key_checks[header].add_done_callback(lambda _: self._key_checks.pop(header))
+        return await asyncio.shield(self._key_checks[header])
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         route = _ROUTE.fullmatch(scope["path"]) if scope["method"] == "GET" else None
@@ -46,9 +59,15 @@ class LongPoll:
             while (await receive())["type"] != "http.disconnect":
                 pass  # The route reads no body.
 
-        async def time_out() -> None:
-            await asyncio.sleep(seconds)
+        async def time_out() -> bool:
+            """Return whether a 204 will do."""
+            quiet = query.get("quiet") == "true"
+            past_tick = (asyncio.get_running_loop().time() + seconds) % TICK_SECONDS
+            await asyncio.sleep(seconds - past_tick if quiet and seconds > TICK_SECONDS else seconds)
+            if quiet and waiter.checked and await self._project_of(scope) == project_id:
+                return True
             await turn.enter_async_context(self._timeouts)
+            return False
 
         async def receive_again() -> Message:
             return unread.pop() if unread else await receive()
@@ -59,14 +78,19 @@ class LongPoll:
 
         unread: list[Message] = [{"type": "http.request"}]
         async with AsyncExitStack() as turn:
-            with self._waiters.watch(project_id, route[1], query.get("while", Status.PENDING)) as changed:
-                endings = [asyncio.ensure_future(each) for each in (hang_up(), time_out(), changed.wait())]
+            with self._waiters.watch(project_id, route[1], query.get("while", Status.PENDING)) as waiter:
+                endings = [asyncio.ensure_future(each) for each in (hang_up(), time_out(), waiter.changed.wait())]
                 try:
                     ended, _ = await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
                 finally:
                     for ending in endings:
                         ending.cancel()
-            if endings[0] not in ended:
+            if endings[0] in ended:
+                return
+            if not waiter.changed.is_set() and endings[1].result():
+                await send({"type": "http.response.start", "status": 204, "headers": _UNCHANGED})
+                await send({"type": "http.response.body"})
+            else:
                 await self.application(scope, receive_again, send_out_of_turn)
 
 
@@ -77,10 +101,10 @@ def _seconds(wait: str) -> float:
     return 0
 
 
-def _project_of(scope: Message) -> int | None:
+def _check_key(header: bytes) -> int | None:
     """Return the project whose requests the caller may read, or None if the route should refuse it at once."""
     request = HttpRequest()
-    request.META["HTTP_AUTHORIZATION"] = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
+    request.META["HTTP_AUTHORIZATION"] = header.decode("latin-1")
     with suppress(Refused, DatabaseError):
         if key := reader(request):
             return int(key.project_id)

@@ -201,3 +201,35 @@ def test_a_key_that_is_revoked_during_the_wait_is_not_given_the_decision(caller,
         return await waited
 
     assert caller.run(scenario).status_code == 401
+
+
+def test_a_quiet_wait_that_runs_out_gets_204_and_one_that_is_decided_gets_the_decision(caller, approval, reviewer):
+    async def scenario():
+        reply = await caller.get(approval, wait=1, quiet="true")
+        assert (reply.status_code, reply.content, reply.headers["Watchbill-Wait"]) == (204, b"", "unchanged")
+        [waited] = await caller.start(approval, quiet="true")
+        await in_thread(lambda: post(reviewer, approval, "decisions", DENY))
+        assert (await waited).json()["status"] == "denied"
+        assert (await caller.get(approval, wait=1e-6, quiet="true")).json()["status"] == "denied"
+
+    caller.run(scenario)
+
+
+@pytest.mark.parametrize("wait", [1e-6, 60])
+def test_a_quiet_wait_is_refused_like_any_other(caller, approval, project, other_project, wait):
+    unscoped, foreign = create_key(project, "a", ["ingest"], by="me"), create_key(other_project, "b", ["ask"], by="me")
+    asked = [(approval, "wb_wrong"), (approval, unscoped), (approval, foreign), ("apr_missing", foreign)]
+
+    async def scenario():
+        return await asyncio.gather(*(caller.get(*each, wait=wait, quiet="true") for each in asked))
+
+    assert [each.status_code for each in caller.run(scenario)] == [401, 403, 404, 404]
+
+
+def test_a_key_that_is_revoked_during_a_quiet_wait_gets_401(caller, approval, project):
+    async def scenario():
+        [waited] = await caller.start(approval, wait=2, quiet="true")
+        await in_thread(lambda: project.keys.update(revoked_at=timezone.now()))
+        return await waited
+
+    assert caller.run(scenario).status_code == 401
