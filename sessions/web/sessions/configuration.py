@@ -29,7 +29,7 @@ def setup(request: ProjectRequest, session_id: str) -> HttpResponse:
     page, facts = artifacts.get_page(request.GET.get("page")), session.facts
     context = {
         "session": session,
-        "view": "setup",
+        "view": "configuration",
         "agent": list(_fields(session.row.agent_facts.settings or {"name": session.agent or None})),
         "environment": list(_fields(session.row.environment.settings)),
         "general": list(

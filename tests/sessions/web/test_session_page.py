@@ -171,3 +171,11 @@ def test_pages_make_no_more_queries_as_data_grows(project, viewer, ask):
     grow(range(4, 9))
     # The log is read a few segments at a time, up to the page's 200 records.
     assert {url: more for url in urls if (more := count(url) - before[url]) > 2 * url.endswith("log/")} == {}
+
+
+@pytest.mark.parametrize(
+    ("path", "name"), [("", "Tree"), ("timeline/", "Timeline"), ("log/", "Log"), ("setup/", "Configuration")]
+)
+def test_the_tab_that_is_open_is_marked(project, viewer, path, name):
+    store(project, session(), turn())
+    assert f'aria-current="page">{name}</a>' in viewer.get(f"/p/default/sessions/sess_1/{path}").text
