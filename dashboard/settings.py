@@ -135,9 +135,11 @@ else:
 
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
 # While Redis is unavailable, each wake-up would block its sender for six seconds. The sweeps make up for a lost one.
-CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0} | (
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {"max_retries": 0} | (
     {"socket_timeout": 5, "socket_connect_timeout": 5} if REDIS_URL else {"polling_interval": 0.05}
 )
+# A task only wakes a worker, so none needs delivering again. Tracking them ends a worker if Redis goes in mid-task.
+CELERY_BROKER_TRANSPORT_OPTIONS["ack_emulation"] = False
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None  # By default a worker ends after a hundred.
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False

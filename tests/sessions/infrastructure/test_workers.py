@@ -2,10 +2,13 @@ import socket
 
 import pytest
 from celery import Celery
+from kombu import Connection
+from kombu.common import ignore_errors
 from kombu.utils import functional
 
 from dashboard.celery import app
 from sessions.infrastructure import workers
+from tests.support.programs import redis
 
 
 def test_a_writer_does_not_wait_for_a_redis_that_is_away(transactional_db, monkeypatch, caplog):
@@ -17,3 +20,18 @@ def test_a_writer_does_not_wait_for_a_redis_that_is_away(transactional_db, monke
         monkeypatch.setattr(workers, "current_app", sender)
         workers.wake_worker("sessions.tasks.run_errands")
     assert "No worker could be woken" in caplog.text
+
+
+def test_a_worker_can_drop_its_connection_when_redis_goes_with_a_task_unacknowledged(settings, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))  # Kombu saves there what it could not put back.
+    with redis() as address:
+        connection = Connection(address, transport_options=settings.CELERY_BROKER_TRANSPORT_OPTIONS)
+        queue = connection.SimpleQueue("tasks")
+        queue.put("wake")
+        message = queue.get(timeout=5)
+        address.stop()
+        # What Celery does next. Any other error ends the worker.
+        ignore_errors(connection, message.ack)
+        connection.collect()
+        ignore_errors(connection, connection.close)
+    assert not connection.connected
