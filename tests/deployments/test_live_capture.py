@@ -9,6 +9,8 @@ from tests.support.agents import AGENT, HELLO, RESEARCH, tree_and_cost
 from tests.support.install import Install
 from tests.support.programs import eventually, redis
 
+pytestmark = pytest.mark.slow
+
 
 def connect(install, simulator, key=API_KEY, **environment):
     simulator.behaviour.keys.add(key)

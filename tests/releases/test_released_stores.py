@@ -16,7 +16,7 @@ from tests.support.install import Install
 from tests.support.programs import eventually
 
 RELEASES = sorted(Path(__file__).parent.glob("version_*"))
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=[each.name for each in RELEASES])
+pytestmark = [pytest.mark.parametrize("release", RELEASES, ids=[each.name for each in RELEASES]), pytest.mark.slow]
 
 
 def as_far_as(now, then):

@@ -11,6 +11,8 @@ from tests.releases.test_released_stores import unpacked
 from tests.support.programs import eventually
 from tests.support.receiver import receiver
 
+pytestmark = pytest.mark.slow
+
 SECRET = "whsec_c2VjcmV0"
 PAST, FUTURE = "'2026-01-02 03:04:05'", "'2999-01-01 00:00:00'"
 KEY = "0123456789abcdef0123456789abcdef"

@@ -10,6 +10,8 @@ from dashboard.exports.work import make_waiting_reports
 from sessions.infrastructure.errors import TooLarge
 from tests.dashboard.exports.support import a_session, made, queued
 
+pytestmark = pytest.mark.any_database
+
 SCRIPTS = ["Zażółć", "Привет", "Ελληνικά", "简体繁體", "ひらがなカナ", "한국어", "مرحبا", "שלום", "हिन्दी", "สวัสดี"]
 
 

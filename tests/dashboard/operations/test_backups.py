@@ -13,7 +13,7 @@ from tests.support.captures import lines, session, turn
 from tests.support.install import Install
 from tests.support.programs import eventually
 
-pytestmark = pytest.mark.own_database
+pytestmark = [pytest.mark.own_database, pytest.mark.slow]
 
 
 @pytest.fixture

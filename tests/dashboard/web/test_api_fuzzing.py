@@ -12,7 +12,7 @@ from tests.support.install import Install
 from tests.support.programs import eventually
 from tests.support.specimens import specimen
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 
 CHECKS = [
     not_a_server_error,

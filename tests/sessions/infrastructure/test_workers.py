@@ -30,8 +30,7 @@ def test_a_worker_can_drop_its_connection_when_redis_goes_with_a_task_unacknowle
         queue.put("wake")
         message = queue.get(timeout=5)
         address.stop()
-        # What Celery does next. Any other error ends the worker.
         ignore_errors(connection, message.ack)
-        connection.collect()
-        ignore_errors(connection, connection.close)
+        connection.transport.client = None  # As Celery's first attempt to clean up can leave it.
+        ignore_errors(connection, connection.close)  # An error of any other kind ends the worker.
     assert not connection.connected
