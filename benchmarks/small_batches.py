@@ -43,7 +43,8 @@ def main() -> None:
             for start in range(0, len(records), LINES):
                 post(records[start : start + LINES])
         asyncio.run(_follow(workload.session(Random(2), tasks=3)))
-        for name, chain in (("newest first", _newest_first), ("each resending its history", _resending)):
+        chains = {"newest first": _newest_first, "each resending its history": _resending, "one task": _calling}
+        for name, chain in chains.items():
             for length in CHAIN_LENGTHS:
                 _time_chain(f"{length:,} responses, {name}", chain(length), post)
         connection.close()
@@ -114,6 +115,23 @@ def _resending(length: int) -> Iterator[list[Json]]:
         request = {"type": "watchbill.request", "response_id": response["id"], "request": {"input": history}}
         yield [{"session_id": f"resent{length}", "event": each} for each in (request, response)]
         history += response["output"]
+
+
+def _calling(length: int) -> Iterator[list[Json]]:
+    """Each response calls a function, so that they all continue the first one's task."""
+    for number in range(length):
+        name, previous = f"loop{length}_{number}", f"loop{length}_{number - 1}"
+        call = {
+            "type": "function_call",
+            "id": f"fc_{name}",
+            "call_id": f"call_{name}",
+            "name": "look",
+            "arguments": "{}",
+        }
+        result = {"type": "function_call_output", "call_id": f"call_{previous}", "output": _words(number)}
+        sent = {"input": [result], "previous_response_id": f"resp_{previous}"} if number else {"input": "Look"}
+        request = {"type": "watchbill.request", "response_id": f"resp_{name}", "request": sent}
+        yield [request, _response(name, number) | {"output": [call]}]
 
 
 def _response(name: str, number: int) -> Json:

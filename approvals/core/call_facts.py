@@ -11,7 +11,8 @@ from sessions.domain.call_ids import is_provider_call_id
 from sessions.domain.lenient import identifier
 from sessions.domain.rows import AGENTS_SDK
 from sessions.projections.aliases import aliases_of
-from sessions.projections.models import Item, Session, with_content
+from sessions.projections.contents import with_content
+from sessions.projections.models import Item, Session
 
 
 def with_session(facts: CallFacts, session: Session | None) -> CallFacts:

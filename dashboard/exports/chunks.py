@@ -11,10 +11,11 @@ from dashboard.exports.selection import Selection
 from sessions.connectors.completeness import Completeness, Gap
 from sessions.domain.call_ids import is_provider_call_id
 from sessions.domain.notes import ApprovalStep, NoteKind
+from sessions.projections.contents import with_content
 from sessions.projections.costs.models import Charge
 from sessions.projections.edits import Edits, approval_notes
 from sessions.projections.findings.models import Finding
-from sessions.projections.models import Item, Label, Note, Session, Task, Turn, with_content
+from sessions.projections.models import Item, Label, Note, Session, Task, Turn
 
 SESSIONS_PER_CHUNK = 100
 ITEMS_PER_FETCH = 20

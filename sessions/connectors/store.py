@@ -115,10 +115,10 @@ class Writer:
         return records[:RECORDS_PER_SESSION]
 
     async def _commit(self, batch: dict[str, list[Record]]) -> None:
-        deferred = list[int]() if self._until_projection() else None
-        await self._store.run(ingest, self._project, batch, ORIGIN, deferred=deferred)
-        self._behind |= bool(deferred)
-        if deferred is None:
+        deferred = bool(self._until_projection())
+        outcomes = await self._store.run(ingest, self._project, batch, ORIGIN, deferred=deferred)
+        self._behind |= any(each.behind for each in outcomes.values())
+        if not deferred:
             self._projected_at = time.monotonic()
         for session_id, records in batch.items():
             self._uncommitted[session_id] -= len(records)

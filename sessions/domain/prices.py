@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 STANDARD_TIER = "default"
 LONG_CONTEXT = "-long"
 """Ends the name of a tier's long-context twin."""
+LONG_CONTEXT_TOKENS = 272_000
+"""The input past which one request pays those rates. A test checks that no model on the price list has another."""
 BLOCK_MINUTES = 20
 
 
@@ -46,7 +48,6 @@ class Price(NamedTuple):
     starts_on: date
     usd: Decimal
     per: int
-    above: int = 0
     ends_own_price: bool = False
 
     def times(self, quantity: int) -> Decimal:

@@ -9,6 +9,7 @@ from sessions.domain.money import ZERO, exact
 from sessions.domain.prices import (
     BLOCK_MINUTES,
     LONG_CONTEXT,
+    LONG_CONTEXT_TOKENS,
     STANDARD_TIER,
     Charge,
     ChargeKind,
@@ -21,7 +22,6 @@ from sessions.domain.times import quarter_hour_of
 from sessions.domain.usage import Usage
 
 MINIMUM_MINUTES = 5
-LONG_CONTEXT_TOKENS = 272_000
 MEMORY_BY_SIZE = {"small": "1g", "medium": "4g", "large": "16g"}
 
 
@@ -93,15 +93,15 @@ class Bill:
         return total
 
     def _requests(self) -> Decimal:
-        """Each is one request, so its cache writes and its length are known, and nothing is left to guess."""
+        """Their cache writes and their lengths are known, so nothing is left to guess."""
         task, by_model = self.task, defaultdict[str, Decimal](Decimal)
         quantities: defaultdict[tuple[str, str, str, Meter], int] = defaultdict(int)
-        for agent, model, tier, usage, writes in task.requests:
-            tier = STANDARD_TIER if tier in ("", "auto") else tier
-            if (long := self._rate(model, Meter.INPUT, tier + LONG_CONTEXT)) and usage.input_tokens > self._long_from(
-                model, tier
+        for agent, named, tier, usage, writes, number in task.requests:
+            model, tier = named or task.model, STANDARD_TIER if tier in ("", "auto") else tier
+            if usage.input_tokens > LONG_CONTEXT_TOKENS * number and self._rate(
+                model, Meter.INPUT, tier + LONG_CONTEXT
             ):
-                tier = long.tier
+                tier += LONG_CONTEXT
             metered = _metered(usage)
             for meter, written in zip((Meter.CACHE_WRITE, Meter.CACHE_WRITE_12H), writes, strict=True):
                 # A model with no price for writing its cache charges those tokens as input.
@@ -118,10 +118,6 @@ class Bill:
             model: (exact(cost), exact(cost)) for model, cost in by_model.items() if model != task.model
         } or None
         return sum(by_model.values(), ZERO)
-
-    def _long_from(self, model: str, tier: str) -> int:
-        published = self.book.published_price(model, Meter.INPUT, self.day, tier + LONG_CONTEXT)
-        return published.above if published else LONG_CONTEXT_TOKENS
 
     def _containers_by_id(self) -> Decimal:
         task, total, in_blocks = self.task, ZERO, billed_in_blocks(self.task, self.book)

@@ -288,12 +288,16 @@ class SubagentUsage(NamedTuple):
     usage: Usage
 
 
-class CountedRequest(NamedTuple):
+class CountedRequests(NamedTuple):
+    """Model requests that are priced alike. They are all on the same side of every long-context threshold."""
+
     subagent_key: str
     model: str
+    """Empty if they name none, as a compaction does not. They are then taken to be on their task's."""
     tier: str
     usage: Usage
     cache_writes: CacheWrites
+    number: int = 1
 
 
 class ContainerUse(NamedTuple):
@@ -306,6 +310,28 @@ class ContainerShare(NamedTuple):
     for_the_minimum: int
     memory: str
     reused: bool
+
+
+class Tally(NamedTuple):
+    """What some of a task's turns add up to."""
+
+    turn_count: int = 0
+    searches: int = 0
+    page_visits: int = 0
+    calls: dict[str, int] = {}
+    model: str = ""
+    tier: str | None = None
+    """That of the first request, and None if there is none."""
+    requests: tuple[CountedRequests, ...] = ()
+    containers: dict[str, ContainerUse] = {}
+    all_counted: bool = True
+
+
+class Settled(NamedTuple):
+    """The tally of a long task's turns from before a moment, apart from its root. It saves reading them again."""
+
+    before: int
+    tally: Tally
 
 
 class SkillUse(NamedTuple):
@@ -340,7 +366,8 @@ class Task(Spend):
     usage_by_subagent: tuple[SubagentUsage, ...] = ()
     calls: dict[str, int] = field(default_factory=dict)
     """How many times each function and MCP tool completed."""
-    requests: tuple[CountedRequest, ...] = ()
+    requests: tuple[CountedRequests, ...] = ()
+    settled: Settled | None = None
     containers: dict[str, ContainerUse] = field(default_factory=dict)
     container_shares: dict[str, ContainerShare] = field(default_factory=dict)
     erased: bool = False

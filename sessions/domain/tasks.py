@@ -1,19 +1,21 @@
 """Group turns into tasks, and bring the tasks that a merge touched up to date."""
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from sessions.domain.assignment import assign
 from sessions.domain.batch import MergedBatch
+from sessions.domain.facts import ENDED
 from sessions.domain.lenient import label
 from sessions.domain.notes import Fee, NoteKind, Trace
 from sessions.domain.requests import add_up_requests, date_inputs
 from sessions.domain.rows import COMPACTION, ModelChoice, Note, Session, Task, Turn
-from sessions.domain.state import State
+from sessions.domain.state import Query, State
+from sessions.domain.tallies import tally_task, unsettled_from
 from sessions.domain.task_usage import task_usage
-from sessions.domain.times import SECOND, seconds_between, to_micros
+from sessions.domain.times import EPOCH, SECOND, seconds_between, to_micros
 
 # Turn times are whole seconds, and the snapshot that a turn's start triggers is captured a moment later.
 _SNAPSHOT_DELAY = 5 * SECOND
@@ -24,6 +26,7 @@ class Group:
     task: Task
     root: Turn | None
     children: list[Turn]
+    """While a long task runs, only those that it has not settled."""
     notes: list[Note]
     """Its trace, checks and fees."""
 
@@ -59,20 +62,21 @@ def regroup(state: State, merged: MergedBatch) -> Regrouped:
     keys.discard("")
     date_inputs(state, merged.turns)
 
-    turns, notes = defaultdict[str, list[Turn]](list), defaultdict[str, list[Note]](list)
-    for turn in sorted(state.turns.where(task_key=keys), key=lambda turn: turn.order):
-        turns[turn.task_key].append(turn)
+    tasks, notes = state.tasks.with_keys(keys), defaultdict[str, list[Note]](list)
     for note in state.notes_of(NoteKind.TRACE, NoteKind.CHECK, NoteKind.FEE, task_key=keys):
         notes[note.task_key].append(note)
-    tasks, choices = state.tasks.with_keys(keys), _model_choices(state) if keys else []
-    for key, members in turns.items():
-        task = tasks.pop(key, None) or state.tasks.add(Task(key=key))
-        root = next((turn for turn in members if turn.key == key), None)
-        group = Group(task, root, [turn for turn in members if turn is not root], notes[key])
-        times, shape = (task.started_at, task.ended_at), (task.status, task.dated_at)
-        _fill(session, group, choices)
-        if any(turn.facts.request for turn in members):
-            add_up_requests(task, members, session.model)
+    for task in tasks.values():
+        # Judging a task needs all of its turns.
+        if task.settled and (may_have_failed or notes[task.key] or _has_changed_earlier(state, task, merged)):
+            task.settled = None
+    choices = _model_choices(state) if keys else []
+    for key, members in _unsettled_turns(state, keys, tasks).items():
+        task = tasks.pop(key) if key in tasks else state.tasks.add(Task(key=key))
+        times, shape, is_partial = (task.started_at, task.ended_at), (task.status, task.dated_at), bool(task.settled)
+        group = _fill(session, task, members, notes[key], choices)
+        if is_partial and (task.status in ENDED or not any(turn.facts.request for turn in group.children)):
+            task.settled = None
+            group = _fill(session, task, _unsettled_turns(state, {key}, {})[key], notes[key], choices)
         if times != (task.started_at, task.ended_at):
             result.retimed += filter(None, (times[0], task.started_at))
         result.reshaped |= shape != (task.status, task.dated_at)
@@ -84,15 +88,36 @@ def regroup(state: State, merged: MergedBatch) -> Regrouped:
     return result
 
 
-def _fill(session: Session, group: Group, choices: list[ModelChoice]) -> None:
-    task, root, turns = group.task, group.root, group.turns
-    task.turn_count, task.dated_at = len(turns), turns[0].dated_at
-    task.searches, task.page_visits = sum(each.searches for each in turns), sum(each.page_visits for each in turns)
+def _has_changed_earlier(state: State, task: Task, merged: MergedBatch) -> bool:
+    """Whether a turn has changed that is or was among those that the task has settled."""
+    since, saved = unsettled_from(task) or EPOCH, state.turns.saved
+    changed = [turn for turn in (*state.turns.changed(), *merged.turns.values()) if turn.key != task.key]
+    dates = (each for turn in changed for each in (turn.dated_at, saved.get(turn.key, vars(turn))["dated_at"]))
+    return any(date < since for date in (*dates, *merged.moved))
+
+
+def _unsettled_turns(state: State, keys: set[str], tasks: dict[str, Task]) -> dict[str, list[Turn]]:
+    """In order, by task. A root is never settled."""
+    since = {key: moment for key, task in tasks.items() if (moment := unsettled_from(task))}
+    found, turns = state.turns.where(task_key=keys - since.keys()), defaultdict(list)
+    for key, moment in since.items():
+        found += state.turns.find(Query({"task_key": [key]}, {"key": [key]}, since=moment))
+        found += state.turns.where(key=[key], task_key=[key])
+    for turn in sorted(found, key=lambda turn: turn.order):
+        turns[turn.task_key].append(turn)
+    return turns
+
+
+def _fill(session: Session, task: Task, turns: list[Turn], notes: list[Note], choices: list[ModelChoice]) -> Group:
+    root = next((turn for turn in turns if turn.key == task.key), None)
+    group = Group(task, root, [turn for turn in turns if turn is not root], notes)
+    task.dated_at = min(task.dated_at, turns[0].dated_at) if task.settled else turns[0].dated_at
+    tally = tally_task(task, root, group.children)
+    task.turn_count, task.searches, task.page_visits, task.calls = tally[:4]
     spans = [span for trace in group.noted(NoteKind.TRACE) for span in trace.facts_as(Trace).subagent_spans]
     usage = task_usage(root, group.children, spans, may_delegate=bool(session.subagent_count))
     task.usage, task.usage_complete, task.subagents_added = usage.total, usage.complete, usage.subagents_added
     task.usage_by_model, task.usage_by_subagent = usage.by_model, tuple(usage.by_subagent)
-    task.calls = dict(sum((Counter(turn.calls) for turn in turns if turn.calls), Counter()))
     task.fees = tuple((fee.name, fee.amount) for fee in (note.facts_as(Fee) for note in group.noted(NoteKind.FEE)))
     task.checked = bool(group.noted(NoteKind.CHECK))
     task.cache_ttl = label((root and root.facts.cache_ttl) or session.facts.cache_ttl)
@@ -103,6 +128,9 @@ def _fill(session: Session, group: Group, choices: list[ModelChoice]) -> None:
         task.seconds = round(seconds_between(root.started_at, root.ended_at) or 0)
     task.model, task.tier = _chosen_for(task, choices)
     task.model = task.model or (root and root.facts.traced_model) or ""
+    if tally.tier is not None:
+        add_up_requests(task, tally, turns, session.model)
+    return group
 
 
 def _model_choices(state: State) -> list[ModelChoice]:

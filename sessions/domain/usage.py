@@ -31,3 +31,6 @@ class CacheWrites(NamedTuple):
 
     short: int = 0
     long: int = 0
+
+    def plus(self, other: "CacheWrites") -> "CacheWrites":
+        return CacheWrites(self.short + other.short, self.long + other.long)

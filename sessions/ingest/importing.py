@@ -121,7 +121,7 @@ class Import:
     def _flush(self, on_progress: Callable[[], object] = lambda: None) -> None:
         for batch in _batches(self._buffer):
             self._flushes += 1
-            for key, (session_key, stored, erased) in self._store(batch).items():
+            for key, (session_key, stored, erased, _) in self._store(batch).items():
                 self.report.sessions[session_key] = None
                 if erased:
                     warning = f"Session {session_key} has been erased, so its records were not stored."
@@ -137,8 +137,8 @@ class Import:
         if not self._workers:
             return ingest_together(self.project, batch, self.origin)
         refresh_settings(self.project)
-        outcomes = ingest(self.project, batch, self.origin, deferred=(deferred := list[int]()))
-        self._workers.give(deferred)
+        outcomes = ingest(self.project, batch, self.origin, deferred=True)
+        self._workers.give(list({each.behind for each in outcomes.values() if each.behind}))
         return outcomes
 
     def _read_unplaced(self) -> Iterator[tuple[Arrival, str]]:

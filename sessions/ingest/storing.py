@@ -39,18 +39,23 @@ class Ingested(NamedTuple):
     stored: int = 0
     erased: bool = False
     """If so, they were dropped."""
+    behind: int | None = None
+    """The id of the session's stream, if they are still to be projected."""
 
 
-def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: list[int] | None = None) -> dict[str, Ingested]:
-    """Store records. They are committed when this returns, and projected too unless a list is given as `deferred`.
+class _Appending(NamedTuple):
+    session: Session
+    records: list[Record]
+    redactor: Redactor
 
-    The ids of the streams that were left behind their logs are then added to that list.
-    """
-    if deferred is None:  # A caller that does not wait sends many batches, and does this when it chooses.
+
+def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: bool = False) -> dict[str, Ingested]:
+    """Store records. They are committed when this returns, and projected too unless `deferred`."""
+    if not deferred:  # A caller that does not wait sends many batches, and does this when it chooses.
         refresh_settings(project)
     redactors = {key: Redactor(project) for key in batch}
     masked = {key: redactors[key].with_records_masked(records) for key, records in batch.items()}
-    outcomes, arriving = {}, defaultdict[Session, list[str]](list)
+    outcomes, arriving, appending = {}, defaultdict[Session, list[str]](list), []
     with transaction.atomic():
         joins = join_responses(project, batch)
         for key, action in joins.actions:
@@ -61,53 +66,56 @@ def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: list[int
                 outcomes[key] = Ingested(placed, erased=True)
             else:
                 arriving[session].append(key)
-        catch_up(each for each in arriving if deferred is None or needs_rebuild(each))
+        catch_up(filter(needs_rebuild, arriving))  # Until then, their fingerprints are missing.
         fresh = drop_duplicates({each.pk: [r for key in keys for r in masked[key]] for each, keys in arriving.items()})
-        appending = {}
         for session, keys in arriving.items():
-            kept, redactor = set(map(id, fresh[session.pk])), redactors[keys[0]]
+            redactor = redactors[keys[0]]
             for key in keys:
-                outcomes[key] = Ingested(session.key, len(kept.intersection(map(id, masked[key]))))
                 redactor.exposed |= redactors[key].exposed
-            if kept:
-                appending[session] = redactor, redactor.with_deltas_masked(fresh[session.pk], session.stream.tails)
-        needs_metering = _append(project, appending, origin, deferred)
+            records = _prepare(session, fresh[session.pk], redactor, deferred=deferred)
+            appending += [_Appending(session, records, redactor)] if records else []
+            kept, behind = set(map(id, fresh[session.pk])), session.stream.unprojected_from is not None
+            for key in keys:
+                stored = len(kept.intersection(map(id, masked[key])))
+                outcomes[key] = Ingested(session.key, stored, behind=session.stream_id if behind else None)
+        needs_metering = _append(project, appending, origin)
     if needs_metering or joins.actions:
         meter_due_environments()
     return {key: outcomes[key] for key in batch}
 
 
-def _append(
-    project: Project, batch: dict[Session, tuple[Redactor, list[Record]]], origin: Origin, deferred: list[int] | None
-) -> bool:
-    """Append, and project what cannot wait. Secrets cannot, as they are known only in memory.
+def _prepare(session: Session, records: list[Record], redactor: Redactor, *, deferred: bool) -> list[Record]:
+    """Mask the deltas, and either catch the session up or set its cursor before these records."""
+    tails = dict(session.stream.tails)
+    records = redactor.with_deltas_masked(records, tails)
+    if not deferred or redactor.exposed:  # Policy needs the secrets, which are known only in memory.
+        catch_up([session])
+    elif records and session.stream.unprojected_from is None:
+        session.stream.unprojected_from = session.stream.record_count
+    session.stream.tails = tails
+    return records
 
-    Return whether any environment is now due to be metered.
-    """
-    waiting = {session for session, (redactor, _) in batch.items() if deferred is not None and not redactor.exposed}
-    for session in batch:
-        if session not in waiting:
-            tails = session.stream.tails
-            catch_up([session])
-            session.stream.tails = tails
-        elif session.stream.unprojected_from is None:
-            session.stream.unprojected_from = session.stream.record_count
-    appended = append([(session.stream, records) for session, (_, records) in batch.items()], origin)
-    work = [Work(session, entries, batch[session][0].unmask) for session, entries in zip(batch, appended, strict=True)]
-    project_entries(project, [each for each in work if each.session not in waiting], origin)
-    for session, (redactor, _) in batch.items():
+
+def _append(project: Project, batch: list[_Appending], origin: Origin) -> bool:
+    """Append, and project the sessions that are not behind. Return whether any environment is due to be metered."""
+    appended = append([(each.session.stream, each.records) for each in batch], origin)
+    work = [
+        Work(session, entries, redactor.unmask)
+        for (session, _, redactor), entries in zip(batch, appended, strict=True)
+        if session.stream.unprojected_from is None
+    ]
+    needs_metering = project_entries(project, work, origin)
+    for session, _, redactor in batch:
         _report_exposures(project, session, redactor)
-    if deferred is not None:
-        deferred += (session.stream_id for session in batch if session in waiting)
-    return any(each.needs_metering for each in work)
+    return needs_metering
 
 
 @transaction.atomic
 def record_action(project: Project, session_id: str, action: Json, *, by: str, at: datetime | None = None) -> None:
     """Log something that a person or Watchbill did to a session, which need not have been captured yet."""
-    session, redactor = lock_sessions(project, [session_id])[session_id], Redactor(project)
-    catch_up([session])
+    catch_up([session := lock_sessions(project, [session_id])[session_id]])
     refresh_settings(project)
+    redactor = Redactor(project)
     action = without_content(action) if session.erased_at else action
     action = action | {name: redactor.mask(action[name], name) for name in CONTENT & action.keys()}
     [entries] = append(
@@ -122,6 +130,7 @@ def _report_exposures(project: Project, session: Session, redactor: Redactor) ->
     found = {identifier(f"{each.kind} {each.item_id}"): each for each in redactor.exposed.values()}
     known = session.findings.filter(rule=SECRET_EXPOSED, key__in=found).values_list("key", flat=True) if found else ()
     for key in sorted(found.keys() - set(known))[:MAX_EXPOSURES]:
-        message = f"A secret ({found[key].kind.replace('-', ' ')}) was exposed. It is masked here, but OpenAI has it."
+        kind = found[key].kind.replace("-", " ")
+        message = f"A secret ({kind}) was exposed. It is masked here, but the model's provider has it."
         finding = Finding.raising(SECRET_EXPOSED, key, Severity.CRITICAL, message)
         record_action(project, session.key, finding | {"item_id": found[key].item_id}, by=WATCHBILL)

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from itertools import islice
+from typing import Any, Protocol, TypeVar
 
 from sessions.domain.facts import ItemObserved, TextStreamed
 from sessions.domain.items import Text, streamed_text
@@ -12,6 +13,7 @@ from sessions.domain.steps import Block, Outcome, Step
 from sessions.formats.registry import facts_in
 from sessions.log.reading import Addressed, read_between
 
+_ITEMS_READ_TOGETHER = 200
 _MISSING = Step(blocks=(Block("remark", "", "This step's record is no longer in the log."),))
 
 
@@ -19,6 +21,9 @@ class PointsAtRecords(Protocol):
     key: Any
     records: Any
     delta_ranges: Any
+
+
+Row = TypeVar("Row", bound=PointsAtRecords)
 
 
 def read_parts(items: Sequence[PointsAtRecords]) -> list[list[ItemPart]]:
@@ -46,6 +51,24 @@ def read_streamed_texts(items: Sequence[PointsAtRecords]) -> list[str]:
         if isinstance(fact, TextStreamed):
             pieces[fact.item.key].append((entry, fact))
     return [streamed_text(pieces[item.key]) for item in items]
+
+
+def with_content(items: Iterable[Row]) -> Iterator[Row]:
+    """Read many items' content from the log in a few queries. Otherwise each makes its own."""
+    remaining = iter(items)
+    while chunk := list(islice(remaining, _ITEMS_READ_TOGETHER)):
+        unread = [item for item in chunk if "content" not in vars(item)]
+        for item, content in zip(unread, read_contents(unread), strict=True):
+            vars(item)["content"] = content
+        yield from chunk
+
+
+def with_streamed_text(items: list[Row]) -> list[Row]:
+    """The same for the text of those that have not finished. They must all be of one session."""
+    unfinished = [item for item in items if item.delta_ranges]
+    for item, text in zip(unfinished, read_streamed_texts(unfinished), strict=True):
+        vars(item)["streamed_text"] = text
+    return items
 
 
 def texts_in(entries: Iterable[Entry]) -> Iterator[Text]:

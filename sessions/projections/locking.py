@@ -15,7 +15,7 @@ from sessions.log.segments import lock_streams
 from sessions.projections.aliases import aliases_of
 from sessions.projections.costs.metering import meter_due_environments
 from sessions.projections.models import Session
-from sessions.projections.projector import Work, in_runs, project_entries, refresh_settings
+from sessions.projections.projector import Work, in_runs, project_entries, refresh_settings, reread
 from sessions.projections.rebuilding import new_session, rebuild_session
 
 _STREAMS, _SESSIONS = Stream._meta.db_table, Session._meta.db_table
@@ -84,19 +84,14 @@ def catch_up(sessions: Iterable[Session]) -> None:
         for origin, run in groupby(waiting, lambda entry: entry.origin):
             for entries in in_runs(run):
                 project_entries(project, [Work(session, entries)], origin)
-                _refresh(session)
+                # Hooks can have appended to it through objects of their own.
+                reread(session)
+                session.stream.refresh_from_db()
 
 
 def needs_rebuild(session: Session) -> bool:
     """Whether a migration has asked for it to be projected again, by putting its cursor back to the start."""
     return session.stream.unprojected_from == 0 and not session.is_empty
-
-
-def _refresh(session: Session) -> None:
-    """Read the session and its stream again, since hooks can append to it through objects of their own."""
-    fresh = lock_sessions(session.project, [session.key])[session.key]
-    vars(session).pop("row", None)
-    vars(session).update(vars(fresh))
 
 
 def project_waiting(project: Project | None = None) -> None:

@@ -3,10 +3,8 @@
 `sessions.domain.rows` says what each field means.
 """
 
-from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import islice
 from typing import Any, TypeVar
 
 from django.db import models
@@ -34,7 +32,6 @@ from sessions.projections.money import MoneyField
 R = TypeVar("R", bound=rows.Row)
 
 SILENCE_BEFORE_CUT_OFF = timedelta(minutes=30)
-_ITEMS_READ_TOGETHER = 200
 
 
 def short_text() -> "models.CharField[str, str]":
@@ -219,6 +216,7 @@ class Task(Spend):
     usage_by_subagent = models.JSONField(default=list)
     calls = models.JSONField(default=dict)
     requests = models.JSONField(default=list)
+    settled = models.JSONField(null=True)
     containers = models.JSONField(default=dict)
     container_shares = models.JSONField(default=dict)
     erased = models.BooleanField(default=False)
@@ -443,21 +441,3 @@ class Fingerprint(models.Model):
     pk = models.CompositePrimaryKey("session_id", "value")
     session = models.ForeignKey(Session, models.DO_NOTHING, db_index=False, db_constraint=False, related_name="+")
     value = models.BinaryField()
-
-
-def with_content(items: Iterable[Item]) -> Iterator[Item]:
-    """Read many items' content from the log in a few queries. Otherwise each makes its own."""
-    remaining = iter(items)
-    while chunk := list(islice(remaining, _ITEMS_READ_TOGETHER)):
-        unread = [item for item in chunk if "content" not in vars(item)]
-        for item, content in zip(unread, contents.read_contents(unread), strict=True):
-            item.content = content
-        yield from chunk
-
-
-def with_streamed_text(items: list[Item]) -> list[Item]:
-    """The same for the text of those that have not finished. They must all be of one session."""
-    unfinished = [item for item in items if item.delta_ranges]
-    for item, text in zip(unfinished, contents.read_streamed_texts(unfinished), strict=True):
-        item.streamed_text = text
-    return items

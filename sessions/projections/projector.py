@@ -38,8 +38,6 @@ class Work:
     unmask: Callable[[Any], Any] = as_it_is
     outcome: tuple[State, Changes] | None = None
     """Set if the entries were projected before the lock was taken."""
-    needs_metering: bool = False
-    """Set if the caller should have due environments metered after its commit."""
 
 
 def refresh_settings(project: Project) -> None:
@@ -52,43 +50,48 @@ def context_for(project: Project) -> Context:
     return Context(price_book(project.pk), Settings.read(project.finding_settings), timezone.now())
 
 
-def project_entries(project: Project, batch: list[Work], origin: Origin | None = None) -> None:
-    """Project entries into their locked sessions. With an `origin` they are news, and the hooks hear of them."""
+def project_entries(project: Project, batch: list[Work], origin: Origin | None = None) -> bool:
+    """Project entries into their locked sessions. With an `origin` they are news, and the hooks hear of them.
+
+    Return whether the caller should have due environments metered after its commit.
+    """
     if not batch:
-        return
+        return False
     try:
         with transaction.atomic():
-            changed = _project_and_save(project, batch)
+            changed, needs_metering = _project_and_save(project, batch)
     except Exception as error:
         if is_the_stores_fault(error):
             raise
-        changed = [each for work in batch for each in _project_in_halves(project, work)]
+        changed, needs_metering = [_project_in_halves(project, work) for work in batch], True
     announce(project.pk, "sessions", *(f"session/{work.session.key}" for work in batch))
     if origin and changed:
         call_hooks(project, changed, origin)
+    return needs_metering
 
 
-def in_runs(entries: Iterable[Entry], size: int = RECORDS_AT_ONCE) -> Iterator[list[Entry]]:
+def in_runs(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     """Split entries into runs of one sort. An action is about the session as it then was, so it goes apart."""
     for _, run in groupby(entries, lambda entry: entry.origin.channel in OWN_CHANNELS and entry.origin.channel):
-        while entries := list(islice(run, size)):
+        while entries := list(islice(run, RECORDS_AT_ONCE)):
             yield entries
 
 
-def _project_and_save(project: Project, batch: list[Work]) -> list[Changed]:
+def _project_and_save(project: Project, batch: list[Work]) -> tuple[list[Changed], bool]:
     context = context_for(project)
     outcomes = [(work, *(work.outcome or outcome_of(work, context))) for work in batch]
     states = [(work.session, state) for work, state, _ in outcomes]
     if any(state.findings.removed_ids() or any(state.findings.changed()) for _, state in states):
         announce(project.pk, "findings")
     save_states(states)
-    batch[0].needs_metering = mark_due(project.pk, states)
+    needs_metering = mark_due(project.pk, states)
     index_texts({work.session.pk: changes.texts for work, _, changes in outcomes})
-    return [
+    changed = [
         Changed(work.session, _items(work.session, state, changes), work.unmask, changes.new_findings)
         for work, state, changes in outcomes
         if not changes.only_text
     ]
+    return changed, needs_metering
 
 
 def outcome_of(work: Work, context: Context) -> tuple[State, Changes]:
@@ -109,7 +112,7 @@ def _items(session: Session, state: State, changes: Changes) -> list[Item]:
     return items
 
 
-def _project_in_halves(project: Project, work: Work) -> list[Changed]:
+def _project_in_halves(project: Project, work: Work) -> Changed:
     """Project what can be. Halving finds the record at fault, so that it keeps no other out of the tree."""
     session, parts, splits, done = work.session, [work.entries], 0, list[Changed]()
     while parts:
@@ -119,20 +122,19 @@ def _project_in_halves(project: Project, work: Work) -> list[Changed]:
         if len(part) == 1 or splits == _MAX_SPLITS:
             first, last = part[0].ordinal + 1, part[-1].ordinal + 1
             with marking_faults([session.pk], f"record {first}" if first == last else f"records {first} to {last}"):
-                done += _project_and_save(project, [attempt])
+                done += _project_and_save(project, [attempt])[0]
             continue
         try:
             with transaction.atomic():
-                done += _project_and_save(project, [attempt])
+                done += _project_and_save(project, [attempt])[0]
         except Exception as error:
             if is_the_stores_fault(error):
                 raise
             parts += [part[len(part) // 2 :], part[: len(part) // 2]]
             splits += 1
     reread(session)
-    work.needs_metering = True
     items, findings = {item.key: item for each in done for item in each.items}, (each.new_findings for each in done)
-    return [Changed(session, list(items.values()), work.unmask, [new for each in findings for new in each])]
+    return Changed(session, list(items.values()), work.unmask, [new for each in findings for new in each])
 
 
 def reread(session: Session) -> None:

@@ -9,8 +9,9 @@ from sessions.domain.lenient import identifier
 from sessions.infrastructure.days import require_zone
 from sessions.infrastructure.errors import Refused
 from sessions.projections.aliases import session_named
+from sessions.projections.contents import with_content, with_streamed_text
 from sessions.projections.edits import Edits, approval_notes
-from sessions.projections.models import Item, Session, with_content, with_streamed_text
+from sessions.projections.models import Item, Session
 from sessions.projections.search.filters import ORDERS, SessionFilter
 from sessions.web.access.bearer import KeyRequest, key_with
 from sessions.web.paging import Paging

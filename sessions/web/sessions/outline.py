@@ -11,8 +11,9 @@ from typing import Any, Literal, NamedTuple
 from sessions.domain.notes import NoteKind, SubagentSpan, Trace
 from sessions.domain.times import maybe_datetime, seconds_between
 from sessions.domain.usage import Usage
+from sessions.projections.contents import with_streamed_text
 from sessions.projections.family import ROOT, Family
-from sessions.projections.models import Item, Note, Session, Subagent, Task, Turn, with_streamed_text
+from sessions.projections.models import Item, Note, Session, Subagent, Task, Turn
 from sessions.web.sessions.folds import Spans
 from sessions.web.sessions.timings import timing_of
 

@@ -9,8 +9,9 @@ from sessions.domain.lenient import identifier
 from sessions.domain.rows import Verdict
 from sessions.domain.steps import Block
 from sessions.domain.words import phrases, words
+from sessions.projections.contents import with_content
 from sessions.projections.family import Family
-from sessions.projections.models import Item, Session, Subagent, Task, with_content
+from sessions.projections.models import Item, Session, Subagent, Task
 from sessions.web.sessions.outline import tasks_by_opening
 
 # Text past this is left to a download, because browsers stall on megabytes of it.

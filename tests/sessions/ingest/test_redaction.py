@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from approvals.core.freezes import freeze
 from dashboard.operations.integrity import verify_project
 from sessions.ingest.redaction import Redactor
+from sessions.ingest.storing import record_action
 from sessions.log.reading import read_entries
 from sessions.projections.locking import rebuild_project
 from tests.approvals.support import APPROVE, policy, post
@@ -216,3 +217,9 @@ def test_a_requester_whose_name_is_masked_still_cannot_approve(project, ask, api
     project.save()
     reviewer = api("review", owner=member("reviewer", name="payer@example.com"))
     assert post(reviewer, ask(requested_by="payer@example.com").json()["id"], "decisions", APPROVE).status_code == 403
+
+
+def test_an_action_is_masked_by_a_pattern_that_was_added_after_its_caller_started(project):
+    type(project).objects.update(secret_patterns=["ACME-[0-9]+"])
+    record_action(project, "sess_1", {"type": "hold.placed", "reason": "About ACME-4711"}, by="a test")
+    assert "4711" not in project.sessions.get().facts.hold.reason

@@ -6,11 +6,14 @@ from django.test.utils import CaptureQueriesContext
 
 from benchmarks import workload
 from dashboard.operations.erasure import erase_session
-from sessions.domain import state
+from sessions.domain import rows, state
+from sessions.domain.prices import LONG_CONTEXT_TOKENS
 from sessions.domain.records import Channel, Origin
 from sessions.formats.envelopes import unwrap
 from sessions.formats.reader import Found
 from sessions.ingest.storing import ingest
+from sessions.projections import loading
+from sessions.projections.costs.models import Rate
 from sessions.projections.locking import rebuild_project
 from sessions.projections.workers import project_streams
 from sessions.tasks import project_sessions
@@ -26,8 +29,8 @@ RECORDS = [at(T0, each) for each in (session(), turn(usage=usage(100)), command(
 def append(project, *records):
     """Return the ids of the streams that were left behind."""
     batch = {"sess_1": [each.record for value in records for each in unwrap(Found(1, value, 0))]}
-    ingest(project, batch, Origin(Channel.CONNECTION, "OpenAI"), deferred=(deferred := []))
-    return deferred
+    outcomes = ingest(project, batch, Origin(Channel.CONNECTION, "OpenAI"), deferred=True)
+    return [each.behind for each in outcomes.values() if each.behind]
 
 
 @pytest.mark.parametrize("catch_up", [lambda _: project_sessions(), project_streams], ids=["sweep", "worker"])
@@ -99,3 +102,46 @@ def test_a_chain_that_comes_newest_first_is_not_read_again_for_each_response(pro
     assert statements[-2] == statements[-15]
     store(other_project, *chain)
     assert derived(project) == derived(other_project)
+
+
+def loop(length):
+    """One task, of responses that each call a function."""
+    counts = [(300_000 if n % 7 == 3 else 100 + n, 0, 10) for n in range(length)]
+    return [
+        response(n, call(f"c{n}"), previous=n and str(n - 1), start=T0 + 5 * n, counts=counts[n]) for n in range(length)
+    ]
+
+
+def test_a_new_response_does_not_have_a_long_task_read_again(project, monkeypatch):
+    monkeypatch.setattr(state, "SMALL_SESSION_ITEMS", -1)
+    *earlier, last = loop(80)
+    store(project, *earlier)
+    read, as_row = [], loading.as_row
+    monkeypatch.setattr(loading, "as_row", lambda kind, fields: read.append(kind) or as_row(kind, fields))
+    assert store(project, last).tasks.get().turn_count == 80
+    assert 0 < read.count(rows.Turn) < 30
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [],
+        [response(40, said("Done"), previous="39", start=T0 + 200)],
+        [response(5, call("c5"), previous="4", start=T0 + 25, counts=(9000, 0, 10), service_tier="priority")],
+        [response(5, said("That was all"), previous="4", start=T0 + 25, seconds=3)],
+        [response("x", call("cx"), start=T0 - 5), response(0, call("c0"), previous="x")],
+    ],
+    ids=["still running", "ended", "an early count revised", "split early", "a new start"],
+)
+def test_a_long_task_adds_up_the_same_however_it_arrives(project, other_project, monkeypatch, later):
+    monkeypatch.setattr(state, "SMALL_SESSION_ITEMS", -1)
+    records = [*loop(40), *later]
+    for record in records:
+        store(project, record)
+    store(other_project, *records)
+    assert derived(project) == derived(other_project)
+    assert sum(task.turn_count for task in project.tasks.all()) == len({record["id"] for record in records})
+
+
+def test_no_listed_model_has_another_long_context_threshold(db):
+    assert set(Rate.objects.exclude(above=0).values_list("above", flat=True)) == {LONG_CONTEXT_TOKENS}
