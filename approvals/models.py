@@ -83,6 +83,11 @@ class ApprovalRequest(models.Model):
     """Whether the session's `required_actions` have been seen to hold it."""
     listed_in = models.CharField(max_length=ID_LENGTH, blank=True, default="")
     """The session that lists it, if it was asked about under another name."""
+    response_id = models.CharField(max_length=ID_LENGTH, blank=True, default="")
+    """The response that it was asked about under, if the call's id is not a provider's.
+
+    In a session that was joined on content, that tells it from the other calls with its id.
+    """
     item_key = models.CharField(max_length=ID_LENGTH, blank=True)
     """For a call with no id of its own, the one item that this approval covers."""
     tool = models.CharField(max_length=ID_LENGTH)
@@ -136,7 +141,9 @@ class ApprovalRequest(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["project", "session_id", "call_id"], name="one_request_per_call")
+            models.UniqueConstraint(
+                fields=["project", "session_id", "call_id", "response_id"], name="one_request_per_call"
+            )
         ]
         indexes = [
             models.Index(fields=["project", "call_id"], name="requests_by_call"),

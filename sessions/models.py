@@ -2,6 +2,7 @@
 
 from sessions.access.models import ApiKey, Link, Membership, Project, ReviewerGroup, User
 from sessions.connectors.models import Connection, Watch
+from sessions.ingest.models import ResponseMark
 from sessions.ingest.uploads.models import Upload
 from sessions.log.models import Checkpoint, Integrity, Seal, Segment, Stream
 from sessions.outbox.models import Destination, Message
@@ -45,6 +46,7 @@ __all__ = [
     "Project",
     "Rate",
     "RepricingDue",
+    "ResponseMark",
     "ReviewerGroup",
     "Seal",
     "Segment",

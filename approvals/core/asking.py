@@ -30,10 +30,10 @@ from sessions.domain.lenient import identifier, label, printable
 from sessions.domain.rows import AGENTS_SDK, RESPONSES
 from sessions.infrastructure import sql
 from sessions.infrastructure.errors import Conflict
-from sessions.ingest.joining import lock_joins
+from sessions.ingest.joining import UNNAMED, lock_joins
 from sessions.ingest.redaction import Redactor
 from sessions.log.segments import WATCHBILL
-from sessions.projections.aliases import own_key, session_named
+from sessions.projections.aliases import joined_on_content, own_key, session_named
 from sessions.projections.locking import lock_session
 from sessions.projections.models import Session
 
@@ -49,7 +49,7 @@ def ask(
     project: Project, session_id: str, call_id: str, asked: Call, *, by: str, requested_by: str = "", reason: str = ""
 ) -> tuple[ApprovalRequest, bool]:
     """Return the call's request, and whether this opened it."""
-    if session_id.startswith(("resp_", "conv_")):
+    if session_id.startswith((*UNNAMED, "conv_")):
         lock_joins(project)  # Or the id could become another session's alias while we make it a session of its own.
     home = lock_session(project, _session_that_holds(project, session_id, call_id))
     session, mask = project.sessions.filter(key=home).first(), Redactor(project).mask
@@ -62,7 +62,11 @@ def ask(
         "sealed_text": sealed_text_of(asked.arguments),
     }
     call = replace(asked, arguments=as_object(asked.arguments))
-    if known := project.approval_requests.filter(session_id=home, call_id=call_id).first():
+    response_id = session_id if session_id.startswith("resp_") and not is_provider_call_id(call_id) else ""
+    namesakes = project.approval_requests.filter(session_id=home, call_id=call_id)
+    if response_id and joined_on_content(project.pk, home):
+        namesakes = namesakes.filter(response_id=response_id)
+    if known := namesakes.order_by("created_at").first():
         digests = {digest_of(known.tool, arguments) for arguments in (call.arguments, asked.arguments)}
         if known.digest not in digests or not same_tool(call.tool, known.tool):
             raise Conflict("This call was already asked about, with another tool or other arguments.")
@@ -74,6 +78,7 @@ def ask(
         withdraw_if_dead(known)
         return known, False
     request = ApprovalRequest(project=project, session_id=home, call_id=call_id, tool=call.tool, **said)
+    request.response_id = response_id
     request.masked_digest = masked_digest(call.tool, mask(call.arguments))
     vars(request).update(_find_listing(request))
     facts, version = with_the_rest(CallFacts.of(call), request), current_version(project)
@@ -191,6 +196,9 @@ def move_requests(project: Project, old_key: str, new_key: str) -> None:
     requests.filter(status__in=UNRELEASED, listed_in=old_key).update(listed_in=new_key)
     if not requests.filter(session_id__in=[old_key, new_key]).exists():
         return
+    if joined_on_content(project.pk, new_key):
+        _move_apart(project, old_key, new_key)
+        return
     taken = requests.filter(session_id=new_key).values("call_id")
     requests.filter(session_id=old_key).exclude(call_id__in=taken).update(session_id=new_key)
     # One that was released stays under the id that it had, if the session already has a request for its call.
@@ -199,3 +207,12 @@ def move_requests(project: Project, old_key: str, new_key: str) -> None:
     surplus = Q(session_id=old_key) | Q(session_id=new_key, call_id__in=released)
     for repeated in requests.filter(surplus, status__in=UNRELEASED):
         withdraw(repeated, "The same call was asked about under another of the session's ids.")
+
+
+def _move_apart(project: Project, old_key: str, new_key: str) -> None:
+    """Content alone does not show that two calls are one, so each request goes on being about its own response."""
+    for request in project.approval_requests.filter(session_id__in=[old_key, new_key]):
+        response_id = request.response_id or ("" if is_provider_call_id(request.call_id) else request.session_id)
+        moved = {"session_id": new_key, "response_id": response_id}
+        if not project.approval_requests.filter(call_id=request.call_id, **moved).exists():
+            project.approval_requests.filter(pk=request.pk).update(**moved)

@@ -3,13 +3,18 @@
 from django.db.models import Q
 
 from approvals.core.arguments import is_request_for, masked_digest
+from approvals.core.calls import CALL_KINDS
+from approvals.core.same_call import own_response
 from approvals.core.transitions import log, update
 from approvals.models import RELEASED, UNRELEASED, WITHHELD, ApprovalRequest, Status
+from approvals.policy.facts import same_tool
 from sessions.access.models import Project
 from sessions.domain.call_ids import is_provider_call_id
 from sessions.domain.lenient import identifier
+from sessions.domain.rows import AGENTS_SDK
 from sessions.domain.steps import Outcome
 from sessions.log.segments import WATCHBILL
+from sessions.projections.contents import with_content
 from sessions.projections.models import Item, Session
 
 
@@ -22,15 +27,26 @@ def requests_about(project: Project, session: Session, items: list[Item]) -> lis
     return list(requests.order_by("created_at"))
 
 
+def is_unnamed(item: Item) -> bool:
+    """Whether the capture lacks the call's id, so that a request covers it only by naming its item."""
+    return not item.call_id or item.call.is_unnamed
+
+
+def is_about(request: ApprovalRequest, item: Item) -> bool:
+    """For a request with the item's call id. None reaches across a join that was made on content."""
+    return own_response(request) in ("", item.turn.key if item.turn else "")
+
+
 def accounted_for(item: Item, requests: list[ApprovalRequest]) -> bool:
     """`requests` are those with the item's call id or, if it has none, its key."""
-    if not item.call_id:
+    if is_unnamed(item):
         return bool(requests)
     return any(_let_run(each) and _is_first_run(item, each) for each in requests)
 
 
 def was_asked_as(item: Item, request: ApprovalRequest) -> bool:
-    return is_request_for(request, identifier(item.call.qualified_tool), item.call.arguments)
+    forms = [item.call.arguments, *filter(None, [item.call.also_asked_as])]
+    return any(is_request_for(request, identifier(item.call.qualified_tool), arguments) for arguments in forms)
 
 
 def _is_first_run(item: Item, request: ApprovalRequest) -> bool:
@@ -40,22 +56,41 @@ def _is_first_run(item: Item, request: ApprovalRequest) -> bool:
     if is_provider_call_id(item.call_id):
         return True
     namesakes = Item.objects.filter(session=item.session_id, call_id=item.call_id, kind=item.kind).exclude(call_id="")
-    return item == next(each for each in namesakes.order_by(*Item.ORDER) if was_asked_as(each, request))
+    return item == next(
+        each for each in namesakes.order_by(*Item.ORDER) if is_about(request, each) and was_asked_as(each, request)
+    )
 
 
 def pair_with_requests(project: Project, session: Session, items: list[Item]) -> None:
-    """An MCP call does not name its approval, so it takes the earliest unused one of the same arguments."""
-    ended = [item for item in items if item.kind == "mcp" and item.outcome != Outcome.OPEN and not item.call_id]
-    requests = list(project.approval_requests.filter(session_id=session.key).order_by("created_at")) if ended else []
-    for item in ended if requests else ():
+    """A call whose id is not in the capture takes the earliest unused approval of the same tool and arguments."""
+    ended = [item for item in items if item.kind in CALL_KINDS and item.outcome != Outcome.OPEN]
+    requests = project.approval_requests.filter(session_id=session.key).order_by("created_at")
+    if session.runtime != AGENTS_SDK:  # Elsewhere only an MCP call lacks its id.
+        ended = [item for item in ended if item.kind == "mcp" and not item.call_id]
+    if not (ended and requests):
+        return
+    captured = set(session.items.filter(call_id__in=requests.values("call_id")).values_list("call_id", flat=True))
+    unused = [each for each in requests if not each.item_key and each.call_id not in captured]
+    for item in sorted(with_content(ended), key=lambda item: (item.seen_at, item.position)):
+        if not (item.call.is_unnamed or (item.kind == "mcp" and not item.call_id)):
+            continue
+        matching = [each for each in unused if _could_cover(each, item)]
+        if matching and all(each.item_key != item.key for each in requests):
+            unused.remove(request := next(filter(_let_run, matching), matching[0]))
+            update(request, item_key=item.key)
+            log(request, "used", WATCHBILL, item_id=item.key)
+
+
+def _could_cover(request: ApprovalRequest, item: Item) -> bool:
+    if item.kind == "mcp":
         # OpenAI can ask about a call without giving its arguments.
         digests = [masked_digest(identifier(item.call.tool), arguments) for arguments in (item.call.arguments, None)]
-        for request in () if any(each.item_key == item.key for each in requests) else requests:
-            refused = request.status in WITHHELD and item.outcome != Outcome.OK
-            if request.masked_digest in digests and not request.item_key and (_let_run(request) or refused):
-                update(request, item_key=item.key)
-                log(request, "used", WATCHBILL, item_id=item.key)
-                break
+        refused = request.status in WITHHELD and item.outcome != Outcome.OK
+        return request.masked_digest in digests and (_let_run(request) or refused)
+    ran_as_edited = same_tool(item.call.qualified_tool, request.tool) and masked_digest(
+        "", item.call.arguments
+    ) == masked_digest("", request.arguments)
+    return (was_asked_as(item, request) or ran_as_edited) and (_let_run(request) or request.status in WITHHELD)
 
 
 def _let_run(request: ApprovalRequest) -> bool:

@@ -5,6 +5,7 @@ from django.db.models import Q
 
 from approvals.models import RELEASED, ApprovalRequest, Release, Requests
 from sessions.domain.call_ids import is_provider_call_id
+from sessions.projections.aliases import joined_on_content
 from sessions.projections.models import Alias, Item, Session
 
 RELEASED_ELSEWHERE = "The call was released already, in another session or before Watchbill was restored."
@@ -12,7 +13,7 @@ RELEASED_ELSEWHERE = "The call was released already, in another session or befor
 
 def twins_of(request: ApprovalRequest) -> Requests:
     """Other requests for the same call. Asking opens none, but a capture, a join or version 1 can have."""
-    return ApprovalRequest.objects.filter(_same_call(request)).exclude(pk=request.pk)
+    return ApprovalRequest.objects.filter(_same_call(request, "response_id")).exclude(pk=request.pk)
 
 
 def sessions_with_call(request: ApprovalRequest) -> list[Session]:
@@ -28,14 +29,24 @@ def sessions_with_call(request: ApprovalRequest) -> list[Session]:
 def was_released(request: ApprovalRequest) -> bool:
     """Whether its call was, by another request or before a restore."""
     return (
-        Release.objects.filter(_same_call(request)).exists() or twins_of(request).filter(status__in=RELEASED).exists()
+        Release.objects.filter(_same_call(request, "session_id")).exists()
+        or twins_of(request).filter(status__in=RELEASED).exists()
     )
 
 
-def _same_call(request: ApprovalRequest) -> Q:
+def own_response(request: ApprovalRequest) -> str:
+    """The one response whose call it can be about, if its session was joined on content. Otherwise empty."""
+    return (
+        request.response_id if request.response_id and joined_on_content(request.project_id, request.session_id) else ""
+    )
+
+
+def _same_call(request: ApprovalRequest, response_column: str) -> Q:
     same_id = Q(project=request.project_id, call_id=request.call_id)
     if is_provider_call_id(request.call_id):
         return same_id
+    if response_id := own_response(request):
+        return same_id & Q(**{response_column: response_id})
     aliases = Alias.objects.filter(project=request.project_id, session_key=request.session_id)
     return same_id & (Q(session_id=request.session_id) | Q(session_id__in=aliases.values("key")))
 
@@ -44,7 +55,7 @@ def take_release(request: ApprovalRequest) -> bool:
     """Return whether this request is the one. Twins hold different sessions' locks, so the unique index decides."""
     if was_released(request):
         return False
-    session_id = "" if is_provider_call_id(request.call_id) else request.session_id
+    session_id = "" if is_provider_call_id(request.call_id) else own_response(request) or request.session_id
     try:
         with transaction.atomic():
             Release.objects.create(project=request.project, session_id=session_id, call_id=request.call_id)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
-from itertools import groupby
 from typing import NamedTuple
 
 from django.db import transaction
@@ -12,13 +11,14 @@ from django.utils import timezone
 
 from approvals.core.call_facts import recorded_facts, with_askers
 from approvals.core.calls import CALL_KINDS
-from approvals.core.pairing import accounted_for, requests_about, was_asked_as
+from approvals.core.pairing import accounted_for, is_about, is_unnamed, pair_with_requests, requests_about, was_asked_as
 from approvals.core.policy_versions import current_version, policy_in
 from approvals.models import WITHHELD, PolicyVersion
 from approvals.policy.rules import Action, Response, Rule
 from approvals.policy.rulings import ruling_for
 from sessions.access.models import Project
 from sessions.connectors.cancelling import cancel_turn_once
+from sessions.domain.call_ids import with_results
 from sessions.domain.lenient import label
 from sessions.domain.rows import AGENTS_API
 from sessions.domain.steps import Outcome
@@ -78,8 +78,9 @@ def _check_next_session(project: Project, version: PolicyVersion) -> bool:
         return False
     lock_session(project, key)
     session = project.sessions.get(key=key)
-    items = session.items.filter(kind__in=CALL_KINDS).select_related("turn")
-    for unapproved in _unapproved_calls(project, Changed(session, list(items)), version):
+    items = list(session.items.filter(kind__in=CALL_KINDS).select_related("turn", "session"))
+    pair_with_requests(project, session, items)
+    for unapproved in _unapproved_calls(project, Changed(session, items), version):
         _flag(project, session, unapproved, version)
     unfinished.update(checked_through=session.pk)
     return True
@@ -94,7 +95,7 @@ def _unapproved_calls(project: Project, changed: Changed, version: PolicyVersion
         by_call[request.call_id].append(request)
         by_item[request.item_key].append(request)
     for item, facts in recorded_facts(ran):
-        requests = by_call[item.call_id] if item.call_id else by_item[item.key]
+        requests = by_item[item.key] if is_unnamed(item) else [r for r in by_call[item.call_id] if is_about(r, item)]
         for request in requests:
             facts = with_askers(facts, request) if was_asked_as(item, request) else facts
         ruling = ruling_for(policy, replace(facts, arguments=unmask(facts.arguments)))
@@ -108,30 +109,22 @@ def _unapproved_calls(project: Project, changed: Changed, version: PolicyVersion
 
 def _calls_that_ran(session: Session, items: list[Item]) -> list[Item]:
     """A command counts from its start. A function is known to have run only by a result that says it succeeded."""
-    ran = [
-        item
-        for item in items
-        if (item.kind == "command" and not item.call_id) or (item.kind == "mcp" and item.outcome != Outcome.OPEN)
-    ]
+    ran = [item for item in items if _ran_with_no_result(item)]
     if call_ids := {item.call_id for item in items if item.kind in _ANSWERED} - {""}:
         related = session.items.filter(call_id__in=call_ids, kind__in=_ANSWERED).select_related("turn")
-        for _, namesakes in groupby(related.order_by("call_id", *Item.ORDER), lambda item: item.call_id):
-            answered = _with_results(list(namesakes))
-            ran += dict.fromkeys(
-                call for call, result in answered if call.kind == "command" or result.outcome == Outcome.OK
-            )
+        answered = with_results(related.order_by(*Item.ORDER))
+        ran += dict.fromkeys(
+            call for call, result in answered if call.kind == "command" or result.outcome == Outcome.OK
+        )
     return ran
 
 
-def _with_results(namesakes: list[Item]) -> Iterator[tuple[Item, Item]]:
-    """Where calls share an id, a result answers the latest unanswered one before it, or else the nearest."""
-    calls, unanswered = [item for item in namesakes if item.kind != "result"], []
-    nearest = next(iter(calls), None)
-    for item in namesakes:
-        if item.kind != "result":
-            unanswered.append(nearest := item)
-        elif nearest:
-            yield unanswered.pop() if unanswered else nearest, item
+def _ran_with_no_result(item: Item) -> bool:
+    if item.kind == "mcp":
+        return item.outcome != Outcome.OPEN
+    if item.call_id or item.kind not in CALL_KINDS:
+        return False
+    return item.outcome == Outcome.OK if item.call.is_unnamed else item.kind == "command"
 
 
 def _flag(project: Project, session: Session, unapproved: UnapprovedCall, version: PolicyVersion) -> bool:

@@ -18,7 +18,7 @@ from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import identifier, label
 from sessions.domain.limits import ID_LENGTH
-from sessions.domain.records import SESSION_ID, SESSION_ID_RULE
+from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, shortened
 from sessions.domain.steps import qualified
 from sessions.infrastructure.errors import Forbidden
 from sessions.projections.models import Session
@@ -46,7 +46,7 @@ def _length(least: int, most: int) -> AfterValidator:
 
 
 def _session_id(text: str) -> str:
-    if not SESSION_ID.fullmatch(text):
+    if not SESSION_ID.fullmatch(text := shortened(text)):
         raise ValueError(SESSION_ID_RULE.removesuffix("."))
     return text
 

@@ -17,7 +17,7 @@ from sessions.access.models import Project, Role
 from sessions.domain.configuration import SELF_HOSTED
 from sessions.domain.lenient import digest
 from sessions.domain.money import ZERO
-from sessions.domain.prices import STANDARD_TIER, TOKEN_METERS, ChargeKind, Meter, listed_name
+from sessions.domain.prices import IMAGE_METERS, STANDARD_TIER, TOKEN_METERS, ChargeKind, Meter, listed_name
 from sessions.infrastructure.days import DayField
 from sessions.projections.costs.models import Charge, Rate, RepricingDue
 from sessions.projections.costs.repricing import add_rates, preview_rates
@@ -29,6 +29,7 @@ from sessions.web.rendering import render
 MAX_COST_USD = 9_000_000
 KINDS = {
     "model": "A model",
+    "image": "An image model",
     "function": "A function",
     "mcp": "An MCP server",
     "compute": "Compute",
@@ -36,11 +37,13 @@ KINDS = {
 }
 _CHOICES = {
     "compute": [SELF_HOSTED, *(f"container/{memory}g" for memory in (1, 4, 16, 64))],
-    "tool": ["web_search", "file_search"],
+    "tool": ["web_search", "web_search_preview", "file_search"],
 }
+_BY_THE_TOKEN = {"model": TOKEN_METERS, "image": (Meter.INPUT, Meter.CACHED_INPUT, Meter.OUTPUT, *IMAGE_METERS)}
 _NAME_HINTS = {
     "model": "As sessions name it, such as gpt-6-astra.",
-    "function": "The function's name.",
+    "image": "As the image generation tool names it, such as gpt-image-2.",
+    "function": "The function's name, or apply_patch or computer.",
     "mcp": "The server's label, or LABEL/TOOL for one of its tools.",
 }
 
@@ -49,7 +52,7 @@ class PriceForm(forms.Form):
     def __init__(self, kind: str, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.kind = kind
-        self.meters = TOKEN_METERS if kind == "model" else (Meter.MINUTE if kind == "compute" else Meter.CALL,)
+        self.meters = _BY_THE_TOKEN.get(kind) or (Meter.MINUTE if kind == "compute" else Meter.CALL,)
         if kind in _CHOICES:
             self.fields["name"] = forms.ChoiceField(
                 label="What", choices=[(n, priced_thing(n)) for n in _CHOICES[kind]]
@@ -59,7 +62,7 @@ class PriceForm(forms.Form):
         if kind == "model":
             self.fields["tier"] = forms.SlugField(label="Service tier", initial=STANDARD_TIER, max_length=50)
         for meter in self.meters:
-            label = f"{meter.label}, $ per million" if kind == "model" else f"$ per {meter}"
+            label = f"{meter.label}, $ per million" if kind in _BY_THE_TOKEN else f"$ per {meter}"
             self.fields[meter] = forms.DecimalField(
                 label=label, min_value=0, max_value=10_000, decimal_places=6, required=False
             )
@@ -81,7 +84,12 @@ class PriceForm(forms.Form):
         given = self.cleaned_data
         subject = f"{self.kind}/{given['name']}" if self.kind in ("function", "mcp") else given["name"]
         tier = STANDARD_TIER if given.get("tier", "auto") == "auto" else given["tier"]
-        common = {"project": project, "subject": subject, "tier": tier, "per": 10**6 if self.kind == "model" else 1}
+        common = {
+            "project": project,
+            "subject": subject,
+            "tier": tier,
+            "per": 10**6 if self.kind in _BY_THE_TOKEN else 1,
+        }
         common |= {"starts_on": given["starts_on"], "source": given["source"], "ends_own_price": given["ends"]}
         return [
             Rate(meter=m, usd=given[m] or ZERO, **common) for m in self.meters if given["ends"] or given[m] is not None

@@ -95,7 +95,7 @@ def _other_findings(chunk: Chunk) -> Iterator[Row]:
 
 
 def _costs(_: Selection, totals: Totals) -> Iterator[Row]:
-    for (subject, meter, rate), charged in sorted(totals.charged.items(), key=lambda pair: pair[0][:2]):
+    for (subject, meter, rate, percent_off), charged in sorted(totals.charged.items(), key=lambda pair: pair[0][:2]):
         what, quantity = (priced_thing(subject), Meter.label_of(meter)), f"{charged.quantity:,}"
         if meter == Meter.REPORTED:
             yield *what, "", "", "A third party's fee", dollars(charged.amount)
@@ -103,6 +103,7 @@ def _costs(_: Selection, totals: Totals) -> Iterator[Row]:
             yield *what, quantity, "no price", "", "unknown"
         else:
             price = as_price(rate.usd) + (f" per {rate.per:,}" if rate.per > 1 else "")
+            price += f", less {percent_off}%" if percent_off else ""
             since = f"from {rate.starts_on}" if rate.is_dated else "with no start date"
             basis = f"{rate.source}, {since}" + (f", {rate.tier} tier" if rate.tier not in ("", "default") else "")
             yield *what, quantity, price, basis, dollars(charged.amount)

@@ -92,6 +92,7 @@ def _charges(chunk: Chunk) -> Iterator[Cells]:
             *((rate.usd, rate.per, rate.tier, rate.source) if rate else [None] * 4),
             rate.starts_on if rate and rate.is_dated else None,
             each.amount if rate or each.meter == Meter.REPORTED else None,
+            each.percent_off,
         )
 
 
@@ -133,7 +134,7 @@ TABLES = (
     Table(
         "charges",
         "session_id task_id at_utc kind subject meter quantity rate_usd rate_per rate_tier rate_source rate_from "
-        "amount_usd",
+        "amount_usd percent_off",
         _charges,
     ),
     Table(

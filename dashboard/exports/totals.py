@@ -40,7 +40,9 @@ class Totals:
     outcomes: Counter[str] = field(default_factory=Counter)
     findings: Counter[str] = field(default_factory=Counter)
     sources: Counter[str] = field(default_factory=Counter)
-    charged: defaultdict[tuple[str, str, Rate | None], Charged] = field(default_factory=lambda: defaultdict(Charged))
+    charged: defaultdict[tuple[str, str, Rate | None, int], Charged] = field(
+        default_factory=lambda: defaultdict(Charged)
+    )
     """By subject, meter and rate."""
 
     def add(self, chunk: Chunk) -> None:
@@ -52,6 +54,6 @@ class Totals:
         for task in chunk.tasks:
             self.cost.add(task)
         for _, charge in chunk.charges:
-            charged = self.charged[charge.subject, charge.meter, charge.rate]
+            charged = self.charged[charge.subject, charge.meter, charge.rate, charge.percent_off]
             charged.quantity += charge.quantity
             charged.amount += charge.amount

@@ -20,9 +20,10 @@ from sessions.access.projects import create_project
 from sessions.infrastructure import redis_sender
 from sessions.infrastructure.errors import Refused
 from sessions.infrastructure.full_disk import disk_is_full
+from sessions.ingest.upgrading import upgrade_sessions
 from sessions.log.segments import COMMAND_LINE
 from sessions.projections.costs.published import update_price_book
-from sessions.projections.locking import catch_up_each, sessions_to_upgrade
+from sessions.projections.locking import sessions_to_upgrade
 
 DEFAULT_PROJECT = "default"
 DISK_IS_FULL = "The disk is full. Make room, then run this again."
@@ -107,7 +108,7 @@ def prepare_database() -> None:
             print(
                 "Reading the log into the new tables. If this is interrupted, it carries on next time.", file=sys.stderr
             )
-            for _ in tqdm(catch_up_each(sessions_to_upgrade()), total=sessions_to_upgrade().count(), disable=None):
+            for _ in tqdm(upgrade_sessions(), total=sessions_to_upgrade().count(), disable=None):
                 pass
         if not Project.objects.exists():
             create_project(DEFAULT_PROJECT, "Default", by=COMMAND_LINE)

@@ -12,6 +12,7 @@ from sessions.domain.tombstones import remains_of_task
 from sessions.formats.actions import tombstone_fields
 from sessions.infrastructure.errors import Conflict, Refused
 from sessions.infrastructure.live import announce
+from sessions.ingest.continuations import forget_content
 from sessions.ingest.redaction import Redactor
 from sessions.ingest.storing import record_action
 from sessions.log.reading import read_actions
@@ -58,6 +59,7 @@ def erase_log_and_tables(session: Session, reason: str, *, by: str) -> None:
         erase_stream(each, {"session": {}, "tasks": [], "acts": []}, reason, by)
     erase_stream(session.stream, remains, reason, by)
     rebuild_session(session)
+    forget_content(project, [session.key])
     project.watches.filter(session_id=session.key).update(problem="")
     project.outbox.filter(session_id=session.key, kind="archive").delete()
     project.uploads.filter(report__icontains=f'"{session.key}"').delete()

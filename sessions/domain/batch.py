@@ -22,6 +22,7 @@ from sessions.domain.merging import ItemContent, merge, rank_of
 from sessions.domain.notes import RESET, ApprovalStep, NoteKind, Trace
 from sessions.domain.records import Entry
 from sessions.domain.rows import ModelChoice, Note, Session, Subagent, Turn
+from sessions.domain.spans import place_spans
 from sessions.domain.state import State
 from sessions.domain.times import END_OF_TIME, SECOND, maybe_datetime, to_datetime
 
@@ -81,6 +82,9 @@ class _Merge:
                 case NoteObserved():
                     self._observe_note(entry, fact)
         self.merged.items, self.merged.texts = self.items.run(self.merged.turns)
+        if NoteKind.SPAN in self.session.note_kinds:
+            placed = place_spans(self.state, set(self.merged.turns))
+            self.merged.turns, self.merged.items = self.merged.turns | placed.turns, self.merged.items | placed.calls
         for turn in self.merged.turns.values():
             self._fill_turn(turn)
         fill_session(self.session)
@@ -129,9 +133,7 @@ class _Merge:
             self.merged.every_task |= self.session.subagent_count == 1
         subagent = self.subagents[observed.key]
         facts, subagent.ranks = merge(subagent.facts, subagent.ranks, observed.facts, rank_of(entry, observed))
-        subagent.facts, subagent.name, subagent.status = facts, label(facts.name), label(facts.status)
-        subagent.parent_key, subagent.opened_at = facts.parent_id or "", maybe_datetime(facts.opened_at)
-        subagent.closed_at = maybe_datetime(facts.closed_at) if subagent.status == "closed" else None
+        subagent.describe(facts)
 
     def _observe_note(self, entry: Entry, observed: NoteObserved) -> None:
         at, kind, merged = to_datetime(self._happened_at(entry)), observed.kind, self.merged
@@ -141,7 +143,7 @@ class _Merge:
         note.at, note.turn_key = min(note.at, at), note.facts.turn_id or ""
         self.session.note_kinds = tuple(sorted({*self.session.note_kinds, kind.value}))
         merged.has_evidence |= kind == NoteKind.ARTIFACT or note.key.startswith(RESET)
-        merged.every_task |= kind == NoteKind.ENVIRONMENT_FAILURE
+        merged.every_task |= kind == NoteKind.ENVIRONMENT_FAILURE or (kind == NoteKind.OUTCOME and note is new)
         if isinstance(note.facts, ApprovalStep):
             note.call_id = note.facts.call_id
             merged.call_ids.add(note.call_id)
@@ -149,6 +151,8 @@ class _Merge:
             note.task_key, note.at = note.key, to_datetime(note.facts.ended_at)
             for span in note.facts.subagent_spans:
                 merged.moved += to_datetime(max(0, (span.start or 0) - SECOND)), END_OF_TIME
+        elif kind == NoteKind.SPAN:
+            note.task_key = note.turn_key
         elif kind in (NoteKind.CHECK, NoteKind.FEE):
             merged.moved.append(note.at)
             if note.turn_key:
@@ -157,7 +161,8 @@ class _Merge:
     def _fill_turn(self, turn: Turn) -> None:
         """Bring its columns up to date with its facts."""
         facts, before = turn.facts, _what_decides_its_task(turn)
-        turn.follows, turn.awaits, turn.named_task = facts.follows or "", bool(facts.awaits), facts.task_id or ""
+        awaits = bool(facts.awaits) and facts.status == "completed"
+        turn.follows, turn.awaits, turn.named_task = facts.follows or "", awaits, facts.task_id or ""
         turn.status, turn.subagent_key = label(facts.status), facts.subagent_id or ""
         turn.started_at, turn.ended_at = maybe_datetime(facts.started_at), maybe_datetime(facts.completed_at)
         turn.streamed = bool(facts.streamed)
@@ -187,4 +192,5 @@ def _what_decides_its_task(turn: Turn) -> tuple[datetime, str, bool, str, bool, 
 def _what_every_task_depends_on(session: Session) -> object:
     facts, environment = session.facts, session.environment
     failure = facts.status == "failed" and (facts.error,)
-    return failure, session.model, session.runtime, facts.cache_ttl, environment.id, environment.type, environment.size
+    sandbox = environment.id, environment.type, environment.size
+    return failure, session.model, session.runtime, facts.cache_ttl, facts.unpriced or (), sandbox

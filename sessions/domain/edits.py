@@ -32,11 +32,15 @@ class EditedCall:
 
     @property
     def title(self) -> str:
-        command = text(mapping(self.arguments).get("command")) if self.tool == SHELL else ""
-        return label(command or call_title(self.tool, self.arguments), 160)
+        return title_of(self.tool, self.arguments)
 
     def beside(self, asked_title: str) -> str:
         return f"{self.title}, edited from {asked_title}" if self.released else asked_title
+
+
+def title_of(tool: str, arguments: Any) -> str:
+    command = text(mapping(arguments).get("command")) if tool == SHELL else ""
+    return label(command or call_title(tool, arguments), 160)
 
 
 def edits_in(steps: Iterable[ApprovalStep]) -> dict[str, EditedCall]:

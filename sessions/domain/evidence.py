@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 
-from sessions.domain.edits import EDITABLE_KINDS, EditedCall, edits_in
+from sessions.domain.edits import EDITABLE_KINDS, EditedCall, edits_in, title_of
 from sessions.domain.lenient import label
 from sessions.domain.notes import ApprovalStep, Check, Evaluation, NoteKind, Notice
 from sessions.domain.requests import last_of
@@ -22,20 +22,24 @@ def judge_tasks(state: State, groups: list[Group]) -> None:
         return
     session, notes = state.session, state.notes_of(NoteKind.EVALUATION, NoteKind.ENVIRONMENT_FAILURE)
     failed = state.turns.first(Query({"subagent_key": [""]}), last=True) if session.status == "failed" else None
-    attempts = _attempts(state, [each for each in groups if _needs_attempts(each, bool(notes or failed))])
+    has_approvals = NoteKind.APPROVAL in session.note_kinds
+    attempts = _attempts(
+        state, [each for each in groups if _needs_attempts(each, bool(notes or failed), has_approvals)]
+    )
     call_ids = {each.call_id for task in attempts.values() for each in task} - {""}
     approvals = sorted(state.notes_of(NoteKind.APPROVAL, call_id=call_ids), key=lambda note: (note.at, note.record))
     steps = [note.facts_as(ApprovalStep) for note in approvals]
-    edits, withheld = edits_in(steps), {step.call_id for step in steps if step.status in ("denied", "expired")}
+    edits = edits_in(steps)
     for group in groups:
         task, own = group.task, [turn for turn in group.turns if not turn.subagent_key and not turn.named_task]
         evidence = Evidence(
             status=task.status,
             error=label(last_of(own).facts.error if own else "", _MESSAGE_LENGTH),
             failures=[*_environment_failures(group, notes), *_failed_checks(group)],
-            lapses=[*_failed_subagents(group), *_cut_short(own), *_failed_evaluation(group, notes)],
+            lapses=[*_failed_subagents(group), *_cut_short(group.turns), *_failed_evaluation(group, notes)],
             attempts=[_as_it_ran(each, edits.get(each.call_id)) for each in attempts[task.key]],
-            withheld_calls=withheld,
+            withheld_calls=_calls_whose_approval(("denied", "expired"), steps, attempts[task.key]),
+            failed_calls=_calls_whose_approval(("failed",), steps, attempts[task.key]),
         )
         if failed and task.key == failed.key:
             cause = label(session.facts.error, _MESSAGE_LENGTH)
@@ -44,10 +48,22 @@ def judge_tasks(state: State, groups: list[Group]) -> None:
         task.reasons = tuple(reasons)
 
 
-def _needs_attempts(group: Group, may_have_failed: bool) -> bool:
+def _needs_attempts(group: Group, may_have_failed: bool, has_approvals: bool) -> bool:
     """Reading a task's items is put off until it ends, so that a long task costs no more per batch than a short one."""
     running = group.task.status in ("", "queued", "in_progress", "waiting")
-    return (may_have_failed or group.task.checked or not running) and any(turn.trouble_count for turn in group.turns)
+    may_have_trouble = has_approvals or any(turn.trouble_count for turn in group.turns)
+    return (may_have_failed or group.task.checked or not running) and may_have_trouble
+
+
+def _calls_whose_approval(ended_as: tuple[str, ...], steps: list[ApprovalStep], attempts: list[Attempt]) -> set[str]:
+    """Their keys. Where several calls have an approval's id, it is about those that have its arguments."""
+    ended = {step.approval_id: step.call_id for step in steps if step.status in ended_as}
+    asked, keys = {step.approval_id: step for step in steps if step.step == "requested"}, set[str]()
+    for approval_id, call_id in ended.items():
+        namesakes = [each for each in attempts if each.call_id == call_id]
+        title = title_of(request.tool, request.arguments) if (request := asked.get(approval_id)) else ""
+        keys.update(each.key for each in [each for each in namesakes if each.title == title] or namesakes)
+    return keys
 
 
 def _attempts(state: State, groups: list[Group]) -> defaultdict[str, list[Attempt]]:
@@ -102,6 +118,6 @@ def _cut_short(turns: list[Turn]) -> Iterator[Reason]:
 def _failed_evaluation(group: Group, notes: list[Note]) -> Iterator[Reason]:
     own = [note.facts for note in notes if isinstance(note.facts, Evaluation) and note.turn_key == group.task.key]
     last = max(own, key=lambda evaluation: evaluation.iteration or 0, default=None)
-    if last and last.verdict != "pass" and last.status not in ("queued", "in_progress"):
+    if last and last.verdict != "pass" and last.status not in ("queued", "in_progress", "interrupted"):
         feedback = label(last.feedback or last.error, _MESSAGE_LENGTH)
         yield Reason("evaluation_failed", f"The outcome evaluation did not pass. {feedback}".strip())

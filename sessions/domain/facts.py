@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from sessions.domain.configuration import Agent, Environment, Skill
 from sessions.domain.exact_json import Json, parsed
 from sessions.domain.notes import NoteFacts, NoteKind
+from sessions.domain.prices import Extra
 from sessions.domain.steps import Step
 from sessions.domain.usage import CacheWrites, Usage
 
@@ -75,6 +76,8 @@ class SessionFacts:
     spend_limit: SpendLimit | None = None
     settings: Json | None = None
     """Anything else for the Configuration tab, in the provider's own words. Each is merged by its name."""
+    unpriced: tuple[str, ...] | None = None
+    """As for a turn. It applies to every task."""
     hold: Hold | None = None
     inherits_erasure: bool | None = None
     """It has turned out to be part of a session that was erased."""
@@ -88,6 +91,11 @@ class ModelRequest:
     usage: Usage | None = None
     cache_writes: CacheWrites | None = None
     compaction: Literal["explicit", "in_stream"] | None = None
+    searches: int | None = None
+    """The web searches that are billed, if it says. Otherwise its items are counted."""
+    image_tokens: tuple[tuple[str, int], ...] | None = None
+    """By meter, on its turn's `image_model`."""
+    extras: tuple[Extra, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +124,12 @@ class TurnFacts:
     has_input: bool | None = None
     memory: str | None = None
     skills: tuple[Skill, ...] | None = None
+    discount: str | None = None
+    """A key of `PERCENT_OFF`."""
+    image_model: str | None = None
+    search_is_preview: bool | None = None
+    unpriced: tuple[str, ...] | None = None
+    """A sentence for each thing in it that may be billed and cannot be priced."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,6 +205,8 @@ class ItemObserved(Observation):
     output_index: int | None = None
     turn_start: int | None = None
     """Set if this comes from a whole list of its turn's items, whose order then stands."""
+    slot: int | None = None
+    """Stands for its place in a model's output. It is given where an id can change, or be used for another item."""
 
 
 class TextStreamed(NamedTuple):

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from sessions.domain import exact_json
 from sessions.domain.facts import Fact, ItemObserved, Stage, TextStreamed
+from sessions.domain.item_keys import ItemKeys
 from sessions.domain.lenient import digest, identifier, label, printable
 from sessions.domain.merging import ItemContent, ItemPart, merge_item, rank_of
 from sessions.domain.records import Entry, split_address
@@ -14,6 +16,8 @@ from sessions.domain.state import State
 from sessions.domain.steps import Outcome, ToolResult
 
 CALLS = ("function", "mcp")
+IMAGES = "image_generation"
+_SUBJECTS = {"files": "file_search", "image": IMAGES}
 _UNINDEXED = 2**31
 
 
@@ -29,11 +33,13 @@ class ItemMerge:
         self.state = state
         self.observed: defaultdict[str, list[tuple[Entry, ItemObserved]]] = defaultdict(list)
         self.streamed: defaultdict[str, list[tuple[Entry, TextStreamed]]] = defaultdict(list)
+        about = [fact.item if isinstance(fact, TextStreamed) else fact for _, fact in facts]
+        keys = ItemKeys(state, [each for each in about if isinstance(each, ItemObserved)])
         for entry, fact in facts:
             if isinstance(fact, TextStreamed):
-                self.streamed[fact.item.key].append((entry, fact))
+                self.streamed[keys.of(fact.item)].append((entry, fact))
             elif isinstance(fact, ItemObserved):
-                self.observed[fact.key].append((entry, fact))
+                self.observed[keys.of(fact)].append((entry, fact))
         self.items = state.items.with_keys({*self.observed, *self.streamed})
         for key, pieces in self.streamed.items():
             # Most of a capture's lines are deltas. Only an item's earliest can say anything new of the item itself.
@@ -61,9 +67,9 @@ class ItemMerge:
             parts = [ItemPart(rank_of(entry, observed), entry.address, observed) for entry, observed in observations]
             content = contents[key] = merge_item(earlier + parts)
             self.state.parts[key] = list(content.parts)
-            _count(item, turns.get(item.turn_key), -1)
+            count_in_turn(item, turns.get(item.turn_key), -1)
             _fill(item, content)
-            _count(item, turn := turns.get(item.turn_key), +1)
+            count_in_turn(item, turn := turns.get(item.turn_key), +1)
             if turn and item.kind == "user":
                 question = item.listed_at is not None, -item.seen_at, -item.position, len(item.title), item.title
                 turn.question = max(question, turn.question or question)
@@ -77,7 +83,17 @@ class ItemMerge:
             addresses = tuple(entry.address for entry, _ in pieces)
             self.items[key].delta_ranges = _ranges([*addresses, *sum(self.items[key].delta_ranges, ())])
             texts.append(Text("".join(piece.text for _, piece in pieces), addresses))
-        return contents, texts
+        return {self._with_last_id(key, content): content for key, content in contents.items()}, texts
+
+    def _with_last_id(self, key: str, content: ItemContent) -> str:
+        """Give an item whose id has changed the one that it ended with, and return its key."""
+        last, table = content.parts[0].observed.key, self.state.items
+        if last == key or table.with_keys([last]):
+            return key
+        table.remove(item := self.items[key])
+        table.add(replace(item, key=last))
+        self.state.parts[last] = self.state.parts.pop(key)
+        return last
 
     def _new(self, key: str, entry: Entry, observed: ItemObserved) -> Item:
         self.state.session.item_count += 1
@@ -142,12 +158,14 @@ def _fill(item: Item, content: ItemContent) -> None:
     item.turn_key, item.records = content.turn_id, tuple(dict.fromkeys(part.address for part in content.parts))
     item.kind, item.title, item.outcome = step.kind, label(step.title, 160), content.outcome
     item.problem = (label(step.problem) or "failed") if content.outcome == Outcome.FAILED else ""
+    item.slot = content.parts[0].observed.slot
     item.tool, item.duration_ms = identifier(call.tool), call.duration_ms
     item.call_id = step.call_id if isinstance(step, ToolResult) else call.call_id
     item.action = int.from_bytes(digest(exact_json.comparable(call.attempted))[:7]) if call.attempted else None
 
 
-def _count(item: Item, turn: Turn | None, change: int) -> None:
+def count_in_turn(item: Item, turn: Turn | None, change: int) -> None:
+    """Add the item to its turn's counts, or with -1 take it out."""
     if turn is None:
         return
     worked = item.outcome == Outcome.OK
@@ -155,7 +173,7 @@ def _count(item: Item, turn: Turn | None, change: int) -> None:
     turn.trouble_count += change * (item.outcome == Outcome.FAILED or (item.kind in CALLS and not worked))
     turn.searches += change * (item.kind == "search" and worked)
     turn.page_visits += change * (item.kind == "page" and worked)
-    if item.kind in (*CALLS, "files") and worked:
-        subject = "file_search" if item.kind == "files" else identifier(f"{item.kind}/{item.tool}")
+    if item.kind in (*CALLS, *_SUBJECTS) and worked:
+        subject = _SUBJECTS.get(item.kind) or identifier(f"{item.kind}/{item.tool}")
         counts = turn.calls | {subject: turn.calls.get(subject, 0) + change}
         turn.calls = {name: count for name, count in counts.items() if count}

@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from sessions.domain.usage import Usage
+from sessions.domain.usage import CacheWrites, Usage
 
 
 class NoteKind(StrEnum):
     ARTIFACT = "artifact"
+    OUTCOME = "outcome"
     EVALUATION = "evaluation"
     ENVIRONMENT_FAILURE = "environment_failure"
     NOTICE = "notice"
     UNKNOWN = "unknown"
     APPROVAL = "approval"
     TRACE = "trace"
+    SPAN = "span"
     GAP = "gap"
     CHECK = "check"
     FEE = "fee"
@@ -53,6 +55,16 @@ class Evaluation(_About):
     feedback: str | None = None
     error: str | None = None
     iteration: int | None = None
+    outcome_id: str | None = None
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DesiredOutcome(_About):
+    """What evaluations judge a session's work against."""
+
+    model: str | None = None
+    """The one that judges."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +107,25 @@ class Trace(_About):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Span(_About):
+    """A span that names only its parent, so that its place is known from the others. Its turn is its task's root."""
+
+    parent_id: str = ""
+    role: Literal["agent", "request", "call", "other"] = "other"
+    name: str = ""
+    start: int = 0
+    end: int | None = None
+    error: str = ""
+    usage: Usage | None = None
+    """Of the one request below it, which may not state its own."""
+    cache_writes: CacheWrites | None = None
+    items: tuple[str, ...] = ()
+    """Those that belong with the request before it."""
+    awaits: bool = False
+    """A request that called tools, or a call with no result, which has either paused or returned nothing."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ApprovalStep(_About):
     approval_id: str = ""
     step: str = ""
@@ -110,4 +141,4 @@ class ApprovalStep(_About):
     """What the application reported, if the call failed."""
 
 
-NoteFacts = Notice | Artifact | Evaluation | Gap | Check | Fee | Trace | ApprovalStep
+NoteFacts = Notice | Artifact | Evaluation | DesiredOutcome | Gap | Check | Fee | Trace | Span | ApprovalStep

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sessions.domain.configuration import SELF_HOSTED
 from sessions.domain.labelled import Labelled
 from sessions.domain.money import PLACES
+from sessions.domain.usage import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import Provider
@@ -29,6 +30,9 @@ class Meter(Labelled):
     CACHE_WRITE = "cache_write", "Cache writes"
     CACHE_WRITE_12H = "cache_write_12h", "12-hour cache writes"
     OUTPUT = "output", "Output tokens"
+    IMAGE_INPUT = "image_input", "Image input tokens"
+    CACHED_IMAGE_INPUT = "cached_image_input", "Cached image input tokens"
+    IMAGE_OUTPUT = "image_output", "Image output tokens"
     MINUTE = "minute", "Container minutes"
     BLOCK = "block", "20-minute container blocks"
     CALL = "call", "Calls"
@@ -36,6 +40,10 @@ class Meter(Labelled):
 
 
 TOKEN_METERS = (Meter.INPUT, Meter.CACHED_INPUT, Meter.CACHE_WRITE, Meter.CACHE_WRITE_12H, Meter.OUTPUT)
+IMAGE_METERS = (Meter.IMAGE_INPUT, Meter.CACHED_IMAGE_INPUT, Meter.IMAGE_OUTPUT)
+BATCH = "batch"
+PERCENT_OFF = {BATCH: 50, "2h": 30, "8h": 40}
+"""What comes off a request's token rates if it was in a batch, or in the background with this completion window."""
 
 
 class Price(NamedTuple):
@@ -50,9 +58,9 @@ class Price(NamedTuple):
     per: int
     ends_own_price: bool = False
 
-    def times(self, quantity: int) -> Decimal:
+    def times(self, quantity: int, percent_off: int = 0) -> Decimal:
         """To the places that are stored, so that a sum of charges is the same however it is made."""
-        return round(self.usd * quantity / self.per, PLACES)
+        return round(self.usd * quantity * (100 - percent_off) / (100 * self.per), PLACES)
 
 
 class ChargeKind(StrEnum):
@@ -68,6 +76,17 @@ class Charge(NamedTuple):
     quantity: int
     rate_id: int | None
     amount: Decimal
+    percent_off: int = 0
+
+
+class Extra(NamedTuple):
+    """Something that is billed beside the usage of the agent's own model, such as an image model's tokens."""
+
+    kind: str
+    subject: str
+    meter: str
+    percent_off: int
+    quantity: int
 
 
 class PriceBook:
@@ -100,11 +119,16 @@ class PriceBook:
         return by_subject
 
 
+def metered(usage: Usage) -> dict[Meter, int]:
+    uncached = usage.input_tokens - usage.cached_tokens
+    return {Meter.INPUT: uncached, Meter.CACHED_INPUT: usage.cached_tokens, Meter.OUTPUT: usage.output_tokens}
+
+
 def _names_for(subject: str, meter: Meter) -> list[str]:
     """The most particular first."""
     if subject.startswith("mcp/"):
         return [subject, "/".join(subject.split("/")[:2])]
-    return [subject, listed_name(subject)] if meter in TOKEN_METERS else [subject]
+    return [subject, listed_name(subject)] if meter in TOKEN_METERS + IMAGE_METERS else [subject]
 
 
 def _in_force(newest_first: Iterable[Price], meter: Meter, day: date, tier: str) -> Price | None:

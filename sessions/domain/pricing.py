@@ -16,6 +16,7 @@ from sessions.domain.prices import (
     Meter,
     Price,
     PriceBook,
+    metered,
 )
 from sessions.domain.rows import AGENTS_API, Session, Task
 from sessions.domain.times import quarter_hour_of
@@ -49,10 +50,12 @@ class Bill:
         task.cost_complete, task.cost_notes = True, ()
         task.cost_by_model, task.cache_savings, task.minimum_cost = None, ZERO, ZERO
         task.quarter_hour = quarter_hour_of(task.dated_at)
-        task.token_cost = self._tokens()
+        task.token_cost = self._tokens() + self._extras(ChargeKind.TOKENS)
         task.delegated_cost = min(task.token_cost, sum(self.by_subagent().values(), ZERO))
         task.container_cost = self._container(session)
-        task.tool_cost = self._tools()
+        task.tool_cost = self._tools() + self._extras(ChargeKind.TOOLS)
+        for note in task.unpriced:
+            self._missing(note)
         task.total_cost = task.token_cost + task.container_cost + task.tool_cost
         task.high_cost, task.charges = task.total_cost + self.unreported, tuple(self.charges)
 
@@ -60,7 +63,7 @@ class Bill:
         """Each subagent's part of the token cost."""
         costs = {key: cost for key, cost in self._by_agent.items() if key}
         for key, model, usage in self.task.usage_by_subagent:
-            for meter, quantity in _metered(usage).items():
+            for meter, quantity in metered(usage).items():
                 rate = self._rate(model or self.task.model, meter, self.tier)
                 costs[key] = costs.get(key, ZERO) + (rate.times(quantity) if rate else ZERO)
         return costs
@@ -95,25 +98,25 @@ class Bill:
     def _requests(self) -> Decimal:
         """Their cache writes and their lengths are known, so nothing is left to guess."""
         task, by_model = self.task, defaultdict[str, Decimal](Decimal)
-        quantities: defaultdict[tuple[str, str, str, Meter], int] = defaultdict(int)
-        for agent, named, tier, usage, writes, number in task.requests:
+        quantities: defaultdict[tuple[str, str, str, int, Meter], int] = defaultdict(int)
+        for agent, named, tier, usage, writes, number, percent_off in task.requests:
             model, tier = named or task.model, STANDARD_TIER if tier in ("", "auto") else tier
             if usage.input_tokens > LONG_CONTEXT_TOKENS * number and self._rate(
                 model, Meter.INPUT, tier + LONG_CONTEXT
             ):
                 tier += LONG_CONTEXT
-            metered = _metered(usage)
+            counts = metered(usage)
             for meter, written in zip((Meter.CACHE_WRITE, Meter.CACHE_WRITE_12H), writes, strict=True):
                 # A model with no price for writing its cache charges those tokens as input.
-                metered[meter] = min(written, metered[Meter.INPUT]) if self._rate(model, meter, tier) else 0
-                metered[Meter.INPUT] -= metered[meter]
-            for meter, quantity in metered.items():
-                quantities[agent, model, tier, meter] += quantity
-        for (agent, model, tier, meter), quantity in quantities.items():
-            amount = self._charge(ChargeKind.TOKENS, model, meter, quantity, tier)
+                counts[meter] = min(written, counts[Meter.INPUT]) if self._rate(model, meter, tier) else 0
+                counts[Meter.INPUT] -= counts[meter]
+            for meter, quantity in counts.items():
+                quantities[agent, model, tier, percent_off, meter] += quantity
+        for (agent, model, tier, percent_off, meter), quantity in quantities.items():
+            amount = self._charge(ChargeKind.TOKENS, model, meter, quantity, tier, percent_off)
             self._by_agent[agent], by_model[model] = self._by_agent[agent] + amount, by_model[model] + amount
             if meter == Meter.CACHED_INPUT and amount and (full_rate := self._rate(model, Meter.INPUT, tier)):
-                task.cache_savings += full_rate.times(quantity) - amount
+                task.cache_savings += full_rate.times(quantity, percent_off) - amount
         task.cost_by_model = {
             model: (exact(cost), exact(cost)) for model, cost in by_model.items() if model != task.model
         } or None
@@ -137,7 +140,7 @@ class Bill:
         return total
 
     def _tokens_on(self, model: str, usage: Usage) -> Decimal:
-        quantities = _metered(usage)
+        quantities = metered(usage)
         amounts = {
             meter: self._charge(ChargeKind.TOKENS, model, meter, quantity, self.tier)
             for meter, quantity in quantities.items()
@@ -195,7 +198,19 @@ class Bill:
         self.charges += fees
         return searches + calls + sum(fee.amount for fee in fees)
 
-    def _charge(self, kind: str, subject: str, meter: Meter, quantity: int, tier: str = STANDARD_TIER) -> Decimal:
+    def _extras(self, kind: ChargeKind) -> Decimal:
+        extras = (each for each in self.task.extras if each.kind == kind)
+        return sum(
+            (
+                self._charge(kind, subject, Meter[meter.upper()], quantity, percent_off=off)
+                for _, subject, meter, off, quantity in extras
+            ),
+            ZERO,
+        )
+
+    def _charge(
+        self, kind: str, subject: str, meter: Meter, quantity: int, tier: str = STANDARD_TIER, percent_off: int = 0
+    ) -> Decimal:
         if not quantity:
             return ZERO
         rate = self._rate(subject, meter, tier)
@@ -204,8 +219,8 @@ class Bill:
         elif rate is None:
             at_tier = "" if tier == STANDARD_TIER else f" at the {tier} tier"
             self._missing(f"{subject} has no price for {meter.label.lower()}{at_tier}.")
-        amount = rate.times(quantity) if rate else ZERO
-        self.charges.append(Charge(kind, subject, meter, quantity, rate.id if rate else None, amount))
+        amount = rate.times(quantity, percent_off) if rate else ZERO
+        self.charges.append(Charge(kind, subject, meter, quantity, rate.id if rate else None, amount, percent_off))
         return amount
 
     def _missing(self, note: str) -> None:
@@ -215,8 +230,3 @@ class Bill:
     def _note(self, note: str) -> None:
         if note not in self.task.cost_notes:
             self.task.cost_notes += (note,)
-
-
-def _metered(usage: Usage) -> dict[Meter, int]:
-    uncached = usage.input_tokens - usage.cached_tokens
-    return {Meter.INPUT: uncached, Meter.CACHED_INPUT: usage.cached_tokens, Meter.OUTPUT: usage.output_tokens}

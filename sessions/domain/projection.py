@@ -18,11 +18,11 @@ from sessions.domain.metering import meter_environment
 from sessions.domain.prices import PriceBook
 from sessions.domain.pricing import Bill
 from sessions.domain.records import Channel, Entry
-from sessions.domain.rows import Session
+from sessions.domain.rows import AGENTS_API, Session
 from sessions.domain.state import State
 from sessions.domain.tasks import Regrouped, regroup
 from sessions.domain.times import EPOCH, to_datetime
-from sessions.domain.totals import date_and_title, total_up
+from sessions.domain.totals import date_and_title, follow_last_task, total_up
 
 
 class Context(NamedTuple):
@@ -81,6 +81,8 @@ def project_batch(state: State, entries: list[Entry], facts: list[tuple[Entry, F
     if redated or regrouped.reshaped or any(_is_retitled(state, key) for key in to_price):
         date_and_title(state)
     if not session.erased_at:
+        if regrouped.reshaped and session.runtime != AGENTS_API and "status" not in session.ranks:
+            follow_last_task(state)
         used_skills = track_skills(
             state, merged, regrouped, remounted=_mounts(session) != (setup.skills, setup.runtime)
         )

@@ -8,12 +8,20 @@ from typing import NamedTuple
 
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
+from sessions.domain.lenient import digest
 from sessions.domain.limits import ID_LENGTH
 from sessions.domain.times import to_datetime
 
 SESSION_ID = re.compile(rf"\w[\w.:@=+-]{{0,{ID_LENGTH - 1}}}", re.ASCII)
 SESSION_ID_RULE = f"A session id has at most {ID_LENGTH} ASCII letters, digits and _.:@=+- signs."
 _ORDINAL_BITS = 32
+
+
+def shortened(response_id: str) -> str:
+    """Some gateways make a response's id of hundreds of characters. This gives one that can name a session."""
+    if not response_id.startswith("resp_") or SESSION_ID.fullmatch(response_id):
+        return response_id
+    return f"{re.sub(r'[^A-Za-z0-9_]', '-', response_id[:40])}-{digest(response_id).hex()[:24]}"
 
 
 class Repeats(NamedTuple):
@@ -42,7 +50,7 @@ class Record:
     repeats: Repeats | None = None
     """Set if the body is as it is stored, without the history that it repeats."""
     named_session: str = ""
-    """The session that the sender puts a response in. It joins sessions, and is not logged with the record."""
+    """The session that a response or a trace is said to be in. It joins sessions, and is not logged with the record."""
     _text: str = field(default="", init=False, repr=False, compare=False)
 
     @property

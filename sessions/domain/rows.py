@@ -11,11 +11,12 @@ from typing import NamedTuple
 from sessions.domain.configuration import Agent, Environment
 from sessions.domain.facts import SessionFacts, SubagentFacts, TurnFacts
 from sessions.domain.labelled import Labelled
+from sessions.domain.lenient import label
 from sessions.domain.merging import Facts, Rank
 from sessions.domain.money import ZERO
 from sessions.domain.notes import NoteFacts
-from sessions.domain.prices import Charge
-from sessions.domain.times import EPOCH
+from sessions.domain.prices import Charge, Extra
+from sessions.domain.times import EPOCH, maybe_datetime
 from sessions.domain.usage import CacheWrites, Usage
 
 AGENTS_API, RESPONSES, AGENTS_SDK = "agents_api", "responses", "agents_sdk"
@@ -203,6 +204,12 @@ class Subagent(Row):
     facts: SubagentFacts = field(default_factory=SubagentFacts)
     ranks: dict[str, Rank] = field(default_factory=dict)
 
+    def describe(self, facts: SubagentFacts) -> None:
+        """Replace its facts, and bring its columns up to date with them."""
+        self.facts, self.name, self.status = facts, label(facts.name), label(facts.status)
+        self.parent_key, self.opened_at = facts.parent_id or "", maybe_datetime(facts.opened_at)
+        self.closed_at = maybe_datetime(facts.closed_at) if self.status == "closed" else None
+
 
 @dataclass(kw_only=True)
 class Item(Row):
@@ -221,6 +228,7 @@ class Item(Row):
     listed_at: int | None = None
     """When a list of its turn's items last gave it its place, which then outranks the order of arrival."""
     output_index: int | None = None
+    slot: int | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
     duration_ms: int | None = None
@@ -298,6 +306,7 @@ class CountedRequests(NamedTuple):
     usage: Usage
     cache_writes: CacheWrites
     number: int = 1
+    percent_off: int = 0
 
 
 class ContainerUse(NamedTuple):
@@ -324,6 +333,8 @@ class Tally(NamedTuple):
     """That of the first request, and None if there is none."""
     requests: tuple[CountedRequests, ...] = ()
     containers: dict[str, ContainerUse] = {}
+    extras: tuple[Extra, ...] = ()
+    unpriced: tuple[str, ...] = ()
     all_counted: bool = True
 
 
@@ -365,11 +376,13 @@ class Task(Spend):
     """The part of its tokens that subagents used, where a trace names their models."""
     usage_by_subagent: tuple[SubagentUsage, ...] = ()
     calls: dict[str, int] = field(default_factory=dict)
-    """How many times each function and MCP tool completed."""
+    """How many times each tool completed, by the subject of its price."""
     requests: tuple[CountedRequests, ...] = ()
     settled: Settled | None = None
     containers: dict[str, ContainerUse] = field(default_factory=dict)
     container_shares: dict[str, ContainerShare] = field(default_factory=dict)
+    extras: tuple[Extra, ...] = ()
+    unpriced: tuple[str, ...] = ()
     erased: bool = False
     fees: tuple[tuple[str, str], ...] = ()
     """Names and amounts that the application reported."""

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from sessions.domain import exact_json
 
-SHELL, BROWSER = "shell", "browser"
-"""What policy calls a command, and a browser's request for a site."""
+SHELL, APPLY_PATCH, COMPUTER, BROWSER = "shell", "apply_patch", "computer", "browser"
+"""What policy calls a command, a patch, a use of a computer, and a browser's request for a site."""
 
 
 class Outcome(StrEnum):
@@ -66,7 +66,7 @@ class Compaction(Step):
 
 CallKind = Literal[
     "function", "mcp", "command", "code", "search", "page", "files", "browser", "tools", "consent",
-    "delegation", "coordination",
+    "delegation", "coordination", "image", "hosted",
 ]  # fmt: skip
 
 
@@ -77,8 +77,13 @@ class ToolCall(Step):
     """With `arguments`, the call as a policy sees it. Empty if no policy can name it."""
     namespace: str = ""
     arguments: Any = None
+    also_asked_as: Any = None
+    """Another form of the arguments, in which an application can have asked for approval."""
     call_id: str = ""
     """Set if a `ToolResult` or an approval refers to the call."""
+    is_unnamed: bool = False
+    """The capture lacks the id that the model gave it, so its approval is found by its tool and arguments."""
+    is_async: bool = False
     run_by: Literal["application", "provider"] = "provider"
     attempted: Any = None
     """Two calls with equal values here are tries of the same thing."""

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from sessions.domain.assignment import assign
 from sessions.domain.batch import MergedBatch
+from sessions.domain.evaluations import charge_evaluations
 from sessions.domain.facts import ENDED
 from sessions.domain.lenient import label
 from sessions.domain.notes import Fee, NoteKind, Trace
@@ -70,6 +71,7 @@ def regroup(state: State, merged: MergedBatch) -> Regrouped:
         if task.settled and (may_have_failed or notes[task.key] or _has_changed_earlier(state, task, merged)):
             task.settled = None
     choices = _model_choices(state) if keys else []
+    evaluations = state.notes_of(NoteKind.EVALUATION, NoteKind.OUTCOME) if keys else []
     for key, members in _unsettled_turns(state, keys, tasks).items():
         task = tasks.pop(key) if key in tasks else state.tasks.add(Task(key=key))
         times, shape, is_partial = (task.started_at, task.ended_at), (task.status, task.dated_at), bool(task.settled)
@@ -77,6 +79,8 @@ def regroup(state: State, merged: MergedBatch) -> Regrouped:
         if is_partial and (task.status in ENDED or not any(turn.facts.request for turn in group.children)):
             task.settled = None
             group = _fill(session, task, _unsettled_turns(state, {key}, {})[key], notes[key], choices)
+        if evaluations:
+            charge_evaluations(task, evaluations)
         if times != (task.started_at, task.ended_at):
             result.retimed += filter(None, (times[0], task.started_at))
         result.reshaped |= shape != (task.status, task.dated_at)
@@ -114,6 +118,7 @@ def _fill(session: Session, task: Task, turns: list[Turn], notes: list[Note], ch
     task.dated_at = min(task.dated_at, turns[0].dated_at) if task.settled else turns[0].dated_at
     tally = tally_task(task, root, group.children)
     task.turn_count, task.searches, task.page_visits, task.calls = tally[:4]
+    task.extras, task.unpriced = tally.extras, tally.unpriced + (session.facts.unpriced or ())
     spans = [span for trace in group.noted(NoteKind.TRACE) for span in trace.facts_as(Trace).subagent_spans]
     usage = task_usage(root, group.children, spans, may_delegate=bool(session.subagent_count))
     task.usage, task.usage_complete, task.subagents_added = usage.total, usage.complete, usage.subagents_added
@@ -129,7 +134,7 @@ def _fill(session: Session, task: Task, turns: list[Turn], notes: list[Note], ch
     task.model, task.tier = _chosen_for(task, choices)
     task.model = task.model or (root and root.facts.traced_model) or ""
     if tally.tier is not None:
-        add_up_requests(task, tally, turns, session.model)
+        add_up_requests(task, tally, turns, (root and root.facts.requested_model) or session.model)
     return group
 
 

@@ -15,7 +15,7 @@ from sessions.domain.state import State
 
 # Tombstones are kept for good, so a name here must never change its meaning.
 _TASK_FIELDS = (
-    *("requests", "containers", "container_shares"),
+    *("requests", "containers", "container_shares", "extras", "unpriced"),
     *("key", "status", "verdict", "turn_count", "dated_at", "started_at", "ended_at", "seconds", "model", "tier"),
     *("cache_ttl", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "usage_complete", "checked"),
     *("subagents_added", "usage_by_model", "usage_by_subagent", "calls", "searches", "page_visits"),

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from sessions.domain.facts import ENDED
 from sessions.domain.money import dollars, to_units
 from sessions.domain.prices import PriceBook
 from sessions.domain.pricing import Bill
@@ -59,6 +61,14 @@ def date_and_title(state: State) -> None:
         if not titled and state.tasks.first(WITH_TURNS, last=True) is first:
             titled = first
     session.title = titled.title if titled else ""
+
+
+def follow_last_task(state: State) -> None:
+    """Where no record gives a session a status of its own, it has that of its last task."""
+    if last := state.tasks.first(Query(excluding={"status": [""]}), last=True):
+        session, statuses = state.session, dict.fromkeys(ENDED, "idle") | {"waiting": "requires_action"}
+        session.status = statuses.get(last.status, "in_progress")
+        session.facts = replace(session.facts, status=session.status)
 
 
 def _charge_remainder(state: State, book: PriceBook, *, counts_missing: bool) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from sessions.domain.call_ids import with_results
 from sessions.domain.rows import Reason, Verdict
 from sessions.domain.steps import Outcome
 
@@ -14,6 +15,8 @@ NOUNS = {
     "mcp": "MCP call",
     "browser": "Browser step",
     "code": "Code",
+    "hosted": "Hosted tool",
+    "image": "Image generation",
 }
 
 
@@ -44,7 +47,9 @@ class Evidence:
     attempts: list[Attempt] = field(default_factory=list)
     """In the order that they were made."""
     withheld_calls: set[str] = field(default_factory=set)
-    """Calls that were not approved. Refusing to run one is the gate working, not an error."""
+    """The keys of calls that were not approved. Refusing to run one is the gate working, not an error."""
+    failed_calls: set[str] = field(default_factory=set)
+    """The keys of those that the application reported as failed, whatever it told the model."""
 
 
 def judge(evidence: Evidence) -> tuple[Verdict, list[Reason]]:
@@ -70,7 +75,12 @@ def worst(verdicts: set[str]) -> Verdict:
 
 
 def _attempt_reasons(evidence: Evidence) -> Iterator[Reason]:
-    attempts = list(_with_results(evidence.attempts))
+    attempts = [
+        each._replace(outcome=Outcome.FAILED, problem="was reported as failed")
+        if each.key in evidence.failed_calls and each.outcome != Outcome.FAILED
+        else each
+        for each in _with_results(evidence.attempts)
+    ]
     successes = [(index, each) for index, each in enumerate(attempts) if each.outcome == Outcome.OK and each.action]
     last_in_turn = {(each.action, each.turn): index for index, each in successes}
     last_in_task = dict(sorted((each.action or 0, each.not_before) for _, each in successes if each.not_before))
@@ -85,7 +95,7 @@ def _attempt_reasons(evidence: Evidence) -> Iterator[Reason]:
         subject = f"{NOUNS.get(each.kind, 'Step')} {each.title}".strip()
         if each.outcome == Outcome.OK:
             continue
-        if each.call_id in evidence.withheld_calls:
+        if each.key in evidence.withheld_calls:
             yield Reason("denied", f"{subject} was not approved, so it did not run.", each.key)
         elif each.outcome != Outcome.FAILED:
             if each.kind in ("function", "mcp") and evidence.status == "completed":
@@ -100,11 +110,10 @@ def _attempt_reasons(evidence: Evidence) -> Iterator[Reason]:
 
 def _with_results(attempts: list[Attempt]) -> Iterator[Attempt]:
     """A call and its result are two items and one attempt."""
-    results = {each.call_id: each for each in attempts if each.kind == "result"}
-    calls = {each.call_id for each in attempts if each.kind in ("function", "command")} - {""}
+    answered = list(with_results(attempts))
+    results, used = {call.key: result for call, result in answered}, {result.key for _, result in answered}
     for each in attempts:
-        result = results.get(each.call_id) if each.kind in ("function", "command") and each.call_id else None
-        if result and each.outcome != Outcome.FAILED:
+        if (result := results.get(each.key)) and each.outcome != Outcome.FAILED:
             yield each._replace(outcome=result.outcome, problem=result.problem)
-        elif each.kind != "result" or each.call_id not in calls:
+        elif each.key not in used:
             yield each

@@ -14,6 +14,8 @@ from sessions.domain.facts import (
     SessionFacts,
     SessionObserved,
     Stage,
+    TurnFacts,
+    TurnObserved,
 )
 from sessions.domain.lenient import identifier, mapping, text
 from sessions.domain.notes import ApprovalStep, Artifact, NoteKind, Notice
@@ -64,6 +66,8 @@ def _action(action: Json, actor: str, key: str) -> Fact | None:
             path, turn_id = text(action["path"]) or None, identifier(action["turn_id"]) or None
             artifact = Artifact(path=path, turn_id=turn_id, sha256=action["sha256"], size_bytes=action["size_bytes"])
             return NoteObserved(NoteKind.ARTIFACT, identifier(action["artifact_id"]), artifact, stage=Stage.FINAL)
+        case "response", _, "continued":
+            return TurnObserved(action["response_id"], TurnFacts(follows=action["previous_response_id"]))
         case "erasure", _, "inherited":
             return SessionObserved(SessionFacts(inherits_erasure=True))
         case "hold", _, step:

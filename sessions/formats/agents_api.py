@@ -24,16 +24,16 @@ from sessions.domain.facts import (
     TurnFacts,
     TurnObserved,
 )
-from sessions.domain.lenient import digest, identifier, mapping, sequence, text, whole_number
-from sessions.domain.notes import RESET, Artifact, Evaluation, NoteKind, Notice
+from sessions.domain.lenient import digest, identifier, label, mapping, sequence, text, whole_number
+from sessions.domain.notes import RESET, Artifact, DesiredOutcome, Evaluation, NoteKind, Notice
 from sessions.domain.records import Record
 from sessions.domain.rows import AGENTS_API
 from sessions.domain.steps import BROWSER, qualified
 from sessions.domain.times import from_epoch
 from sessions.formats import openai_common, traces
 from sessions.formats.base import Format
+from sessions.formats.openai_blocks import joined_text
 from sessions.formats.openai_common import observed_item, read_agent, read_environment, read_error, read_usage
-from sessions.formats.openai_items import joined_text
 
 _SESSION_PROGRESS = ("in_progress", "requires_action", "idle", "budget_reached", "expired", "failed")
 _TURN_PROGRESS = ("queued", "in_progress", "waiting", "completed", "cancelled", "failed")
@@ -50,11 +50,13 @@ _TEXT_EVENTS = {  # the item's type, and the field that holds the text
 }
 _RESTATING_EVENTS = {
     *(f"turn.{part}.{step}" for part in ("content_part", "reasoning_summary_part") for step in ("added", "done")),
+    "keepalive",
     "outcome.set",
     "outcome.cleared",
 }
 _ENVIRONMENT_STATES = {"pending", "ready", "connected", "disconnected", "suspended", "expired"}
 _SHOWN_AS_THEY_ARE = ("review", "spend_control", "outcome", "prompt_cache_options")
+_AUTO_REVIEW = "OpenAI's automatic review was on. Its tokens cost extra, and are not reported."
 _MAX_MINUTES = 10**8
 
 
@@ -110,7 +112,7 @@ def read_facts(record: Record) -> Iterable[Fact]:
         case None:
             return _event(body)
         case "agent.session":
-            return [_session(body)]
+            return [_session(body), *_outcome(body)]
         case "agent.session.turn":
             return [_turn(body)]
         case "agent.session.subagent":
@@ -138,6 +140,7 @@ def _event(event: Json) -> Iterator[Fact]:
     elif kind in _SESSION_EVENTS:
         stated = {} if kind == "created" else {"status": kind}
         yield _session(mapping(event.get("session")) | stated, announced=kind == "created")
+        yield from _outcome(mapping(event.get("session")))
         if kind == "budget_reached":
             message = "The session reached its budget at OpenAI, which paused it."
             yield NoteObserved(NoteKind.BUDGET, _key(event, "event_id"), Notice(message=message))
@@ -187,9 +190,15 @@ def _session(session: Json, *, announced: bool = False) -> SessionObserved:
         expires_after_minutes=whole_number(mapping(session.get("expires_after")).get("minutes"), _MAX_MINUTES),
         spend_limit=_spend_limit(control) if isinstance(control, dict) else None,
         settings={name: session.get(name) for name in _SHOWN_AS_THEY_ARE},
+        unpriced=(_AUTO_REVIEW,) if session.get("review") == "auto_review" else None,
     )
     stage = Stage.FINAL if status in ("failed", "expired") else Stage.ANNOUNCED if announced else Stage.UNDER_WAY
     return SessionObserved(facts, stage=stage, progress=_progress(status, _SESSION_PROGRESS))
+
+
+def _outcome(session: Json) -> Iterator[NoteObserved]:
+    if id := identifier((outcome := mapping(session.get("outcome"))).get("id")):
+        yield NoteObserved(NoteKind.OUTCOME, id, DesiredOutcome(model=label(outcome.get("model")) or None))
 
 
 def _spend_limit(control: Json) -> SpendLimit:
@@ -269,6 +278,8 @@ def _evaluation(evaluation: Json) -> NoteObserved:
         feedback=text(evaluation.get("feedback")) or None,
         error=read_error(evaluation.get("error")),
         iteration=whole_number(evaluation.get("iteration")),
+        outcome_id=identifier(evaluation.get("outcome_id")) or None,
+        usage=read_usage(evaluation.get("usage")),
     )
     stage = Stage.FINAL if status in _EVALUATION_PROGRESS[2:] else Stage.UNDER_WAY
     progress = _progress(status, _EVALUATION_PROGRESS)

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from sessions.domain.exact_json import Json
 from sessions.domain.facts import Fact
+from sessions.domain.lenient import digest
 from sessions.domain.records import Record
 
+_MARK_BYTES = 16
 Path = tuple[str, ...]
 """The keys that lead from a record's body to one of its values."""
 
@@ -26,6 +29,36 @@ class History(NamedTuple):
 
     path: Path
     length: int
+
+
+class Role(IntEnum):
+    """What a mark says of its response. These numbers are stored."""
+
+    GIVES_ID = 1
+    """Its output has something that the provider issued, and that no other response's has."""
+    RESENDS_ID = 2
+    GIVES_CONTENT = 3
+    RESENDS_CONTENT = 4
+    INPUT = 5
+    OUTPUT = 6
+    """With its input, this makes the content of the whole exchange."""
+    CONTINUES = 7
+    """The response that it continues has been found."""
+
+
+class Mark(NamedTuple):
+    """A response continues the one that gives what its request resends."""
+
+    role: Role
+    value: bytes
+
+    @classmethod
+    def of(cls, role: Role, text: str) -> "Mark":
+        return cls(role, digest(text)[:_MARK_BYTES])
+
+    @staticmethod
+    def exchange(input_value: bytes, output_value: bytes) -> bytes:
+        return digest((input_value + output_value).hex())[:_MARK_BYTES]
 
 
 def _nothing(_: Any) -> Any:
@@ -67,5 +100,9 @@ class Format:
     """Set if records belong to responses, which are joined into sessions by what they continue."""
     predecessors: Callable[[Json], Iterable[str]] = _nothing
     """The ids of the responses or conversations that a record's response continues."""
+    marks: Callable[[Json], Iterable[Mark]] = _nothing
+    """For a response that names none, as when an application keeps the history itself."""
+    group_of: Callable[[Json], str] | None = None
+    """Set if the `fallback_session` can turn out to be part of another, which only some records name."""
     is_runtime: bool = True
     """False if its records only add to sessions that run on something else."""

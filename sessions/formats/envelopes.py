@@ -1,15 +1,15 @@
 """Take records out of their envelopes and list pages, and find each one's format and session."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from sessions.domain import exact_json, times
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label, mapping, text, whole_number
-from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Record
+from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Record, shortened
 from sessions.formats import agents_api, responses, traces
 from sessions.formats.base import Format
+from sessions.formats.lanes import Arrival, Lanes
 from sessions.formats.reader import END_OF_STREAM, Found, Refusal
 from sessions.formats.registry import RUNTIMES, recognise
 
@@ -18,20 +18,11 @@ PAYLOAD_KEYS = ("event", "data")
 HOW_TO_NAME_A_SESSION = "Give its session id with --session, on the import page, or as `session_id` in an envelope."
 
 
-@dataclass(slots=True)
-class Arrival:
-    """A record on its way in. `session_id` is empty for an item that only its turn can place."""
-
-    line: int
-    session_id: str
-    record: Record
-    zone_assumed: bool = False
-
-
 def unwrap(
-    found: Found, default_session: str = "", last_response: str = "", otherwise: Format | None = None
+    found: Found, default_session: str = "", lanes: Lanes | None = None, otherwise: Format | None = None
 ) -> Iterator[Arrival | Refusal]:
-    """`last_response` is that of the record before. `otherwise` is the format of a source that has only one."""
+    """`lanes` is that of the records before. `otherwise` is the format of a source that has only one."""
+    lanes = lanes or Lanes()
     payload = _payload(found.value)
     if not _is_record(payload) and END_OF_STREAM in map(payload.get, PAYLOAD_KEYS):
         return
@@ -50,19 +41,28 @@ def unwrap(
         first, turn_start = whole_number(listing.get("offset")) or 0, times.from_epoch(listing.get("turn_created_at"))
         bodies = agents_api.oldest_first(payload["data"]) if turn_start is None else payload["data"]
     for index, body in enumerate(map(mapping, bodies)):
-        if not (format := recognise(body) or (otherwise if _is_record(body) else None)):
+        in_response = bool(lanes.latest or lanes.unanswered or envelope.get("response_id"))
+        if body.get("type") == "error" and in_response and not {"event_id", "session_id"} & body.keys():
+            format: Format | None = responses.FORMAT
+        else:
+            format = recognise(body) or (otherwise if _is_record(body) else None)
+        if not format:
             yield Refusal(found.line, _why_unrecognised(body))
             continue
-        session_id = format.session_of(body) or text(envelope.get("session_id")) or default_session
+        session_id = shortened(format.session_of(body) or text(envelope.get("session_id"))) or default_session
+        record = Record(body, at, format=format.name)
         if format.response_of:
-            response_id = format.response_of(body) or text(envelope.get("response_id")) or last_response
-            record = Record(body, at, response_id=response_id, format=format.name, named_session=session_id)
-            session_id = response_id
+            record.response_id = format.response_of(body) or shortened(text(envelope.get("response_id")))
+            record.named_session = session_id
+            arrivals = lanes.follow(Arrival(found.line, record.response_id, record, not zoned))
         else:
-            record = Record(body, at, None if first is None else first + index, turn_start, format=format.name)
-            session_id = session_id or format.fallback_session(body)
-        reason = format.objection(body) or _objection(format, record, session_id)
-        yield Refusal(found.line, reason) if reason else Arrival(found.line, session_id, record, not zoned)
+            record.position, record.turn_start = None if first is None else first + index, turn_start
+            if not session_id and (session_id := format.fallback_session(body)) and format.group_of:
+                record.named_session = format.group_of(body) or session_id
+            arrivals = iter([Arrival(found.line, session_id, record, not zoned)])
+        for each in arrivals:
+            reason = format.objection(each.record.body) or _objection(format, each.record, each.session_id)
+            yield Refusal(each.line, reason) if reason else each
 
 
 def _payload(value: Json) -> Json:

@@ -15,6 +15,8 @@ from sessions.domain.usage import MAX_TOKENS, CacheWrites, Usage
 from sessions.formats.base import Delta
 from sessions.formats.openai_items import read_step
 
+_BUSY = ("searching", "interpreting", "generating", "calling")
+
 
 def read_usage(value: Any) -> Usage | None:
     usage = mapping(value)
@@ -101,22 +103,35 @@ def _remote_servers(tools: Any) -> Iterator[RemoteServer]:
 
 
 def observed_item(key: str, item: Json, stage: Stage, **more: Any) -> ItemObserved:
-    known: Json = {"status": text(item.get("status")) or None, "from_user": item.get("role") == "user"}
+    status = text(item.get("status"))
+    known: Json = {
+        "status": "in_progress" if status in _BUSY else status or None,
+        "from_user": item.get("role") == "user",
+    }
     return ItemObserved(key, identifier(item.get("turn_id")), item, read_step, stage=stage, **known, **more)
 
 
-def streamed_text(event: Json, turn_id: Any, item_type: str, field: str) -> list[TextStreamed]:
+def slot_of(item: Json, index: int) -> int:
+    """For an item in a model's output. Calls with different ids are never taken for one another."""
+    place = f"{item['turn_id']} {index} {text(item.get('type'))} {text(item.get('call_id'))}"
+    return int.from_bytes(digest(place)[:7])
+
+
+def streamed_text(
+    event: Json, turn_id: Any, item_type: str, field: str, *, in_slot: bool = False
+) -> list[TextStreamed]:
     if not (key := identifier(event.get("item_id"))):
         return []
-    item = _begun_item(key, item_type, text(turn_id) or None, whole_number(event.get("output_index")))
+    item = _begun_item(key, item_type, text(turn_id) or None, whole_number(event.get("output_index")), in_slot)
     part = whole_number(event.get("content_index", event.get("summary_index"))) or 0
-    return [TextStreamed(item, part, text(event.get(field)), field == "text")]
+    return [TextStreamed(item, part, text(event.get(field)), field != "delta")]
 
 
 @lru_cache(maxsize=256)
-def _begun_item(key: str, item_type: str, turn_id: str | None, output_index: int | None) -> ItemObserved:
+def _begun_item(key: str, item_type: str, turn_id: str | None, index: int | None, in_slot: bool) -> ItemObserved:
     begun = {"type": item_type, "turn_id": turn_id, "status": "in_progress"}
-    return observed_item(key, begun, Stage.ANNOUNCED, streamed=True, output_index=output_index)
+    slot = slot_of(begun, index or 0) if in_slot else None
+    return observed_item(key, begun, Stage.ANNOUNCED, streamed=True, output_index=index, slot=slot)
 
 
 def unknown_type(kind: Any) -> NoteObserved:

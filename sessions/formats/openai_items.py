@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json, parsed
-from sessions.domain.lenient import identifier, mapping, sequence, text, whole_number
+from sessions.domain.lenient import mapping, sequence, text, whole_number
 from sessions.domain.steps import (
     SHELL,
     Block,
@@ -19,61 +19,43 @@ from sessions.domain.steps import (
     ToolResult,
     call_title,
 )
+from sessions.formats import openai_tools
+from sessions.formats.openai_blocks import (
+    call_id_of,
+    content_blocks,
+    image_block,
+    joined_text,
+    result_blocks,
+    value_blocks,
+)
 
-_INLINE_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+")
 _SHELL_WRAPPER = re.compile(r"(?:/usr)?(?:/bin/)?(?:ba|z)?sh -l?c (['\"])(.*)\1", re.DOTALL)
 
 
 def read_step(item: Json) -> Step:
-    return _READERS.get(text(item.get("type")), _unknown)(item)
-
-
-def joined_text(content: Any) -> str:
-    return text(content) or "\n\n".join(filter(None, (text(mapping(part).get("text")) for part in sequence(content))))
-
-
-def _content(heading: str, content: Any) -> list[Block]:
-    blocks = [Block("prose", heading, joined_text(content))]
-    for part in map(mapping, sequence(content)):
-        if "image_url" in part:
-            blocks.append(_image(part["image_url"]))
-        elif "encrypted_content" in part:
-            blocks.append(Block("remark", "", "Part of this content is encrypted by OpenAI and cannot be shown."))
-        elif part.get("type") == "refusal":
-            blocks.append(Block("prose", "Refusal", text(part.get("refusal"))))
-        elif "text" not in part:
-            blocks.append(Block("json", "Other content", part))
-    return blocks
-
-
-def _image(url: Any) -> Block:
-    # An image from an address would tell its host who is reading, so only inline ones are shown.
-    inline = _INLINE_IMAGE.fullmatch(text(url))
-    return Block("image", "Image", url) if inline else Block("output", "Image address (not loaded)", text(url))
-
-
-def _value(heading: str, value: Any) -> list[Block]:
-    """Tools return JSON, JSON in a string, content parts, or plain text."""
-    if isinstance(value, list) and value and all("text" in mapping(p) or "image_url" in mapping(p) for p in value):
-        return [*_value(heading, joined_text(value)), *_content(heading, value)[1:]]
-    value = parsed(value)
-    return [Block("output" if isinstance(value, str) else "json", heading, value)]
+    return READERS.get(text(item.get("type")), _unknown)(item)
 
 
 def _message(item: Json) -> Message:
     said, is_answer = joined_text(item.get("content")), item.get("phase") == "final_answer"
+    refusal = "".join(text(mapping(part).get("refusal")) for part in sequence(item.get("content")))
     return Message(
         kind="user" if item.get("role") == "user" else "answer" if is_answer else "message",
-        title=said,
-        blocks=tuple(_content("", item.get("content"))),
-        has_result=bool(said),
+        title=said or refusal,
+        blocks=tuple(content_blocks("", item.get("content"))),
+        has_result=bool(said or refusal),
     )
 
 
 def _reasoning(item: Json) -> Reasoning:
-    summary = joined_text(item.get("summary"))
+    summary, thought = joined_text(item.get("summary")), joined_text(item.get("content"))
     block = Block("prose", "Summary", summary) if summary else Block("remark", "", "The service gave no summary.")
-    return Reasoning(title=summary, blocks=(block,), has_result=bool(summary))
+    blocks = (block,) if summary or not thought else ()
+    return Reasoning(
+        title=summary or thought,
+        blocks=(*blocks, Block("prose", "Reasoning", thought)),
+        has_result=bool(summary or thought),
+    )
 
 
 def _command(item: Json) -> ToolCall:
@@ -98,29 +80,36 @@ def _call(kind: CallKind, name: str, item: Json) -> ToolCall:
     return ToolCall(
         kind=kind,
         title=call_title(name, arguments),
-        blocks=(*_value("Arguments", arguments), *_result(item)),
+        blocks=(*value_blocks("Arguments", arguments), *result_blocks(item)),
         problem="returned an error" if item.get("error") else "",
         tool=name,
         namespace=text(item.get("namespace")),
         arguments=arguments,
-        call_id=_call_id(item),
+        call_id=call_id_of(item),
         run_by="application" if kind == "function" else "provider",
         attempted=[name, arguments],
+        duration_ms=whole_number(item.get("duration_ms")),
+        is_unnamed=bool(item.get("unnamed")),
+        is_async=bool(item.get("async") or item.get("async_")),
     )
 
 
-def _result(item: Json) -> tuple[Block, ...]:
-    return *_value("Output", item.get("output")), *_value("Error", item.get("error"))
+def _function_call(item: Json) -> ToolCall:
+    call = _call("function", text(item.get("name")), item)
+    if item.get("rejected"):
+        return ToolCall(kind="consent", title=f"Rejected: {call.title}", blocks=call.blocks)
+    return replace(call, tool="") if item.get("guardrail") else call
 
 
-def _call_id(item: Json) -> str:
-    return identifier(item.get("call_id") or item.get("approval_request_id"))
+def _custom_call(item: Json) -> ToolCall:
+    call = _call("function", text(item.get("name")), item | {"arguments": item.get("input")})
+    return replace(call, arguments={"input": item.get("input")}, also_asked_as=call.arguments)
 
 
 def _function_output(item: Json) -> ToolResult:
     title = text(item.get("error")) or joined_text(item.get("output"))
     problem = "returned an error" if item.get("error") else ""
-    return ToolResult(title=title, blocks=_result(item), problem=problem, call_id=_call_id(item))
+    return ToolResult(title=title, blocks=result_blocks(item), problem=problem, call_id=call_id_of(item))
 
 
 def _web_search(item: Json) -> ToolCall:
@@ -129,12 +118,12 @@ def _web_search(item: Json) -> ToolCall:
     return ToolCall(
         kind="page" if action.get("type") in ("open_page", "find_in_page") else "search",
         title=", ".join(dict.fromkeys(exact_json.leaves(asked))),
-        blocks=(Block("json", "Action", action or None),),
+        blocks=(Block("json", "Action", action or None), Block("json", "Results", item.get("results"))),
     )
 
 
 def _computer_use(item: Json) -> ToolCall:
-    title, screenshot = text(item.get("title")), _image(mapping(item.get("output")).get("image_url"))
+    title, screenshot = text(item.get("title")), image_block(mapping(item.get("output")).get("image_url"))
     return ToolCall(kind="browser", title=title, blocks=(Block("prose", "", title), screenshot))
 
 
@@ -155,10 +144,14 @@ def _sign_in_result(item: Json) -> ToolCall:
 def _coordination(kind: CallKind, verb: str) -> Callable[[Json], ToolCall]:
     def read(item: Json) -> ToolCall:
         said = joined_text(item.get("content"))
-        recipients = "\n".join(exact_json.leaves(item.get("recipient_agent_ids") or item.get("recipient_agent_id")))
+        recipients = "\n".join(
+            exact_json.leaves(
+                item.get("recipient_agent_ids") or item.get("recipient_agent_id") or item.get("recipient")
+            )
+        )
         blocks = (
-            *_content("Message", item.get("content")),
-            Block("output", "From", text(item.get("sender_agent_id") or item.get("agent_id"))),
+            *content_blocks("Message", item.get("content")),
+            Block("output", "From", text(item.get("sender_agent_id") or item.get("agent_id") or item.get("author"))),
             Block("output", "To", recipients),
             Block("output", "Model", text(item.get("model"))),
             Block("output", "Reasoning effort", text(item.get("reasoning_effort"))),
@@ -169,78 +162,36 @@ def _coordination(kind: CallKind, verb: str) -> Callable[[Json], ToolCall]:
     return read
 
 
-def _shell_call(item: Json) -> ToolCall:
-    action = mapping(item.get("action"))
-    commands = [text(each) for each in sequence(action.get("commands"))]
-    commands = commands or [" ".join(exact_json.leaves(action.get("command")))]
-    command, hosted = "\n".join(commands), bool(mapping(item.get("environment")).get("container_id"))
-    return ToolCall(
-        kind="command",
-        title=command,
-        blocks=tuple(Block("command", "container" if hosted else "local", each) for each in commands),
-        tool=SHELL if command else "",
-        arguments={"command": command, "cwd": None},
-        call_id=_call_id(item),
-        run_by="provider" if hosted else "application",
-        attempted=[command, None],
-    )
-
-
-def _shell_output(item: Json) -> ToolResult:
-    blocks, problems = [], []
-    for ran in map(mapping, sequence(item.get("output"))):
-        outcome = mapping(ran.get("outcome"))
-        code, timed_out = outcome.get("exit_code"), outcome.get("type") == "timeout"
-        ending = "timed out" if timed_out else f"exited with code {exact_json.dumps(code)[:20]}"
-        problems += [ending] * (timed_out or code not in (None, 0, "0"))
-        blocks += [
-            Block("output", "Output", text(ran.get("stdout"))),
-            Block("output", "Errors", text(ran.get("stderr"))),
-        ]
-        blocks.append(Block("remark", "", f"It {ending}." if timed_out or code is not None else ""))
-    title = next((str(block.value) for block in blocks if block.value), "")
-    return ToolResult(title=title, blocks=tuple(blocks), problem=next(iter(problems), ""), call_id=_call_id(item))
-
-
-def _code(item: Json) -> ToolCall:
-    code, outputs = text(item.get("code")), list(map(mapping, sequence(item.get("outputs"))))
-    shown = (
-        _image(each["url"]) if "url" in each else Block("output", "Output", text(each.get("logs"))) for each in outputs
-    )
-    blocks = Block("output", "Python", code), *shown
-    return ToolCall(kind="code", title=code, blocks=blocks, attempted=["code", code], has_output=bool(outputs))
-
-
-def _file_search(item: Json) -> ToolCall:
-    queries = ", ".join(exact_json.leaves(item.get("queries")))
-    blocks = Block("prose", "Queries", queries), Block("json", "Results", item.get("results"))
-    return ToolCall(kind="files", title=queries, blocks=blocks)
-
-
-def _mcp_tools(item: Json) -> ToolCall:
-    names = "\n".join(text(mapping(tool).get("name")) for tool in sequence(item.get("tools")))
-    title, problem = f"Listed the tools of {text(item.get('server_label'))}", "failed" * bool(item.get("error"))
-    return ToolCall(
-        kind="tools", title=title, blocks=(Block("output", "Tools", names), *_result(item)), problem=problem
-    )
-
-
-def _mcp_question(item: Json) -> ToolCall:
-    title = f"Asked to run {text(item.get('server_label'))}/{text(item.get('name'))}"
-    blocks = tuple(_value("Arguments", item.get("arguments")))
-    return ToolCall(kind="consent", title=title, blocks=blocks, call_id=identifier(item.get("id")))
-
-
-def _mcp_answer(item: Json) -> ToolCall:
-    title = f"The application {'approved' if item.get('approve') else 'refused'} the MCP call"
-    blocks = Block("prose", "", title), Block("prose", "Reason", text(item.get("reason")))
-    return ToolCall(kind="consent", title=title, blocks=blocks)
-
-
 def _compaction(item: Json) -> Compaction:
     title = "Compacted on request" if item.get("explicit") else "Compacted in the stream"
     remark = Block("remark", "", f"{title}. OpenAI encrypts what the model keeps of the context.")
     return Compaction(title=title, blocks=(remark,))
+
+
+def _setting(title: str, field: str = "") -> Callable[[Json], Step]:
+    def read(item: Json) -> Step:
+        details = {name: value for name, value in item.items() if name not in ("id", "type", "turn_id") and value}
+        return Step(
+            kind="setting", title=title.format(text(item.get(field))), blocks=(Block("json", "", details or None),)
+        )
+
+    return read
+
+
+def _span(item: Json) -> Step:
+    """Not one of OpenAI's items: the Agents SDK's format makes it for a span that has no other."""
+    name, words = text(item.get("name")), text(item.get("text"))
+    blocks = (
+        Block("prose", name, words),
+        Block("json", name, item.get("data") or None),
+        *value_blocks("Error", item.get("error")),
+    )
+    return Step(
+        kind="span",
+        title=f"{name}: {words}" if words else name,
+        blocks=blocks,
+        problem="failed" * bool(item.get("error")),
+    )
 
 
 def _unknown(item: Json) -> Step:
@@ -248,29 +199,32 @@ def _unknown(item: Json) -> Step:
     return Step(title=text(item.get("type")), blocks=(remark, Block("json", "", item)))
 
 
-_READERS: dict[str, Callable[[Json], Step]] = {
+READERS: dict[str, Callable[[Json], Step]] = {
+    **openai_tools.READERS,
     "message": _message,
     "reasoning": _reasoning,
     "command_execution": _command,
-    "function_call": lambda item: _call("function", text(item.get("name")), item),
+    "function_call": _function_call,
     "function_call_output": _function_output,
-    "custom_tool_call": lambda item: _call("function", text(item.get("name")), item | {"arguments": item.get("input")}),
+    "custom_tool_call": _custom_call,
     "custom_tool_call_output": _function_output,
-    "shell_call": _shell_call,
-    "shell_call_output": _shell_output,
-    "local_shell_call": _shell_call,
     "local_shell_call_output": _function_output,
-    "code_interpreter_call": _code,
-    "file_search_call": _file_search,
-    "mcp_list_tools": _mcp_tools,
-    "mcp_approval_request": _mcp_question,
-    "mcp_approval_response": _mcp_answer,
     "compaction": _compaction,
     "mcp_call": lambda item: _call("mcp", f"{text(item.get('server_label'))}/{text(item.get('name'))}", item),
     "web_search_call": _web_search,
     "computer_use_call": _computer_use,
     "computer_use_approval_request": _sign_in_request,
     "computer_use_approval_request_result": _sign_in_result,
+    "multi_agent_call_output": _function_output,
+    "clock_call_output": _function_output,
+    "video_metadata_call_output": _function_output,
+    "program_output": lambda item: _function_output(item | {"output": item.get("result")}),
+    "reasoning_deadline": _setting("Reasoning must end by {}", "deadline"),
+    "current_time_reminder": _setting("Told that the time is {}", "current_time"),
+    "configuration_update": _setting("The configuration was changed"),
+    "compaction_trigger": _setting("Compaction was asked for"),
+    "span": _span,
+    "item_reference": _setting("Refers to the earlier item {}", "id"),
     "agent_message": _coordination("coordination", "Message between agents"),
     "create_subagent_call": _coordination("delegation", "Started a subagent"),
     "send_subagent_input_call": _coordination("coordination", "Sent to a subagent"),

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
+from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
 from sessions.domain.facts import (
-    IN_CONVERSATION,
     Fact,
-    ItemObserved,
     ModelRequest,
     NoteObserved,
     SessionFacts,
@@ -18,74 +16,97 @@ from sessions.domain.facts import (
     TurnFacts,
     TurnObserved,
 )
-from sessions.domain.lenient import identifier, label, mapping, sequence, text, whole_number
-from sessions.domain.notes import Artifact, NoteKind, Notice
-from sessions.domain.records import Record
+from sessions.domain.lenient import digest, identifier, label, mapping, text, whole_number
+from sessions.domain.notes import NoteKind, Notice
+from sessions.domain.prices import BATCH
+from sessions.domain.records import Record, shortened
 from sessions.domain.rows import RESPONSES
-from sessions.domain.times import from_epoch
-from sessions.formats import openai_common
-from sessions.formats.base import Format, History
-from sessions.formats.openai_common import (
-    observed_item,
-    read_agent,
-    read_cache_writes,
-    read_environment,
-    read_error,
-    read_skills,
-    read_usage,
+from sessions.domain.times import END_OF_TIME, from_epoch, to_micros
+from sessions.domain.usage import Usage
+from sessions.formats import openai_common, response_history
+from sessions.formats.base import Format, History, Mark
+from sessions.formats.openai_common import observed_item, read_agent, read_error
+from sessions.formats.response_objects import (
+    awaits_the_application,
+    environment_of,
+    input_of,
+    model_request,
+    new_input,
+    output_item,
+    output_of,
+    turn_settings,
+    unpriced_in,
+    why_cut_short,
+    with_call_id,
 )
 
-REQUEST, COMPACTION = "watchbill.request", "response.compaction"
+REQUEST, CREATE, COMPACTION, KEEPALIVE = "watchbill.request", "response.create", "response.compaction", "keepalive"
 _PROGRESS = ("queued", "in_progress", "completed", "incomplete", "cancelled", "failed")
-_RUN_BY_THE_APPLICATION = (
-    "function_call",
-    "custom_tool_call",
-    "shell_call",
-    "local_shell_call",
-    "computer_call",
-    "apply_patch_call",
-    "mcp_approval_request",
-)
 _TEXT_EVENTS = {  # the item's type, and the field that holds the text
     "response.output_text.delta": ("message", "delta"),
     "response.output_text.done": ("message", "text"),
+    "response.refusal.delta": ("message", "delta"),
+    "response.refusal.done": ("message", "refusal"),
     "response.reasoning_summary_text.delta": ("reasoning", "delta"),
     "response.reasoning_summary_text.done": ("reasoning", "text"),
+    "response.reasoning_text.delta": ("reasoning", "delta"),
+    "response.reasoning_text.done": ("reasoning", "text"),
 }
-_RESTATING = (
-    "delta",
-    "added",
-    "done",
-    "in_progress",
-    "searching",
-    "interpreting",
-    "generating",
-    "compacting",
-    "completed",
-    "failed",
+_INTERJECTIONS = ("response.steer", "response.inject")
+_PARTS_OF_ITEMS = (
+    *("content_part", "reasoning_summary_part", "output_text.annotation", "compaction"),
+    *("function_call_arguments", "custom_tool_call_input", "shell_call_command", "shell_call_output_content"),
+    *("code_interpreter_call", "code_interpreter_call_code", "file_search_call", "web_search_call"),
+    *("image_generation_call", "mcp_call", "mcp_call_arguments", "mcp_list_tools"),
 )
+IGNORED = {
+    **{f"response.{part}": "The finished item says the same." for part in _PARTS_OF_ITEMS},
+    **dict.fromkeys(("response.audio", "response.audio.transcript"), "It names no item that it could be shown in."),
+    **dict.fromkeys(_INTERJECTIONS, "It acknowledges input that has a record of its own."),
+    "content_part_buffer": "It is about an upload of audio, which a later request refers to.",
+    KEEPALIVE: "It only keeps the connection open.",
+}
+"""Events that are stored and add nothing to the tree, by their type without its last part, and why."""
 
 
 def recognises(body: Json) -> bool:
     kind = text(body.get("object")) or text(body.get("type"))
-    return kind.partition(".")[0] == "response" or kind == REQUEST or (kind == "error" and "sequence_number" in body)
+    if kind == "error":
+        return "sequence_number" in body or "stream_id" in body
+    return (
+        kind.partition(".")[0] in ("response", "content_part_buffer")
+        or kind in (REQUEST, KEEPALIVE)
+        or _is_batch_line(body)
+    )
+
+
+def _is_batch_line(body: Json) -> bool:
+    """A line of a batch's output or error file. That of a batch for another endpoint is not."""
+    if "custom_id" not in body or not {"response", "error"} & body.keys():
+        return False
+    return mapping(mapping(body.get("response")).get("body")).get("object") in ("response", None)
 
 
 def response_named_by(body: Json) -> str:
-    return text(_response_in(body).get("id")) or text(body.get("response_id"))
+    steered = mapping(body.get("steer")) or (body if body.get("type") == "response.steer" else {})
+    named = _response_in(body).get("id"), body.get("response_id"), steered.get("previous_response_id")
+    return shortened(next(filter(None, map(text, named)), "") or (text(body.get("id")) if _is_batch_line(body) else ""))
 
 
 def predecessors(body: Json) -> list[str]:
     """The response and the conversation that this record says its response continues."""
-    about = _response_in(body) or mapping(body.get("request"))
+    about = _response_in(body) or _request_in(body)
     conversation = about.get("conversation")
     named = text(about.get("previous_response_id")), text(conversation) or text(mapping(conversation).get("id"))
-    return list(filter(None, named))
+    return [shortened(name) for name in named if name]
 
 
 def _identity(record: Record) -> str:
-    number = whole_number(record.body.get("sequence_number"))
-    return text(record.body.get("event_id")) if number is None else f"{record.response_id} {number}"
+    body, number = record.body, whole_number(record.body.get("sequence_number"))
+    if number is None:
+        return f"{record.response_id} {CREATE}" if body.get("type") == CREATE else text(body.get("event_id"))
+    # What a WebSocket says about steering may be numbered apart from the response's own events.
+    return f"{record.response_id} {number}" + " aside" * text(body.get("type")).startswith(_INTERJECTIONS)
 
 
 def _warning(body: Json) -> str:
@@ -94,66 +115,84 @@ def _warning(body: Json) -> str:
 
 
 def read_facts(record: Record) -> Iterator[Fact]:
-    body, response_id, kind = record.body, record.response_id or "", text(record.body.get("type"))
-    if response := _response_in(body):
+    body, id, kind = record.body, identifier(record.response_id), text(record.body.get("type"))
+    if kind in _TEXT_EVENTS:
+        yield from openai_common.streamed_text(body, id, *_TEXT_EVENTS[kind], in_slot=True)
+    elif _is_batch_line(body):
+        yield from _batch_line(body, id)
+    elif response := _response_in(body):
         implied = "in_progress" if kind == "response.created" else kind.removeprefix("response.")
-        yield from _response(response, response_id, implied if implied in _PROGRESS else "completed")
+        yield from _response(response, id, implied if implied in _PROGRESS else "completed")
         if "sequence_number" in body:
-            yield TurnObserved(response_id, TurnFacts(streamed=True))
-    elif kind == REQUEST:
-        yield from _request(mapping(body.get("request")), response_id)
+            yield TurnObserved(id, TurnFacts(streamed=True))
+    elif kind in (REQUEST, CREATE):
+        yield from _request(_request_in(body), id)
     elif kind.startswith("response.output_item.") and (item := mapping(body.get("item"))):
-        index, done = whole_number(body.get("output_index")) or 0, kind.endswith("done")
-        yield _item(item if done else item | {"status": "in_progress"}, response_id, index, done=done, streamed=True)
-        yield from _traces_of(item, response_id)
-    elif kind in _TEXT_EVENTS:
-        yield from openai_common.streamed_text(body, response_id, *_TEXT_EVENTS[kind])
+        yield from _streamed_item(item, id, whole_number(body.get("output_index")) or 0, done=kind.endswith("done"))
+    elif kind in _INTERJECTIONS:
+        yield from _interjection(input_of(body), id)
     elif kind == "error":
-        notice = Notice(
-            message=read_error(body.get("error") or body) or "The service reported an error.", turn_id=response_id
-        )
-        yield NoteObserved(NoteKind.NOTICE, identifier(f"error {response_id}"), notice)
-    elif not kind.endswith(_RESTATING):
+        yield from _error(read_error(body.get("error") or body) or "The service reported an error.", id)
+    elif kind.startswith(_INTERJECTIONS) and kind.endswith(".failed"):
+        message = f"Input that was sent during the response was refused. {read_error(body.get('error')) or ''}"
+        key = identifier(f"{kind} {id} {whole_number(body.get('sequence_number'))}")
+        yield NoteObserved(NoteKind.NOTICE, key, Notice(message=message, turn_id=id))
+    elif (kind.rpartition(".")[0] or kind) not in IGNORED:
         yield openai_common.unknown_type(kind)
 
 
 def _response_in(body: Json) -> Json:
-    return body if body.get("object") in ("response", COMPACTION) else mapping(body.get("response"))
+    response = body if body.get("object") in ("response", COMPACTION) else mapping(body.get("response"))
+    return mapping(response.get("body")) if "custom_id" in body else response
+
+
+def _request_in(body: Json) -> Json:
+    return body if body.get("type") == CREATE else mapping(body.get("request"))
+
+
+def _batch_line(line: Json, id: str) -> Iterator[Fact]:
+    if (response := _response_in(line)).get("id"):
+        metadata = {"custom_id": line["custom_id"]} | mapping(response.get("metadata"))
+        yield from _response(response | {"metadata": metadata}, id, "completed")
+        yield TurnObserved(id, TurnFacts(discount=BATCH))
+        return
+    # It was refused or expired before any model ran, so it is not billed.
+    error = read_error(line.get("error") or response.get("error")) or "No cause was given."
+    yield TurnObserved(
+        id, TurnFacts(status="failed", error=error, request=ModelRequest(usage=Usage())), stage=Stage.FINAL
+    )
+    yield SessionObserved(SessionFacts(metadata={"custom_id": line["custom_id"]}))
 
 
 def _response(response: Json, id: str, implied_status: str) -> Iterator[Fact]:
     explicit, created_at = response.get("object") == COMPACTION, from_epoch(response.get("created_at"))
     status = "completed" if explicit else text(response.get("status")) or implied_status
-    progress = _PROGRESS.index(status) if status in _PROGRESS else 0
-    output = list(map(mapping, sequence(response.get("output"))))
-    ended, awaits = progress >= 2, status == "completed" and _awaits_the_application(output)
-    cause = label(mapping(response.get("incomplete_details")).get("reason")) or "no cause"
-    compacted = any(item.get("type") == "compaction" for item in output)
-    long_lived = mapping(response.get("prompt_cache_options")).get("ttl") == "12h"
+    progress, output = _PROGRESS.index(status) if status in _PROGRESS else 0, output_of(response)
+    ended, compacted = progress >= 2, any(item.get("type") == "compaction" for item in output)
+    error = why_cut_short(response | {"status": status}) or read_error(response.get("error"))
+    # Some servers end a stream with no output, and its items have then said whether it awaits.
+    awaits = awaits_the_application(output) if output else None
     facts = replace(
-        _setting(response),
+        turn_settings(response),
         status="completed" if status == "incomplete" else status,
-        error=f"The response was cut short ({cause})." if status == "incomplete" else read_error(response.get("error")),
+        error=error or ("" if status in ("completed", "incomplete") else None),
         created_at=created_at,
         started_at=created_at,
         completed_at=from_epoch(response.get("completed_at")),
-        awaits=awaits,
-        request=ModelRequest(
-            model=label(response.get("model")) or None,
-            tier=label(response.get("service_tier")) or None,
-            usage=read_usage(response.get("usage")),
-            cache_writes=read_cache_writes(response.get("usage"), long_lived=long_lived),
-            compaction="explicit" if explicit else "in_stream" if compacted else None,
+        awaits=(not error) if status == "incomplete" else awaits if ended else None,
+        request=replace(
+            model_request(response), compaction="explicit" if explicit else "in_stream" if compacted else None
         ),
+        unpriced=unpriced_in(response),
     )
     yield TurnObserved(id, facts, stage=Stage.FINAL if ended else Stage.UNDER_WAY, progress=progress)
     for index, item in enumerate(output):
         # An explicit compaction repeats the messages that it keeps, which are in earlier turns.
         if not explicit or item.get("type") == "compaction":
-            yield _item(item | ({"explicit": True} if explicit else {}), id, index, done=ended, turn_start=created_at)
-            yield from _traces_of(item, id)
-    session_status = "requires_action" if awaits else "idle" if ended else "in_progress"
-    session = SessionFacts(status=session_status, last_active_at=created_at)
+            yield from output_item(
+                item | ({"explicit": True} if explicit else {}), id, index, done=ended, turn_start=created_at
+            )
+    session = SessionFacts(last_active_at=created_at)
     if not explicit:
         metadata = mapping(response.get("metadata"))
         settings = {
@@ -161,94 +200,58 @@ def _response(response: Json, id: str, implied_status: str) -> Iterator[Fact]:
         }
         agent = read_agent(settings | {"name": metadata.get("agent")})
         session = replace(session, agent=agent, metadata=metadata or None, metadata_reported=True)
-        yield _environment(response, as_of=created_at)
+        yield environment_of(response, as_of=created_at)
     yield SessionObserved(session, progress=ended + (ended and not awaits), as_of=created_at)
 
 
-def _awaits_the_application(output: list[Json]) -> bool:
-    answered = {text(item.get("call_id")) for item in output if text(item.get("type")).endswith("_output")} - {""}
-    return any(
-        item.get("type") in _RUN_BY_THE_APPLICATION
-        and text(item.get("call_id")) not in answered
-        and not _container_of(item)
-        for item in output
-    )
+def _streamed_item(item: Json, id: str, index: int, *, done: bool) -> Iterator[Fact]:
+    yield from output_item(item if done else item | {"status": "in_progress"}, id, index, done=done, streamed=True)
+    if done and awaits_the_application([item]):
+        yield TurnObserved(id, TurnFacts(awaits=True))
+
+
+def _error(message: str, id: str) -> Iterator[Fact]:
+    """The stream ends here. The response has failed, unless it says itself how it ended."""
+    yield TurnObserved(id, TurnFacts(status="failed", error=message), as_of=to_micros(END_OF_TIME))
+    yield NoteObserved(NoteKind.NOTICE, identifier(f"error {id}"), Notice(message=message, turn_id=id))
 
 
 def _request(request: Json, id: str) -> Iterator[Fact]:
-    facts = replace(_setting(request), requested_model=label(request.get("model")) or None, has_input=True)
+    facts = replace(turn_settings(request), requested_model=label(request.get("model")) or None, has_input=True)
     yield TurnObserved(id, facts, stage=Stage.ANNOUNCED)
-    yield _environment(request, as_of=None)
-    new = _new_input(request.get("input"))
-    for back, item in enumerate(new, 1):
-        yield _item({"type": "message"} | item | {"id": f"{id}/input_{len(new) - back}"}, id, -back, done=True)
+    yield environment_of(request, as_of=None)
+    for index, item in enumerate(new := new_input(input_of(request))):
+        yield _input(item, id, f"input_{index}", output_index=index - len(new))
 
 
-def _new_input(given: Any) -> list[Json]:
-    """Last first. An application that keeps the history itself sends all of it each time, and only its end is new."""
-    items = [{"role": "user", "content": given}] if isinstance(given, str) else sequence(given)
-    return list(takewhile(_is_the_applications, map(mapping, reversed(items))))
+def _interjection(items: list[Json], id: str) -> Iterator[Fact]:
+    for item in items:
+        yield _input(item, id, f"added_{digest(exact_json.canonical(item)).hex()[:12]}")
 
 
-def _is_the_applications(item: Json) -> bool:
-    is_answer = text(item.get("type")).endswith(("_output", "_response"))
-    return is_answer or item.get("role") in ("user", "developer", "system")
+def _input(item: Json, id: str, name: str, **more: Any) -> Fact:
+    key = identifier(f"{id}/{name}")
+    return observed_item(
+        key, {"type": "message"} | with_call_id(item) | {"id": key, "turn_id": id}, Stage.FINAL, **more
+    )
 
 
 def _history(body: Json) -> History | None:
-    given = sequence(mapping(body.get("request")).get("input")) if body.get("type") == REQUEST else []
-    return History(("request", "input"), len(given) - len(_new_input(given))) if given else None
+    if body.get("type") not in (REQUEST, CREATE) or not isinstance((request := _request_in(body)).get("input"), list):
+        return None
+    given = input_of(request)
+    return History(("input",) if request is body else ("request", "input"), len(given) - len(new_input(given)))
 
 
-def _setting(about: Json) -> TurnFacts:
-    """What a request and its response can both say of their turn."""
-    sandbox = _sandbox(about)
-    follows = identifier(about.get("previous_response_id")) or (IN_CONVERSATION if about.get("conversation") else None)
-    memory, skills = label(sandbox.get("memory_limit")), read_skills(sandbox.get("skills"))
-    return TurnFacts(follows=follows, memory=memory or None, skills=skills or None)
-
-
-def _sandbox(about: Json) -> Json:
-    for tool in map(mapping, sequence(about.get("tools"))):
-        if tool.get("type") in ("shell", "local_shell"):
-            return mapping(tool.get("environment")) or {"type": "local"}
-        if tool.get("type") == "code_interpreter":
-            return mapping(tool.get("container")) or {"type": "container_reference"}
-    return {}
-
-
-def _environment(about: Json, as_of: int | None) -> SessionObserved:
-    """In the Agents API's terms. A response does not echo skills or network, so whatever names them outranks it."""
-    sandbox, policy = _sandbox(about), mapping(_sandbox(about).get("network_policy"))
-    environment: Json = {"type": "none" if not sandbox else "local" if sandbox.get("type") == "local" else "container"}
-    environment |= {name: sandbox[name] for name in ("skills", "memory_limit") if sandbox.get(name)}
-    if policy:
-        access = {"disabled": "disabled", "allowlist": "restricted"}.get(text(policy.get("type")), "enabled")
-        environment["network"] = {"access": access, "allowed_domains": sequence(policy.get("allowed_domains"))}
-    stage = Stage.FINAL if len(environment) > 1 else Stage.UNDER_WAY if sandbox else Stage.ANNOUNCED
-    return SessionObserved(SessionFacts(environment=read_environment(environment)), stage=stage, as_of=as_of)
-
-
-def _item(item: Json, response_id: str, index: int, *, done: bool, **more: Any) -> ItemObserved:
-    key = identifier(item.get("id")) or identifier(f"{response_id}/output_{index}")
-    stage = Stage.FINAL if done else Stage.UNDER_WAY
-    return observed_item(key, item | {"turn_id": response_id}, stage, output_index=index, **more)
-
-
-def _traces_of(item: Json, response_id: str) -> Iterator[Fact]:
-    """The container that an item ran in, and the files that it cites."""
-    if container := _container_of(item):
-        yield TurnObserved(response_id, TurnFacts(), container)
-    for part in map(mapping, sequence(item.get("content"))):
-        for cited in map(mapping, sequence(part.get("annotations"))):
-            if cited.get("type") == "container_file_citation" and (file_id := identifier(cited.get("file_id"))):
-                name = text(cited.get("filename"))
-                artifact = Artifact(path=name if "/" in name else f"/mnt/data/{name}", turn_id=response_id)
-                yield NoteObserved(NoteKind.ARTIFACT, file_id, artifact)
-
-
-def _container_of(item: Json) -> str:
-    return label(item.get("container_id") or mapping(item.get("environment")).get("container_id"), 180)
+def _marks(body: Json) -> Iterator[Mark]:
+    if body.get("type") in (REQUEST, CREATE):
+        yield from response_history.of_request(input_of(_request_in(body)), stands_alone=not predecessors(body))
+    elif body.get("type") == "response.output_item.done":
+        yield from response_history.of_items([mapping(body.get("item"))])
+    elif (response := _response_in(body)) and response.get("status") not in _PROGRESS[:2]:
+        explicit = response.get("object") == COMPACTION
+        output = [item for item in output_of(response) if not explicit or item.get("type") == "compaction"]
+        yield from response_history.of_response(output)
 
 
 FORMAT = Format(
@@ -266,4 +269,5 @@ FORMAT = Format(
     history=_history,
     response_of=response_named_by,
     predecessors=predecessors,
+    marks=_marks,
 )

@@ -13,7 +13,8 @@ from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label
 from sessions.domain.limits import MIB
 from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Origin, Record
-from sessions.formats.envelopes import HOW_TO_NAME_A_SESSION, Arrival, unwrap
+from sessions.formats.envelopes import HOW_TO_NAME_A_SESSION, unwrap
+from sessions.formats.lanes import Arrival, Lanes
 from sessions.formats.reader import Refusal, read_objects
 from sessions.formats.registry import format_of
 from sessions.infrastructure.encrypted_files import encrypted_spool
@@ -78,13 +79,12 @@ class Import:
     def read(
         self, capture: BufferedReader, file_name: str = "", on_progress: Callable[[], object] = lambda: None
     ) -> None:
-        last_response = ""
+        lanes = Lanes()
         for found in read_objects(capture):
-            for each in [found] if isinstance(found, Refusal) else unwrap(found, self.default_session, last_response):
+            for each in [found] if isinstance(found, Refusal) else unwrap(found, self.default_session, lanes):
                 if isinstance(each, Refusal):
                     self.report.refuse(Refusal(each.line, self._mask(each.reason), each.past_limit), file_name)
                 elif each.session_id:
-                    last_response = each.record.response_id or last_response
                     self._add(each)
                 else:
                     pickle.dump((each, file_name), self._unplaced)
@@ -92,8 +92,10 @@ class Import:
             if self._records >= BATCH_RECORDS * BUFFERED_BATCHES or self._bytes >= BATCH_BYTES:
                 self._workers = self._workers or (Workers() if self._parallel else None)
                 self._flush(on_progress)
+        for refusal in lanes.left_over():
+            self.report.refuse(refusal, file_name)
         # Responses are often saved one to a file, and those that come in reverse are cheaper to join all at once.
-        if not (file_name and last_response):
+        if not (file_name and lanes.latest):
             self._flush(on_progress)
 
     def finish(self) -> Report:

@@ -1,21 +1,25 @@
-"""Decide which session each response is in, joining sessions that turn out to be one."""
+"""Decide which session each response or trace is in, joining sessions that turn out to be one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from sessions.access.models import Project
 from sessions.domain.exact_json import Json
+from sessions.domain.grouping import Grouping
 from sessions.domain.records import Record
 from sessions.formats.registry import format_of
+from sessions.ingest.continuations import Continuation, find_continuations, forget_content
 from sessions.log.models import Stream
 from sessions.log.segments import lock_streams
-from sessions.projections.aliases import aliases_of, joined_streams
+from sessions.projections.aliases import aliases_of, joined_on_content, joined_streams
 from sessions.projections.locking import catch_up, lock_sessions
 from sessions.projections.models import Alias, Session
 from sessions.projections.rebuilding import empty, replay
 
 JoinHook = Callable[[Project, str, str], None]
+UNNAMED = ("resp_", "trace_")
+"""How the id of a session starts if nobody has given it a name."""
 _hooks: list[JoinHook] = []
 
 
@@ -25,6 +29,8 @@ class Joins:
     """What to log, and for which session."""
     into_erased: dict[str, str] = field(default_factory=dict)
     """Ids that belong with an erased session, although they cannot be made its aliases."""
+    continued: list[Continuation] = field(default_factory=list)
+    """Responses that have turned out to continue another in their session."""
 
 
 def on_join(hook: JoinHook) -> None:
@@ -38,39 +44,63 @@ def lock_joins(project: Project) -> None:
     list(Project.objects.filter(pk=project.pk).select_for_update(no_key=True).values_list("pk"))
 
 
-def join_responses(project: Project, batch: Mapping[str, list[Record]]) -> Joins:
-    links, joins = _links(batch), Joins()
-    if not any(record.response_id for records in batch.values() for record in records):
+def join_sessions(project: Project, batch: Mapping[str, list[Record]]) -> Joins:
+    """Join the sessions that these records show to be one. The records are redacted, and not yet stored."""
+    joins = Joins()
+    if not any(record.response_id or record.named_session for records in batch.values() for record in records):
         return joins
     lock_joins(project)
-    known = aliases_of(project, {*batch, *(name for link in links for name in link)})
-    links = {(known.get(later, later), known.get(earlier, earlier)) for later, earlier in links}
-    links = {(later, earlier) for later, earlier in links if later != earlier}
-    groups, continuing = _groups(links), {later for later, _ in links}
-    stored = set(
-        project.sessions.filter(key__in=[key for group in groups for key in group]).values_list("key", flat=True)
+    stated, inferred = _links(batch), find_continuations(project, batch)
+    mentioned = {name for link in inferred for name in (link.later, link.earlier)}
+    known = aliases_of(project, {*batch, *mentioned, *(name for link in stated for name in link)})
+    grouping = Grouping(known)
+    for later, earlier in stated:
+        grouping.link(later, earlier)
+    # What is inferred never joins two sessions that were given different names.
+    joins.continued += (
+        each for each in inferred if not each.by_content and grouping.link(*each[:2], unless=_both_named)
     )
+    found = project.sessions.filter(key__in=grouping.names([*batch, *mentioned]))
+    stored = {
+        key: bool(at or inherits) for key, at, inherits in found.values_list("key", "erased_at", "inherits_erasure")
+    }
+    erased = {key for key, is_erased in stored.items() if is_erased}
+
+    def in_doubt(one: set[str], other: set[str]) -> bool:
+        return any(map(_is_named, one | other)) or bool(erased & (one | other))
+
+    guessed = set[str]()
+    for each in inferred:
+        is_apart = each.by_content and not grouping.are_together(each.later, each.earlier)
+        if each.by_content and grouping.link(each.later, each.earlier, unless=in_doubt):
+            joins.continued.append(each)
+            guessed.update([known.get(name, name) for name in each[:2]] if is_apart else ())
+    groups = grouping.groups()
+    linked = {key for group in groups for key in group}
     # All at once, so that they are taken in the one order that prevents deadlock.
-    winners = [min(group, key=lambda key: _rank(key, continuing)) for group in groups]
-    untouched = {known.get(key, key) for key in batch} - {key for group in groups for key in group}
-    lock_streams(project, (Stream.SESSION_PREFIX + key for key in {*stored, *untouched}))
-    sessions = lock_sessions(project, stored - aliases_of(project, stored).keys()) if stored else {}
+    untouched = {known.get(key, key) for key in batch} - linked
+    lock_streams(project, (Stream.SESSION_PREFIX + key for key in {*linked & stored.keys(), *untouched}))
+    sessions = lock_sessions(project, linked & stored.keys()) if linked & stored.keys() else {}
     catch_up(sessions.values())
-    for group, winner in zip(groups, winners, strict=True):
+    for group in groups:
         members = [sessions[key] for key in sorted(group) if key in sessions]
-        if erased := next((each for each in members if each.erased_at), None):
-            _join_to_erased(project, group, members, erased, joins)
+        if gone := next((each for each in members if each.erased_at), None):
+            _join_to_erased(project, group, members, gone, joins)
         else:
-            _join(project, group, members, winner, joins)
+            winner = min(group, key=lambda key: _rank(key, grouping.continuing))
+            _join(project, group, members, winner, guessed & group, joins)
+    if erased:
+        forget_content(project, erased)
     return joins
 
 
 def in_chains(batch: Mapping[str, list[Record]]) -> list[list[str]]:
     """The batch's ids, grouped as its own records link them, with each response after the one that it continues."""
-    links, earlier = sorted(_links(batch)), defaultdict(list)
-    for later, other in links:
+    grouping, earlier = Grouping({}), defaultdict(list)
+    for later, other in sorted(_links(batch)):
         earlier[later].append(other)
-    group_of = {key: place for place, group in enumerate(_groups(links)) for key in group}
+        grouping.link(later, other)
+    group_of = {key: place for place, group in enumerate(grouping.groups()) for key in group}
     chains: defaultdict[int | str, list[str]] = defaultdict(list)
     waiting = set(batch)
     for last in batch:
@@ -85,36 +115,33 @@ def in_chains(batch: Mapping[str, list[Record]]) -> list[list[str]]:
 
 def _links(batch: Mapping[str, list[Record]]) -> set[tuple[str, str]]:
     return {
-        (record.response_id, other)
-        for records in batch.values()
+        (record.response_id or key, other)
+        for key, records in batch.items()
         for record in records
-        if record.response_id
+        if record.response_id or record.named_session
         for other in filter(None, [record.named_session, *format_of(record).predecessors(record.body)])
     }
 
 
-def _groups(links: Iterable[tuple[str, str]]) -> list[set[str]]:
-    neighbours, groups = defaultdict(set), []
-    for one, other in links:
-        neighbours[one].add(other)
-        neighbours[other].add(one)
-    while neighbours:
-        group, frontier = set[str](), [next(iter(neighbours))]
-        while frontier:
-            group.add(key := frontier.pop())
-            frontier += neighbours.pop(key, ())
-        groups.append(group)
-    return groups
+def _is_named(key: str) -> bool:
+    return not key.startswith(UNNAMED)
+
+
+def _both_named(one: set[str], other: set[str]) -> bool:
+    return any(map(_is_named, one)) and any(map(_is_named, other))
 
 
 def _rank(key: str, continuing: set[str]) -> tuple[bool, bool, bool, str]:
     """The application's own name first, then a conversation's, then the earliest response's, in any order."""
     # Which of two names continues the other depends on which arrived first, so only responses are ranked by that.
-    is_response = key.startswith("resp_")
+    is_response = not _is_named(key)
     return is_response, key.startswith("conv_"), is_response and key in continuing, key
 
 
-def _join(project: Project, group: set[str], members: list[Session], winner: str, joins: Joins) -> None:
+def _join(
+    project: Project, group: set[str], members: list[Session], winner: str, guessed: set[str], joins: Joins
+) -> None:
+    """`guessed` are the ids that only content links to another."""
     losers, held = [each for each in members if each.key != winner], [each.facts.hold for each in members if each.held]
     names, kept = [each.key for each in losers], next((each for each in members if each.key == winner), None)
     for loser in sorted(losers, key=lambda each: -each.item_count):
@@ -131,7 +158,9 @@ def _join(project: Project, group: set[str], members: list[Session], winner: str
             replay(streams, kept)
         project.aliases.filter(session_key=old_key).update(session_key=winner)
     joins.actions += [(winner, {"type": "session.joined", "session_id": name}) for name in names]
-    Alias.objects.bulk_create(Alias(project=project, key=key, session_key=winner) for key in group - {winner})
+    Alias.objects.bulk_create(
+        Alias(project=project, key=key, session_key=winner, by_content=key in guessed) for key in group - {winner}
+    )
     for name in names:
         for hook in _hooks:
             hook(project, name, winner)
@@ -144,7 +173,7 @@ def _join_to_erased(project: Project, group: set[str], members: list[Session], e
     unseen = group - {each.key for each in members}
     Alias.objects.bulk_create(Alias(project=project, key=key, session_key=erased.key) for key in unseen)
     for each in members:
-        if not each.erased_at:
+        if not each.erased_at and not joined_on_content(project.pk, each.key):
             joins.into_erased[each.key] = erased.key
             joins.actions += [(each.key, {"type": "erasure.inherited", "from": erased.key})] * (
                 not each.inherits_erasure

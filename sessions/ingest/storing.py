@@ -14,7 +14,8 @@ from sessions.domain.lenient import identifier
 from sessions.domain.records import Channel, Origin, Record
 from sessions.domain.times import to_micros
 from sessions.formats.actions import CONTENT, without_content
-from sessions.ingest.joining import join_responses
+from sessions.ingest.continuations import Continuation
+from sessions.ingest.joining import Joins, join_sessions
 from sessions.ingest.redaction import Redactor
 from sessions.log.segments import WATCHBILL, append
 from sessions.projections.costs.metering import meter_due_environments
@@ -57,9 +58,7 @@ def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: bool = F
     masked = {key: redactors[key].with_records_masked(records) for key, records in batch.items()}
     outcomes, arriving, appending = {}, defaultdict[Session, list[str]](list), []
     with transaction.atomic():
-        joins = join_responses(project, batch)
-        for key, action in joins.actions:
-            record_action(project, key, action, by=WATCHBILL)
+        joins = _join(project, masked)
         for key, session in lock_sessions(project, batch).items():
             placed = joins.into_erased.get(session.key, session.key)
             if session.erased_at or placed != session.key:
@@ -79,9 +78,35 @@ def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: bool = F
                 stored = len(kept.intersection(map(id, masked[key])))
                 outcomes[key] = Ingested(session.key, stored, behind=session.stream_id if behind else None)
         needs_metering = _append(project, appending, origin)
-    if needs_metering or joins.actions:
+        _record_continuations(project, joins.continued)
+    if needs_metering or joins.actions or joins.continued:
         meter_due_environments()
     return {key: outcomes[key] for key in batch}
+
+
+def join_stored(project: Project, batch: Batch) -> None:
+    """Make the joins that these records would make if they arrived now. The caller has a transaction open."""
+    _record_continuations(project, _join(project, batch).continued)
+
+
+def _join(project: Project, batch: Batch) -> Joins:
+    joins = join_sessions(project, batch)
+    for key, action in joins.actions:
+        record_action(project, key, action, by=WATCHBILL)
+    return joins
+
+
+def _record_continuations(project: Project, found: list[Continuation]) -> None:
+    """No one record says what was inferred from two, so it is logged, and a rebuild finds it there."""
+    sessions = lock_sessions(project, {each.later for each in found}) if found else {}
+    actions, now = defaultdict[Session, list[Record]](list), to_micros(timezone.now())
+    for later, earlier, by_content in found:
+        action = {"type": "response.continued", "response_id": later, "previous_response_id": earlier}
+        if not sessions[later].erased_at:
+            actions[sessions[later]].append(Record(action | {"matched": "content" if by_content else "id"}, now))
+    catch_up(actions)
+    appended = append([(each.stream, records) for each, records in actions.items()], Origin(Channel.ACTION, WATCHBILL))
+    project_entries(project, [Work(*each) for each in zip(actions, appended, strict=True)])
 
 
 def _prepare(session: Session, records: list[Record], redactor: Redactor, *, deferred: bool) -> list[Record]:

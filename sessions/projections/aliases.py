@@ -7,6 +7,7 @@ from django.db.models import QuerySet, Value
 from django.db.models.functions import Concat
 
 from sessions.access.models import Project
+from sessions.domain.records import shortened
 from sessions.infrastructure import sql
 from sessions.log.models import Stream
 from sessions.projections.models import Alias, Session
@@ -23,6 +24,7 @@ def aliases_of(project: Project, keys: Iterable[str]) -> dict[str, str]:
 
 
 def own_key(project: Project, key: str) -> str:
+    key = shortened(key)
     return aliases_of(project, [key]).get(key, key)
 
 
@@ -36,3 +38,8 @@ def joined_streams(project_id: int, key: str) -> list[Stream]:
         name=Concat(Value(Stream.SESSION_PREFIX), "key")
     )
     return list(Stream.objects.filter(project=project_id, name__in=names).order_by("pk"))
+
+
+def joined_on_content(project_id: int, key: str) -> bool:
+    """Whether any part of the session is in it on the evidence of content alone."""
+    return Alias.objects.filter(project=project_id, session_key=key, by_content=True).exists()

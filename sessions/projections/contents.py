@@ -19,6 +19,7 @@ _MISSING = Step(blocks=(Block("remark", "", "This step's record is no longer in 
 
 class PointsAtRecords(Protocol):
     key: Any
+    slot: Any
     records: Any
     delta_ranges: Any
 
@@ -27,11 +28,19 @@ Row = TypeVar("Row", bound=PointsAtRecords)
 
 
 def read_parts(items: Sequence[PointsAtRecords]) -> list[list[ItemPart]]:
-    parts, addresses = defaultdict(list), sorted({address for item in items for address in item.records})
+    parts, addresses = (
+        defaultdict[tuple[int, object], list[ItemPart]](list),
+        sorted({address for item in items for address in item.records}),
+    )
     for entry, fact in facts_in(Addressed(addresses).at(addresses)):
         if isinstance(observed := fact.item if isinstance(fact, TextStreamed) else fact, ItemObserved):
-            parts[entry.address, observed.key].append(ItemPart(rank_of(entry, observed), entry.address, observed))
-    return [[part for address in item.records for part in parts[address, item.key]] for item in items]
+            part = ItemPart(rank_of(entry, observed), entry.address, observed)
+            parts[entry.address, observed.key].append(part)
+            parts[entry.address, observed.slot or -1].append(part)
+    return [
+        [part for address in item.records for part in parts[address, item.slot] or parts[address, item.key]]
+        for item in items
+    ]
 
 
 def read_contents(items: Sequence[PointsAtRecords]) -> list[ItemContent]:
@@ -46,11 +55,12 @@ def read_streamed_texts(items: Sequence[PointsAtRecords]) -> list[str]:
         if stretches and first <= stretches[-1][1] + 1:
             first, last = stretches[-1][0], max(last, stretches.pop()[1])
         stretches.append((first, last))
-    pieces = defaultdict(list)
+    pieces = defaultdict[object, list[tuple[Entry, TextStreamed]]](list)
     for entry, fact in facts_in(entry for stretch in stretches for entry in read_between(*stretch)):
         if isinstance(fact, TextStreamed):
             pieces[fact.item.key].append((entry, fact))
-    return [streamed_text(pieces[item.key]) for item in items]
+            pieces[fact.item.slot or -1].append((entry, fact))
+    return [streamed_text(pieces[item.slot] or pieces[item.key]) for item in items]
 
 
 def with_content(items: Iterable[Row]) -> Iterator[Row]:

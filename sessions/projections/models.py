@@ -165,10 +165,15 @@ class Alias(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, related_name="aliases", db_index=False)
     key = short_text()
     session_key = short_text()
+    by_content = models.BooleanField(default=False)
+    """Only a resent history puts it in this session, and someone else's could be the same."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_session_per_alias")]
-        indexes = [models.Index(fields=["project", "session_key"], name="aliases_by_session")]
+        indexes = [
+            models.Index(fields=["project", "session_key"], name="aliases_by_session"),
+            models.Index(fields=["project", "session_key"], condition=models.Q(by_content=True), name="content_joins"),
+        ]
 
 
 class Label(models.Model):
@@ -219,6 +224,8 @@ class Task(Spend):
     settled = models.JSONField(null=True)
     containers = models.JSONField(default=dict)
     container_shares = models.JSONField(default=dict)
+    extras = models.JSONField(default=list)
+    unpriced = models.JSONField(default=list)
     erased = models.BooleanField(default=False)
     fees = models.JSONField(default=list)
     checked = models.BooleanField(default=False)
@@ -357,6 +364,7 @@ class Item(models.Model):
     position = models.BigIntegerField()
     listed_at = models.BigIntegerField(null=True)
     output_index = models.IntegerField(null=True)
+    slot = models.BigIntegerField(null=True)
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
     duration_ms = models.IntegerField(null=True)

@@ -14,7 +14,6 @@ from sessions.projections.models import Fingerprint, Session
 from sessions.projections.projector import RECORDS_AT_ONCE, Work, project_entries, reread
 from sessions.projections.search.index import forget_texts
 
-# Past this, what has been read is projected, so that a session of large records needs little memory.
 _SEGMENTS_AT_ONCE = 8
 
 
@@ -35,12 +34,13 @@ def rebuild_session(session: Session) -> None:
 
 def replay(streams: Iterable[Stream], session: Session) -> None:
     """Project streams' records into a session: its own, or those of sessions that have been joined to it."""
-    for entries in _in_batches(chain.from_iterable(map(read_entries, streams))):
+    for entries in in_batches(chain.from_iterable(map(read_entries, streams))):
         drop_duplicates({session.pk: [each.record for each in entries if each.origin.channel not in OWN_CHANNELS]})
         project_entries(session.project, [Work(session, entries)])
 
 
-def _in_batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+def in_batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """Few enough at a time that a session of large records needs little memory."""
     batch, appends = list[Entry](), set[int]()
     for entry in entries:
         appends.add(entry.received_at)

@@ -37,7 +37,9 @@ _KIND_NAMES = {
     "code": "Code interpreter",
     "files": "File search",
     "tools": "MCP tools",
-    "consent": "MCP approval",
+    "consent": "Approval",
+    "hosted": "Hosted tool",
+    "image": "Image generation",
     "search": "Web search",
     "page": "Web page",
     "unknown": "Unknown item",
@@ -55,6 +57,12 @@ _LOOKS = {status: (tone, name) for tone, (name, statuses) in _STATUSES.items() f
     "backfilling": ("busy", "retry"),
     "delayed": ("warn", "clock"),
     "stalled": ("bad", "warning"),
+}
+_PRICED_THINGS = {
+    "self_hosted": "Self-hosted compute",
+    "web_search": "Web search",
+    "web_search_preview": "Web search preview",
+    "file_search": "File search",
 }
 _CONTAINER = re.compile(r"container/(\d+)g")
 _LOOKS |= {"enforced": ("good", "approvals"), "partly_enforced": ("warn", "eye"), "observed": ("warn", "eye")}
@@ -144,9 +152,7 @@ def priced_thing(subject: str) -> str:
         return f"{found[1]} GB container"
     if slash and kind in ("container", "function", "mcp"):
         return f"Container of {name}" if kind == "container" else name
-    return {"self_hosted": "Self-hosted compute", "web_search": "Web search", "file_search": "File search"}.get(
-        subject, subject
-    )
+    return _PRICED_THINGS.get(subject, subject)
 
 
 @register.filter

@@ -101,11 +101,9 @@ def _estimates(scope: Scope) -> defaultdict[date, defaultdict[Key, Decimal]]:
     estimates: defaultdict[date, defaultdict[Key, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
     by_day = charges.values("kind", "subject", "meter", day=F("task__quarter_hour") / (86_400 // QUARTER_HOUR))
     for sums in by_day.annotate(**money_sum("amount")):
-        key = (
-            "",
-            CONTAINERS if sums["kind"] == ChargeKind.CONTAINER else sums["subject"].replace("_", " ").capitalize(),
-        )
-        if sums["kind"] == ChargeKind.TOKENS:
+        tool = sums["subject"].removesuffix("_preview").replace("_", " ").capitalize()
+        key = "", CONTAINERS if sums["kind"] == ChargeKind.CONTAINER else tool
+        if sums["kind"] != ChargeKind.CONTAINER and sums["meter"] != Meter.CALL:
             key = listed_name(sums["subject"]), _first_match(_TOKENS, sums["meter"])
         estimates[datetime.fromtimestamp(sums["day"] * 86_400, UTC).date()][key] += summed(sums, "amount")
     return estimates

@@ -9,7 +9,7 @@ from random import Random
 from dashboard.demo.simulator.script import Call, Fail, Run, Say, Script, Search, Step, Think, Together, UseMcp
 from dashboard.demo.simulator.service import ApiError
 from sessions.domain.exact_json import Json
-from sessions.formats.openai_items import joined_text
+from sessions.formats.openai_blocks import joined_text
 
 PROMPT_TOKENS, TOKENS_READ_PER_ITEM, TOKENS_WRITTEN_PER_ITEM = 1000, 400, 100
 _AWAITING = ("function_call", "shell_call", "mcp_approval_request")

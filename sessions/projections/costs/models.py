@@ -61,6 +61,7 @@ class Charge(models.Model):
     quantity = models.BigIntegerField()
     rate = models.ForeignKey(Rate, models.PROTECT, null=True, db_index=False, related_name="+")
     amount = MoneyField()
+    percent_off = models.PositiveSmallIntegerField(default=0)
 
 
 class ContainerUse(models.Model):

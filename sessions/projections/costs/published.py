@@ -3,6 +3,7 @@
 import hashlib
 import tomllib
 from collections.abc import Iterable, Iterator
+from copy import copy
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import cache
@@ -25,11 +26,14 @@ _LIBRARY_FIELDS = {
     Meter.CACHED_INPUT: "cache_read_mtok",
     Meter.CACHE_WRITE: "cache_write_mtok",
     Meter.OUTPUT: "output_mtok",
+    Meter.IMAGE_INPUT: "input_image_mtok",
+    Meter.CACHED_IMAGE_INPUT: "cache_image_read_mtok",
+    Meter.IMAGE_OUTPUT: "output_image_mtok",
 }
 
 
 def update_price_book() -> None:
-    """Add what the book lacks. A price that it already has can change only from tomorrow, so the past never moves."""
+    """Add what the book lacks. A day that has a price keeps it, so a change applies only from tomorrow."""
     edition = f"{_library_name()}, rates.toml {hashlib.sha256(_OURS.read_bytes()).hexdigest()[:12]}"
     if PriceEdition.objects.filter(name=edition).exists():
         return
@@ -44,6 +48,8 @@ def update_price_book() -> None:
         if not known:
             additions += history
             continue
+        additions += (rate for rate in history if rate.starts_on < known[0].starts_on)
+        history = [copy(rate) for rate in history]
         current = [rate for rate in history if rate.starts_on <= tomorrow][-1:]
         for rate in current + [rate for rate in history if rate.starts_on > tomorrow]:
             rate.starts_on = max(rate.starts_on, tomorrow)
@@ -83,27 +89,51 @@ def _published_rates() -> Iterator[Rate]:
 def _model_rates(model: "ModelInfo", ours: dict[str, Any]) -> Iterator[Rate]:
     variants = [variant for variant in model.price_variants or () if "service_tier" in variant.when]
     dated = [*variants, *(model.prices if isinstance(model.prices, list) else ())]
-    for day in sorted({ALWAYS, *(getattr(each.constraint, "start_date", ALWAYS) for each in dated)}):
-        moment = datetime.combine(day, time(), UTC)
-        # The library answers with standard rates for a tier that it does not list, so ask only for those it does.
-        listed = {str(v.when["service_tier"]) for v in variants if not v.constraint or v.constraint.active(moment)}
-        multiples = {tier: Decimal(models[model.id]) for tier, models in ours["tiers"].items() if model.id in models}
-        for tier in listed | {STANDARD_TIER} | set(multiples):
-            ours_only = tier in multiples and tier not in listed
-            prices = model.get_prices(moment, {"service_tier": tier})
-            times, source = (multiples[tier], ours["source"]) if ours_only else (Decimal(1), _library_name())
+    # The library answers with standard rates for a tier that it does not list, or on a day before it does.
+    listed_from = {str(each.when["service_tier"]): _start(each) for each in sorted(variants, key=_start, reverse=True)}
+    listed_from[STANDARD_TIER] = ALWAYS
+    multiples = {tier: Decimal(models[model.id]) for tier, models in ours["tiers"].items() if model.id in models}
+    for day in sorted({ALWAYS, *map(_start, dated)}):
+        for tier in sorted({*listed_from, *multiples}):
+            if tier not in listed_from:
+                standard, source = _prices(model, day, STANDARD_TIER), ours["source"]
+                prices = {key: usd * multiples[tier] for key, usd in standard.items()}
+            elif day < (first := listed_from[tier]):
+                prices, source = _scaled_back(model, day, tier, first), f"{_library_name()}, at its multiple on {first}"
+            else:
+                prices, source = _prices(model, day, tier), _library_name()
             common = {"subject": model.id, "starts_on": day, "per": _MILLION}
-            for suffix, above, usd in _context_bands(prices):
-                if Meter.CACHE_WRITE in usd:
-                    usd[Meter.CACHE_WRITE_12H] = usd[Meter.INPUT] * Decimal(ours["cache_write_12h"]["times_input"])
-                for meter, price in usd.items():
-                    credit = ours["source"] if meter == Meter.CACHE_WRITE_12H else source
-                    yield Rate(tier=tier + suffix, above=above, meter=meter, usd=price * times, source=credit, **common)
+            for (suffix, above, meter), usd in prices.items():
+                yield Rate(tier=tier + suffix, above=above, meter=meter, usd=usd, source=source, **common)
+                if meter == Meter.CACHE_WRITE:
+                    usd = prices[suffix, above, Meter.INPUT] * Decimal(ours["cache_write_12h"]["times_input"])
+                    meter, credit = Meter.CACHE_WRITE_12H, ours["source"]
+                    yield Rate(tier=tier + suffix, above=above, meter=meter, usd=usd, source=credit, **common)
+
+
+def _start(dated: Any) -> date:
+    return getattr(dated.constraint, "start_date", ALWAYS)
+
+
+def _prices(model: "ModelInfo", day: date, tier: str) -> dict[tuple[str, int, Meter], Decimal]:
+    prices = model.get_prices(datetime.combine(day, time(), UTC), {"service_tier": tier})
+    return {
+        (suffix, above, meter): usd for suffix, above, band in _context_bands(prices) for meter, usd in band.items()
+    }
+
+
+def _scaled_back(model: "ModelInfo", day: date, tier: str, first: date) -> dict[tuple[str, int, Meter], Decimal]:
+    """A tier's prices before the library has any: that day's standard ones, times the tier's first known multiple."""
+    then, standard = _prices(model, day, STANDARD_TIER), _prices(model, first, STANDARD_TIER)
+    listed = _prices(model, first, tier).items()
+    return {key: round(usd * then[key] / standard[key], 6) for key, usd in listed if key in then and standard.get(key)}
 
 
 def _context_bands(prices: Any) -> Iterator[tuple[str, int, dict[Meter, Decimal]]]:
     """The short-context prices, then those for a long request if the model has them."""
     listed = {meter: price for meter, name in _LIBRARY_FIELDS.items() if (price := getattr(prices, name)) is not None}
+    if Meter.IMAGE_INPUT in listed and Meter.OUTPUT in listed:
+        listed.setdefault(Meter.IMAGE_OUTPUT, listed[Meter.OUTPUT])
     yield "", 0, {meter: getattr(price, "base", price) for meter, price in listed.items()}
     if bands := getattr(listed.get(Meter.INPUT), "tiers", None):
         long = {

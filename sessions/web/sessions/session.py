@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 
+from sessions.domain.call_ids import with_results
 from sessions.domain.facts import IN_CONVERSATION
 from sessions.domain.lenient import identifier
 from sessions.domain.notes import ApprovalStep, NoteKind
@@ -133,7 +134,8 @@ def _detail(selection: Selection, shown: dict[str, Outline]) -> dict[str, Any]:
         trace = task.session.notes.filter(kind=NoteKind.TRACE, key=task.key).first() if task else None
         shown_item = {"item": item, "blocks": shown_blocks(item), "reasons": reasons, "timing": timing_of(item, trace)}
         if item.kind == "command" and item.call_id:
-            result = item.session.items.filter(kind="result", call_id=item.call_id).first()
+            namesakes = item.session.items.filter(call_id=item.call_id).order_by(*Item.ORDER)
+            result = dict(with_results(namesakes)).get(item)
             shown_item |= {"result": result, "result_blocks": shown_blocks(result) if result else []}
         return shown_item | {"item_findings": item.session.findings.filter(item_key=item.key)}
     if subagent:

@@ -1,0 +1,98 @@
+"""Find the response that a request continues when it names none, whichever of the two arrives first."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from django.db.models import Q
+
+from sessions.access.models import Project
+from sessions.domain.records import Record
+from sessions.formats.base import Mark, Role
+from sessions.formats.registry import format_of
+from sessions.infrastructure import sql
+from sessions.ingest.models import ResponseMark
+
+_TABLE = ResponseMark._meta.db_table
+_OF_CONTENT = (Role.GIVES_CONTENT, Role.RESENDS_CONTENT, Role.INPUT, Role.OUTPUT)
+_MATCHING = {Role.RESENDS_ID: Role.GIVES_ID, Role.RESENDS_CONTENT: Role.GIVES_CONTENT}
+_VALUES_AT_ONCE = 400
+# Two of a role are enough to show doubt, however many responses have said the same thing.
+_HOLDERS = f"""SELECT column1, column2, response_id FROM (VALUES {{}}) AS wanted JOIN {_TABLE} ON id IN
+               (SELECT id FROM {_TABLE} WHERE value = column1 AND role = column2 AND project_id = %s LIMIT {{}})"""
+_MAX_BRANCHES = 50
+
+
+class Continuation(NamedTuple):
+    later: str
+    earlier: str
+    by_content: bool
+
+
+def find_continuations(project: Project, batch: Mapping[str, list[Record]]) -> list[Continuation]:
+    """Note these records' marks, and return the links that they complete, the surest first. The caller locks joins."""
+    arriving = defaultdict[str, set[Mark]](set)
+    for record in (record for records in batch.values() for record in records if record.response_id):
+        arriving[record.response_id or ""].update(format_of(record).marks(record.body))
+    if not (new := _save(project, {id: marks for id, marks in arriving.items() if marks})):
+        return []
+    found = set[Continuation]()
+    for resends, gives in _MATCHING.items():
+        by_content, values = resends == Role.RESENDS_CONTENT, {value for role, value in new if role in (resends, gives)}
+        holders = _holders(project, values, (resends, gives), 2 if by_content else _MAX_BRANCHES)
+        for value in values:
+            later, earlier = holders[Mark(resends, value)], holders[Mark(gives, value)]
+            if len(earlier) == 1 and not (by_content and len(later) > 1):
+                found.update(Continuation(each, earlier[0], by_content) for each in later if each != earlier[0])
+    settled, chosen = _marks_of(project, {each.later for each in found}), dict[str, Continuation]()
+    for each in sorted(found, key=lambda each: (each.by_content, each)):
+        if Mark(Role.CONTINUES, b"") not in settled[each.later]:
+            chosen.setdefault(each.later, each)
+    _insert(project, [(later, Mark(Role.CONTINUES, b"")) for later in chosen])
+    return list(chosen.values())
+
+
+def forget_content(project: Project, session_keys: Collection[str]) -> None:
+    """For sessions that are erased. The digests of ids stay, so that what continues them is still refused."""
+    aliases = project.aliases.filter(session_key__in=session_keys).values("key")
+    responses = Q(response_id__in=session_keys) | Q(response_id__in=aliases)
+    project.response_marks.filter(responses, role__in=_OF_CONTENT).delete()
+
+
+def _save(project: Project, arriving: dict[str, set[Mark]]) -> set[Mark]:
+    """Return those that are new. A response's input and output come in different records, and make one more."""
+    held, new = _marks_of(project, arriving), list[tuple[str, Mark]]()
+    for id, marks in arriving.items():
+        halves = dict(sorted(held[id] | marks))
+        if Role.INPUT in halves and Role.OUTPUT in halves:
+            marks.add(Mark(Role.GIVES_CONTENT, Mark.exchange(halves[Role.INPUT], halves[Role.OUTPUT])))
+        new += ((id, mark) for mark in sorted(marks - held[id]))
+    _insert(project, new)
+    return {mark for _, mark in new}
+
+
+def _insert(project: Project, marks: list[tuple[str, Mark]]) -> None:
+    rows = [
+        {"project_id": project.pk, "response_id": id, "role": int(role), "value": value} for id, (role, value) in marks
+    ]
+    sql.insert_fields(ResponseMark, rows)
+
+
+def _marks_of(project: Project, response_ids: Collection[str]) -> defaultdict[str, set[Mark]]:
+    marks = defaultdict(set)
+    statement = f"SELECT response_id, role, value FROM {_TABLE} WHERE project_id = %s AND response_id IN %s"
+    for id, role, value in sql.fetch(statement, project.pk, list(response_ids)):
+        marks[id].add(Mark(Role(role), bytes(value)))
+    return marks
+
+
+def _holders(
+    project: Project, values: set[bytes], roles: tuple[Role, Role], limit: int
+) -> defaultdict[Mark, list[str]]:
+    holders, wanted = defaultdict(list), sorted(values)
+    for start in range(0, len(wanted), _VALUES_AT_ONCE):
+        chunk = wanted[start : start + _VALUES_AT_ONCE]
+        statement = _HOLDERS.format(",".join(f"(%s,{int(role)})" for _ in chunk for role in roles), limit)
+        for value, role, id in sql.fetch(statement, *(value for value in chunk for _ in roles), project.pk):
+            holders[Mark(Role(role), bytes(value))].append(id)
+    return holders
