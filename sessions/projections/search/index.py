@@ -1,6 +1,7 @@
 """Adding to the full-text index, and finding sessions in it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, repeat
 from typing import NamedTuple
@@ -19,9 +20,11 @@ from sessions.projections.contents import texts_in
 from sessions.projections.models import Session
 from sessions.projections.search.models import Passage
 
-# PostgreSQL keeps only a word's first 255 positions in a document, and phrase search needs them all.
 PASSAGE_LENGTHS = {"postgresql": 8000, "sqlite": 64_000}
 _OVERLAP = 300
+# PostgreSQL keeps a word's first 255 positions in a document, and none past 16,383. Phrase search needs them all.
+# Its parser can make two words of one of ours.
+_MOST_REPEATS, _MOST_WORDS, _OVERLAP_WORDS = 255, 8000, 75
 _EXCERPT_LENGTH = 60
 _MERGE_PAGES = 200
 _RECORDS_AT_ONCE = 200
@@ -60,6 +63,8 @@ def index_texts(texts: Mapping[int, list[Text]]) -> None:
     """By session's row. Text is only ever added, so indexing costs what the batch holds."""
     on_sqlite, length = connection.vendor == "sqlite", PASSAGE_LENGTHS[connection.vendor]
     found = [(pk, words(each.text), each.records) for pk, own in texts.items() for each in _passages(own, length)]
+    if not on_sqlite:
+        found = [(pk, part, records) for pk, held, records in found for part in _with_every_position(held)]
     rows = [
         {"session_id": pk, "records": records, "packed_words": _distinct(held) if on_sqlite else b""}
         for pk, held, records in found
@@ -74,6 +79,20 @@ def index_texts(texts: Mapping[int, list[Text]]) -> None:
             "INSERT INTO passage_index (passage_id, session_id, words) VALUES (%s, %s, to_tsvector('simple', %s))",
             added,
         )
+
+
+def _with_every_position(held: list[str]) -> Iterator[list[str]]:
+    """Cut words into overlapping runs, in each of which PostgreSQL keeps every position."""
+    start, counts = 0, Counter(held)
+    if len(held) > _MOST_WORDS or max(counts.values(), default=0) > _MOST_REPEATS:
+        counts.clear()
+        for place, word in enumerate(held):
+            if counts[word] == _MOST_REPEATS or place - start == _MOST_WORDS:
+                yield held[start:place]
+                start = place - _OVERLAP_WORDS
+                counts = Counter(held[start:place])
+            counts[word] += 1
+    yield held[start:]
 
 
 def _distinct(held: list[str]) -> bytes:

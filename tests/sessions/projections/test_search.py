@@ -55,3 +55,16 @@ def test_a_phrase_is_found_across_the_cut_between_passages(project, phrase):
         ),
     )
     assert found(project, f'"{phrase}"') == ["sess_1"]
+
+
+@pytest.mark.parametrize("repeats", [254, 255, 256, 435, 436, 2000])
+def test_a_phrase_is_found_however_often_its_words_came_before(project, repeats):
+    store(project, session(), turn(), message("m1", "ok " * repeats + "then ok failed"))
+    assert [found(project, f'"{each}"') for each in ("ok ok then ok failed", "failed ok")] == [["sess_1"], []]
+    (excerpt,) = excerpts(list(project.sessions.all()), '"ok failed"').values()
+    assert excerpt.match == "ok failed"
+
+
+def test_a_phrase_is_found_after_characters_that_each_make_many_words(project):
+    store(project, session(), turn(), message("m1", "\ufdfa" * 7000 + " alpha omega"))
+    assert found(project, '"alpha omega"') == ["sess_1"]
