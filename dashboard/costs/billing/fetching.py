@@ -69,7 +69,9 @@ def _fetch(billing: BillingKey) -> list[Json]:
     async def read(remote: Remote) -> list[Json]:
         pages: list[Json] = []
         async with remote:
-            while len(pages) <= HISTORY_DAYS and (not pages or pages[-1].get("has_more")):
+            while len(pages) <= HISTORY_DAYS and (
+                not pages or (pages[-1].get("has_more") and pages[-1].get("next_page"))
+            ):
                 cursor: Json = {"page": text(pages[-1].get("next_page"))} if pages else {}
                 pages.append((await remote.call(remote.usage.costs, **query, **cursor)).body)
         return pages

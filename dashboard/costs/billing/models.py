@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 from django.db import models
 from django.utils import timezone
 
@@ -35,4 +37,5 @@ class BilledLine(models.Model):
     model = short_text()
     token_type = short_text()
     api_source = short_text()
-    amount = MoneyField()
+    amount: "models.Field[Decimal | None, Decimal | None]" = MoneyField(null=True)  # type: ignore[misc, assignment]
+    """None if OpenAI gave none."""

@@ -1,7 +1,7 @@
 """Set the estimate beside the bill, by UTC day and line item, and say what most likely lies between them."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
@@ -40,6 +40,8 @@ class Item:
     key: Key
     estimated: Decimal = ZERO
     billed: Decimal = ZERO
+    unknown_lines: int = 0
+    """How many lines of the bill have no amount, and so are not in `billed`."""
 
     @property
     def name(self) -> str:
@@ -49,10 +51,23 @@ class Item:
     def unexplained(self) -> Decimal:
         return self.billed - self.estimated
 
+    def if_known(self, amount: Decimal) -> Decimal | None:
+        return None if self.unknown_lines else amount
+
+    @property
+    def shown_billed(self) -> str:
+        known = usd(self.in_cents.billed)
+        # Not "at least", because a line can be a credit.
+        return known if not self.unknown_lines else f"{known} + unknown" if self.billed else "unknown"
+
+    @property
+    def shown_unexplained(self) -> str:
+        return "unknown" if self.unknown_lines else usd(self.in_cents.unexplained)
+
     @property
     def in_cents(self) -> "Item":
         """For display. The difference is then of the rounded amounts, so a row adds up as it is read."""
-        return Item(self.key, to_the_cent(self.estimated), to_the_cent(self.billed))
+        return replace(self, estimated=to_the_cent(self.estimated), billed=to_the_cent(self.billed))
 
 
 @dataclass
@@ -67,7 +82,8 @@ class Day:
 
 
 def add_items(items: list[Item]) -> Item:
-    return Item(("", ""), sum((each.estimated for each in items), ZERO), sum((each.billed for each in items), ZERO))
+    estimated, billed = sum((each.estimated for each in items), ZERO), sum((each.billed for each in items), ZERO)
+    return Item(("", ""), estimated, billed, sum(each.unknown_lines for each in items))
 
 
 def reconcile(scope: Scope) -> list[Day]:
@@ -78,12 +94,14 @@ def reconcile(scope: Scope) -> list[Day]:
     for bill in bills.prefetch_related("lines").order_by("day"):
         items = {key: Item(key, estimated=amount) for key, amount in estimates[bill.day].items()}
         for line in bill.lines.all():
-            items.setdefault(key := _billed_as(line), Item(key)).billed += line.amount
+            item = items.setdefault(key := _billed_as(line), Item(key))
+            item.billed += line.amount or ZERO
+            item.unknown_lines += line.amount is None
         day = Day(bill.day, sorted(items.values(), key=lambda item: (not item.key[0], item.key)))
         if not any(item.key == ("", NOT_ITEMISED) for item in day.items):
             day.causes = _causes(day, bill, incomplete.get(str(bill.day), 0))
         else:
-            day.items = [Item(("", NOT_ITEMISED), day.total.estimated, day.total.billed)]
+            day.items = [replace(day.total, key=("", NOT_ITEMISED))]
             day.causes = [
                 *_causes(day, bill, incomplete.get(str(bill.day), 0)),
                 "Ask for the bill with group_by=line_item to see more.",
@@ -127,6 +145,8 @@ def _causes(day: Day, bill: BilledDay, incomplete_tasks: int) -> list[str]:
     causes, items, gap = [], {item.key: item for item in day.items}, day.total.unexplained
     if bill.read_at.astimezone(UTC).date() <= day.day:
         causes.append("The day had not ended when this bill was read.")
+    if unknown := [item.name for item in day.items if item.unknown_lines]:
+        return [*causes, f"OpenAI gave no amount for a line of: {'; '.join(unknown)}. So the difference is unknown."]
     if abs(gap) < CENT:
         return causes
     # The estimate prices a cache write as plain input, so its cost shows on both lines.
@@ -149,7 +169,7 @@ def _causes(day: Day, bill: BilledDay, incomplete_tasks: int) -> list[str]:
         causes.append(
             "OpenAI reports no container minutes, so its rounding and minimums may differ from the estimate's."
         )
-    if (other := sum(line.amount for line in bill.lines.all() if line.api_source == "unlabeled")) >= CENT:
+    if (other := sum(line.amount or ZERO for line in bill.lines.all() if line.api_source == "unlabeled")) >= CENT:
         causes.append(f"OpenAI does not attribute {usd(to_the_cent(Decimal(other)))} of this to the Agents API.")
     if gap < 0:
         causes.append("A task is estimated on the day that it starts, and at list prices unless you have set your own.")

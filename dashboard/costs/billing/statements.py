@@ -1,6 +1,7 @@
 """Store replies of OpenAI's Costs API. A day that comes again replaces what was held for it."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal, InvalidOperation
 from io import BufferedReader
@@ -9,7 +10,7 @@ from django.db import transaction
 
 from dashboard.costs.billing.models import BilledLine
 from sessions.access.models import Project
-from sessions.domain.exact_json import Json
+from sessions.domain.exact_json import NON_FINITE, Json
 from sessions.domain.lenient import label, mapping, sequence, text, whole_number
 from sessions.domain.money import PLACES
 from sessions.domain.times import SECOND, to_datetime
@@ -28,12 +29,18 @@ def import_statement(project: Project, file: BufferedReader, *, by: str, openai_
         if isinstance(found, Refusal):
             raise Refused(f"Line {found.line}: {found.reason}")
         pages.append(found.value)
-    count = store_statement(project, pages, by=by, openai_project_id=openai_project_id)
-    more = "OpenAI has more pages of it. Fetch `next_page` and import that too."
-    return [f"Stored the bill for {count} day{'s' * (count != 1)}.", *[more] * bool(pages[-1].get("has_more"))]
+    days = store_statement(project, pages, by=by, openai_project_id=openai_project_id)
+    said = [f"Stored the bill for {len(days)} day{'s' * (len(days) != 1)}."]
+    if unknown := [str(day) for day in sorted(days) if any(line.amount is None for line in days[day])]:
+        said.append(f"A line has no amount on {', '.join(unknown)}.")
+    if pages[-1].get("has_more"):
+        said.append("OpenAI has more pages of it. Fetch `next_page` and import that too.")
+    return said
 
 
-def store_statement(project: Project, pages: Iterable[Json], *, by: str, openai_project_id: str = "") -> int:
+def store_statement(
+    project: Project, pages: Iterable[Json], *, by: str, openai_project_id: str = ""
+) -> dict[date, list[BilledLine]]:
     days = dict(_days(pages))
     if not days:
         raise Refused("This holds no days of costs. It should be a reply to GET /v1/organization/costs.")
@@ -52,7 +59,7 @@ def store_statement(project: Project, pages: Iterable[Json], *, by: str, openai_
             for line in of_the_day:
                 line.day = billed
             BilledLine.objects.bulk_create(of_the_day)
-    return len(days)
+    return lines
 
 
 def _days(pages: Iterable[Json]) -> Iterator[tuple[date, list[Json]]]:
@@ -71,19 +78,22 @@ def _days(pages: Iterable[Json]) -> Iterator[tuple[date, list[Json]]]:
 
 
 def _line(result: Json) -> BilledLine:
-    if "amount" not in result:
+    if "amount" not in result and result.get("object") != "organization.costs.result":
         raise Refused("These results have no amounts. They may be from the Usage API rather than the Costs API.")
-    amount = mapping(result["amount"])
+    names = {name: label(result.get(name)) for name in ("line_item", "model", "token_type", "api_source")}
+    return BilledLine(amount=_dollars(result), **names)
+
+
+def _dollars(result: Json) -> Decimal | None:
+    """The API may leave out an amount, its value or its currency."""
+    given = result.get("amount")
+    amount = mapping(given)
     if (currency := label(amount.get("currency"), 10).lower()) not in ("", "usd"):
         raise Refused(f"The bill is in {currency.upper()}, and Watchbill's estimates are in USD.")
-    try:
-        value = round(Decimal(str(amount.get("value"))), PLACES)
-        readable = abs(value) < MAX_LINE_USD
-    except InvalidOperation:
-        readable = False
-    if not readable:
-        name = label(result.get("line_item"), 60) or "a line"
-        raise Refused(f"The amount of {name} is not a number of dollars under {MAX_LINE_USD:,}.")
-    return BilledLine(
-        amount=value, **{name: label(result.get(name)) for name in ("line_item", "model", "token_type", "api_source")}
-    )
+    if (amount.get("value") if isinstance(given, dict) else given) in (None, *NON_FINITE):
+        return None
+    with suppress(InvalidOperation):
+        if abs(value := round(Decimal(str(amount.get("value"))), PLACES)) < MAX_LINE_USD:
+            return value
+    name = label(result.get("line_item"), 60) or "a line"
+    raise Refused(f"The amount of {name} is not a number of dollars under {MAX_LINE_USD:,}.")

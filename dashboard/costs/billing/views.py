@@ -24,7 +24,7 @@ from sessions.web.rendering import render
 
 SERIES = [
     Series("Estimated", "--cached", lambda item: item.estimated),
-    Series("Billed", "--tokens", lambda item: item.billed),
+    Series("Billed", "--tokens", lambda item: item.if_known(item.billed)),
 ]
 
 
@@ -55,6 +55,7 @@ def bill(request: ProjectRequest) -> HttpResponse:
         "scope": scope,
         "problems": problems,
         "days": days[::-1],
+        "unknown_days": [day.day for day in days if day.total.unknown_lines],
         "total": add_items([day.total for day in days]),
         "items": sorted(
             (replace(add_items(each), key=key) for key, each in by_item.items()), key=lambda item: -item.billed
@@ -93,7 +94,7 @@ def _figure(scope: Scope, days: list[Day]) -> Figure:
     traces = bars(SERIES, [day.total for day in days], totals, x=[line.name for line in totals])
     span = day_axis(scope.first or days[0].day, scope.last or days[-1].day)
     lines = [
-        Line(str(day.day), "", [each.name, each.estimated, each.billed, each.unexplained])
+        Line(str(day.day), "", [each.name, each.estimated, each.if_known(each.billed), each.if_known(each.unexplained)])
         for day in days
         for each in day.items
     ]

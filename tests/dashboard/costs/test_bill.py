@@ -105,7 +105,6 @@ def test_an_import_is_matched_by_line_item_and_importing_it_again_changes_nothin
     [
         (statement(line("a", 1, "eur")), "in EUR"),
         (statement(line("a", "lots")), "not a number"),
-        (statement(line("a", None)), "not a number"),
         (statement({"amount": 5}), "not a number"),
         (statement(results=None), "must be days"),
         (statement({"input_tokens": 5}), "Usage API"),
@@ -134,3 +133,30 @@ def test_the_page_opens_on_the_latest_days_that_have_a_bill(admin):
 def test_a_credit_is_not_put_down_to_sessions_that_were_not_captured(admin):
     upload(admin, statement(line("Credit", -2)))
     assert "not captured" not in " ".join(days(admin)[0].causes)
+
+
+@pytest.mark.parametrize(
+    "amount", [{}, {"amount": None}, {"amount": {}}, {"amount": {"value": None}}, {"amount": {"value": float("nan")}}]
+)
+def test_a_line_with_no_amount_is_unknown_and_its_day_is_named(admin, amount):
+    lacking = {"object": "organization.costs.result", "line_item": "b", "api_source": "unlabeled"} | amount
+    said = admin.get(upload(admin, statement(line("a", 3, None, model=None, project_id=None), lacking)).url).text
+    assert "A line has no amount on 2026-11-03." in said
+    assert "no amount on 3 Nov 2026" in said
+    assert "$3.00 + unknown" in said
+    [day] = days(admin)
+    assert [(each.shown_billed, each.shown_unexplained) for each in day.items] == [("$3.00",) * 2, ("unknown",) * 2]
+    assert "not captured" not in " ".join(day.causes)
+    assert admin.get("/p/default/costs/bill/?csv=bill").text.splitlines()[-1].endswith(",,")
+
+
+def test_a_bill_that_is_not_itemised_keeps_its_unknown_amount(admin):
+    upload(admin, statement(line(None, None, None)))
+    assert days(admin)[0].total.shown_billed == "unknown"
+
+
+def test_reading_stops_where_no_next_page_is_named(project, admin, simulator, monkeypatch):
+    page = statement(line("a", None)) | {"has_more": True, "next_page": None}
+    monkeypatch.setattr("dashboard.demo.simulator.server.costs_page", lambda *_: page)
+    assert set_key(admin, simulator, ADMIN_KEY).url
+    assert (len(simulator.requests), project.billed_days.get().lines.get().amount) == (1, None)
