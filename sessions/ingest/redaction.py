@@ -14,14 +14,14 @@ from sessions.domain.lenient import identifier, text
 from sessions.domain.marks import MARK
 from sessions.domain.records import Record
 from sessions.formats.registry import format_of
-from sessions.ingest import secrets
+from sessions.ingest import media, secrets
 from sessions.ingest.secrets import Span
 
 TAIL_CHARACTERS = 200
 MAX_TAILS = 16
 _OPEN_AT_END = re.compile(r"\[redacted ([a-z-]+) …\]$")
 _HEADERS = ("authorization", "proxy-authorization", "x-api-key")
-_CIPHERTEXT = re.compile(r"gAAAAA[\w=-]+")
+_CIPHERTEXT = re.compile(r"gAAAAA[\w=-]+|[\w-]{512,}+=*", re.ASCII)
 # The tree and the search for duplicates are built on these, so a project's pattern must not change them.
 _STRUCTURAL = re.compile(
     r"id|type|object|status|role|(event|session|turn|item|call|request|subagent|response|previous_response)_id"
@@ -97,7 +97,10 @@ class Redactor:
             format = format_of(record)
             ended.add(format.ends_deltas_of(record.body))
             for item_id, part, path in format.deltas(record.body):
-                runs[item_id, part].append((index, path, exact_json.value_at(record.body, path)))
+                piece = exact_json.value_at(record.body, path)
+                # Each piece of sound is encoded by itself, so it can start or end like a key.
+                if not (text(record.body.get("type")).endswith("audio.delta") and media.is_base64(_encode(piece))):
+                    runs[item_id, part].append((index, path, piece))
         for (self._item_id, part), pieces in runs.items():
             key = identifier(f"{self._item_id} {part}")
             masked = self._mask_run(tail := tails.pop(key, ""), [_encode(piece) for *_, piece in pieces])
@@ -140,6 +143,8 @@ class Redactor:
 
     def _mask_run(self, tail: str, pieces: list[bytes]) -> list[str]:
         before, run = _encode(tail), b"".join(pieces)
+        if len(before) >= TAIL_CHARACTERS:
+            before = b"0" + before  # It was cut, perhaps within a word, so no key starts at its start.
         whole = before + run
         spans = [span for span in self._find(whole, self._own) if span.end > len(before)]
         marks = {span: self._mark(span.kind, _decode(whole[span.start : span.end])) for span in spans}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import re2
 
 from sessions.infrastructure.errors import Refused
+from sessions.ingest import media
 
 PRIVATE_KEY, AUTHORIZATION, DOMAIN_SECRET, OWN = "private-key", "authorization", "domain-secret", "own-pattern"
 PASSWORD = "password"
@@ -119,8 +120,9 @@ def find_secrets(text: bytes, own: OwnPatterns | None) -> list[Span]:
         found += _spans(_DOMAIN_VALUE, text, DOMAIN_SECRET)
     if own:
         found += own.spans(text)
+    chance = media.by_chance(text, [span[:2] for span in found])
     spans: list[Span] = []
-    for span in sorted(found, key=lambda each: (each.start, -each.end)):
+    for span in sorted((span for span in found if span[:2] not in chance), key=lambda each: (each.start, -each.end)):
         if spans and span.start < spans[-1].end:
             spans[-1] = spans[-1]._replace(end=max(span.end, spans[-1].end))
         else:
@@ -137,7 +139,8 @@ def unfinished_secret(text: bytes) -> Span | None:
     # Masking the start of a scheme would hide that a secret follows it.
     if found[3] and any(scheme.startswith(found[3].decode().lower()) for scheme in _SCHEMES):
         return None
-    return Span(found.start(found.lastindex), len(text), "text")
+    ending = Span(found.start(found.lastindex), len(text), "text")
+    return None if media.by_chance(text, [ending[:2]]) else ending
 
 
 def continuation(text: bytes, kind: str) -> int:
