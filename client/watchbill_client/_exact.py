@@ -7,8 +7,12 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 
+class _Constant(float):
+    """NaN or an infinity that was read, and is written back so that it costs no record. No approval accepts one."""
+
+
 def loads(source: str | bytes) -> Any:
-    return json.loads(source, parse_float=_decimal)
+    return json.loads(source, parse_float=_decimal, parse_constant=_Constant)
 
 
 def dumps(value: Any) -> str:
@@ -21,7 +25,7 @@ def dumps(value: Any) -> str:
         return "{" + ",".join(members) + "}"
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(dumps, value)) + "]"
-    return json.dumps(value, allow_nan=False)
+    return json.dumps(value, allow_nan=isinstance(value, _Constant))
 
 
 def with_floats(value: Any) -> Any:

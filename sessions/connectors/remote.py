@@ -97,7 +97,8 @@ class Remote:
                     await self._wait_out_pause()
                     at = time.time()
                     with self._plain_errors():
-                        return Reading(at, mapping(exact_json.loads((await method(*args, **options)).text or "{}")))
+                        reply = await method(*args, **options)
+                        return Reading(at, mapping(exact_json.capture_decoder.decode(reply.text or "{}")))
             except RemoteError as error:
                 if not (attempts and error.temporary):
                     raise

@@ -11,6 +11,10 @@ from sessions.domain.limits import NESTING
 
 Json = dict[str, Any]
 
+_MARKS = {name: f"[number {name}]" for name in ("NaN", "Infinity", "-Infinity")}
+NON_FINITE = tuple(_MARKS.values())
+"""Python writes these numbers, and JSON has none of them. As text they can be stored, and nothing counts them."""
+
 
 class Number(Decimal):
     """A JSON number with a fraction or an exponent, which remembers how it was written."""
@@ -34,12 +38,14 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
-decoder = json.JSONDecoder(parse_float=Number, parse_constant=_refuse_constant)
+_strict = json.JSONDecoder(parse_float=Number, parse_constant=_refuse_constant)
+capture_decoder = json.JSONDecoder(parse_float=Number, parse_constant=_MARKS.__getitem__)
+"""For what is only recorded. What may be released to run is read strictly, as a mark would change it."""
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 def loads(text: str) -> Any:
-    return decoder.decode(text)
+    return _strict.decode(text)
 
 
 def dumps(value: Any) -> str:
@@ -70,15 +76,20 @@ def canonical(value: Any) -> str:
     return _compact.encode(value)
 
 
-def parsed(value: Any) -> Any:
+def parsed(value: Any, decoder: json.JSONDecoder = _strict) -> Any:
     """The object or array in a string of JSON. Anything else is returned as it is."""
     if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
         return value
     try:
-        decoded = loads(value)
+        decoded = decoder.decode(value)
     except (ValueError, RecursionError):
         return value
     return decoded if depth(decoded) <= NESTING else value
+
+
+def holds_non_finite(value: Any) -> bool:
+    """Whether a value, or the JSON in a string, has NaN or an infinity anywhere in it."""
+    return any(leaf in NON_FINITE for leaf in leaves(parsed(value, capture_decoder)))
 
 
 def comparable(value: Any) -> str:

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+from sessions.domain.exact_json import NON_FINITE
+
 SECOND = 1_000_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
@@ -45,8 +47,10 @@ def from_epoch(value: Any) -> int | None:
     return None
 
 
-def parse(value: Any) -> tuple[int, bool]:
+def parse(value: Any) -> tuple[int | None, bool]:
     """An envelope's time, and whether its zone was stated. Raises ValueError for anything but a time."""
+    if value in NON_FINITE:  # How a table of numbers says that it has none.
+        return None, True
     if isinstance(value, str) and (wrapped := _POWERSHELL.fullmatch(value)):
         value = wrapped[1]
     if isinstance(value, str) and not _NUMERIC.fullmatch(value):

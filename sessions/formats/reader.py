@@ -15,7 +15,7 @@ from typing import Any, cast
 
 from sessions.domain import exact_json, limits
 from sessions.domain.exact_json import Json
-from sessions.domain.lenient import label
+from sessions.domain.lenient import label, mapping
 
 GZIP_MAGIC = b"\x1f\x8b"
 DAMAGED_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)
@@ -23,7 +23,7 @@ DAMAGED_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)
 _SEPARATORS = re.compile(r"[\s,\[\]\x1a\x1e\ufeff]*")
 _STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
 _STRING_OR_BRACE = re.compile(rf"{_STRING.pattern}|[{{}}]")
-_PLAIN_ELEMENT = re.compile(rf"(?:{_STRING.pattern}|null|true|false|-?\d[\d.eE+-]*+)(?=\s*+[,\]])")
+_PLAIN_ELEMENT = re.compile(rf"(?:{_STRING.pattern}|null|true|false|NaN|-?Infinity|-?\d[\d.eE+-]*+)(?=\s*+[,\]])")
 _OPEN_PAGE = re.compile(r'"data"\s*:\s*\[\s*$')
 _SSE_FIELD = re.compile(r"[ \t]*(data:|event:|id:|retry:|:) ?")
 _HTTP_STATUS = re.compile(r"HTTP/[\d.]+ \d{3}")
@@ -142,7 +142,7 @@ class _Scanner:
                 return
             if not damaged:
                 try:
-                    value, position = exact_json.decoder.raw_decode(text, start)
+                    value, position = exact_json.capture_decoder.raw_decode(text, start)
                 except (ValueError, RecursionError) as error:
                     if not extended and isinstance(error, json.JSONDecodeError) and _at_end(error):
                         text = self._whole_value(text[start:], _indent(text), in_event=in_event)
@@ -150,11 +150,11 @@ class _Scanner:
                         continue
                     damaged = True
                 else:
-                    yield _checked(number, value, text[start:position])
+                    yield from _checked(number, value, text[start:position])
                     continue
             # An error costs as much as all the text before it, so after the first each object is cut out to be read.
             position = _object_end(text, start)
-            yield _read_alone(number, start - line_start, text[start:position])
+            yield from _read_alone(number, start - line_start, text[start:position])
 
     def _whole_value(self, first: str, indent: int, *, in_event: bool) -> str:
         """Add the lines over which an object continues, stopping early where a new record plainly starts."""
@@ -193,28 +193,49 @@ def _object_end(text: str, start: int) -> int:
     return len(text)
 
 
-def _read_alone(line: int, offset: int, source: str) -> Found | Refusal:
+def _read_alone(line: int, offset: int, source: str) -> list[Found | Refusal]:
     try:
-        return _checked(line, exact_json.loads(source), source)
+        return _checked(line, exact_json.capture_decoder.decode(source), source)
     except json.JSONDecodeError as error:
-        return Refusal(line + source.count("\n", 0, min(error.pos, len(source.rstrip()))), _why(error, offset))
+        return [Refusal(line + source.count("\n", 0, min(error.pos, len(source.rstrip()))), _why(error, offset))]
     except RecursionError:
-        return _too_deep(line)
+        return [_too_deep(line)]
     except ValueError as error:
-        return Refusal(line, f"A number cannot be read: {str(error).partition(':')[0]}.")
+        return [Refusal(line, f"A number cannot be read: {str(error).partition(':')[0]}.")]
 
 
-def _checked(line: int, value: Json, source: str) -> Found | Refusal:
+def _checked(line: int, value: Json, source: str) -> list[Found | Refusal]:
     size = len(source)
     if not source.isascii():
         if _UNDECODED_BYTE.search(source):
-            return Refusal(line, "The text is not valid UTF-8. Save the capture as UTF-8 or UTF-16.")
+            return [Refusal(line, "The text is not valid UTF-8. Save the capture as UTF-8 or UTF-16.")]
         size = len(source.encode(errors="replace"))
-    if size > limits.RECORD_BYTES:
-        return Refusal(line, f"The record is larger than {limits.RECORD_BYTES // limits.MIB} MiB.", past_limit=True)
     if source.count("{") + source.count("[") > limits.NESTING and exact_json.depth(value) > limits.NESTING:
-        return _too_deep(line)
-    return Found(line, value, size)
+        return [_too_deep(line)]
+    return [Found(line, value, size)] if size <= limits.RECORD_BYTES else _within_limit(line, value, size)
+
+
+def _within_limit(line: int, value: Json, size: int) -> list[Found | Refusal]:
+    """A list page, bare or in an envelope, is no record. The limit is on each of its elements."""
+    too_large = f"is larger than {limits.RECORD_BYTES // limits.MIB} MiB."
+    inner = [] if "type" in value or "object" in value else [(key,) for key in ("event", "data")]
+    for path in [(), *inner]:
+        page, path = mapping(value.get(path[0])) if path else value, (*path, "data")
+        is_page = page.get("object") == "list" and isinstance(page.get("data"), list)
+        if is_page and _fits(exact_json.with_value(value, path, [])):
+            kept, refused = [], []
+            for number, element in enumerate(page["data"], 1):
+                if _fits(element):
+                    kept.append(element)
+                else:
+                    refused.append(Refusal(line, f"Record {number} of the list {too_large}", past_limit=True))
+            return [*refused, Found(line, exact_json.with_value(value, path, kept), size)]
+    return [Refusal(line, f"The record {too_large}", past_limit=True)]
+
+
+def _fits(value: Any) -> bool:
+    written = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+    return len(written.encode(errors="replace")) <= limits.RECORD_BYTES
 
 
 def _too_deep(line: int) -> Refusal:

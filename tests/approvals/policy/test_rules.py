@@ -155,3 +155,8 @@ def test_what_cannot_be_stored_or_compiled_is_refused_by_its_line(field):
 def test_a_mistake_from_pasting_is_named(source, says):
     with pytest.raises(Refused, match=says):
         read_policy(source)
+
+
+def test_only_a_number_that_json_lacks_in_a_variable_that_is_used_stops_a_condition():
+    assert applies("allow", "args.film == 'Infinity'", '{"film": "Infinity"}', metadata={"score": "[number NaN]"})
+    assert not applies("allow", "has(metadata.score)", metadata={"score": "[number NaN]"})

@@ -69,7 +69,7 @@ def test_a_page_with_one_element_a_line_is_one_object():
         (b'{"type": "x", "parts": [', "cut off"),
         (b'{"type": "x", "item":', "cut off"),
         (b"{'type': 'x'}", "column 2"),
-        (b'{"n": NaN}', "NaN"),
+        (b'{"n": nan}', "nan"),
         (b'{"n": ' + b"9" * 5000 + b"}", "number"),
         (b"curl: (18) transfer closed", "curl: (18)"),
         (b"[INFO] started", "INFO"),
@@ -85,7 +85,7 @@ def test_a_bad_line_is_named_with_its_cause_and_the_rest_are_read(bad, cause):
     assert cause in refusal.reason
 
 
-@pytest.mark.parametrize("bad", ['{"n": NaN}', '{"n": oops, "m": {"s": "}"}}', "null", '"text"', "-1.5"])
+@pytest.mark.parametrize("bad", ["NaN", "-Infinity", '{"n": oops, "m": {"s": "}"}}', "null", '"text"', "-1.5"])
 def test_a_bad_element_of_a_one_line_array_costs_no_other(bad):
     values, refusals = read(f'[{{"n": 1}}, {bad}, {{"n": 3}}, {bad}]')
     assert (values, len(refusals)) == ([{"n": 1}, {"n": 3}], 2)
@@ -169,3 +169,19 @@ def test_equal_numbers_compare_equal_and_neighbours_do_not():
 
     assert canonical('{"a": 3, "b": 100}') == canonical('{"b": 1e2, "a": 3.0}')
     assert canonical("1" + "0" * 40) != canonical("1" + "0" * 39 + "1")
+
+
+@pytest.mark.parametrize("wrap", [lambda page: page, lambda page: {"at": 1, "event": page}], ids=["bare", "envelope"])
+def test_the_limit_is_on_each_element_of_a_list_page(wrap, monkeypatch):
+    monkeypatch.setattr(limits, "RECORD_BYTES", 100)
+    small = [{"text": "東" * 25, "n": n} for n in range(3)]
+    page = wrap({"object": "list", "data": small})
+    assert read(json.dumps(page)) == ([page], [])
+    values, (refusal,) = read(json.dumps(wrap({"object": "list", "data": [small[0], {"text": "x" * 99}, *small[1:]]})))
+    assert (values, refusal.reason[:20], refusal.past_limit) == ([page], "Record 2 of the list", True)
+
+
+def test_an_event_that_holds_a_list_is_one_record(monkeypatch):
+    monkeypatch.setattr(limits, "RECORD_BYTES", 100)
+    values, (refusal,) = read(json.dumps({"type": "agent.session.new", "data": {"object": "list", "data": [{}] * 99}}))
+    assert (values, refusal.past_limit) == ([], True)
