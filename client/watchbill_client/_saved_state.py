@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from itertools import takewhile
 from urllib.parse import quote
 
-from watchbill_client._records import Json, envelope, mapping
-from watchbill_client._service import Service, Unreadable
+from watchbill_client import _exact
+from watchbill_client._records import Json, envelope, mapping, own_record
+from watchbill_client._service import Reply, Service, Unreadable
 
 ENDED = ("completed", "failed", "cancelled")
 OLD_AFTER = 600
 """Seconds after its end from which a turn is taken to be as complete as it will get."""
+LARGEST_PAGE = 8 * 2**20
+"""A page of more bytes is sent an item at a time, to stay within Watchbill's limit on a request."""
 
 
 @dataclass
@@ -96,8 +99,9 @@ class SavedState:
         offset = 0
         for page in service.pages(path):
             if page.objects and self._is_new(f"{path} {offset}", page.raw):
-                listing = {"turn_created_at": turn_created_at, "offset": offset}
-                self._put(envelope(self._id, page.raw, page.at, listing=listing))
+                for place, part in enumerate(_in_parts(page), offset):
+                    listing = {"turn_created_at": turn_created_at, "offset": place}
+                    self._put(envelope(self._id, part, page.at, listing=listing))
             offset += len(page.objects)
 
     def _read_traces(self, service: Service) -> None:
@@ -112,27 +116,66 @@ class SavedState:
         except Unreadable as error:
             if not error.lasting:
                 raise
-            self._traces_allowed = False
-            return
+            if error.status in (None, 401, 403, 404):
+                self._traces_allowed = False
+                return
+            published = set(self._read_traces_singly(service, list(roots)))
         for id, turn in roots.items():
             turn.traced |= turn.old or (turn.settled and id in published)
+
+    def _read_traces_singly(self, service: Service, ids: list[str]) -> Iterator[str]:
+        """A trace that is too large stops the list and is not named, so each is asked for from the turn beside it.
+
+        Yields the turns whose trace was read, or reported as a gap.
+        """
+        for before, id, after in zip(["", *ids], ids, [*ids[1:], ""], strict=False):
+            if self._turns[id].traced or not self._turns[id].ended:
+                continue
+            if page := _trace_after(service, before, "asc"):
+                if page.objects and page.objects[0]["id"] == id:
+                    self._keep("/traces", page.objects[0], page.at)
+                    yield id
+            elif not _trace_after(service, after, "desc"):  # Otherwise it is unpublished, and a later one is at fault.
+                reason = f"OpenAI refused to export the trace of turn {id}, as it does when one is too large."
+                if self._is_new(f"gap {id}", b""):
+                    self._put(own_record(self._id, "gap", {"event_id": f"gap_trace_{id}", "reason": reason}))
+                yield id
 
     def _list(self, service: Service, path: str, after: str | None = None, limit: int = 100) -> list[Json]:
         listed = []
         for page in service.pages(path, after, limit):
             for saved in page.objects:
                 listed.append(saved)
-                if self._is_new(f"{path} {saved['id']}", source := json.dumps(saved).encode()):
-                    self._put(envelope(self._id, source, page.at))
+                self._keep(path, saved, page.at)
         return listed
+
+    def _keep(self, path: str, saved: Json, at: int) -> None:
+        if self._is_new(f"{path} {saved['id']}", source := json.dumps(saved).encode()):
+            self._put(envelope(self._id, source, at))
 
     def _is_new(self, name: str, content: bytes) -> bool:
         before, self._sent[name] = self._sent.get(name), hash(content)
         return before != self._sent[name]
 
 
+def _trace_after(service: Service, turn_id: str, order: str) -> Reply | None:
+    """None if it is refused."""
+    try:
+        return service.read("/traces", order=order, limit="1", **({"after": turn_id} if turn_id else {}))
+    except Unreadable as error:
+        if not error.lasting or error.status is None:
+            raise
+        return None
+
+
+def _in_parts(page: Reply) -> list[bytes]:
+    if len(page.raw) <= LARGEST_PAGE:
+        return [page.raw]
+    return [_exact.dumps({"object": "list", "data": [item]}).encode() for item in _exact.loads(page.raw)["data"]]
+
+
 def _is_old(epoch_seconds: object) -> bool:
-    return isinstance(epoch_seconds, int | float) and epoch_seconds < time.time() - OLD_AFTER
+    return isinstance(epoch_seconds, int | float) and 0 <= epoch_seconds < time.time() - OLD_AFTER
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from sessions.domain.lenient import digest, mapping, text, whole_number
 ROOT = ""
 TRACES_PER_PAGE = 20
 TRACES_REFUSED = (403, 404)
+TOO_LARGE = "trace_too_large"
 
 
 class Gone(Exception):
@@ -165,10 +166,11 @@ class SavedState:
         for turn in ended:
             turn.traced |= not self.traces_exported
 
-    async def _read_traces(self, since: int, limit: int = TRACES_PER_PAGE) -> RemoteError | None:
+    async def _read_traces(self, since: int) -> RemoteError | None:
         """Newest first and from the top each time, because a cursor can pass a trace that is not published yet."""
+        listing = self._objects(self.remote.sessions.traces.list, self.id, order="desc", limit=TRACES_PER_PAGE)
         try:
-            async for at, trace in self._objects(self.remote.sessions.traces.list, self.id, order="desc", limit=limit):
+            async for at, trace in listing:
                 if trace["id"] in self.turns:
                     self._keep(at, trace)
                     self.turns[trace["id"]].traced = True
@@ -177,12 +179,49 @@ class SavedState:
                 elif self.untraced_since is not None:
                     self._keep(at, trace)
         except RemoteError as error:
-            if error.code == "trace_too_large" and limit > 1:
-                return await self._read_traces(since, limit=1)
+            if error.code == TOO_LARGE:
+                refusals: list[RemoteError] = []
+                with _put_off(refusals):
+                    await self._read_traces_singly(since)
+                return error if refusals else None  # A 404 for a cursor would read as the export being refused.
             if error.temporary or error.status == 401:
                 raise
             return error
         return None
+
+    async def _read_traces_singly(self, since: int) -> None:
+        """A trace that is too large stops the list and is not named, so each is asked for from the turn beside it."""
+        listing = self._objects(self.remote.sessions.turns.list, self.id)
+        roots = [body async for _, body in listing if not body.get("subagent_id")]
+        ids = ["", *(body["id"] for body in roots), ""]
+        for before, body, after in zip(ids, roots, ids[2:], strict=False):
+            key, start = body["id"], whole_number(body.get("created_at"), 2**40)
+            turn, owed = self.turns.get(key), self.untraced_since is not None and (start or 0) >= since
+            if not (owed or (turn and turn.ended_at and not turn.traced)):
+                continue
+            if page := await self._trace_after(before, "asc"):
+                if not (page.objects and page.objects[0].get("id") == key):
+                    continue
+                self._keep(page.at, page.objects[0])
+                await self.writer.wait(self.id)
+            elif await self._trace_after(after, "desc"):
+                continue  # It is not published yet, and a later one is too large.
+            else:
+                reason = f"The trace of turn {key} is too large for OpenAI to export."
+                gap = {"type": "watchbill.gap", "event_id": f"gap_trace_{key}", "reason": reason, "from": start}
+                self.writer.add(self.id, time.time(), gap)
+            if turn:
+                turn.traced = True
+
+    async def _trace_after(self, turn_id: str, order: str) -> Reading | None:
+        """None if it is too large."""
+        query: Json = {"order": order, "limit": 1} | ({"after": turn_id} if turn_id else {})
+        try:
+            return await self.remote.call(self.remote.sessions.traces.list, self.id, **query)
+        except RemoteError as error:
+            if error.code != TOO_LARGE:
+                raise
+            return None
 
     def _retire_settled_turns(self) -> None:
         now = time.time()

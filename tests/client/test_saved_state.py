@@ -157,3 +157,25 @@ def test_the_applications_own_http_client_is_not_bypassed_once_closed(simulator,
         run(wb.capture(client), "Go")
     wb.flush()
     assert "closed its HTTP client" in gap_reasons(inbox)
+
+
+@pytest.mark.parametrize(("oversize", "unpublished"), [({0}, set()), ({1, 2}, set()), ({2}, {1})])
+def test_a_trace_that_is_too_large_is_a_gap_and_hides_no_other(simulator, sdk, wb, inbox, oversize, unpublished):
+    simulator.behaviour.oversize_traces, simulator.behaviour.unpublished_traces = oversize, unpublished
+    id = run(wb.capture(sdk), "First")
+    for _ in range(3):
+        with sdk.beta.agents.sessions.stream(id, input="Again") as stream:
+            stream.until_done()
+    assert wb.flush()
+    turns = [turn["id"] for turn in simulator.service.sessions[id].turns]
+    read = {turns.index(trace["id"]) for trace in inbox.records("agent.session.trace")}
+    assert read == {0, 1, 2, 3} - oversize - unpublished
+    assert [gap_reasons(inbox).count(turn) for turn in turns] == [place in oversize for place in range(4)]
+
+
+def test_a_large_page_of_items_is_sent_an_item_at_a_time(simulator, sdk, wb, inbox, monkeypatch):
+    monkeypatch.setattr("watchbill_client._saved_state.LARGEST_PAGE", 10)
+    session = simulator.service.sessions[run(wb.capture(sdk), "Go")]
+    assert wb.flush()
+    sent = {each["listing"]["offset"]: each["event"]["data"] for each in inbox.envelopes if "listing" in each}
+    assert sent == {place: [item] for place, item in enumerate(session.items)}

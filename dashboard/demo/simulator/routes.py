@@ -1,5 +1,7 @@
 """The simulated service's routes, under /v1/agents/sessions."""
 
+from itertools import takewhile
+
 from dashboard.demo.simulator.script import Agent
 from dashboard.demo.simulator.service import ApiError, Service
 from dashboard.demo.simulator.session import SimulatedSession
@@ -36,7 +38,7 @@ def read(service: Service, path: list[str], query: dict[str, str]) -> Json | byt
         case ["outcomes", _, "evaluations"]:
             return _page(session.evaluations, query, service)
         case ["traces"]:
-            return _page(service.read_traces(session), query, service)
+            return _traces(service, session, query)
     raise ApiError(404, "not_found_error", "The simulator has no such route.")
 
 
@@ -54,6 +56,22 @@ def create_session(service: Service, body: Json) -> SimulatedSession:
 
 def _turns(service: Service, session: SimulatedSession, subagent_id: str | None) -> list[Json]:
     return [service.read_turn(session, turn) for turn in session.turns if turn["subagent_id"] == subagent_id]
+
+
+def _traces(service: Service, session: SimulatedSession, query: dict[str, str]) -> Json:
+    """Any root turn can be the cursor. A page ends before a trace that is too large, and cannot start with one."""
+    published, behaviour = {trace["id"]: trace for trace in service.read_traces(session)}, service.behaviour
+    roots = [turn["id"] for turn in session.turns if not turn["subagent_id"]]
+    places = {key: place for place, key in enumerate(roots)}
+    listed = [key for key in roots if key in published and places[key] not in behaviour.unpublished_traces]
+    anchored = [published.get(key, {"id": key}) for key in roots if key in listed or key == query.get("after")]
+    page = _page(anchored, query, service)
+    fitting = list(takewhile(lambda trace: places[trace["id"]] not in behaviour.oversize_traces, page["data"]))
+    if len(fitting) == len(page["data"]):
+        return page
+    if not fitting:
+        raise ApiError(400, "trace_too_large", "The trace exceeds the 16 MiB response limit.")
+    return page | {"data": fitting, "last_id": fitting[-1]["id"], "has_more": True}
 
 
 def _items(session: SimulatedSession, turns: list[Json]) -> list[Json]:

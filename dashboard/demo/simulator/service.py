@@ -33,6 +33,9 @@ class Behaviour:
     usage_delay: float = 0.2
     """A turn's usage reads null for this long after it ends, then too low, then null again, and then right."""
     traces_enabled: bool = True
+    oversize_traces: set[int] = field(default_factory=set)
+    unpublished_traces: set[int] = field(default_factory=set)
+    """Both name root turns by their place in the session, from 0."""
     throttled_requests: int = 0
     """How many of the next requests get a 429."""
     retry_after: float = 1

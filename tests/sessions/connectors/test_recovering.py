@@ -191,3 +191,22 @@ def test_a_second_follower_does_not_list_while_the_first_waits_out_retry_after(
     refused = eventually(lambda: next((each for each in simulator.requests if each.status == 429), None))
     following_request = eventually(lambda: next((each for each in simulator.requests if each.at > refused.at), None))
     assert following_request.at - refused.at >= simulator.behaviour.retry_after
+
+
+@pytest.mark.parametrize(("oversize", "unpublished"), [({3}, set()), ({0, 1}, set()), ({2}, {1, 3})])
+def test_a_trace_that_is_too_large_is_a_gap_and_hides_no_other(
+    project, simulator, connection, start_follower, viewer, oversize, unpublished
+):
+    simulator.behaviour.oversize_traces, simulator.behaviour.unpublished_traces = oversize, unpublished
+    simulated = past_session(simulator)
+    for count in (2, 3, 4):
+        simulator.start_turn(simulated, HELLO)
+        eventually(lambda count=count: sum(bool(turn["completed_at"]) for turn in simulated.turns) == count)
+    start_follower()
+    turns = [turn["id"] for turn in simulated.turns]
+    eventually(lambda: any(watch.progress for watch in project.watches.all()))
+    traces = project.sessions.get().notes.filter(kind="trace")
+    eventually(lambda: {turns.index(note.key) for note in traces.all()} == {0, 1, 2, 3} - oversize - unpublished)
+    eventually(lambda: len(completeness(project.sessions.get()).gaps) >= len(oversize))
+    page = viewer.get(f"/p/default/sessions/{simulated.id}/").text
+    assert {place for place, turn in enumerate(turns) if f"trace of turn {turn} is too large" in page} == oversize
