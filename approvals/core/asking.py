@@ -178,7 +178,8 @@ def why_dead(session: Session, request: ApprovalRequest) -> str:
         return "Someone else answered the call."
     if session.runtime == RESPONSES:
         # A response ends as soon as it has made its call, which stays open until another follows.
-        return "A later response followed it." if session.turns.filter(follows__in=turn_ids - {""}).exists() else ""
+        followed = session.turns.filter(follows__in=turn_ids - {""}).exists()
+        return "A later response followed it." if followed and not _is_async(session, request.call_id) else ""
     if session.runtime == AGENTS_SDK:
         return ""  # A run ends at its interruptions, and is resumed.
     if session.turns.filter(key__in=turn_ids, status__in=ENDED).exists():
@@ -188,6 +189,11 @@ def why_dead(session: Session, request: ApprovalRequest) -> str:
     waiting_for = {action.id for action in session.facts.required_actions or ()}
     was_listed = request.listed and session.key == request.waiting_session_id
     return "OpenAI is no longer waiting for an answer." if was_listed and request.call_id not in waiting_for else ""
+
+
+def _is_async(session: Session, call_id: str) -> bool:
+    """Such a call stays open through later responses, until it has an output."""
+    return any(item.call.is_async for item in session.items.filter(call_id=call_id, kind="function"))
 
 
 def move_requests(project: Project, old_key: str, new_key: str) -> None:

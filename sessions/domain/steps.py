@@ -91,6 +91,8 @@ class ToolCall(Step):
     exit_code: Any = None
     """As it was reported, which may not be as a number."""
     has_output: bool = False
+    is_async: bool = False
+    """Its output may come in any later request."""
 
     @property
     def qualified_tool(self) -> str:
