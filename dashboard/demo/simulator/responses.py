@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from random import Random
 
-from dashboard.demo.simulator.script import Call, Fail, Run, Say, Script, Search, Step, Think, Together, UseMcp
+from dashboard.demo.simulator.script import Call, Emit, Fail, Run, Say, Script, Search, Step, Think, Together, UseMcp
 from dashboard.demo.simulator.service import ApiError
 from sessions.domain.exact_json import Json
 from sessions.formats.openai_blocks import joined_text
@@ -61,10 +61,15 @@ class Responses:
             output.append(self._mcp_call(thread.proposed) | {"approval_request_id": last["approval_request_id"]})
         thread.proposed = None
         tools = [self._provisioned(tool, thread) for tool in request.get("tools") or []]
+        fields: Json = {}
         while thread.steps and not error and not (output and output[-1]["type"] in _AWAITING):
             step = thread.steps.pop(0)
             if isinstance(step, Fail):
                 error = {"code": step.code, "message": step.message}
+            elif isinstance(step, Emit):
+                output += [{"id": self.new_id("item"), "call_id": self.new_id("call")} | each for each in step.items]
+                fields = step.response
+                break
             else:
                 output += self._perform(step, thread, tools)
         thread.context += TOKENS_READ_PER_ITEM * len(output)
@@ -85,11 +90,21 @@ class Responses:
             "tools": tools,
             "output": output,
             "usage": _usage(read, cached, TOKENS_WRITTEN_PER_ITEM * len(output)),
+            **({"background": True} if request.get("background") else {}),
+            **fields,
         }
         for key in (response["id"], *(item.get("call_id") or item["id"] for item in output)):
             self._threads[key] = thread
         self.stored[response["id"]] = response
         return response
+
+    def queued(self, response: Json) -> Json:
+        """A background response as it is first returned. It has ended by the time that it is retrieved."""
+        return response | {"status": "queued", "output": [], "usage": None, "completed_at": None, "error": None}
+
+    def cancel(self, response_id: str) -> Json:
+        self.stored[response_id] = self.queued(self.find(response_id)) | {"status": "cancelled"}
+        return self.stored[response_id]
 
     def compact(self, request: Json) -> Json:
         self.requests.append(request)

@@ -102,7 +102,16 @@ class Fail:
     message: str
 
 
-Step = Say | Think | Run | Search | UseMcp | Call | Together | Visit | Evaluate | Delegate | Fail
+@dataclass
+class Emit:
+    """Output items of a response, as they are given. The response ends with them."""
+
+    items: list[Json]
+    response: Json = field(default_factory=dict)
+    """Fields of the response, such as its `status`."""
+
+
+Step = Emit | Say | Think | Run | Search | UseMcp | Call | Together | Visit | Evaluate | Delegate | Fail
 
 
 @dataclass

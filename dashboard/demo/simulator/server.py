@@ -179,7 +179,11 @@ class Simulator:
         match method, path:
             case "POST", []:
                 response = self.responses.create(body)
-                return events_of(response) if body.get("stream") else response
+                if body.get("stream"):
+                    return events_of(response)
+                return self.responses.queued(response) if body.get("background") else response
+            case "POST", [response_id, "cancel"]:
+                return self.responses.cancel(response_id)
             case "POST", ["compact"]:
                 return self.responses.compact(body)
             case "GET", [response_id]:
