@@ -58,7 +58,8 @@ class Chains:
             found = next(filter(None, (self._places.get(_key(item)) for item in passed_on)), None)
             place, stated = found or _Place(response["id"], False), bool(found)
         self._places.put(response["id"], place)
-        return place.session_id if stated or place.named else ""
+        # A response's id can be too long for a session's.
+        return place.session_id if (stated or place.named) and SESSION_ID.fullmatch(place.session_id) else ""
 
     def record_output(self, response: Json) -> None:
         if place := self._places.get(response["id"]):

@@ -18,6 +18,7 @@ from watchbill_client._recorder import Recorder
 from watchbill_client._records import now, parse
 from watchbill_client._response_listener import ResponseListener
 from watchbill_client._service import OURS, Service, borrow
+from watchbill_client._sockets import watch_sockets
 from watchbill_client._tap import tap
 
 _ROUTE = re.compile(r"(?P<sessions>[^?]*/agents/sessions)(?:/(?P<id>[^/?]+)(?P<events>/events)?)?(?:\?.*)?")
@@ -30,10 +31,10 @@ _POLL = 0.02
 def attach(client: OpenAI | AsyncOpenAI, recorder: Recorder) -> None:
     http = client._client
     requests, responses = http.event_hooks["request"], http.event_hooks["response"]
-    for hook in requests:
-        if isinstance(earlier := getattr(hook, "__self__", None), _Hooks):
-            earlier.recorder = recorder
-            return
+    watch_sockets(_recorder_of)
+    if earlier := _hooks_of(client):
+        earlier.recorder = recorder
+        return
     hooks = _Hooks(http, recorder)
     if isinstance(client, AsyncOpenAI):
         requests.append(hooks.before_async)
@@ -41,6 +42,16 @@ def attach(client: OpenAI | AsyncOpenAI, recorder: Recorder) -> None:
     else:
         requests.append(hooks.before)
         responses.append(hooks.after)
+
+
+def _hooks_of(client: OpenAI | AsyncOpenAI) -> "_Hooks | None":
+    owners = (getattr(hook, "__self__", None) for hook in client._client.event_hooks["request"])
+    return next((owner for owner in owners if isinstance(owner, _Hooks)), None)
+
+
+def _recorder_of(client: OpenAI | AsyncOpenAI) -> Recorder | None:
+    hooks = _hooks_of(client)
+    return hooks.recorder if hooks and not hooks.recorder.closed else None
 
 
 class _Hooks:
@@ -71,7 +82,7 @@ class _Hooks:
         if self.recorder.closed or OURS in request.extensions:
             return None
         if route := _RESPONSES.fullmatch(str(request.url)):
-            return None if request.method == "DELETE" or self.recorder.traced() else route
+            return None if request.method == "DELETE" else route
         return _ROUTE.fullmatch(str(request.url))
 
     def _announce(self, request: httpx2.Request) -> Callable[[], bool]:
@@ -104,6 +115,10 @@ class _Hooks:
             tap(response, SessionListener(at, put, poll if starts_a_turn else None))
 
     def _listen_to_response(self, response: httpx2.Response, route: re.Match[str]) -> None:
+        if traced := self.recorder.traced():
+            traced.streamed = _is_stream(response)
+            tap(response, traced)
+            return
         request = response.request
         listener = ResponseListener(
             self.recorder.put,

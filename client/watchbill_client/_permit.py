@@ -1,5 +1,6 @@
 """Gate a call that something else runs: OpenAI, or the Agents SDK."""
 
+from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 from watchbill_client._calls import Call, failure
@@ -16,14 +17,18 @@ class Permit(Gate):
         super().__init__(settings, _never, call, runner)
         self.granted, self.refusal = False, ""
 
-    async def take(self) -> bool:
-        """Claim the call if it is approved. False means that it is neither granted nor refused yet."""
+    async def take(self, edit: Callable[[str, Json], Awaitable[bool]] | None = None) -> bool:
+        """Claim the call if it is approved. False means that it is neither granted nor refused yet.
+
+        `edit` is given the call's id and a reviewer's arguments, and says whether the call will run with them.
+        """
         if self.claimable and await self._claim():
-            if self._request.get("revision") or self._request["arguments"] != self.call.parsed_arguments():
+            arguments = self._request["arguments"]
+            changed = self._request.get("revision") or arguments != self.call.parsed_arguments()
+            self.granted = not changed or bool(edit and await edit(self.call.call_id, arguments))
+            if not self.granted:
                 self.refusal = EDITED
                 await self.report(failure(EDITED))
-            else:
-                self.granted = True
         elif outcome := self._conclusion():
             self.refusal = outcome.error or (f"{USED} Its result: {outcome.output}" if outcome.output else USED)
         return self.granted or bool(self.refusal)

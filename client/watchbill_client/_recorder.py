@@ -12,6 +12,7 @@ from watchbill_client._outbox import Outbox
 from watchbill_client._server import Server
 from watchbill_client._service import Connections
 from watchbill_client._spool import Spool
+from watchbill_client._withheld import Withheld
 
 _open: set["Recorder"] = set()
 
@@ -20,8 +21,8 @@ class Recorder:
     def __init__(self, url: str, key: str, spool: Spool, patience: Patience, exit_wait: float) -> None:
         self._url, self._key, self._spool, self._patience = url, key, spool, patience
         self.exit_wait, self.closed, self._delivered = exit_wait, False, False
-        self.traced: Callable[[], bool] = lambda: False
-        """Whether the tracing processor reports the model call that is being made."""
+        self.traced: Callable[[], Withheld | None] = lambda: None
+        """Set if the tracing processor reports the model call that is being made."""
         self.renew()
         self.server.prepare()
         self._outbox.start()

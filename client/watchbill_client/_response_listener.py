@@ -31,7 +31,7 @@ class ResponseListener:
         self._splitter = EventSplitter() if streamed else None
         self._content = bytearray()
         self._unplaced: list[tuple[bytes, int]] = []
-        self._joined = self._under_way = False
+        self._joined = self.under_way = False
         self._last_at = sent_at
 
     def feed(self, chunk: bytes) -> None:
@@ -40,20 +40,23 @@ class ResponseListener:
             return
         for data in self._splitter.feed(chunk):
             if event := parse(data):
-                if response := mapping(event.get("response")):
-                    # A response in the background is expected to outlive its stream.
-                    self._under_way = response.get("status") in _UNDER_WAY and not response.get("background")
-                elif event.get("type") == "error":
-                    self._under_way = False
-                self._hear(data, response)
+                self.hear_event(data, event)
+
+    def hear_event(self, data: bytes, event: Json) -> None:
+        if response := mapping(event.get("response")):
+            # A response in the background is expected to outlive its stream.
+            self.under_way = response.get("status") in _UNDER_WAY and not response.get("background")
+        elif event.get("type") == "error":
+            self.under_way = False
+        self._hear(data, response)
 
     def end(self) -> None:
         content = bytes(self._content)
         if (response := parse(content)).get("object") in _OBJECTS:
             self._content.clear()
             self._hear(content, response)
-        if self._under_way and self._id:
-            self._under_way = False
+        if self.under_way and self._id:
+            self.under_way = False
             self._put(gap(self._session_id or self._id, CLOSED_EARLY, self._last_at))
 
     def _hear(self, record: bytes, response: Json) -> None:
@@ -76,6 +79,7 @@ class ResponseListener:
             head = {"type": "watchbill.request", "event_id": f"wb_request_{self._id}", "response_id": self._id}
             record = b'%s, "request": %s}' % (json.dumps(head)[:-1].encode(), without_secrets(self._request))
             self._send(record, self._sent_at)
+            self._request = b""  # A socket remembers its listeners.
 
     def _send(self, record: bytes, at: int) -> None:
         self._put(envelope(self._session_id, record, at, response_id=self._id))

@@ -1,30 +1,33 @@
-"""A local shell call: as Watchbill is asked about it, as the application runs it, and as the model is answered."""
+"""A local shell call: as the application runs it, and as the model is answered."""
 
+import shlex
 import subprocess
 from collections.abc import Mapping
 from typing import Any
 
 from watchbill_client._calls import Outcome
 from watchbill_client._handlers import Handler
+from watchbill_client._items import arguments_of
+from watchbill_client._log import log
 from watchbill_client._records import Json, mapping
 from watchbill_client._runtime import Runtime
 
-TOOL = "shell"
 NOT_RUN = 126
 """A shell's own code for a command that it may not execute."""
-
-
-def arguments_of(call: Json) -> Json:
-    return {"command": "\n".join(mapping(call.get("action")).get("commands") or []), "cwd": None}
 
 
 def executing(executor: Handler, call: Json, runtime: Runtime) -> Handler:
     """A tool function whose output is the entries of a `shell_call_output`, so that a stored one can be sent again."""
 
     async def run(arguments: Json) -> list[Json]:
-        timeout_ms = mapping(call.get("action")).get("timeout_ms")
+        action = mapping(call.get("action"))
+        if call["type"] == "local_shell_call" and arguments.get("command") == arguments_of(call)["command"]:
+            # Unquoted, a shell would split the words anew and act on the signs in them.
+            arguments = arguments | {"command": shlex.join(action.get("command") or [])}
+        if action.get("env") or action.get("user"):
+            log.warning("The call %s runs without its `env` and `user`, which were not reviewed.", call["call_id"])
         try:
-            result = await runtime.resolve(executor(arguments | {"timeout_ms": timeout_ms}))
+            result = await runtime.resolve(executor(arguments | {"timeout_ms": action.get("timeout_ms")}))
         except subprocess.TimeoutExpired as error:
             return [_entry(error.stdout, error.stderr, {"type": "timeout"})]
         if isinstance(result, subprocess.CompletedProcess):
@@ -36,13 +39,11 @@ def executing(executor: Handler, call: Json, runtime: Runtime) -> Handler:
     return lambda arguments: runtime.adapt(run(arguments))
 
 
-def output_item(call: Json, outcome: Outcome) -> Json:
+def entries(outcome: Outcome) -> list[Json]:
     if not outcome.success:
-        entries = [_entry("", outcome.error, _exit(NOT_RUN))]
-    else:
-        entries = outcome.output if isinstance(outcome.output, list) else [_entry(outcome.output, "", _exit(0))]
-    limit = mapping(call.get("action")).get("max_output_length")
-    return {"type": "shell_call_output", "call_id": call["call_id"], "output": entries, "max_output_length": limit}
+        return [_entry("", outcome.error, _exit(NOT_RUN))]
+    output = outcome.output
+    return output if output and isinstance(output, list) else [_entry(output, "", _exit(0))]
 
 
 def _entry(stdout: Any, stderr: Any, outcome: Json) -> Json:

@@ -8,9 +8,13 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from watchbill_client._chains import SESSION_ID
+from watchbill_client._items import BUILT_IN, arguments_of
 from watchbill_client._records import Json, mapping, parse
+from watchbill_client._withheld import Withheld
 
-_CALLS = ("function_call", "shell_call", "apply_patch_call", "custom_tool_call", "mcp_approval_request")
+_CALLS = ("function_call", "custom_tool_call", "mcp_approval_request", *BUILT_IN)
+_PRICED_TOOLS = ("web_search", "image_generation", "code_interpreter", "shell")
+_KEPT = ("model", "service_tier", "usage", "status", "incomplete_details", "tool_usage", "tools", "response_id")
 
 
 class _Scope(NamedTuple):
@@ -78,7 +82,7 @@ class TracedRun:
         scope = self.scopes.get(span["id"], _Scope())
         return scope._asdict() | {"first_agent": self.first_agent, "request_id": self._requests.get(scope.agent_id)}
 
-    def leave(self, span: Json, details: Any) -> Json:
+    def leave(self, span: Json, details: Any, withheld: Withheld) -> Json:
         """The span as Watchbill is sent it. `details` is the SDK's own object, which holds more than its export."""
         data, place = span["span_data"], self.place(span)
         self.scopes.pop(span["id"], None)
@@ -87,37 +91,43 @@ class TracedRun:
             if not place["nested"]:
                 self.error = span["error"]  # It ends the run, unless a retry succeeds.
         if data["type"] == "response":
-            data = data | self._exchange(details, span["id"], place["agent_id"])
+            response = details.response.to_dict(mode="json", warnings=False) if details.response else None
+            data = data | self._exchange(details.input, response, span["id"], place["agent_id"])
+            data |= _for_pricing(response or withheld.response(span["error"]))
         elif data["type"] == "function":
-            place |= self._call_of(data, place["agent_id"], ran=bool(span["error"]) or data["output"] is not None)
+            ran = bool(span["error"]) or data["output"] is not None
+            place |= self._call_of(data, place["agent_id"], withheld.call_id, ran=ran)
         elif data["type"] == "handoff":
             self._settle(place["agent_id"])
         elif span["error"] and not place["nested"] and (data["type"] == "agent" or _is_the_sdks(data)):
             self.error = self.error or span["error"]
         return span | {"span_data": data, "watchbill": place}
 
-    def _exchange(self, details: Any, request_id: str, agent_id: str | None) -> Json:
+    def _exchange(self, history: Any, response: Json | None, request_id: str, agent_id: str | None) -> Json:
         self._settle(agent_id)
-        given = [item | {"turn_id": self._answered.pop(item.get("call_id", ""), None)} for item in _new(details.input)]
-        if details.response is None:
+        given = [item | {"turn_id": self._answered.pop(item.get("call_id", ""), None)} for item in _new(history)]
+        if response is None:
             return {"input": given}
-        response = details.response.to_dict(mode="json", warnings=False)
         output = response.get("output") or []
         hosted = {item.get("call_id") for item in output if item["type"].endswith("_output")}
         for item in output:
             if item["type"] in _CALLS and item.get("call_id", "") not in hosted:
                 self._pending[item.get("call_id") or item["id"]] = _Pending(item, request_id, agent_id)
-        kept = ("model", "service_tier", "usage")
-        return {"input": given, "output": output} | {name: response[name] for name in kept if response.get(name)}
+        return {"input": given, "output": output}
 
-    def _call_of(self, data: Json, agent_id: str | None, *, ran: bool) -> Json:
-        """A tool's span does not name its call, so it is matched by what was asked."""
-        for call_id, (item, request_id, asker) in self._pending.items():
-            if asker == agent_id and _is_call(item, data):
-                if ran:
-                    self._answered[call_id] = self._pending.pop(call_id).request_id
-                return {"call_id": call_id, "call_type": item["type"], "request_id": request_id}
-        return {}
+    def _call_of(self, data: Json, agent_id: str | None, named: str, *, ran: bool) -> Json:
+        """Only a function's span names its call. Another is matched by what was asked, or else by its tool."""
+        own = {call_id: each.item for call_id, each in self._pending.items() if each.agent_id == agent_id}
+        found = [named] if named else [call_id for call_id, item in own.items() if _is_call(item, data)]
+        # A reviewer may have edited it.
+        found = found or [call_id for call_id, item in own.items() if _is_for_tool(item, data["name"])]
+        if not found or found[0] not in own:
+            made_elsewhere = named and self.started_at is None and data["input"] is not None
+            return {"call_id": named, "call_type": "function_call"} if made_elsewhere else {}
+        item, request_id, _ = self._pending[call_id := found[0]]
+        if ran:
+            self._answered[call_id] = self._pending.pop(call_id).request_id
+        return {"call_id": call_id, "call_type": item["type"], "request_id": request_id}
 
     def _settle(self, agent_id: str | None) -> None:
         """An agent that has moved on waits for none of its calls."""
@@ -130,14 +140,38 @@ def _is_the_sdks(data: Json) -> bool:
     return "sdk_span_type" in mapping(data.get("data"))
 
 
+def _for_pricing(response: Json) -> Json:
+    tools = [tool for tool in response.get("tools") or [] if str(tool.get("type")).startswith(_PRICED_TOOLS)]
+    known = response | {"tools": list(map(_without_contents, tools)), "response_id": response.get("id")}
+    return {name: known[name] for name in _KEPT if known.get(name)}
+
+
+def _without_contents(tool: Json) -> Json:
+    """A mask and inline skills are large, and have no price."""
+    return {
+        name: _without_contents(value) if isinstance(value, dict) else value
+        for name, value in tool.items()
+        if name not in ("input_image_mask", "skills")
+    }
+
+
+def _is_for_tool(item: Json, name: str) -> bool:
+    if item["type"] == "custom_tool_call":
+        return name in (item.get("name"), f"{item.get('namespace')}.{item.get('name')}")
+    return name == BUILT_IN.get(item["type"])
+
+
 def _is_call(item: Json, data: Json) -> bool:
-    if item["type"] == "shell_call":
-        asked = parse(str(data["input"]).encode(errors="replace"))
-        return asked.get("commands") == mapping(item.get("action")).get("commands")
-    if item["type"] == "apply_patch_call":
-        return bool(data["name"] == "apply_patch")
-    names = item.get("name"), f"{item.get('namespace')}.{item.get('name')}"
-    return data["name"] in names and data["input"] == item.get("arguments", item.get("input"))
+    asked = parse(b'{"input": %s}' % str(data["input"]).encode(errors="replace")).get("input")
+    listed = [mapping(each) for each in (asked if isinstance(asked, list) else [asked])]
+    match item["type"]:
+        case "shell_call":
+            return mapping(asked).get("commands") == mapping(item.get("action")).get("commands")
+        case "apply_patch_call":
+            return bool([each.get("path") for each in listed] == arguments_of(item)["paths"])
+        case "custom_tool_call":
+            return _is_for_tool(item, data["name"]) and data["input"] == item.get("input")
+    return False
 
 
 def _new(given: Any) -> list[Json]:

@@ -14,6 +14,7 @@ from watchbill_client._recorder import Recorder
 from watchbill_client._records import Json, envelope, now
 from watchbill_client._secrets import without_secrets
 from watchbill_client._traced_run import TracedRun, moment
+from watchbill_client._withheld import Withheld
 
 REMEMBERED = 1000
 """Traces that have ended. The SDK resumes one without announcing it again."""
@@ -27,12 +28,13 @@ class Processor(TracingProcessor):
         self._recorder, self._lock = recorder, threading.RLock()
         self._running: dict[str, TracedRun] = {}
         self._ended: Recent[TracedRun] = Recent(REMEMBERED)
+        self._withheld: dict[str, Withheld] = {}
+        """Of the spans that are open."""
 
-    def reports_this_request(self) -> bool:
-        """Whether the request being sent is a model call whose span this processor will send."""
+    def reporting(self) -> Withheld | None:
+        """Set if the request being sent is a model call whose span this processor will send."""
         span = get_current_span()
-        run = self._running.get(span.trace_id) if span else None
-        return bool(span and run and span.span_data.type == "response" and span.span_id in run.scopes)
+        return self._withheld.get(span.span_id) if span and span.span_data.type == "response" else None
 
     def on_trace_start(self, trace: Trace) -> None:
         with contained(), self._lock:
@@ -52,14 +54,20 @@ class Processor(TracingProcessor):
             if exported := span.export():
                 run = self._running.get(span.trace_id) or self._resume(span.trace_id)
                 run.enter(exported)
+                self._withheld[span.span_id] = Withheld(span)
                 if span.span_data.type == "agent":
                     self._send(run, exported | {"watchbill": run.place(exported)})
 
+    def on_function_tool_call_id(self, span: Span[Any], call_id: str) -> None:
+        if withheld := self._withheld.get(span.span_id):
+            withheld.call_id = call_id
+
     def on_span_end(self, span: Span[Any]) -> None:
         with contained(), self._lock:
+            withheld = self._withheld.pop(span.span_id, None) or Withheld(span)
             run = self._running.get(span.trace_id) or self._ended.get(span.trace_id)
             if run and (exported := span.export()):
-                record = run.leave(exported, span.span_data)
+                record = run.leave(exported | {"error": withheld.error(exported["error"])}, span.span_data, withheld)
                 self._send(run, record)
                 outcomes, call_id = tool_outcomes.get(), record["watchbill"].get("call_id")
                 if outcomes is not None and call_id:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from decimal import Decimal, InvalidOperation
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
 from urllib.parse import urlsplit
 
 import anyio.to_thread
@@ -19,7 +19,7 @@ from openai.types.beta import AgentSessionInputMessageParam
 from openai.types.responses import Response
 
 from watchbill_client._agent_session import AgentSession
-from watchbill_client._answering import Answering, as_json
+from watchbill_client._answering import Answering, AsyncCalls
 from watchbill_client._chains import named_session, naming
 from watchbill_client._dispatcher import Dispatcher
 from watchbill_client._follower import Patience
@@ -27,6 +27,7 @@ from watchbill_client._gate import GateSettings
 from watchbill_client._gated import Gated
 from watchbill_client._handlers import ErrorObserver, Handler, Runner
 from watchbill_client._hooks import attach
+from watchbill_client._items import BUILT_IN, as_json
 from watchbill_client._log import log
 from watchbill_client._recorder import Recorder
 from watchbill_client._records import Json, own_record
@@ -38,7 +39,7 @@ from watchbill_client._turn_loop import TurnLoop
 if TYPE_CHECKING:
     from agents import Agent, RunResult, RunResultStreaming, TracingProcessor
 
-    from watchbill_client._resuming import Paused
+    from watchbill_client._resuming import Paused, Resumption
 
 Client = TypeVar("Client", bound=OpenAI | AsyncOpenAI)
 
@@ -59,6 +60,9 @@ class StreamOptions(DispatchOptions, total=False):
 
 class AnswerOptions(TypedDict, total=False):
     shell: Handler | None
+    apply_patch: Handler | None
+    computer: Handler | None
+    async_calls: AsyncCalls
     tool_handlers: Mapping[str, Handler] | None
     on_tool_error: ErrorObserver | None
     requested_by: str | None
@@ -129,7 +133,7 @@ class Watchbill:
 
         if self._processor is None:
             self._processor = processor = Processor(self._recorder)
-            self._recorder.traced = processor.reports_this_request
+            self._recorder.traced = processor.reporting
         return self._processor
 
     @overload
@@ -189,7 +193,8 @@ class Watchbill:
     def answer(self, response: Response | Json, **options: Unpack[AnswerOptions]) -> list[Any]:
         """Settle the calls that a response leaves to the application, and return the next request's input items.
 
-        `shell` runs local shell calls, and is always gated. So are MCP approval requests. `tool_handlers` can be.
+        `shell`, `apply_patch` and `computer` are always gated, as are MCP approval requests. `tool_handlers` can be.
+        `async_calls="defer"` leaves the calls that are marked `async` to a later `async_calls="only"`.
         """
         return finish(self._answer(Threads(), response, options))
 
@@ -211,9 +216,22 @@ class Watchbill:
         `agent` is the one that the run started with, `run` is its result or its `RunState`, and `run_options` go to
         `Runner.run`. `session_id` is needed only for a run that has no trace.
         """
-        from watchbill_client._resuming import resume
+        resumption = self.resume_streamed(agent, run, session_id=session_id, requested_by=requested_by, **run_options)
+        return await resumption._finish()
 
-        return await resume(self._gating, agent, run, session_id or "", requested_by, run_options)
+    def resume_streamed(
+        self,
+        agent: "Agent[Any]",
+        run: "Paused",
+        *,
+        session_id: str | None = None,
+        requested_by: str | None = None,
+        **run_options: Any,
+    ) -> "Resumption":
+        """`resume`, through `Runner.run_streamed`. Read its `stream_events()`, and then its `result`."""
+        from watchbill_client._resuming import Resumption
+
+        return Resumption(self._gating, agent, run, session_id or "", requested_by, run_options)
 
     def check(
         self, session_id: str, *, passed: bool, name: str, detail: str | None = None, task_id: str | None = None
@@ -270,8 +288,11 @@ class Watchbill:
         _refuse_unknown(options, AnswerOptions)
         body, runner = as_json(response), Runner(runtime, options.get("on_tool_error"))
         session_id = self._recorder.chains.name_of(body["id"]) or named_session.get() or body["id"]
-        answering = Answering(self._gating, runner, options.get("tool_handlers") or {}, options.get("shell"))
-        return await answering.answer(body, session_id, options.get("requested_by"))
+        if (async_calls := options.get("async_calls", "wait")) not in get_args(AsyncCalls):
+            raise ValueError('`async_calls` must be "wait", "defer" or "only".')
+        built_in: Json = {name: options.get(name) for name in BUILT_IN.values()}
+        answering = Answering(self._gating, runner, options.get("tool_handlers") or {}, built_in)
+        return await answering.answer(body, session_id, options.get("requested_by"), async_calls)
 
     def _dispatcher(
         self, client: OpenAI | AsyncOpenAI, session_id: str, options: DispatchOptions, allowed: type[Any]

@@ -5,7 +5,7 @@ import asyncio
 import pydantic
 import pytest
 
-from dashboard.demo.simulator.script import Say, Script
+from dashboard.demo.simulator.script import Emit, Say, Script
 
 ASK = {"model": "gpt-6-sol", "input": "Hello"}
 
@@ -57,6 +57,33 @@ def test_a_retrieved_response_has_no_request(sdk, wb, inbox):
     envelopes = sent(wb, inbox)
     assert kinds(envelopes) == ["response", *(event.type for event in resumed)]
     assert {each["response_id"] for each in envelopes} == {id}
+
+
+@pytest.mark.parametrize(("ending", "status"), [("retrieve", "completed"), ("cancel", "cancelled")])
+def test_a_background_response_is_recorded_to_its_end(sdk, wb, inbox, ending, status):
+    with wb.session("ticket-7"):
+        id = wb.capture(sdk).responses.create(**ASK, background=True).id
+    getattr(sdk.responses, ending)(id)
+    envelopes = sent(wb, inbox)
+    assert [each["event"].get("status") for each in envelopes] == [None, "queued", status]
+    assert {(each["session_id"], each["response_id"]) for each in envelopes} == {("ticket-7", id)}
+
+
+def test_a_background_stream_is_picked_up_with_no_gap(sdk, wb, inbox):
+    with wb.capture(sdk).responses.create(**ASK, background=True, stream=True) as stream:
+        id = next(stream).response.id
+    *_, last = sdk.responses.retrieve(id, stream=True, starting_after=0)
+    request, *events = sent(wb, inbox)
+    assert request["event"]["request"]["background"] is True
+    assert {each["event"].get("sequence_number") for each in events} == set(range(last.sequence_number + 1))
+
+
+def test_a_long_response_id_never_names_a_session(simulator, sdk, wb, inbox):
+    simulator.scripts["Hello"] = Script("Hello", [Emit([], {"id": "resp_" + "a" * 395})])
+    first = wb.capture(sdk).responses.create(**ASK)
+    compacted = sdk.responses.compact(model="gpt-6-sol", previous_response_id=first.id)
+    sdk.responses.create(model="gpt-6-sol", input=compacted.output)
+    assert [each.get("session_id") for each in sent(wb, inbox)] == [None] * 6
 
 
 def test_a_named_session_lasts_for_its_block_and_its_chain(sdk, wb, inbox):

@@ -8,7 +8,7 @@ from functools import partial
 import agents
 import pytest
 
-from dashboard.demo.simulator.script import Call, Fail, Run, Say, Script, Together, UseMcp
+from dashboard.demo.simulator.script import Call, Emit, Fail, Run, Say, Script, Together, UseMcp
 from tests.client.gating.support import in_background
 
 pytestmark = pytest.mark.any_database
@@ -152,11 +152,98 @@ def test_a_tool_that_raises_is_reported_as_failed(start, shown, reviewer, group,
     assert (reviewer.requests(group)[0]["status"], shown()["verdict"]) == ("failed", "completed_with_errors")
 
 
-def test_edited_arguments_are_a_refusal(start, reviewer, group, clerk, ran):
-    run = start(clerk, Call("refund", {"amount": 9}))
+@pytest.fixture(params=["whole", "streamed", "restored"])
+def resume(request, wb):
+    async def resume(agent, run, **options):
+        if request.param == "restored":
+            run = await agents.RunState.from_string(agent, run.to_state().to_string())
+        if request.param != "streamed":
+            return await wb.resume(agent, run, **options)
+        resumed = wb.resume_streamed(agent, run, **options)
+        assert [event async for event in resumed.stream_events()]
+        return resumed.result
+
+    return resume
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_edited_call_runs_with_the_edit(start, shown, simulator, reviewer, group, clerk, ran, resume, nested):
+    steps = [Together([Call("refund", {"amount": 9}), Call("refund", {"amount": 20})])]
+    if nested:
+        simulator.scripts["Refund"] = Script("Refund", [*steps, Say("Done.", final=True)])
+        clerk, steps = agent("Lead", tools=[clerk.as_tool("ask", "Ask.")]), [Call("ask", {"input": "Refund"})]
+    run = start(clerk, *steps, then=resume)
+    first, second = sorted(reviewer.asked(group, 2), key=lambda request: request["arguments"]["amount"])
+    reviewer.approve(reviewer.edit(first, {"amount": 1}))
+    reviewer.approve(second)
+    assert (run.result(30).final_output, sorted(ran)) == ("All done.", [1, 20])
+    assert {request["result"]["output"] for request in reviewer.requests(group)} == {"Refunded 1.", "Refunded 20."}
+    assert shown()["verdict"] == "completed"
+
+
+PATCH = {"type": "apply_patch_call", "status": "completed", "operation": {"type": "delete_file", "path": "a.py"}}
+
+
+@pytest.mark.parametrize(
+    ("step", "edit", "runs"),
+    [
+        (Run("make deploy"), {"command": "make plan", "cwd": None}, [["make plan"]]),
+        (Run("make deploy"), {"command": "make deploy", "cwd": "/srv"}, []),
+        (Emit([{"type": "custom_tool_call", "name": "sql", "input": "drop"}]), {"input": "select"}, ["select"]),
+        (Emit([PATCH]), {"paths": ["b.py"], "diff": ""}, ["b.py"]),
+        (Emit([PATCH]), {"paths": ["b.py", "c.py"], "diff": ""}, []),
+        (UseMcp("crm", "find", {}, "Found.", needs_approval=True), {"name": "Ada"}, []),
+    ],
+)
+def test_other_kinds_of_call_run_exactly_as_edited_or_not_at_all(start, reviewer, group, ran, step, edit, runs):
+    class Editor:
+        def delete_file(self, operation):
+            ran.append(operation.path)
+
+    tools = [
+        agents.ShellTool(executor=lambda call: ran.append(call.data.action.commands) or "", needs_approval=True),
+        agents.CustomTool("sql", "Query.", lambda _, text: ran.append(text) or "", needs_approval=True),
+        agents.ApplyPatchTool(Editor(), needs_approval=True),
+        agents.HostedMCPTool({"type": "mcp", "server_label": "crm", "require_approval": "always"}),
+    ]
+    run = start(agent("Clerk", tools=tools), step)
+    reviewer.approve(reviewer.edit(*reviewer.asked(group), edit))
+    run.result(30)
+    assert (ran, reviewer.requests(group)[0]["status"]) == (runs, "succeeded" if runs else "failed")
+
+
+def test_a_streamed_run_gives_its_events_through_an_edit_and_keeps_its_context(wb, start, reviewer, group):
+    @agents.function_tool(needs_approval=True)
+    def refund(run: agents.RunContextWrapper, amount: int) -> None:
+        run.context.append(amount)
+
+    async def again(agent, _, **options):
+        resumed = wb.resume_streamed(agent, agents.Runner.run_streamed(agent, "Go", ledger, **options), **options)
+        return [event.name async for event in resumed.stream_events() if event.type == "run_item_stream_event"]
+
+    ledger = []
+    run = start(agent("Clerk", tools=[refund]), Call("refund", {"amount": 9}), then=again)
+    reviewer.approve(reviewer.edit(*reviewer.asked(group), {"amount": 1}))
+    assert (run.result(30), ledger) == (["tool_called", "tool_output", "message_output_created"], [1])
+
+
+@pytest.mark.parametrize("kind", [list, dict])
+def test_an_agent_that_is_used_as_a_tool_keeps_its_context_after_an_edit(
+    wb, start, simulator, reviewer, group, ran, kind
+):
+    @agents.function_tool(needs_approval=True)
+    def refund(run: agents.RunContextWrapper, amount: int) -> None:
+        ran.append((run.context is context, amount))
+
+    async def again(agent, _, **options):
+        await wb.resume(agent, await agents.Runner.run(agent, "Go", context=context, **options), **options)
+
+    context, lead = kind(), agent("Lead", tools=[agent("Clerk", tools=[refund]).as_tool("ask", "Ask.")])
+    simulator.scripts["Refund"] = Script("Refund", [Call("refund", {"amount": 9}), Say("Done.", final=True)])
+    run = start(lead, Call("ask", {"input": "Refund"}), then=again)
     reviewer.approve(reviewer.edit(*reviewer.asked(group), {"amount": 1}))
     run.result(30)
-    assert ran == []
+    assert ran == [(True, 1)]
 
 
 def test_a_saved_state_resumed_twice_runs_its_call_once(wb, start, reviewer, group, clerk, ran):

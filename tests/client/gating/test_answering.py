@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from dashboard.demo.simulator.script import Call, Run, Say, Script, Together, UseMcp
+from dashboard.demo.simulator.script import Call, Emit, Run, Say, Script, Together, UseMcp
 from tests.client.gating.support import in_background
 from tests.support.programs import eventually
 
@@ -80,6 +80,82 @@ def test_a_call_runs_though_someone_else_first_asked_with_its_arguments_in_a_str
         reviewer.approve(other.post("/approvals", json=question).json())
     answer(response, tool_handlers={"refund": refund}).result(30)
     assert ran == [{"amount": 5}]
+
+
+CALLER = {"type": "program", "caller_id": "call_program"}
+CUSTOM = {"type": "custom_tool_call", "name": "sql", "input": "select 1"}
+FUNCTION = {"type": "function_call", "name": "refund", "arguments": "{}"}
+PATCH = {"type": "apply_patch_call", "operation": {"type": "delete_file", "path": "a.py"}}
+WORDS = {"type": "local_shell_call", "action": {"command": ["echo", "a; b"], "env": {}, "working_directory": "/srv"}}
+CLICK = {"type": "click", "button": "left", "x": 1, "y": 2}
+KINDS = [  # The item, what policy is told, and what its handler gets besides.
+    (CUSTOM | {"caller": CALLER}, "sql", {"input": "select 1"}, {}),
+    (FUNCTION | {"caller": CALLER, "namespace": "billing"}, "billing.refund", {}, {}),
+    (PATCH | {"caller": CALLER}, "apply_patch", {"paths": ["a.py"], "diff": ""}, {"operation": "delete_file"}),
+    (WORDS, "shell", {"command": "echo a; b", "cwd": "/srv"}, {"command": "echo 'a; b'", "timeout_ms": None}),
+    (
+        {"type": "shell_call", "action": {"commands": ["ls"]}, "caller": CALLER},
+        "shell",
+        {"command": "ls", "cwd": None},
+        {"timeout_ms": None},
+    ),
+    ({"type": "computer_call", "action": CLICK}, "computer", {"actions": [CLICK]}, {"pending_safety_checks": []}),
+]
+
+
+@pytest.mark.parametrize("approved", [True, False])
+@pytest.mark.parametrize(("item", "tool", "arguments", "besides"), KINDS, ids=[each[0]["type"] for each in KINDS])
+def test_each_kind_of_call_is_gated_and_answered(wb, respond, reviewer, ran, item, tool, arguments, besides, approved):
+    handler = wb.gated(lambda arguments: ran.append(arguments) or "It ran.")
+    options = dict.fromkeys(["shell", "apply_patch", "computer"], handler)
+    response = respond(Emit([item]))
+    items = in_background(lambda: wb.answer(response, tool_handlers={"sql": handler, "refund": handler}, **options))
+    [request] = reviewer.asked(response.id)
+    assert (request["tool"], request["arguments"]) == (tool, arguments)
+    (reviewer.approve if approved else reviewer.deny)(request)
+    output = items.result(30)[0]
+    assert (output["type"], output["call_id"]) == (item["type"] + "_output", response.output[0].call_id)
+    assert [output.get(name) for name in ("caller", "namespace")] == [item.get("caller"), item.get("namespace")]
+    assert ("It ran." if approved else "Too much.") in str(items.result())
+    assert ran == [arguments | besides] * approved
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        Emit([PATCH]),
+        Emit([{"type": "tool_search_call", "execution": "client", "arguments": {}}]),
+        Emit([{"type": "video_read_call"}]),
+        Emit([CUSTOM | {"name": "other"}]),
+        Emit([CUSTOM], {"status": "incomplete"}),
+    ],
+)
+def test_a_call_that_is_not_answered_is_logged(wb, respond, ran, caplog, step):
+    response = respond(step)
+    assert (wb.answer(response, tool_handlers={"sql": ran.append}), ran) == ([], [])
+    assert response.output[0].call_id in caplog.text
+
+
+@pytest.mark.parametrize("is_async", [True, False])
+def test_only_an_async_calls_request_outlives_later_responses(server, sdk, wb, respond, reviewer, is_async):
+    response = respond(Emit([FUNCTION | {"async": is_async}]))
+    with server.api("ask") as api:
+        question = {"session_id": response.id, "call_id": response.output[0].call_id, "tool": "refund"}
+        api.post("/approvals", json=question | {"arguments": {}}).raise_for_status()
+    sdk.responses.create(**LOCAL, previous_response_id=response.id, input="Meanwhile")
+    assert wb.flush()
+    assert reviewer.requests(response.id)[0]["status"] == ("pending" if is_async else "withdrawn")
+
+
+def test_a_deferred_async_call_is_asked_at_once_and_answered_later(sdk, wb, respond, answer, reviewer, refund, ran):
+    response = respond(Emit([FUNCTION | {"async": True}, CUSTOM]))
+    handlers = {"refund": refund, "sql": lambda _: "1"}
+    [item] = answer(response, tool_handlers=handlers, async_calls="defer").result(30)
+    sdk.responses.create(**LOCAL, previous_response_id=response.id, input=[item])
+    assert (wb.flush(), item["output"], ran) == (True, "1", [])
+    reviewer.approve(*reviewer.asked(response.id))
+    [item] = answer(response, tool_handlers=handlers, async_calls="only").result(30)
+    assert (item["output"], ran) == ('{"refunded":{}}', [{}])
 
 
 def test_a_hosted_shell_call_is_left_alone(respond, wb, shell):
