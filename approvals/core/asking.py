@@ -13,6 +13,7 @@ from approvals.core.arguments import as_object, columns_for, is_request_for, mas
 from approvals.core.call_facts import with_the_rest
 from approvals.core.calls import digest_of
 from approvals.core.freezes import freeze_on
+from approvals.core.pairing import is_about, was_asked_as
 from approvals.core.policy_versions import current_version, policy_in
 from approvals.core.reviewers import needs_in_words
 from approvals.core.same_call import RELEASED_ELSEWHERE, sessions_with_call, was_released
@@ -24,7 +25,7 @@ from approvals.policy.rules import Action, Call
 from approvals.policy.rulings import Ruling, ruling_for
 from sessions.access.models import Project
 from sessions.domain import exact_json
-from sessions.domain.call_ids import is_provider_call_id
+from sessions.domain.call_ids import is_provider_call_id, with_results
 from sessions.domain.facts import ENDED, RequiredAction
 from sessions.domain.lenient import identifier, label, printable
 from sessions.domain.rows import AGENTS_SDK, RESPONSES
@@ -35,7 +36,7 @@ from sessions.ingest.redaction import Redactor
 from sessions.log.segments import WATCHBILL
 from sessions.projections.aliases import joined_on_content, own_key, session_named
 from sessions.projections.locking import lock_session
-from sessions.projections.models import Session
+from sessions.projections.models import Item, Session
 
 SIGN_IN_LASTS = timedelta(minutes=5)
 MAX_ASKERS = 10
@@ -172,14 +173,15 @@ def why_dead_anywhere(request: ApprovalRequest) -> str:
 
 def why_dead(session: Session, request: ApprovalRequest) -> str:
     """Why nothing is waiting for this request's answer any more, or nothing if something may be."""
-    items = list(session.items.filter(call_id=request.call_id).values_list("kind", "turn__key"))
-    turn_ids = {request.turn_id, *(turn_id for _, turn_id in items)}
-    if any(kind == "result" for kind, _ in items) and session.runtime != AGENTS_SDK:
+    items = _own_items(session, request)
+    turn_ids = {request.turn_id, *(item.turn.key for item in items if item.turn)}
+    if any(item.kind == "result" for item in items) and session.runtime != AGENTS_SDK:
         return "Someone else answered the call."
     if session.runtime == RESPONSES:
-        # A response ends as soon as it has made its call, which stays open until another follows.
+        # A response ends as soon as it has made its call, which stays open until another follows, or if it is
+        # async until it has an output.
         followed = session.turns.filter(follows__in=turn_ids - {""}).exists()
-        return "A later response followed it." if followed and not _is_async(session, request.call_id) else ""
+        return "A later response followed it." if followed and not any(item.call.is_async for item in items) else ""
     if session.runtime == AGENTS_SDK:
         return ""  # A run ends at its interruptions, and is resumed.
     if session.turns.filter(key__in=turn_ids, status__in=ENDED).exists():
@@ -191,9 +193,14 @@ def why_dead(session: Session, request: ApprovalRequest) -> str:
     return "OpenAI is no longer waiting for an answer." if was_listed and request.call_id not in waiting_for else ""
 
 
-def _is_async(session: Session, call_id: str) -> bool:
-    """Such a call stays open through later responses, until it has an output."""
-    return any(item.call.is_async for item in session.items.filter(call_id=call_id, kind="function"))
+def _own_items(session: Session, request: ApprovalRequest) -> list[Item]:
+    """The request's call and its result. Responses can use an id again, and then they are the latest that it fits."""
+    items = list(session.items.filter(call_id=request.call_id).select_related("turn").order_by(*Item.ORDER))
+    calls = [item for item in items if item.kind != "result"]
+    if session.runtime != RESPONSES or is_provider_call_id(request.call_id) or not calls:
+        return items
+    own = [call for call in calls if is_about(request, call) and (not call.tool or was_asked_as(call, request))][-1:]
+    return own + [result for call, result in with_results(items) if call in own]
 
 
 def move_requests(project: Project, old_key: str, new_key: str) -> None:

@@ -83,7 +83,6 @@ class ToolCall(Step):
     """Set if a `ToolResult` or an approval refers to the call."""
     is_unnamed: bool = False
     """The capture lacks the id that the model gave it, so its approval is found by its tool and arguments."""
-    is_async: bool = False
     run_by: Literal["application", "provider"] = "provider"
     attempted: Any = None
     """Two calls with equal values here are tries of the same thing."""

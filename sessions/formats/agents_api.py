@@ -48,12 +48,16 @@ _TEXT_EVENTS = {  # the item's type, and the field that holds the text
     "turn.reasoning_summary_text.done": ("reasoning", "text"),
     "agent.output.command_execution_output.delta": ("command_execution", "delta"),
 }
-_RESTATING_EVENTS = {
-    *(f"turn.{part}.{step}" for part in ("content_part", "reasoning_summary_part") for step in ("added", "done")),
-    "keepalive",
-    "outcome.set",
-    "outcome.cleared",
+IGNORED = {
+    **{
+        f"turn.{part}.{step}": "The finished item says the same."
+        for part in ("content_part", "reasoning_summary_part")
+        for step in ("added", "done")
+    },
+    **dict.fromkeys(("outcome.set", "outcome.cleared"), "It has only an id, and the session has the outcome itself."),
+    "keepalive": "It only keeps the connection open.",
 }
+"""Events that are stored and add nothing to the tree, and why."""
 _ENVIRONMENT_STATES = {"pending", "ready", "connected", "disconnected", "suspended", "expired"}
 _SHOWN_AS_THEY_ARE = ("review", "spend_control", "outcome", "prompt_cache_options")
 _AUTO_REVIEW = "OpenAI's automatic review was on. Its tokens cost extra, and are not reported."
@@ -150,7 +154,7 @@ def _event(event: Json) -> Iterator[Fact]:
         yield _evaluation({"turn_id": event.get("turn_id")} | event["evaluation"])
     elif family == "environment" and step in _ENVIRONMENT_STATES:
         yield SessionObserved(SessionFacts(settings={"environment_status": step}))
-    elif kind not in _RESTATING_EVENTS:
+    elif kind not in IGNORED:
         yield _notice(kind, event)
 
 

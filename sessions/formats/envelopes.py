@@ -74,7 +74,7 @@ def _payload(value: Json) -> Json:
         if (inner := value.get(key)) is None:
             continue
         if isinstance(inner, str) and inner.startswith("{"):  # Loggers save a server-sent event's `data` as a string.
-            inner = exact_json.parsed(inner)
+            inner = exact_json.parsed(inner, exact_json.capture_decoder)
         elif "resourceSpans" in mapping(inner):
             return traces.as_trace(mapping(inner))
         elif isinstance(inner, list) and not _is_record(value):

@@ -90,7 +90,7 @@ def _call(kind: CallKind, name: str, item: Json) -> ToolCall:
         attempted=[name, arguments],
         duration_ms=whole_number(item.get("duration_ms")),
         is_unnamed=bool(item.get("unnamed")),
-        is_async=bool(item.get("async") or item.get("async_")),
+        is_async=True in (item.get("async"), item.get("async_")),
     )
 
 

@@ -41,7 +41,7 @@ from sessions.formats.response_objects import (
 )
 
 REQUEST, CREATE, COMPACTION, KEEPALIVE = "watchbill.request", "response.create", "response.compaction", "keepalive"
-_PROGRESS = ("queued", "in_progress", "completed", "incomplete", "cancelled", "failed")
+STATUSES = ("queued", "in_progress", "completed", "incomplete", "cancelled", "failed")
 _TEXT_EVENTS = {  # the item's type, and the field that holds the text
     "response.output_text.delta": ("message", "delta"),
     "response.output_text.done": ("message", "text"),
@@ -122,7 +122,7 @@ def read_facts(record: Record) -> Iterator[Fact]:
         yield from _batch_line(body, id)
     elif response := _response_in(body):
         implied = "in_progress" if kind == "response.created" else kind.removeprefix("response.")
-        yield from _response(response, id, implied if implied in _PROGRESS else "completed")
+        yield from _response(response, id, implied if implied in STATUSES else "completed")
         if "sequence_number" in body:
             yield TurnObserved(id, TurnFacts(streamed=True))
     elif kind in (REQUEST, CREATE):
@@ -167,7 +167,7 @@ def _batch_line(line: Json, id: str) -> Iterator[Fact]:
 def _response(response: Json, id: str, implied_status: str) -> Iterator[Fact]:
     explicit, created_at = response.get("object") == COMPACTION, from_epoch(response.get("created_at"))
     status = "completed" if explicit else text(response.get("status")) or implied_status
-    progress, output = _PROGRESS.index(status) if status in _PROGRESS else 0, output_of(response)
+    progress, output = STATUSES.index(status) if status in STATUSES else 0, output_of(response)
     ended, compacted = progress >= 2, any(item.get("type") == "compaction" for item in output)
     error = why_cut_short(response | {"status": status}) or read_error(response.get("error"))
     # Some servers end a stream with no output, and its items have then said whether it awaits.
@@ -248,7 +248,7 @@ def _marks(body: Json) -> Iterator[Mark]:
         yield from response_history.of_request(input_of(_request_in(body)), stands_alone=not predecessors(body))
     elif body.get("type") == "response.output_item.done":
         yield from response_history.of_items([mapping(body.get("item"))])
-    elif (response := _response_in(body)) and response.get("status") not in _PROGRESS[:2]:
+    elif (response := _response_in(body)) and response.get("status") not in STATUSES[:2]:
         explicit = response.get("object") == COMPACTION
         output = [item for item in output_of(response) if not explicit or item.get("type") == "compaction"]
         yield from response_history.of_response(output)

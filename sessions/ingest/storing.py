@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime
+from itertools import groupby
 from typing import NamedTuple
 
 from django.db import transaction
@@ -21,8 +22,9 @@ from sessions.log.segments import WATCHBILL, append
 from sessions.projections.costs.metering import meter_due_environments
 from sessions.projections.duplicates import drop_duplicates
 from sessions.projections.findings.models import Finding, Severity
+from sessions.projections.hooks import Changed, call_hooks
 from sessions.projections.locking import catch_up, lock_sessions, needs_rebuild
-from sessions.projections.models import Session
+from sessions.projections.models import Item, Session
 from sessions.projections.projector import Work, project_entries, refresh_settings
 
 SECRET_EXPOSED = "secret_exposed"
@@ -79,6 +81,7 @@ def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: bool = F
                 outcomes[key] = Ingested(session.key, stored, behind=session.stream_id if behind else None)
         needs_metering = _append(project, appending, origin)
         _record_continuations(project, joins.continued)
+        _review_joined_calls(project, joins.continued, origin)
     if needs_metering or joins.actions or joins.continued:
         meter_due_environments()
     return {key: outcomes[key] for key in batch}
@@ -107,6 +110,14 @@ def _record_continuations(project: Project, found: list[Continuation]) -> None:
     catch_up(actions)
     appended = append([(each.stream, records) for each, records in actions.items()], Origin(Channel.ACTION, WATCHBILL))
     project_entries(project, [Work(*each) for each in zip(actions, appended, strict=True)])
+
+
+def _review_joined_calls(project: Project, found: list[Continuation], origin: Origin) -> None:
+    """A match of content can be completed by a third record, when a call and its result are both stored already."""
+    if earlier := [each.earlier for each in found if each.by_content]:
+        calls = Item.objects.filter(turn__key__in=earlier, session__project=project).exclude(call_id="")
+        by_session = groupby(calls.select_related("session", "turn").order_by("session"), lambda item: item.session)
+        call_hooks(project, [Changed(session, list(items)) for session, items in by_session], origin)
 
 
 def _prepare(session: Session, records: list[Record], redactor: Redactor, *, deferred: bool) -> list[Record]:

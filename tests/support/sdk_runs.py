@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 
 import agents
-import httpx2 as httpx
+import httpx2
 import openai
 
 
@@ -25,7 +25,7 @@ class Exported(agents.TracingProcessor):
 def reply(request, step, id):
     arguments, streamed = json.dumps(step.get("args", {})), json.loads(request.content).get("stream")
     if "status" in step:
-        return httpx.Response(step["status"], json={"error": {"message": "The model is overloaded."}})
+        return httpx2.Response(step["status"], json={"error": {"message": "The model is overloaded."}})
     if request.url.path.endswith("/responses"):
         call = {"type": "function_call", "call_id": f"call_{id}", "name": step.get("call"), "arguments": arguments}
         content = [{"type": "output_text", "text": step.get("say"), "annotations": []}]
@@ -35,7 +35,7 @@ def reply(request, step, id):
         usage["output_tokens_details"] = {"reasoning_tokens": 0}
         output = [item | {"id": f"item_{id}", "status": "completed"}]
         response = {"id": f"resp_{id}", "object": "response", "model": "gpt-5.4", "status": "completed"}
-        return httpx.Response(200, json=response | {"output": output, "usage": usage})
+        return httpx2.Response(200, json=response | {"output": output, "usage": usage})
     function = {"name": step.get("call"), "arguments": arguments}
     call = {"index": 0, "id": f"call_{id}", "type": "function", "function": function}
     message = {"role": "assistant"} | ({"tool_calls": [call]} if "call" in step else {"content": step["say"]})
@@ -45,8 +45,8 @@ def reply(request, step, id):
     choice = {"index": 0, "finish_reason": finish_reason, "delta" if streamed else "message": message}
     body = {"id": f"chatcmpl-{id}", "created": 1796000000, "model": "gpt-5.4", "usage": usage, "choices": [choice]}
     if streamed:
-        return httpx.Response(200, text=f"data: {json.dumps(body)}\n\n", headers={"content-type": "text/event-stream"})
-    return httpx.Response(200, json=body | {"object": "chat.completion"})
+        return httpx2.Response(200, text=f"data: {json.dumps(body)}\n\n", headers={"content-type": "text/event-stream"})
+    return httpx2.Response(200, json=body | {"object": "chat.completion"})
 
 
 @agents.function_tool(needs_approval=True)
@@ -91,7 +91,7 @@ async def run(name):
         number, step = next(steps)
         return reply(request, step, f"{number:04}Jq7vXk2mPz9RtLw4YbHn")
 
-    http = httpx.AsyncClient(transport=httpx.MockTransport(answer))
+    http = httpx2.AsyncClient(transport=httpx2.MockTransport(answer))
     client = openai.AsyncOpenAI(api_key="unused", base_url="http://127.0.0.1:9/v1", max_retries=0, http_client=http)
     model = (agents.OpenAIChatCompletionsModel if "chat" in name else agents.OpenAIResponsesModel)("gpt-5.4", client)
     tools = [issue_refund, find_order, agents.Agent("Expert", model=model).as_tool("ask_expert", "")]

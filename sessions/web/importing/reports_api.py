@@ -11,7 +11,7 @@ from pydantic import StrictBool
 from sessions.access.models import Scope
 from sessions.domain.exact_json import Json
 from sessions.domain.limits import ID_LENGTH
-from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Channel, Origin, Record
+from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Channel, Origin, Record, shortened
 from sessions.domain.times import to_micros
 from sessions.formats import reports
 from sessions.infrastructure.errors import Conflict, Refused
@@ -60,7 +60,7 @@ def post_charge(request: KeyRequest, session_id: str, fee: Fee) -> Any:
 
 
 def _store(request: KeyRequest, session_id: str, about: AboutTask, report: Json) -> Any:
-    if not SESSION_ID.fullmatch(session_id):
+    if not SESSION_ID.fullmatch(session_id := shortened(session_id)):
         raise Refused(SESSION_ID_RULE)
     id = about.id or uuid.uuid4().hex
     record = Record(report | {"event_id": f"{report['type']} {id}"}, to_micros(timezone.now()))
