@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from random import Random
 
-from dashboard.demo.simulator.responses import Responses
-from dashboard.demo.simulator.script import Call, Run, Say, Script, Step
+from dashboard.demo.awkward_traffic import STORIES
+from dashboard.demo.scene import Scene
+from dashboard.demo.simulator.script import Call, Run, Say, Step
 from sessions.domain.exact_json import Json
 
 DAY = 86_400
@@ -21,42 +22,16 @@ SKILL_DESCRIPTIONS = {"1": "Helps with data.", "2": "Summarise a CSV export. Do 
 def envelopes_over(days: int, now: float) -> Iterator[Json]:
     random = Random(2)
     for days_ago in range(days, 0, -1):
-        scene = _Scene(now - days_ago * DAY + random.uniform(0, 0.8 * DAY), random)
+        scene = Scene(now - days_ago * DAY + random.uniform(0, 0.8 * DAY), random)
         _analyse(scene, version="1" if days_ago > days // 2 else "2")
         scene.time += 3600
         if days_ago % 6 == 0:
             _migrate(scene)
         elif days_ago % 2:
             _triage(scene)
+        scene.time += 3600
+        STORIES[days_ago % len(STORIES)](scene)
         yield from scene.envelopes
-
-
-class _Scene:
-    def __init__(self, start: float, random: Random) -> None:
-        self.time, self.random, self.envelopes = start, random, list[Json]()
-        self.service = Responses({}, lambda: self.time, random)
-
-    def script(self, request: str, *steps: Step) -> str:
-        self.service.scripts[request] = Script(request, list(steps))
-        return request
-
-    def send(self, record: Json, **ids: str) -> None:
-        self.envelopes.append({"at": int(self.time * 1000), **ids, "event": record})
-
-    def play(self, request: Json) -> Json:
-        response = self.service.create(request)
-        self.time += self.random.uniform(1, 4) * len(response["output"])
-        return response | {"completed_at": int(self.time)}
-
-    def capture(self, request: Json, *, compact: bool = False, **named: str) -> Json:
-        self.time += self.random.uniform(20, 90)
-        sent_at = int(self.time * 1000)
-        response = self.service.compact(request) if compact else self.play(request)
-        ids = {"response_id": response["id"], **named}
-        asked = {"type": "watchbill.request", "event_id": self.service.new_id("wb"), "response_id": response["id"]}
-        self.envelopes.append({"at": sent_at, **ids, "event": asked | {"request": request}})
-        self.send(response, **ids)
-        return response
 
 
 def _request(agent: str, said: str | list[Json], environment: Json, **options: object) -> Json:
@@ -64,7 +39,7 @@ def _request(agent: str, said: str | list[Json], environment: Json, **options: o
     return {"model": MODEL, "input": said, "tools": tools, "metadata": {"agent": agent}, **options}
 
 
-def _analyse(scene: _Scene, version: str) -> None:
+def _analyse(scene: Scene, version: str) -> None:
     """The skill's second description says when to use it, so it is read more often, and fewer tasks go wrong."""
     region, folder = scene.random.choice(["Europe", "Asia", "the Americas"]), SKILL_FOLDERS[version]
     if scene.random.random() < (0.45 if version == "1" else 0.9):
@@ -89,7 +64,7 @@ def _analyse(scene: _Scene, version: str) -> None:
         scene.capture(_request("analyst", said, first["tools"][0]["environment"], previous_response_id=first["id"]))
 
 
-def _migrate(scene: _Scene) -> None:
+def _migrate(scene: Scene) -> None:
     """Long enough to be compacted in the stream, and then by the application."""
     name, environment = scene.service.new_id("migration")[:18], {"type": "container_auto"}
     options: Json = {"context_management": [{"type": "compaction", "compact_threshold": 6000}]}
@@ -109,7 +84,7 @@ def _migrate(scene: _Scene) -> None:
             history = scene.capture(request, compact=True, session_id=name)["output"]
 
 
-def _triage(scene: _Scene) -> None:
+def _triage(scene: Scene) -> None:
     invoice = f"INV-{scene.random.randint(1000, 9999)}"
     lookup = Call("lookup_invoice", {"invoice": invoice}, json.dumps({"invoice": invoice, "payments": 2}))
     answer = Say(f"{invoice} was paid twice. The second payment will be returned within three days.", final=True)
@@ -130,7 +105,7 @@ def _triage(scene: _Scene) -> None:
 
 
 class _Trace:
-    def __init__(self, scene: _Scene) -> None:
+    def __init__(self, scene: Scene) -> None:
         self._scene, self._id = scene, scene.service.new_id("trace")
         self._place: Json = {"first_agent": "front-desk"}
         self.trace = {"object": "trace", "id": self._id, "workflow_name": "Customer service", "started_at": self.now()}

@@ -54,6 +54,7 @@ IGNORED = {
     "speech_group": "It only holds spans of speech.",
 }
 """Kinds of span that make no step, and why."""
+_NO_OUTPUT = "The SDK's export does not have a response's output, so any fees for hosted tools are left out."
 _AUDIO = "Audio was transcribed or spoken, and the capture has no usage for it that can be priced."
 
 
@@ -150,6 +151,8 @@ class _Span:
         # A call that failed with no usage was not billed, and must not leave its task's cost incomplete.
         billed = request if request.usage or not self.error else None
         unpriced = (*(unpriced_in(reply) or ()), *[_AUDIO] * has_audio(reply["usage"]))
+        if billed and self.data.get("type") == "response" and not (reply["output"] or reply.get("model")):
+            unpriced += (_NO_OUTPUT,)
         facts = replace(turn_settings(reply), follows=None, request=billed, unpriced=unpriced or None)
         yield self._turn(agent, replace(facts, error=why_cut_short(reply) or None))
         self.about = replace(self.about, role="request", awaits=awaits_the_application(reply["output"]))

@@ -15,7 +15,7 @@ from django.http import HttpResponse
 import watchbill_client
 from approvals.core.policy_versions import save_policy
 from approvals.providers.webhooks import send_due_webhooks, set_webhook
-from dashboard.demo.simulator.script import Call, Run, Say, Script
+from dashboard.demo.simulator.script import Call, Emit, Run, Say, Script
 from sessions.domain.findings import rules
 from sessions.domain.times import to_micros
 from sessions.formats import registry
@@ -221,7 +221,7 @@ def test_a_gated_function_is_called_by_hand(example, program, approved):
     assert (outcome.success, json.loads(outcome.output), len(approved)) == (True, {"id": "re_1"}, 1)
 
 
-@runs("wb.answer(")
+@runs("subprocess.run(")
 def test_a_local_shell_runs_once_approved(example, program, simulator, approved):
     simulator.scripts["Free some disk space"] = Script("", [Run("echo freed"), Say("Freed.", final=True)])
     ended = program.run(example, tools=[{"type": "shell", "environment": {"type": "local"}}])
@@ -229,7 +229,16 @@ def test_a_local_shell_runs_once_approved(example, program, simulator, approved)
     assert simulator.responses.requests[-1]["input"][0]["output"][0]["stdout"] == "freed\n"
 
 
-@runs("wb.resume(")
+@runs('async_calls="defer"')
+def test_an_async_call_is_answered_later(example, program, simulator, approved, refunds):
+    call = {"type": "function_call", "name": "issue_refund", "arguments": '{"order": 1042, "amount": 5}', "async": True}
+    simulator.scripts["Refund it"] = Script("", [Emit([call])])
+    response = program.names["client"].responses.create(model="gpt-6-sol", input="Refund it")
+    ended = program.run(example, response=response, handlers={"issue_refund": refunds.append})
+    assert (ended.now, len(ended.later), len(refunds), len(approved)) == ([], 1, 1, 1)
+
+
+@runs("wb.resume")
 def test_an_interrupted_run_is_resumed(example, program, approved, refunds):
     @agents.function_tool(needs_approval=True)
     def issue_refund(order: int, amount: int) -> None:
@@ -237,7 +246,8 @@ def test_an_interrupted_run_is_resumed(example, program, approved, refunds):
 
     agent = agents.Agent("Clerk", tools=[issue_refund])
     ended = program.run(example, Runner=agents.Runner, agent=agent, config=sdk_options("resumed"))
-    assert (ended.result.final_output, refunds, len(approved)) == ("Refunded.", [1042], 1)
+    result = ended.resumed.result if "streamed" in example.code else ended.result
+    assert (result.final_output, refunds, len(approved)) == ("Refunded.", [1042], 1)
 
 
 @runs("@rule(")

@@ -4,6 +4,8 @@ import json
 from functools import cache
 from random import Random
 
+from dashboard.demo.awkward_traffic import STORIES
+from dashboard.demo.scene import Scene
 from dashboard.demo.simulator.recording import Recording
 from dashboard.demo.simulator.response_events import events_of
 from dashboard.demo.simulator.script import (
@@ -41,7 +43,9 @@ _USAGE = usage(1000, 0, 50, 5) | {"input_tokens_details": _CACHE_WRITES}
 @cache
 def specimen(runtime):
     """Its envelopes. They are shared, so copy before changing one."""
-    made = {"agents_api": _agents_api, "responses": _responses, "agents_sdk": _agents_sdk}[runtime]()
+    made = {"agents_api": _agents_api, "responses": _responses, "agents_sdk": _agents_sdk, "awkward": _awkward}[
+        runtime
+    ]()
     return json.loads(json.dumps(made))
 
 
@@ -58,6 +62,14 @@ def replaced(value, path, new):
     changed = value.copy()
     changed[path[0]] = replaced(value[path[0]], path[1:], new)
     return changed
+
+
+def _awkward():
+    """Unlike the others, it makes several sessions."""
+    scene = Scene(T0, Random(1))
+    for story in STORIES:
+        story(scene)
+    return scene.envelopes
 
 
 def _agents_api():

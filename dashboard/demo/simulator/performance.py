@@ -32,6 +32,7 @@ from sessions.domain.usage import Usage
 
 Wait = float | tuple[str, Any]
 WORDS_PER_DELTA = 3
+JUDGE, _JUDGING = "gpt-6-luna", Usage(6000, 0, 150)
 
 
 class _Ended(Exception):
@@ -249,10 +250,12 @@ class _Actor:
 
     def _evaluate(self, step: Evaluate) -> None:
         session = self.session
-        outcome = session.object.setdefault("outcome", {"id": session.new_id("outcome")})
+        outcome = session.object.setdefault("outcome", {"id": session.new_id("outcome"), "model": JUDGE})
         evaluation = {"id": session.new_id("evaluation"), "outcome_id": outcome["id"], "session_id": session.id}
         evaluation |= {"turn_id": self.turn["id"], "iteration": len(session.evaluations), "status": "completed"}
         evaluation |= {"verdict": "pass" if step.passed else "needs_revision", "feedback": step.feedback}
+        evaluation["usage"] = {"input_tokens": _JUDGING.input_tokens, "output_tokens": _JUDGING.output_tokens}
+        session.consumed.append((self.turn["created_at"], JUDGE, _JUDGING))
         session.evaluations.append(evaluation)
         self._emit("outcome.evaluation.completed", evaluation=evaluation)
 

@@ -7,11 +7,19 @@ from sessions.domain.exact_json import Json
 _BEFORE_IT_STREAMS: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
 
 
-def events_of(response: Json) -> list[Json]:
-    return [
-        {"type": f"response.{kind}", "sequence_number": number, **fields}
-        for number, (kind, fields) in enumerate(_events(response))
-    ]
+def events_of(response: Json, *, awkward: bool = False) -> list[Json]:
+    """Some gateways make a stream `awkward`, with keepalives, ids that change, and no output at its end."""
+    events = [{"type": f"response.{kind}", **fields} for kind, fields in _events(response)]
+    if awkward:
+        events = [*map(_with_another_id, events[:-1]), events[-1] | {"response": response | {"output": []}}]
+        events.insert(2, {"type": "keepalive"})
+    return [{"type": event["type"], "sequence_number": number} | event for number, event in enumerate(events)]
+
+
+def _with_another_id(event: Json) -> Json:
+    if event["type"] == "response.output_item.added":
+        return event | {"item": event["item"] | {"id": f"{event['item']['id']}_added"}}
+    return event | {"item_id": f"{event['item_id']}_part"} if "item_id" in event else event
 
 
 def _events(response: Json) -> Iterator[tuple[str, Json]]:

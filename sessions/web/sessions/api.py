@@ -6,6 +6,7 @@ from ninja import Field, Query, Router, Schema
 from sessions.access.models import Scope
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import identifier
+from sessions.domain.records import shortened
 from sessions.infrastructure.days import require_zone
 from sessions.infrastructure.errors import Refused
 from sessions.projections.aliases import session_named
@@ -74,4 +75,4 @@ def list_items(request: KeyRequest, session_id: str, paging: Query[Paging]) -> J
 
 
 def session_for(request: KeyRequest, session_id: str) -> Session:
-    return get_object_or_404(session_named(request.auth.project, identifier(session_id)))
+    return get_object_or_404(session_named(request.auth.project, identifier(shortened(session_id))))

@@ -16,7 +16,13 @@ def test_the_demo_has_finished_and_priced_work_from_the_other_runtimes(project):
     assert {(each.runtime, each.agent) for each in sessions} == {
         ("responses", "analyst"),
         ("responses", "maintainer"),
+        ("responses", "copy-editor"),
+        ("responses", "designer"),
+        ("responses", "review-labeller"),
         ("agents_sdk", "front-desk"),
+        ("agents_sdk", "parcel-desk"),
     }
-    assert len(sessions) == 10
-    assert all(each.verdict.startswith("completed") and not each.merge_fault for each in sessions)
+    assert len(sessions) == 16
+    assert all(
+        each.verdict.startswith("completed") and each.cost_complete and not each.merge_fault for each in sessions
+    )

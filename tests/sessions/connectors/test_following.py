@@ -48,7 +48,12 @@ def test_a_live_session_gains_what_its_stream_leaves_out(project, simulator, fol
     assert (session.usage, session.cost_complete) == (true_usage(simulated), True)
     assert {item.key for item in session.items.all()} == {item["id"] for item in simulated.items}
     assert (session.subagent_count, session.verdict) == (3, "completed_with_errors")
-    assert Counter(note.kind for note in session.notes.all()) == {"artifact": 1, "evaluation": 1, "trace": 1}
+    assert Counter(note.kind for note in session.notes.all()) == {
+        "artifact": 1,
+        "outcome": 1,
+        "evaluation": 1,
+        "trace": 1,
+    }
     assert (completeness(session).source, completeness(session).gaps, completeness(session).awaiting) == (
         "live",
         [],

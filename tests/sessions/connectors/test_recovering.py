@@ -67,7 +67,7 @@ def test_one_refused_list_keeps_no_other_from_being_read(
     refusals.clear()
     request_read(project.pk, simulated.id)
     session = settled(project, simulated)
-    assert (session.item_count, session.notes.count()) == (len(simulated.items), 3)
+    assert (session.item_count, session.notes.exclude(kind="outcome").count()) == (len(simulated.items), 3)
 
 
 def test_a_cue_during_the_last_read_of_a_session_has_it_read_again(

@@ -4,12 +4,16 @@ from itertools import permutations
 
 import pytest
 from django.db import transaction
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dashboard.demo.simulator.response_events import events_of
+from sessions.projections.locking import rebuild_project
 from sessions.projections.models import Item
 from tests.approvals.support import APPROVE, CALL_ID, policy, post
 from tests.support.captures import T0, at, derived, event, lines, session, store, store_bytes, turn, usage
 from tests.support.responses import call, request, response, said, shell, shell_output
+from tests.support.specimens import specimen
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 PATCH = {"type": "apply_patch_call", "operation": {"type": "update_file", "path": "a.py", "diff": "-x\n+y"}}
@@ -312,3 +316,21 @@ def test_an_interrupted_evaluation_is_not_a_failure(project, status, verdict):
     evaluation = {"id": "eval_1", "outcome_id": "out_1", "turn_id": "turn_1", "status": status}
     records = session(), turn(usage=usage(1)), event(f"outcome.evaluation.{status}", evaluation=evaluation)
     assert store(project, *(at(T0, each) for each in records)).verdict == verdict
+
+
+def test_the_demos_awkward_traffic_gives_the_same_in_any_order_and_batches(project, other_project):
+    store(other_project, *specimen("awkward"))
+    assert [(each.task_count, each.verdict) for each in other_project.sessions.all()] == [(1, "completed")] * 4
+
+    @settings(max_examples=6)
+    @given(st.permutations(specimen("awkward")), st.integers(1, 20))
+    def check(records, size):
+        with transaction.atomic():
+            for start in range(0, len(records), size):
+                store(project, *records[start : start + size])
+            assert derived(project) == derived(other_project)
+            list(rebuild_project(project))
+            assert derived(project) == derived(other_project)
+            transaction.set_rollback(True)
+
+    check()

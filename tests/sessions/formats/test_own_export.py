@@ -67,7 +67,7 @@ def test_a_run_has_its_group_verdict_and_cost_in_any_order(project, other_projec
 def test_a_traces_metadata_can_name_the_model(project, language):
     trace, *spans = export(language, "responses-approved")
     session = store(project, trace | {"metadata": {"model": "gpt-5.4"}}, *spans)
-    assert (session.total_cost, session.cost_complete, session.model) == (2 * REQUEST, True, "gpt-5.4")
+    assert (session.total_cost, session.cost_complete, session.model) == (2 * REQUEST, False, "gpt-5.4")
 
 
 @languages

@@ -39,7 +39,7 @@ def test_conversations_that_take_turns_are_each_stored_once_and_read_back_whole(
     assert [stored_text(session).count(f"{name} question 1.") for name in "ab"] == [2, 2]
     bodies = [each["event"] for each in sent]
     entries = list(read_entries(session.stream))
-    assert sorted(map(str, (entry.record.body for entry in entries))) == sorted(map(str, bodies))
+    assert sorted(map(str, (entry.record.body for entry in entries if entry.record.format))) == sorted(map(str, bodies))
     assert [next(read_entries(session.stream, entry.ordinal)) for entry in entries] == entries
     before = derived(project)
     list(rebuild_project(project))
