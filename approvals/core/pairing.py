@@ -11,9 +11,10 @@ from approvals.policy.facts import same_tool
 from sessions.access.models import Project
 from sessions.domain.call_ids import is_provider_call_id
 from sessions.domain.lenient import identifier
-from sessions.domain.rows import AGENTS_SDK
+from sessions.domain.rows import AGENTS_SDK, RESPONSES
 from sessions.domain.steps import Outcome
 from sessions.log.segments import WATCHBILL
+from sessions.projections.aliases import joined_on_content
 from sessions.projections.contents import with_content
 from sessions.projections.models import Item, Session
 
@@ -41,7 +42,7 @@ def accounted_for(item: Item, requests: list[ApprovalRequest]) -> bool:
     """`requests` are those with the item's call id or, if it has none, its key."""
     if is_unnamed(item):
         return bool(requests)
-    return any(_let_run(each) and _is_first_run(item, each) for each in requests)
+    return any(_let_run(each) and was_asked_as(item, each) and item == _first_call(item, each) for each in requests)
 
 
 def was_asked_as(item: Item, request: ApprovalRequest) -> bool:
@@ -49,16 +50,19 @@ def was_asked_as(item: Item, request: ApprovalRequest) -> bool:
     return any(is_request_for(request, identifier(item.call.qualified_tool), arguments) for arguments in forms)
 
 
-def _is_first_run(item: Item, request: ApprovalRequest) -> bool:
-    """One approval covers one run, although an id that is not a provider's can be used again."""
-    if not was_asked_as(item, request):
-        return False
-    if is_provider_call_id(item.call_id):
-        return True
+def was_refused(item: Item, requests: list[ApprovalRequest]) -> bool:
+    """Whether this is the call that a request withheld, and not a later one with its id."""
+    withheld = [each for each in requests if each.status in WITHHELD]
+    return bool(withheld) and (is_unnamed(item) or any(item == _first_call(item, each) for each in withheld))
+
+
+def _first_call(item: Item, request: ApprovalRequest) -> Item | None:
+    """Of those with the item's id, the one that the request is about. It covers one run."""
+    if is_provider_call_id(item.call_id) and item.session.runtime != RESPONSES:
+        return item  # A run that is resumed can record it again.
     namesakes = Item.objects.filter(session=item.session_id, call_id=item.call_id, kind=item.kind).exclude(call_id="")
-    return item == next(
-        each for each in namesakes.order_by(*Item.ORDER) if is_about(request, each) and was_asked_as(each, request)
-    )
+    calls = [each for each in namesakes.select_related("turn").order_by(*Item.ORDER) if is_about(request, each)]
+    return next((each for each in calls if len(calls) == 1 or was_asked_as(each, request)), next(iter(calls), None))
 
 
 def pair_with_requests(project: Project, session: Session, items: list[Item]) -> None:
@@ -71,14 +75,18 @@ def pair_with_requests(project: Project, session: Session, items: list[Item]) ->
         return
     captured = set(session.items.filter(call_id__in=requests.values("call_id")).values_list("call_id", flat=True))
     unused = [each for each in requests if not each.item_key and each.call_id not in captured]
+    in_doubt = joined_on_content(project.pk, session.key)
     for item in sorted(with_content(ended), key=lambda item: (item.seen_at, item.position)):
         if not (item.call.is_unnamed or (item.kind == "mcp" and not item.call_id)):
             continue
-        matching = [each for each in unused if _could_cover(each, item)]
+        turn_key = item.place.turn
+        matching = [
+            each for each in unused if _could_cover(each, item) and (each.response_id == turn_key or not in_doubt)
+        ]
         if matching and all(each.item_key != item.key for each in requests):
             unused.remove(request := next(filter(_let_run, matching), matching[0]))
             update(request, item_key=item.key)
-            log(request, "used", WATCHBILL, item_id=item.key)
+            log(request, "used", WATCHBILL)
 
 
 def _could_cover(request: ApprovalRequest, item: Item) -> bool:
@@ -90,7 +98,14 @@ def _could_cover(request: ApprovalRequest, item: Item) -> bool:
     ran_as_edited = same_tool(item.call.qualified_tool, request.tool) and masked_digest(
         "", item.call.arguments
     ) == masked_digest("", request.arguments)
-    return (was_asked_as(item, request) or ran_as_edited) and (_let_run(request) or request.status in WITHHELD)
+    is_same = was_asked_as(item, request) or ran_as_edited
+    return is_same and (_let_run(request) or (request.status in WITHHELD and not _was_held_by_the_sdk(request, item)))
+
+
+def _was_held_by_the_sdk(request: ApprovalRequest, item: Item) -> bool:
+    """Then a denied call is never started. A tool that asks by itself is, and returns the refusal as its output."""
+    held = item.session.items.filter(kind="consent", tool=item.tool)
+    return any(was_asked_as(each, request) for each in with_content(held))
 
 
 def _let_run(request: ApprovalRequest) -> bool:

@@ -102,6 +102,7 @@ def log(request: ApprovalRequest, step: str, by: str, **details: Any) -> None:
         "status": request.status,
     }
     about["deadline"] = request.deadline and to_micros(request.deadline)
+    about |= {"item_id": request.item_key} if request.item_key else {}
     action = {"type": f"approval.{step}", **about, **details}
     record_action(request.project, request.session_id, action, by=by, at=request.now)
     announce(request.project_id, "approvals", f"approval/{request.id}")

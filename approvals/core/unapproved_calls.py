@@ -11,9 +11,17 @@ from django.utils import timezone
 
 from approvals.core.call_facts import recorded_facts, with_askers
 from approvals.core.calls import CALL_KINDS
-from approvals.core.pairing import accounted_for, is_about, is_unnamed, pair_with_requests, requests_about, was_asked_as
+from approvals.core.pairing import (
+    accounted_for,
+    is_about,
+    is_unnamed,
+    pair_with_requests,
+    requests_about,
+    was_asked_as,
+    was_refused,
+)
 from approvals.core.policy_versions import current_version, policy_in
-from approvals.models import WITHHELD, PolicyVersion
+from approvals.models import PolicyVersion
 from approvals.policy.rules import Action, Response, Rule
 from approvals.policy.rulings import ruling_for
 from sessions.access.models import Project
@@ -21,7 +29,7 @@ from sessions.connectors.cancelling import cancel_turn_once
 from sessions.domain.call_ids import with_results
 from sessions.domain.lenient import label
 from sessions.domain.rows import AGENTS_API
-from sessions.domain.steps import Outcome
+from sessions.domain.steps import Outcome, ToolResult
 from sessions.domain.times import to_datetime
 from sessions.ingest.storing import record_action
 from sessions.log.segments import WATCHBILL
@@ -91,7 +99,7 @@ def _unapproved_calls(project: Project, changed: Changed, version: PolicyVersion
     if not (ran := _calls_that_ran(session, items)):
         return
     by_call, by_item = defaultdict(list), defaultdict(list)
-    for request in requests_about(project, session, ran):
+    for request in requests_about(project, session, list(ran)):
         by_call[request.call_id].append(request)
         by_item[request.item_key].append(request)
     for item, facts in recorded_facts(ran):
@@ -99,23 +107,25 @@ def _unapproved_calls(project: Project, changed: Changed, version: PolicyVersion
         for request in requests:
             facts = with_askers(facts, request) if was_asked_as(item, request) else facts
         ruling = ruling_for(policy, replace(facts, arguments=unmask(facts.arguments)))
-        # Outside the Agents API a result does not say whether it is a refusal, so after one it is taken for it.
-        refused = any(each.status in WITHHELD for each in requests) and session.runtime != AGENTS_API
-        if not ruling.matched or ruling.rule.action == Action.ALLOW or (refused and item.kind != "mcp"):
+        if not ruling.matched or ruling.rule.action == Action.ALLOW or accounted_for(item, requests):
             continue
-        if not accounted_for(item, requests):
+        if not (was_refused(item, requests) and _may_be_a_refusal(session, item, ran[item])):
             yield UnapprovedCall(item, facts.tools[0], ruling.rule)
 
 
-def _calls_that_ran(session: Session, items: list[Item]) -> list[Item]:
-    """A command counts from its start. A function is known to have run only by a result that says it succeeded."""
-    ran = [item for item in items if _ran_with_no_result(item)]
+def _may_be_a_refusal(session: Session, call: Item, result: Item | None) -> bool:
+    """Outside the Agents API, few results say whether the call ran or the application is only passing on a denial."""
+    says_it_ran = result and isinstance(result.step, ToolResult) and result.step.says_it_ran
+    return session.runtime != AGENTS_API and call.kind != "mcp" and not says_it_ran
+
+
+def _calls_that_ran(session: Session, items: list[Item]) -> dict[Item, Item | None]:
+    """With their results. A command counts from its start, and a function only by a result that says it succeeded."""
+    ran: dict[Item, Item | None] = dict.fromkeys(filter(_ran_with_no_result, items))
     if call_ids := {item.call_id for item in items if item.kind in _ANSWERED} - {""}:
         related = session.items.filter(call_id__in=call_ids, kind__in=_ANSWERED).select_related("turn")
         answered = with_results(related.order_by(*Item.ORDER))
-        ran += dict.fromkeys(
-            call for call, result in answered if call.kind == "command" or result.outcome == Outcome.OK
-        )
+        ran |= {call: result for call, result in answered if call.kind == "command" or result.outcome == Outcome.OK}
     return ran
 
 

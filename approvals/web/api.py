@@ -33,6 +33,9 @@ router = Router(tags=["Approvals"])
 asker, reader = key_with(Scope.ASK), key_with(Scope.READ, Scope.ASK, Scope.REVIEW)
 _WHILE: Any = Query(Status.PENDING, alias="while", description="The status to wait through")  # type: ignore[type-arg]
 
+LONGEST_CALL_ID = 10_000
+"""Some gateways put encrypted reasoning in a call's id. A long one is stored shortened, as in a capture."""
+
 
 def _length(least: int, most: int) -> AfterValidator:
     """Pydantic's own length check refuses a lone surrogate, which a model can write."""
@@ -58,13 +61,16 @@ def _namespace(text: str) -> str:
 
 
 Name = Annotated[str, _length(1, ID_LENGTH), Field(json_schema_extra={"minLength": 1, "maxLength": ID_LENGTH})]
+CallId = Annotated[
+    str, _length(1, LONGEST_CALL_ID), Field(json_schema_extra={"minLength": 1, "maxLength": LONGEST_CALL_ID})
+]
 Reason = Annotated[str, _length(0, REASON_LENGTH), Field(json_schema_extra={"maxLength": REASON_LENGTH})]
 SessionId = Annotated[str, AfterValidator(_session_id), Field(json_schema_extra={"pattern": f"^{SESSION_ID.pattern}$"})]
 
 
 class Question(Schema):
     session_id: SessionId
-    call_id: Name
+    call_id: CallId
     tool: Name = Field(description="NAME, or NAMESPACE.NAME")
     namespace: Annotated[Name, AfterValidator(_namespace)] | None = Field(
         None, description="The function's namespace, if `tool` is its bare name. It cannot hold a slash"

@@ -146,7 +146,7 @@ class _Merge:
         merged.every_task |= kind == NoteKind.ENVIRONMENT_FAILURE or (kind == NoteKind.OUTCOME and note is new)
         if isinstance(note.facts, ApprovalStep):
             note.call_id = note.facts.call_id
-            merged.call_ids.add(note.call_id)
+            merged.call_ids |= {note.call_id, note.facts.item_id or ""}
         elif isinstance(note.facts, Trace):
             note.task_key, note.at = note.key, to_datetime(note.facts.ended_at)
             for span in note.facts.subagent_spans:

@@ -1,9 +1,9 @@
 """Which ids are unique across sessions, and which call a result answers where they are not."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 ANSWERED_KINDS = ("function", "command", "hosted")
 """The kinds of call whose result is an item of its own."""
@@ -16,7 +16,18 @@ _MADE_UP = re.compile(r"000[0-9]+|(?:[a-z]+|[0-9]+)(?:[_-](?:[a-z]+|[0-9]+))+")
 """A padded counter, or words and numbers, as in `call_refund_for_order_1042`."""
 
 
+class Place(NamedTuple):
+    """Where a call or a result is."""
+
+    turn: str = ""
+    follows: str = ""
+    """The turn before that one, if it is known."""
+    is_input: bool = False
+
+
 class _HasCallId(Protocol):
+    @property
+    def place(self) -> Place: ...
     @property
     def kind(self) -> Any: ...
     @property
@@ -40,15 +51,32 @@ def _is_random(match: re.Match[str] | None) -> bool:
 
 
 def with_results(steps: Iterable[Step]) -> Iterator[tuple[Step, Step]]:
-    """Pair calls with results, in order. A result answers the latest unanswered call with its id, or the nearest."""
+    """Pair calls with results. The steps are in order."""
     by_id = defaultdict(list)
     for step in steps:
         if step.call_id and step.kind in (*ANSWERED_KINDS, "result"):
             by_id[step.call_id].append(step)
     for namesakes in by_id.values():
-        nearest, unanswered = next((step for step in namesakes if step.kind != "result"), None), []
-        for step in namesakes:
-            if step.kind != "result":
-                unanswered.append(nearest := step)
-            elif nearest:
-                yield unanswered.pop() if unanswered else nearest, step
+        yield from _paired(namesakes)
+
+
+def _paired(namesakes: list[Step]) -> Iterator[tuple[Step, Step]]:
+    """A result answers the turn that its request follows, or else the latest turn that waits, or the nearest call."""
+    calls, pairs = [step for step in namesakes if step.kind != "result"], dict[int, Step]()
+    waiting = defaultdict[str, deque[Step]](deque)
+    for call in calls:
+        waiting[call.place.turn].append(call)
+    for step in namesakes:
+        if step.kind == "result" and step.place.is_input and waiting[step.place.follows]:
+            pairs[id(step)] = waiting[step.place.follows].popleft()
+    answered, nearest, unanswered = set(map(id, pairs.values())), None, list[Step]()
+    for step in namesakes:
+        if step.kind != "result":
+            nearest = step
+            unanswered += [step] * (id(step) not in answered)
+        elif id(step) in pairs:
+            yield pairs[id(step)], step
+        elif unanswered:
+            yield unanswered.pop(), step
+        elif nearest or (calls and (is_provider_call_id(step.call_id) or not step.place.is_input)):
+            yield nearest or calls[0], step

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 
+from sessions.domain.call_ids import Place
 from sessions.domain.edits import EDITABLE_KINDS, EditedCall, edits_in, title_of
 from sessions.domain.lenient import label
 from sessions.domain.notes import ApprovalStep, Check, Evaluation, NoteKind, Notice
@@ -27,8 +29,7 @@ def judge_tasks(state: State, groups: list[Group]) -> None:
         state, [each for each in groups if _needs_attempts(each, bool(notes or failed), has_approvals)]
     )
     call_ids = {each.call_id for task in attempts.values() for each in task} - {""}
-    approvals = sorted(state.notes_of(NoteKind.APPROVAL, call_id=call_ids), key=lambda note: (note.at, note.record))
-    steps = [note.facts_as(ApprovalStep) for note in approvals]
+    steps = _approval_steps(state, call_ids)
     edits = edits_in(steps)
     for group in groups:
         task, own = group.task, [turn for turn in group.turns if not turn.subagent_key and not turn.named_task]
@@ -46,6 +47,15 @@ def judge_tasks(state: State, groups: list[Group]) -> None:
             evidence.failures.append(Reason("session_failed", f"The session failed. {cause}".strip()))
         task.verdict, reasons = judge(evidence)
         task.reasons = tuple(reasons)
+
+
+def _approval_steps(state: State, call_ids: set[str]) -> list[ApprovalStep]:
+    """Oldest first. In the Agents SDK's own export a call goes by its item's id, which its approval is then given."""
+    among = {} if NoteKind.SPAN in state.session.note_kinds and call_ids else {"call_id": call_ids}
+    notes = sorted(state.notes_of(NoteKind.APPROVAL, **among), key=lambda note: (note.at, note.record))
+    steps = [note.facts_as(ApprovalStep) for note in notes]
+    stand_ins = {step.approval_id: step.item_id for step in steps if step.item_id and step.item_id in call_ids}
+    return [replace(step, call_id=stand_ins.get(step.approval_id, step.call_id)) for step in steps]
 
 
 def _needs_attempts(group: Group, may_have_failed: bool, has_approvals: bool) -> bool:
@@ -72,7 +82,8 @@ def _attempts(state: State, groups: list[Group]) -> defaultdict[str, list[Attemp
     for item in sorted(items, key=lambda item: (item.seen_at, item.position, item.key)):
         turn, described = turns[item.turn_key], (item.key, item.kind, item.title, item.outcome, item.problem)
         not_before, not_after = item.started_at or item.ended_at or turn.started_at, item.ended_at or turn.ended_at
-        found[turn.task_key].append(Attempt(*described, item.action, item.call_id, turn.key, not_before, not_after))
+        place = Place(turn.key, turn.follows, (item.output_index or 0) < 0)
+        found[turn.task_key].append(Attempt(*described, item.action, item.call_id, place, not_before, not_after))
     return found
 
 

@@ -17,11 +17,17 @@ SESSION_ID_RULE = f"A session id has at most {ID_LENGTH} ASCII letters, digits a
 _ORDINAL_BITS = 32
 
 
-def shortened(response_id: str) -> str:
+def response_key(response_id: str) -> str:
     """Some gateways make a response's id of hundreds of characters. This gives one that can name a session."""
-    if not response_id.startswith("resp_") or SESSION_ID.fullmatch(response_id):
+    if SESSION_ID.fullmatch(response_id) or not (response_id.startswith("resp_") or len(response_id) > ID_LENGTH):
         return response_id
-    return f"{re.sub(r'[^A-Za-z0-9_]', '-', response_id[:40])}-{digest(response_id).hex()[:24]}"
+    start = re.sub(r"[^A-Za-z0-9_]", "-", response_id.removeprefix("resp_")[:35])
+    return f"resp_{start}-{digest(response_id).hex()[:24]}"
+
+
+def shortened(session_id: str) -> str:
+    """The same for a session's id, if it is plainly a response's. Any other that is too long is refused."""
+    return response_key(session_id) if session_id.startswith("resp_") else session_id
 
 
 class Repeats(NamedTuple):

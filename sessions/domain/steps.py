@@ -102,6 +102,8 @@ class ToolCall(Step):
 class ToolResult(Step):
     kind: Literal["result"] = "result"
     call_id: str = ""
+    says_it_ran: bool = False
+    """By an exit code or a status. Any other result could be the application's refusal to run the call."""
 
 
 def qualified(namespace: str, name: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from sessions.domain.call_ids import with_results
+from sessions.domain.call_ids import Place, with_results
 from sessions.domain.rows import Reason, Verdict
 from sessions.domain.steps import Outcome
 
@@ -30,7 +30,7 @@ class Attempt(NamedTuple):
     problem: str
     action: int | None
     call_id: str
-    turn: str = ""
+    place: Place = Place()
     not_before: datetime | None = None
     not_after: datetime | None = None
 
@@ -82,14 +82,14 @@ def _attempt_reasons(evidence: Evidence) -> Iterator[Reason]:
         for each in _with_results(evidence.attempts)
     ]
     successes = [(index, each) for index, each in enumerate(attempts) if each.outcome == Outcome.OK and each.action]
-    last_in_turn = {(each.action, each.turn): index for index, each in successes}
+    last_in_turn = {(each.action, each.place.turn): index for index, each in successes}
     last_in_task = dict(sorted((each.action or 0, each.not_before) for _, each in successes if each.not_before))
 
     def recovered(index: int, failure: Attempt) -> bool:
         """Turns run side by side, so a success in another counts only if it is known to have come later."""
         elsewhere = last_in_task.get(failure.action or 0)
         later_elsewhere = bool(elsewhere and failure.not_after and elsewhere > failure.not_after)
-        return later_elsewhere or last_in_turn.get((failure.action, failure.turn), -1) > index
+        return later_elsewhere or last_in_turn.get((failure.action, failure.place.turn), -1) > index
 
     for index, each in enumerate(attempts):
         subject = f"{NOUNS.get(each.kind, 'Step')} {each.title}".strip()

@@ -23,6 +23,7 @@ from sessions.domain.records import Channel, Entry, Origin, Record, full_address
 from sessions.domain.rows import Session
 from sessions.domain.usage import Usage
 from sessions.formats.openai_common import read_agent, read_environment
+from sessions.formats.response_objects import input_item
 
 CONTENT = frozenset({"arguments", "output", "reason", "note", "requested_by", "path", "problem"})
 """The fields of an action that can hold what an agent, a tool or a person wrote."""
@@ -31,7 +32,11 @@ _NOTICES = {
     "artifact.archive_requested": "Asked to archive the artifacts",
     "openai_copy.deletion_requested": "Asked OpenAI to delete its copy",
     "openai_copy.deleted": "OpenAI deleted its copy",
+    "erasure.not_inherited": (
+        "Part of this session continues an erased one. It was kept, because another part was joined on content alone"
+    ),
 }
+_BEFORE_OTHER_INPUT = -(10**6)
 _KEPT_BY_ERASURE = ("approval.", "finding.", "turn.", "budget.")
 
 
@@ -47,8 +52,16 @@ def read_facts(entry: Entry) -> Iterator[tuple[Entry, Fact]]:
         yield entry, _erasure(entry.record.body)
         for kept in actions_in(entry):
             yield from read_facts(kept)
+    elif entry.record.body["type"] == "response.continued":
+        yield from ((entry, fact) for fact in _continuation(entry.record.body))
     elif fact := _action(entry.record.body, entry.origin.actor, str(entry.address)):
         yield entry, fact
+
+
+def _continuation(action: Json) -> Iterator[Fact]:
+    yield TurnObserved(action["response_id"], TurnFacts(follows=action["previous_response_id"]))
+    for index, result in enumerate(action.get("results", ())):
+        yield input_item(result, action["response_id"], f"result_{index}", output_index=_BEFORE_OTHER_INPUT + index)
 
 
 def _action(action: Json, actor: str, key: str) -> Fact | None:
@@ -66,8 +79,6 @@ def _action(action: Json, actor: str, key: str) -> Fact | None:
             path, turn_id = text(action["path"]) or None, identifier(action["turn_id"]) or None
             artifact = Artifact(path=path, turn_id=turn_id, sha256=action["sha256"], size_bytes=action["size_bytes"])
             return NoteObserved(NoteKind.ARTIFACT, identifier(action["artifact_id"]), artifact, stage=Stage.FINAL)
-        case "response", _, "continued":
-            return TurnObserved(action["response_id"], TurnFacts(follows=action["previous_response_id"]))
         case "erasure", _, "inherited":
             return SessionObserved(SessionFacts(inherits_erasure=True))
         case "hold", _, step:

@@ -28,7 +28,7 @@ from sessions.domain.notes import NoteKind, Span
 from sessions.domain.records import SESSION_ID, Record
 from sessions.domain.rows import AGENTS_SDK
 from sessions.formats.base import Format, History
-from sessions.formats.chat_replies import has_audio, reply_in
+from sessions.formats.chat_replies import has_audio, reply_in, reported
 from sessions.formats.openai_common import (
     observed_item,
     read_agent,
@@ -55,6 +55,8 @@ IGNORED = {
 }
 """Kinds of span that make no step, and why."""
 _NO_OUTPUT = "The SDK's export does not have a response's output, so any fees for hosted tools are left out."
+_CUT_OFF = re.compile(r"time[d ]*out|closed|terminated|abort|reset|incomplete|cancel", re.IGNORECASE)
+_MAY_BE_BILLED = "A request broke off before its usage was reported, and may have been billed."
 _AUDIO = "Audio was transcribed or spoken, and the capture has no usage for it that can be priced."
 
 
@@ -121,7 +123,7 @@ class _Span:
             "cached_tokens": usage.get("cached_input_tokens"),
             "cache_write_tokens": usage.get("cache_write_input_tokens"),
         }
-        usage = {"input_tokens_details": cache} | usage
+        usage = {"input_tokens_details": cache} | reported(usage)
         self.about = replace(self.about, usage=read_usage(usage), cache_writes=read_cache_writes(usage))
 
     def read_agent(self) -> Iterator[Fact]:
@@ -148,9 +150,11 @@ class _Span:
         if request.model and text(self.place.get("agent")) and self.place["agent"] == self.place.get("first_agent"):
             described = read_agent({"name": self.place["agent"], "model": request.model, "service_tier": request.tier})
             yield SessionObserved(SessionFacts(agent=described))
-        # A call that failed with no usage was not billed, and must not leave its task's cost incomplete.
+        # A call that failed with no usage is counted as nothing, and was billed only if the service had begun it.
         billed = request if request.usage or not self.error else None
         unpriced = (*(unpriced_in(reply) or ()), *[_AUDIO] * has_audio(reply["usage"]))
+        if not billed and _CUT_OFF.search(self.error or ""):
+            unpriced += (_MAY_BE_BILLED,)
         if billed and self.data.get("type") == "response" and not (reply["output"] or reply.get("model")):
             unpriced += (_NO_OUTPUT,)
         facts = replace(turn_settings(reply), follows=None, request=billed, unpriced=unpriced or None)
@@ -280,10 +284,13 @@ def _as_call(name: str, given: Any) -> Json:
     arguments = parsed(given)
     if name == "shell" and "commands" in mapping(arguments):
         return {"type": "shell_call", "action": arguments}
-    if name == "apply_patch" and "path" in mapping(arguments):
-        return {"type": "apply_patch_call", "operation": arguments}
+    operations = sequence(arguments) or [arguments]
+    if name == "apply_patch" and all("path" in mapping(each) for each in operations):
+        return {"type": "apply_patch_call", "operations": operations}
     if name in ("computer", "computer_use_preview") and isinstance(arguments, dict | list):
         return {"type": "computer_call", "actions" if isinstance(arguments, list) else "action": arguments}
+    if text(given) and not isinstance(arguments, dict):  # A function's arguments are always an object.
+        return {"type": "custom_tool_call", "name": name, "input": given}
     return {"type": "function_call", "name": name, "arguments": given}
 
 

@@ -1,6 +1,6 @@
 """What a format must say. Only the first four fields are required."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -44,6 +44,8 @@ class Role(IntEnum):
     """With its input, this makes the content of the whole exchange."""
     CONTINUES = 7
     """The response that it continues has been found."""
+    CREATED = 8
+    """Its value is a time, since no response continues a later one."""
 
 
 class Mark(NamedTuple):
@@ -102,6 +104,8 @@ class Format:
     """The ids of the responses or conversations that a record's response continues."""
     marks: Callable[[Json], Iterable[Mark]] = _nothing
     """For a response that names none, as when an application keeps the history itself."""
+    results_in_history: Callable[[Json, Collection[str]], list[Json]] = lambda body, call_ids: []
+    """Results of these calls that a request holds, and that its facts took for history."""
     group_of: Callable[[Json], str] | None = None
     """Set if the `fallback_session` can turn out to be part of another, which only some records name."""
     is_runtime: bool = True

@@ -22,7 +22,7 @@ def reply_in(span_data: Json) -> Json:
         output = list(map(mapping, sequence(whole.get("output"))))
     reply = span_data | {name: value for name, value in whole.items() if value is not None}
     items = [item for each in output for item in ([each] if "type" in each else _items_in(each))]
-    return reply | {"output": items, "usage": _usage(span_data.get("usage") or whole.get("usage"))}
+    return reply | {"output": items, "usage": reported(_usage(span_data.get("usage") or whole.get("usage")))}
 
 
 def _items_in(message: Json) -> list[Json]:
@@ -43,6 +43,11 @@ def _usage(value: Any) -> Json:
         parts = ("_tokens", "_tokens_details")
         return {ours + part: usage.get(theirs + part) for ours, theirs in names.items() for part in parts}
     return mapping(usage.get("details")) | usage  # As the SDK's own exporter rewrites it.
+
+
+def reported(usage: Json) -> Json:
+    """The SDK writes zeros where the server gave no counts."""
+    return usage if usage.get("input_tokens") or usage.get("output_tokens") else {}
 
 
 def has_audio(usage: Json) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from sessions.domain import exact_json, times
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label, mapping, text, whole_number
-from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Record, shortened
+from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Record, response_key, shortened
 from sessions.formats import agents_api, responses, traces
 from sessions.formats.base import Format
 from sessions.formats.lanes import Arrival, Lanes
@@ -52,7 +52,8 @@ def unwrap(
         session_id = shortened(format.session_of(body) or text(envelope.get("session_id"))) or default_session
         record = Record(body, at, format=format.name)
         if format.response_of:
-            record.response_id = format.response_of(body) or shortened(text(envelope.get("response_id")))
+            own, given = format.response_of(body), response_key(text(envelope.get("response_id")))
+            record.response_id = given if given and responses.is_mid_stream(body) else own or given
             record.named_session = session_id
             arrivals = lanes.follow(Arrival(found.line, record.response_id, record, not zoned))
         else:

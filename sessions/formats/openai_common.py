@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from sessions.domain.call_ids import is_provider_call_id
 from sessions.domain.configuration import Agent, Environment, Network, RemoteServer, Skill
 from sessions.domain.exact_json import Json
 from sessions.domain.facts import ItemObserved, NoteObserved, Stage, TextStreamed
@@ -113,7 +114,10 @@ def observed_item(key: str, item: Json, stage: Stage, **more: Any) -> ItemObserv
 
 def slot_of(item: Json, index: int) -> int:
     """For an item in a model's output. Calls with different ids are never taken for one another."""
-    place = f"{item['turn_id']} {index} {text(item.get('type'))} {text(item.get('call_id'))}"
+    call_id = text(item.get("call_id"))
+    # A provider's id tells the call better than its index, which moves if the last event leaves an item out.
+    position = "" if is_provider_call_id(call_id) else index
+    place = f"{item['turn_id']} {position} {text(item.get('type'))} {call_id}"
     return int.from_bytes(digest(place)[:7])
 
 

@@ -97,7 +97,7 @@ def _call(kind: CallKind, name: str, item: Json) -> ToolCall:
 def _function_call(item: Json) -> ToolCall:
     call = _call("function", text(item.get("name")), item)
     if item.get("rejected"):
-        return ToolCall(kind="consent", title=f"Rejected: {call.title}", blocks=call.blocks)
+        return replace(call, kind="consent", title=f"Rejected: {call.title}", attempted=None)
     return replace(call, tool="") if item.get("guardrail") else call
 
 

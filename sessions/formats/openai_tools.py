@@ -29,16 +29,22 @@ def _run_by_application(item: Json, tool: str, arguments: Any, title: str, *bloc
 
 
 def _patch(item: Json) -> ToolCall:
-    operation = mapping(item.get("operation"))
-    path, diff = text(operation.get("path")), text(operation.get("diff"))
-    title = f"{_PATCH_VERBS.get(text(operation.get('type')), 'Patch')} {path}"
+    operations = list(map(mapping, sequence(item.get("operations")) or [item.get("operation")]))
+    paths, diff = (
+        [text(each.get("path")) for each in operations],
+        "\n".join(text(each.get("diff")) for each in operations),
+    )
+    title = "; ".join(
+        f"{_PATCH_VERBS.get(text(each.get('type')), 'Patch')} {text(each.get('path'))}" for each in operations
+    )
     blocks = Block("prose", "", title), Block("output", "Diff", diff)
-    return _run_by_application(item, APPLY_PATCH, {"paths": [path], "diff": diff}, title, *blocks)
+    return _run_by_application(item, APPLY_PATCH, {"paths": paths, "diff": diff}, title, *blocks)
 
 
 def _patch_output(item: Json) -> ToolResult:
     title = text(item.get("output")) or ("The patch failed" if item.get("status") == "failed" else "Patch applied")
-    return ToolResult(title=title, blocks=(Block("output", "Output", title),), call_id=call_id_of(item))
+    blocks, applied = (Block("output", "Output", title),), item.get("status") == "completed"
+    return ToolResult(title=title, blocks=blocks, call_id=call_id_of(item), says_it_ran=applied)
 
 
 def _computer(item: Json) -> ToolCall:
@@ -130,19 +136,21 @@ def _shell_call(item: Json) -> ToolCall:
 
 
 def _shell_output(item: Json) -> ToolResult:
-    blocks, problems = [], []
+    blocks, problems, succeeded = [], [], False
     for ran in map(mapping, sequence(item.get("output"))):
         outcome = mapping(ran.get("outcome"))
         code, timed_out = outcome.get("exit_code"), outcome.get("type") == "timeout"
         ending = "timed out" if timed_out else f"exited with code {exact_json.dumps(code)[:20]}"
         problems += [ending] * (timed_out or code not in (None, 0, "0"))
+        succeeded |= code == 0
         blocks += [
             Block("output", "Output", text(ran.get("stdout"))),
             Block("output", "Errors", text(ran.get("stderr"))),
         ]
         blocks.append(Block("remark", "", f"It {ending}." if timed_out or code is not None else ""))
     title = next((str(block.value) for block in blocks if block.value), "")
-    return ToolResult(title=title, blocks=tuple(blocks), problem=next(iter(problems), ""), call_id=call_id_of(item))
+    result = ToolResult(title=title, blocks=tuple(blocks), call_id=call_id_of(item), says_it_ran=succeeded)
+    return replace(result, problem=next(iter(problems), ""))
 
 
 def _code(item: Json) -> ToolCall:

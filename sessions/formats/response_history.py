@@ -13,7 +13,7 @@ from sessions.domain.exact_json import Json, parsed
 from sessions.domain.lenient import mapping, sequence, text
 from sessions.formats.base import Mark, Role
 from sessions.formats.openai_blocks import joined_text
-from sessions.formats.response_objects import NO_ID, is_the_applications, new_input
+from sessions.formats.response_objects import NO_ID, input_of, is_the_applications, split_input
 
 _SHORTEST_CIPHERTEXT = 40
 _COMPARED = (
@@ -30,30 +30,38 @@ _COMPARED = (
 )
 
 
-def of_request(items: list[Json], *, stands_alone: bool) -> Iterator[Mark]:
-    """`stands_alone` says that it names nothing that it continues."""
-    if not stands_alone:
-        return
-    yield Mark.of(Role.INPUT, _content(items))
-    history = items[: len(items) - len(new := new_input(items))]
+def of_request(request: Json) -> Iterator[Mark]:
+    """For one that names nothing that it continues."""
+    end_user = text(request.get("safety_identifier")) or text(request.get("user"))
+    if asked := _content(items := input_of(request)):
+        yield Mark.of(Role.INPUT, end_user + asked)
+    history, new = split_input(items)
     output = list(takewhile(lambda item: not is_the_applications(item), reversed(history)))[::-1]
     answered = [{"call_id": item.get("call_id"), "id": item.get("approval_request_id")} for item in new]
     # Only the last item that has any, since what comes before it can be an earlier response's.
     ids = next(filter(None, map(_issued_ids, [*reversed(output), *reversed(answered)])), [])
     yield from (Mark.of(Role.RESENDS_ID, id) for id in ids)
-    if said := _content(output):
-        before = Mark.of(Role.INPUT, _content(history[: -len(output)]))
+    # With ids, the same content from a response that did not give them is someone else's.
+    if not ids and (said := _content(output)):
+        before = Mark.of(Role.INPUT, end_user + _content(history[: -len(output)]))
         yield Mark(Role.RESENDS_CONTENT, Mark.exchange(before.value, Mark.of(Role.OUTPUT, said).value))
         yield from (Mark.of(Role.RESENDS_CONTENT, each) for each in _named_content(output[-1]))
 
 
-def of_response(output: list[Json]) -> Iterator[Mark]:
-    yield from of_items(output)
+def of_response(output: list[Json], created_at: int | None) -> Iterator[Mark]:
+    yield from _of_items(output)
     if said := _content(output):
         yield Mark.of(Role.OUTPUT, said)
+    if created_at:
+        yield Mark(Role.CREATED, created_at.to_bytes(8))
 
 
-def of_items(output: list[Json]) -> Iterator[Mark]:
+def of_streamed_item(item: Json) -> Iterator[Mark]:
+    """Without ids it stands for the whole output too, which some servers leave out of their last event."""
+    return _of_items([item]) if _issued_ids(item) else of_response([item], None)
+
+
+def _of_items(output: list[Json]) -> Iterator[Mark]:
     for item in output:
         yield from (Mark.of(Role.GIVES_ID, id) for id in _issued_ids(item))
         yield from (Mark.of(Role.GIVES_CONTENT, each) for each in _named_content(item))
@@ -73,7 +81,7 @@ def _named_content(item: Json) -> list[str]:
 
 
 def _content(items: list[Json]) -> str:
-    """Empty if they say nothing. Instructions are left out, as they are often rewritten for each request."""
+    """Empty if they say nothing."""
     kept = [_essence(item) for item in items if item.get("type") not in ("reasoning", "item_reference")]
     kept = [each for each in kept if each]
     return exact_json.comparable(kept) if kept else ""
@@ -83,8 +91,6 @@ def _essence(item: Json) -> Any:
     if "role" in item:
         others = [part for part in map(mapping, sequence(item.get("content"))) if "text" not in part]
         said = joined_text(item.get("content"))
-        return (
-            [item["role"], said, others] if (said or others) and item["role"] not in ("system", "developer") else None
-        )
+        return [item["role"], said, others] if said or others else None
     compared = {name: item[name] for name in _COMPARED if item.get(name) is not None}
     return compared | {"arguments": parsed(item.get("arguments")), "sealed": item.get("encrypted_content")}

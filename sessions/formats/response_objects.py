@@ -1,6 +1,6 @@
 """A response and its request as facts. The Responses API sends them as they are, and the Agents SDK inside spans."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import takewhile
 from typing import Any
 
@@ -19,7 +19,8 @@ from sessions.domain.facts import (
 from sessions.domain.lenient import identifier, label, mapping, sequence, text, whole_number
 from sessions.domain.notes import Artifact, NoteKind
 from sessions.domain.prices import PERCENT_OFF, ChargeKind, Extra, Meter, metered
-from sessions.domain.records import shortened
+from sessions.domain.records import response_key
+from sessions.domain.tallies import NO_IMAGE_TOKENS
 from sessions.domain.usage import MAX_TOKENS
 from sessions.formats.openai_common import (
     observed_item,
@@ -33,6 +34,7 @@ from sessions.formats.openai_items import READERS
 
 NO_ID = "__fake_id__"
 """What the Agents SDK gives every item that it makes from a chat completion."""
+UNKNOWN_TOOL = "It called a tool that Watchbill does not know, which may have a fee."
 _RUN_BY_THE_APPLICATION = (
     "function_call",
     "custom_tool_call",
@@ -74,7 +76,8 @@ def _image_tokens(usage: Json) -> tuple[tuple[str, int], ...]:
     images, text_out = count("input_tokens_details", "image_tokens"), count("output_tokens_details", "text_tokens")
     words = max(0, count("input_tokens") - images)
     cached_images = min(images, count("cached_tokens_details", "cached_image_tokens"))
-    cached_words = min(words, count("cached_tokens_details", "cached_text_tokens"))
+    cached_words = count("cached_tokens_details", "cached_text_tokens") or count("cached_tokens") - cached_images
+    cached_words = min(words, max(0, cached_words))
     counts = {
         Meter.INPUT: words - cached_words,
         Meter.CACHED_INPUT: cached_words,
@@ -93,14 +96,25 @@ def _svg_tokens(item: Json) -> Iterator[Extra]:
 
 
 def unpriced_in(response: Json) -> tuple[str, ...] | None:
-    output, notes = output_of(response), set()
-    for kind in {text(item.get("type")) for item in output} - READERS.keys():
-        if kind.endswith("_call"):
-            notes.add("It called a tool that Watchbill does not know, which may have a fee.")
-    in_container = text(_sandbox(response).get("type")).startswith("container")
-    if in_container and any(item.get("type") == "shell_call" and not container_of(item) for item in output):
-        notes.add("A command ran in a container that the capture does not name, so its time is left out.")
+    output, notes, used = output_of(response), set(), _containers_used(response)
+    has_image_tokens = bool(_image_tokens(mapping(mapping(response.get("tool_usage")).get("image_gen"))))
+    for item in output:
+        kind = text(item.get("type"))
+        if is_unknown_call(item):
+            notes.add(UNKNOWN_TOOL)
+        elif (kind in used or kind == "code_interpreter_call") and not container_of(item):
+            notes.add("A command ran in a container that the capture does not name, so its time is left out.")
+        elif kind == "image_generation_call" and item.get("status") == "completed":
+            notes.update([NO_IMAGE_TOKENS] * (not has_image_tokens and not item.get("svg_usage")))
+    if len({text(each.get("memory_limit")) or "1g" for each in used.values()}) > 1:
+        notes.add("It used containers of different sizes, and all are priced as the first.")
+    if "-search-" in text(response.get("model")):
+        notes.add("Its model searches the web for a fee, and the capture does not count the searches.")
     return tuple(sorted(notes)) or None
+
+
+def is_unknown_call(item: Json) -> bool:
+    return text(item.get("type")).endswith("_call") and item["type"] not in READERS
 
 
 def why_cut_short(response: Json) -> str:
@@ -124,9 +138,31 @@ def input_of(request: Json) -> list[Json]:
     return [{"role": "user", "content": given}] if isinstance(given, str) else list(map(mapping, sequence(given)))
 
 
-def new_input(items: list[Json]) -> list[Json]:
-    """An application that keeps the history itself sends all of it each time, and only its end is new."""
-    return list(takewhile(is_the_applications, reversed(items)))[::-1]
+def split_input(items: list[Json]) -> tuple[list[Json], list[Json]]:
+    """The history and what is new. An application that keeps the history itself sends all of it each time."""
+    # One that answers each call as it comes to it ends with whatever the model said after the call.
+    said = list(takewhile(lambda item: item.get("role") == "assistant", reversed(items)))
+    if said and len(said) < len(items) and _is_result(items[-len(said) - 1]):
+        items = items[: -len(said)]
+    length = len(items) - len(list(takewhile(is_the_applications, reversed(items))))
+    return items[:length], items[length:]
+
+
+def results_in_history(request: Json, call_ids: Collection[str]) -> list[Json]:
+    """Where each parallel call is followed by its result, all but the last result look like history."""
+    history, _ = split_input(input_of(request))
+    latest = {text(item.get("call_id")): item for item in map(with_call_id, history)}
+    return [item for call_id, item in latest.items() if call_id in call_ids and _is_result(item)]
+
+
+def _is_result(item: Json) -> bool:
+    return is_the_applications(item) and text(item.get("type")).endswith("_output")
+
+
+def input_item(item: Json, turn_id: str, name: str, **more: Any) -> Fact:
+    key = identifier(f"{turn_id}/{name}")
+    source = {"type": "message"} | with_call_id(item) | {"id": key, "turn_id": turn_id}
+    return observed_item(key, source, Stage.FINAL, **more)
 
 
 def is_the_applications(item: Json) -> bool:
@@ -148,7 +184,7 @@ def turn_settings(about: Json) -> TurnFacts:
         _sandbox(about),
         {text(tool.get("type")): tool for tool in map(mapping, sequence(about.get("tools")))},
     )
-    previous = identifier(shortened(text(about.get("previous_response_id"))))
+    previous = identifier(response_key(text(about.get("previous_response_id"))))
     window = text(mapping(about.get("background_options")).get("completion_window"))
     return TurnFacts(
         follows=previous or (IN_CONVERSATION if about.get("conversation") else None),
@@ -161,12 +197,28 @@ def turn_settings(about: Json) -> TurnFacts:
 
 
 def _sandbox(about: Json) -> Json:
+    """The container that it used, or else the first place where it could have run something."""
+    return next(iter((_containers_used(about) or _sandboxes(about)).values()), {})
+
+
+def _containers_used(about: Json) -> dict[str, Json]:
+    called = {text(item.get("type")) for item in output_of(about)}
+    return {kind: each for kind, each in _sandboxes(about).items() if kind in called and _is_container(each)}
+
+
+def _is_container(sandbox: Json) -> bool:
+    return text(sandbox.get("type")).startswith(("container", "auto"))
+
+
+def _sandboxes(about: Json) -> dict[str, Json]:
+    """By the type of the calls that run in each."""
+    found: dict[str, Json] = {}
     for tool in map(mapping, sequence(about.get("tools"))):
         if tool.get("type") in ("shell", "local_shell"):
-            return mapping(tool.get("environment")) or {"type": "local"}
-        if tool.get("type") == "code_interpreter":
-            return mapping(tool.get("container")) or {"type": "container_reference"}
-    return {}
+            found[f"{tool['type']}_call"] = mapping(tool.get("environment")) or {"type": "local"}
+        elif tool.get("type") == "code_interpreter":
+            found["code_interpreter_call"] = mapping(tool.get("container")) or {"type": "container_reference"}
+    return found
 
 
 def environment_of(about: Json, as_of: int | None) -> SessionObserved:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
@@ -19,25 +18,28 @@ from sessions.domain.facts import (
 from sessions.domain.lenient import digest, identifier, label, mapping, text, whole_number
 from sessions.domain.notes import NoteKind, Notice
 from sessions.domain.prices import BATCH
-from sessions.domain.records import Record, shortened
+from sessions.domain.records import Record, response_key
 from sessions.domain.rows import RESPONSES
 from sessions.domain.times import END_OF_TIME, from_epoch, to_micros
 from sessions.domain.usage import Usage
 from sessions.formats import openai_common, response_history
 from sessions.formats.base import Format, History, Mark
-from sessions.formats.openai_common import observed_item, read_agent, read_error
+from sessions.formats.openai_common import read_agent, read_error
 from sessions.formats.response_objects import (
+    UNKNOWN_TOOL,
     awaits_the_application,
     environment_of,
+    input_item,
     input_of,
+    is_unknown_call,
     model_request,
-    new_input,
     output_item,
     output_of,
+    results_in_history,
+    split_input,
     turn_settings,
     unpriced_in,
     why_cut_short,
-    with_call_id,
 )
 
 REQUEST, CREATE, COMPACTION, KEEPALIVE = "watchbill.request", "response.create", "response.compaction", "keepalive"
@@ -90,7 +92,13 @@ def _is_batch_line(body: Json) -> bool:
 def response_named_by(body: Json) -> str:
     steered = mapping(body.get("steer")) or (body if body.get("type") == "response.steer" else {})
     named = _response_in(body).get("id"), body.get("response_id"), steered.get("previous_response_id")
-    return shortened(next(filter(None, map(text, named)), "") or (text(body.get("id")) if _is_batch_line(body) else ""))
+    return response_key(next(filter(None, map(text, named)), "") or text(body.get("id")) * _is_batch_line(body))
+
+
+def is_mid_stream(body: Json) -> bool:
+    """Whether it is a later event about the whole response, to which some servers give a new id each time."""
+    is_later = bool(whole_number(body.get("sequence_number"))) and body.get("type") != "response.created"
+    return is_later and bool(mapping(body.get("response")))
 
 
 def predecessors(body: Json) -> list[str]:
@@ -98,7 +106,7 @@ def predecessors(body: Json) -> list[str]:
     about = _response_in(body) or _request_in(body)
     conversation = about.get("conversation")
     named = text(about.get("previous_response_id")), text(conversation) or text(mapping(conversation).get("id"))
-    return [shortened(name) for name in named if name]
+    return [response_key(name) for name in named if name]
 
 
 def _identity(record: Record) -> str:
@@ -208,6 +216,8 @@ def _streamed_item(item: Json, id: str, index: int, *, done: bool) -> Iterator[F
     yield from output_item(item if done else item | {"status": "in_progress"}, id, index, done=done, streamed=True)
     if done and awaits_the_application([item]):
         yield TurnObserved(id, TurnFacts(awaits=True))
+    if done and is_unknown_call(item):
+        yield TurnObserved(id, TurnFacts(unpriced=(UNKNOWN_TOOL,)))
 
 
 def _error(message: str, id: str) -> Iterator[Fact]:
@@ -220,38 +230,30 @@ def _request(request: Json, id: str) -> Iterator[Fact]:
     facts = replace(turn_settings(request), requested_model=label(request.get("model")) or None, has_input=True)
     yield TurnObserved(id, facts, stage=Stage.ANNOUNCED)
     yield environment_of(request, as_of=None)
-    for index, item in enumerate(new := new_input(input_of(request))):
-        yield _input(item, id, f"input_{index}", output_index=index - len(new))
+    for index, item in enumerate(new := split_input(input_of(request))[1]):
+        yield input_item(item, id, f"input_{index}", output_index=index - len(new))
 
 
 def _interjection(items: list[Json], id: str) -> Iterator[Fact]:
     for item in items:
-        yield _input(item, id, f"added_{digest(exact_json.canonical(item)).hex()[:12]}")
-
-
-def _input(item: Json, id: str, name: str, **more: Any) -> Fact:
-    key = identifier(f"{id}/{name}")
-    return observed_item(
-        key, {"type": "message"} | with_call_id(item) | {"id": key, "turn_id": id}, Stage.FINAL, **more
-    )
+        yield input_item(item, id, f"added_{digest(exact_json.canonical(item)).hex()[:12]}")
 
 
 def _history(body: Json) -> History | None:
     if body.get("type") not in (REQUEST, CREATE) or not isinstance((request := _request_in(body)).get("input"), list):
         return None
-    given = input_of(request)
-    return History(("input",) if request is body else ("request", "input"), len(given) - len(new_input(given)))
+    return History(("input",) if request is body else ("request", "input"), len(split_input(input_of(request))[0]))
 
 
 def _marks(body: Json) -> Iterator[Mark]:
     if body.get("type") in (REQUEST, CREATE):
-        yield from response_history.of_request(input_of(_request_in(body)), stands_alone=not predecessors(body))
+        yield from () if predecessors(body) else response_history.of_request(_request_in(body))
     elif body.get("type") == "response.output_item.done":
-        yield from response_history.of_items([mapping(body.get("item"))])
+        yield from response_history.of_streamed_item(mapping(body.get("item")))
     elif (response := _response_in(body)) and response.get("status") not in STATUSES[:2]:
         explicit = response.get("object") == COMPACTION
         output = [item for item in output_of(response) if not explicit or item.get("type") == "compaction"]
-        yield from response_history.of_response(output)
+        yield from response_history.of_response(output, from_epoch(response.get("created_at")))
 
 
 FORMAT = Format(
@@ -270,4 +272,5 @@ FORMAT = Format(
     response_of=response_named_by,
     predecessors=predecessors,
     marks=_marks,
+    results_in_history=lambda body, call_ids: results_in_history(_request_in(body), call_ids),
 )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from itertools import product
 from typing import NamedTuple
 
 from django.db.models import Q
@@ -14,7 +15,7 @@ from sessions.infrastructure import sql
 from sessions.ingest.models import ResponseMark
 
 _TABLE = ResponseMark._meta.db_table
-_OF_CONTENT = (Role.GIVES_CONTENT, Role.RESENDS_CONTENT, Role.INPUT, Role.OUTPUT)
+_OF_CONTENT = (Role.GIVES_CONTENT, Role.RESENDS_CONTENT, Role.INPUT, Role.OUTPUT, Role.CREATED)
 _MATCHING = {Role.RESENDS_ID: Role.GIVES_ID, Role.RESENDS_CONTENT: Role.GIVES_CONTENT}
 _VALUES_AT_ONCE = 400
 # Two of a role are enough to show doubt, however many responses have said the same thing.
@@ -44,12 +45,19 @@ def find_continuations(project: Project, batch: Mapping[str, list[Record]]) -> l
             later, earlier = holders[Mark(resends, value)], holders[Mark(gives, value)]
             if len(earlier) == 1 and not (by_content and len(later) > 1):
                 found.update(Continuation(each, earlier[0], by_content) for each in later if each != earlier[0])
-    settled, chosen = _marks_of(project, {each.later for each in found}), dict[str, Continuation]()
+    marks, chosen = _marks_of(project, {id for each in found for id in each[:2]}), dict[str, Continuation]()
     for each in sorted(found, key=lambda each: (each.by_content, each)):
-        if Mark(Role.CONTINUES, b"") not in settled[each.later]:
+        start, end = (dict(marks[id]).get(Role.CREATED) for id in (each.earlier, each.later))
+        is_backwards = each.by_content and start and end and end < start
+        if Mark(Role.CONTINUES, b"") not in marks[each.later] and not is_backwards:
             chosen.setdefault(each.later, each)
     _insert(project, [(later, Mark(Role.CONTINUES, b"")) for later in chosen])
     return list(chosen.values())
+
+
+def known_responses(project: Project, ids: Collection[str]) -> set[str]:
+    """Those of these ids that responses have been seen to have."""
+    return set(_marks_of(project, ids)) if ids else set()
 
 
 def forget_content(project: Project, session_keys: Collection[str]) -> None:
@@ -63,9 +71,8 @@ def _save(project: Project, arriving: dict[str, set[Mark]]) -> set[Mark]:
     """Return those that are new. A response's input and output come in different records, and make one more."""
     held, new = _marks_of(project, arriving), list[tuple[str, Mark]]()
     for id, marks in arriving.items():
-        halves = dict(sorted(held[id] | marks))
-        if Role.INPUT in halves and Role.OUTPUT in halves:
-            marks.add(Mark(Role.GIVES_CONTENT, Mark.exchange(halves[Role.INPUT], halves[Role.OUTPUT])))
+        halves = ([value for role, value in held[id] | marks if role == half] for half in (Role.INPUT, Role.OUTPUT))
+        marks.update(Mark(Role.GIVES_CONTENT, Mark.exchange(*pair)) for pair in product(*halves))
         new += ((id, mark) for mark in sorted(marks - held[id]))
     _insert(project, new)
     return {mark for _, mark in new}

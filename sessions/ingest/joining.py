@@ -9,7 +9,7 @@ from sessions.domain.exact_json import Json
 from sessions.domain.grouping import Grouping
 from sessions.domain.records import Record
 from sessions.formats.registry import format_of
-from sessions.ingest.continuations import Continuation, find_continuations, forget_content
+from sessions.ingest.continuations import Continuation, find_continuations, forget_content, known_responses
 from sessions.log.models import Stream
 from sessions.log.segments import lock_streams
 from sessions.projections.aliases import aliases_of, joined_on_content, joined_streams
@@ -56,10 +56,14 @@ def join_sessions(project: Project, batch: Mapping[str, list[Record]]) -> Joins:
     grouping = Grouping(known)
     for later, earlier in stated:
         grouping.link(later, earlier)
-    # What is inferred never joins two sessions that were given different names.
-    joins.continued += (
-        each for each in inferred if not each.by_content and grouping.link(*each[:2], unless=_both_named)
-    )
+    # Other servers' responses have ids that look like names.
+    names = set(filter(_is_named, grouping.names(mentioned))) if inferred else set()
+    names -= known_responses(project, names)
+
+    def both_named(one: set[str], other: set[str]) -> bool:
+        return bool(names & one and names & other)
+
+    joins.continued += (each for each in inferred if not each.by_content and grouping.link(*each[:2], both_named))
     found = project.sessions.filter(key__in=grouping.names([*batch, *mentioned]))
     stored = {
         key: bool(at or inherits) for key, at, inherits in found.values_list("key", "erased_at", "inherits_erasure")
@@ -67,7 +71,7 @@ def join_sessions(project: Project, batch: Mapping[str, list[Record]]) -> Joins:
     erased = {key for key, is_erased in stored.items() if is_erased}
 
     def in_doubt(one: set[str], other: set[str]) -> bool:
-        return any(map(_is_named, one | other)) or bool(erased & (one | other))
+        return bool((names | erased) & (one | other))
 
     guessed = set[str]()
     for each in inferred:
@@ -127,10 +131,6 @@ def _is_named(key: str) -> bool:
     return not key.startswith(UNNAMED)
 
 
-def _both_named(one: set[str], other: set[str]) -> bool:
-    return any(map(_is_named, one)) and any(map(_is_named, other))
-
-
 def _rank(key: str, continuing: set[str]) -> tuple[bool, bool, bool, str]:
     """The application's own name first, then a conversation's, then the earliest response's, in any order."""
     # Which of two names continues the other depends on which arrived first, so only responses are ranked by that.
@@ -173,7 +173,11 @@ def _join_to_erased(project: Project, group: set[str], members: list[Session], e
     unseen = group - {each.key for each in members}
     Alias.objects.bulk_create(Alias(project=project, key=key, session_key=erased.key) for key in unseen)
     for each in members:
-        if not each.erased_at and not joined_on_content(project.pk, each.key):
+        if each.erased_at:
+            continue
+        if joined_on_content(project.pk, each.key):
+            joins.actions.append((each.key, {"type": "erasure.not_inherited", "from": erased.key}))
+        else:
             joins.into_erased[each.key] = erased.key
             joins.actions += [(each.key, {"type": "erasure.inherited", "from": erased.key})] * (
                 not each.inherits_erasure

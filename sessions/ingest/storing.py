@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime
-from itertools import groupby
 from typing import NamedTuple
 
 from django.db import transaction
@@ -15,16 +14,15 @@ from sessions.domain.lenient import identifier
 from sessions.domain.records import Channel, Origin, Record
 from sessions.domain.times import to_micros
 from sessions.formats.actions import CONTENT, without_content
-from sessions.ingest.continuations import Continuation
+from sessions.ingest.continued_responses import record_continuations
 from sessions.ingest.joining import Joins, join_sessions
 from sessions.ingest.redaction import Redactor
 from sessions.log.segments import WATCHBILL, append
 from sessions.projections.costs.metering import meter_due_environments
 from sessions.projections.duplicates import drop_duplicates
 from sessions.projections.findings.models import Finding, Severity
-from sessions.projections.hooks import Changed, call_hooks
 from sessions.projections.locking import catch_up, lock_sessions, needs_rebuild
-from sessions.projections.models import Item, Session
+from sessions.projections.models import Session
 from sessions.projections.projector import Work, project_entries, refresh_settings
 
 SECRET_EXPOSED = "secret_exposed"
@@ -80,8 +78,7 @@ def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: bool = F
                 stored = len(kept.intersection(map(id, masked[key])))
                 outcomes[key] = Ingested(session.key, stored, behind=session.stream_id if behind else None)
         needs_metering = _append(project, appending, origin)
-        _record_continuations(project, joins.continued)
-        _review_joined_calls(project, joins.continued, origin)
+        record_continuations(project, joins.continued, origin)
     if needs_metering or joins.actions or joins.continued:
         meter_due_environments()
     return {key: outcomes[key] for key in batch}
@@ -89,7 +86,7 @@ def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: bool = F
 
 def join_stored(project: Project, batch: Batch) -> None:
     """Make the joins that these records would make if they arrived now. The caller has a transaction open."""
-    _record_continuations(project, _join(project, batch).continued)
+    record_continuations(project, _join(project, batch).continued)
 
 
 def _join(project: Project, batch: Batch) -> Joins:
@@ -97,27 +94,6 @@ def _join(project: Project, batch: Batch) -> Joins:
     for key, action in joins.actions:
         record_action(project, key, action, by=WATCHBILL)
     return joins
-
-
-def _record_continuations(project: Project, found: list[Continuation]) -> None:
-    """No one record says what was inferred from two, so it is logged, and a rebuild finds it there."""
-    sessions = lock_sessions(project, {each.later for each in found}) if found else {}
-    actions, now = defaultdict[Session, list[Record]](list), to_micros(timezone.now())
-    for later, earlier, by_content in found:
-        action = {"type": "response.continued", "response_id": later, "previous_response_id": earlier}
-        if not sessions[later].erased_at:
-            actions[sessions[later]].append(Record(action | {"matched": "content" if by_content else "id"}, now))
-    catch_up(actions)
-    appended = append([(each.stream, records) for each, records in actions.items()], Origin(Channel.ACTION, WATCHBILL))
-    project_entries(project, [Work(*each) for each in zip(actions, appended, strict=True)])
-
-
-def _review_joined_calls(project: Project, found: list[Continuation], origin: Origin) -> None:
-    """A match of content can be completed by a third record, when a call and its result are both stored already."""
-    if earlier := [each.earlier for each in found if each.by_content]:
-        calls = Item.objects.filter(turn__key__in=earlier, session__project=project).exclude(call_id="")
-        by_session = groupby(calls.select_related("session", "turn").order_by("session"), lambda item: item.session)
-        call_hooks(project, [Changed(session, list(items)) for session, items in by_session], origin)
 
 
 def _prepare(session: Session, records: list[Record], redactor: Redactor, *, deferred: bool) -> list[Record]:

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from sessions.access.models import Project
 from sessions.domain import exact_json, rows
+from sessions.domain.call_ids import Place
 from sessions.domain.facts import SessionFacts, SubagentFacts, TurnFacts
 from sessions.domain.merging import Facts, ItemContent
 from sessions.domain.money import ZERO
@@ -384,6 +385,15 @@ class Item(models.Model):
     def happened_at(self) -> datetime | None:
         """As nearly as is known."""
         return self.started_at or self.ended_at or (self.turn.dated_at if self.turn else None)
+
+    @property
+    def is_input(self) -> bool:
+        """Whether it came with its turn's request, and not from the model."""
+        return (self.output_index or 0) < 0
+
+    @property
+    def place(self) -> Place:
+        return Place(self.turn.key, self.turn.follows, self.is_input) if self.turn else Place()
 
     @cached_property
     def content(self) -> ItemContent:

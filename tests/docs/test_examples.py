@@ -234,7 +234,7 @@ def test_an_async_call_is_answered_later(example, program, simulator, approved, 
     call = {"type": "function_call", "name": "issue_refund", "arguments": '{"order": 1042, "amount": 5}', "async": True}
     simulator.scripts["Refund it"] = Script("", [Emit([call])])
     response = program.names["client"].responses.create(model="gpt-6-sol", input="Refund it")
-    ended = program.run(example, response=response, handlers={"issue_refund": refunds.append})
+    ended = program.run(example, response=response)
     assert (ended.now, len(ended.later), len(refunds), len(approved)) == ([], 1, 1, 1)
 
 

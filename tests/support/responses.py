@@ -35,6 +35,10 @@ def call(id, name="pay"):
     }
 
 
+def output(id, text="Done"):
+    return {"type": "function_call_output", "call_id": id, "output": text}
+
+
 def shell(id, command, container=None):
     environment = container and {"type": "container_reference", "container_id": container}
     return {

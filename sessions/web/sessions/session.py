@@ -134,7 +134,7 @@ def _detail(selection: Selection, shown: dict[str, Outline]) -> dict[str, Any]:
         trace = task.session.notes.filter(kind=NoteKind.TRACE, key=task.key).first() if task else None
         shown_item = {"item": item, "blocks": shown_blocks(item), "reasons": reasons, "timing": timing_of(item, trace)}
         if item.kind == "command" and item.call_id:
-            namesakes = item.session.items.filter(call_id=item.call_id).order_by(*Item.ORDER)
+            namesakes = item.session.items.filter(call_id=item.call_id).select_related("turn").order_by(*Item.ORDER)
             result = dict(with_results(namesakes)).get(item)
             shown_item |= {"result": result, "result_blocks": shown_blocks(result) if result else []}
         return shown_item | {"item_findings": item.session.findings.filter(item_key=item.key)}

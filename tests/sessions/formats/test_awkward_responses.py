@@ -334,3 +334,61 @@ def test_the_demos_awkward_traffic_gives_the_same_in_any_order_and_batches(proje
             transaction.set_rollback(True)
 
     check()
+
+
+def numbered(*events):
+    return [each | {"sequence_number": number} for number, each in enumerate(events)]
+
+
+@pytest.mark.parametrize("in_envelopes", [False, True], ids=["in one file", "one at a time"])
+def test_a_response_whose_id_changes_keeps_its_first(project, in_envelopes):
+    events = numbered(
+        {"type": "response.created", "response": response("a", status="in_progress")},
+        {"type": "response.in_progress", "response": response("b", status="in_progress")},
+        {"type": "response.output_item.done", "output_index": 0, "item": said("Hi")},
+        {"type": "response.completed", "response": response("c", said("Hi"))},
+    )
+    for batch in [[{"response_id": "resp_a", "event": each}] for each in events] if in_envelopes else [events]:
+        store(project, *batch)
+    assert [(each.key, each.verdict, each.item_count) for each in project.sessions.all()] == [
+        ("resp_a", "completed", 1)
+    ]
+
+
+def test_two_streams_in_one_file_are_not_taken_for_one_whose_id_changes(project):
+    first, second = (
+        numbered(
+            {"type": "response.created", "response": response(name, status="in_progress")},
+            {"type": "response.completed", "response": response(name)},
+        )
+        for name in "ab"
+    )
+    store_bytes(project, lines(first[0], second[0], first[1], second[1]))
+    assert [each.verdict for each in project.sessions.all()] == ["completed"] * 2
+
+
+def test_a_call_whose_id_and_place_both_change_is_one_call(project):
+    events = numbered(
+        {"type": "response.created", "response": response("a", status="in_progress")},
+        {"type": "response.output_item.done", "output_index": 1, "item": call(CALL_ID) | {"id": "streamed"}},
+        {"type": "response.completed", "response": response("a", call(CALL_ID))},
+    )
+    assert store(project, *events).item_count == 1
+
+
+def test_calls_of_one_response_that_share_an_id_are_answered_in_order(project):
+    calls = [shell("call_0", command) | {"id": f"sh_{command}"} for command in ("deploy", "ls")]
+    results = [shell_output("call_0", "", code) for code in (1, 0)]
+    stored = store(
+        project, response("a", *calls), request("b", input=results), response("b", previous="a", start=T0 + 5)
+    )
+    assert [reason["message"] for reason in stored.tasks.get().reasons] == ["Command deploy exited with code 1."]
+
+
+def test_the_id_of_a_refused_request_does_not_tell_its_input(project, other_project):
+    refused = {"type": "error", "status": 400, "error": {"message": "No."}}
+    one, other = (
+        store(each, {"type": "response.create", "input": f"My PIN is {pin}"}, refused)
+        for each, pin in ((project, 1234), (other_project, 9876))
+    )
+    assert (one.key, one.verdict) == (other.key, "failed")

@@ -208,3 +208,58 @@ def test_spans_that_are_very_deep_or_in_a_cycle_are_placed(project):
     ]
     cycle = [span(id, {"type": "agent", "name": id}, parent) for id, parent in (("a", "b"), ("b", "a"))]
     assert store(project, *deep[::-1], *cycle).verdict == "completed"
+
+
+@pytest.mark.parametrize(
+    ("decision", "verdict", "findings"), [(DENY, "completed", 1), (APPROVE, "completed_with_errors", 0)]
+)
+def test_what_became_of_an_approval_reaches_the_call_that_ran(project, ask, api, member, decision, verdict, findings):
+    policy(project, "tool: issue_refund, action: review")
+    approval = ask(CALL_ID, "chat-approved", {"order": 1042}).json()["id"]
+    post(api("review", owner=member("reviewer")), approval, "decisions", decision)
+    post(api("ask"), approval, "claim")
+    store(project, *export("python", "chat-approved"))
+    post(api("ask"), approval, "result", {"success": False, "error": "The bank refused."})
+    assert (project.sessions.get().verdict, project.findings.count()) == (verdict, findings)
+    before = derived(project)
+    list(rebuild_project(project))
+    assert derived(project) == before
+
+
+def changed(records, kind, error=None, **data):
+    """The export, with these in each span of that kind."""
+    return [
+        each | {"span_data": each["span_data"] | data, "error": error}
+        if each.get("span_data", {}).get("type") == kind
+        else each
+        for each in records
+    ]
+
+
+@pytest.mark.parametrize(
+    ("tool", "given", "asked"),
+    [
+        ("apply_patch", '[{"type": "delete_file", "path": "a.py", "diff": null}]', {"paths": ["a.py"], "diff": ""}),
+        ("sql", "DROP t", {"input": "DROP t"}),
+    ],
+)
+def test_a_patch_or_a_custom_call_is_matched_with_its_approval(project, ask, api, member, tool, given, asked):
+    policy(project, "tool: '*', action: review")
+    approval = ask(CALL_ID, "chat-approved", asked, tool=tool).json()["id"]
+    post(api("review", owner=member("reviewer")), approval, "decisions", APPROVE)
+    store(project, *changed(export("javascript", "chat-approved"), "function", name=tool, input=given))
+    assert (project.findings.count(), project.approval_requests.get().item_key[:5]) == (0, "span_")
+
+
+def test_the_zeros_that_stand_for_missing_usage_are_not_a_cost(project):
+    zeros = {"input_tokens": 0, "output_tokens": 0}
+    records = changed(export("python", "chat-cut-short"), "generation", usage=zeros)
+    session = store(project, *changed(records, "custom", data={"sdk_span_type": "turn", "usage": zeros}))
+    assert (session.input_tokens, session.cost_complete) == (None, False)
+
+
+@pytest.mark.parametrize(("cause", "noted"), [("Error code: 429", False), ("peer closed connection", True)])
+def test_a_request_that_broke_off_may_have_been_billed(project, cause, noted):
+    error = {"message": "Error streaming response", "data": {"error": cause}}
+    session = store(project, *changed(export("python", "chat-cut-short"), "generation", error, usage=None, output=None))
+    assert ("may have been billed" in str(session.tasks.get().cost_notes)) == noted

@@ -15,7 +15,7 @@ from sessions.ingest.upgrading import upgrade_sessions
 from sessions.projections.locking import rebuild_project
 from tests.approvals.support import APPROVE, policy, post, status, together
 from tests.support.captures import T0, derived, lines, store, store_bytes
-from tests.support.responses import call, request, response, said
+from tests.support.responses import call, output, request, response, said
 
 RANDOM = "Vq3mXr8ZkT1bNw6LhJd04sYe"
 
@@ -78,7 +78,7 @@ def test_a_loop_is_one_task_with_its_finding_in_any_order_and_after_a_rebuild(pr
         (True, lambda history: [history[0], {"type": "item_reference", "id": history[-2]["id"]}, history[-1]]),
         (True, lambda history: history[-1:]),
         (False, without("id", "status")),
-        (False, lambda history: [{"role": "developer", "content": f"It is step {len(history)}."}, *history]),
+        (True, lambda history: [{"role": "developer", "content": f"It is step {len(history)}."}, *history]),
         (False, lambda history: json.loads(json.dumps(history).replace('\\": 10', '\\":10'))),
     ],
     ids=[
@@ -128,6 +128,84 @@ def test_the_same_question_alone_joins_nothing(project):
 def test_a_history_that_two_responses_could_have_made_joins_neither(project):
     store(project, *loop("x")[0], *loop("y")[0], *loop("x")[1])
     assert len(sessions(project)) == 3
+
+
+HI, HELLO = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
+RULES = [{"role": "developer", "content": f"The customer is {name}."} for name in ("Ann", "Bob")]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "seconds_later"),
+    [
+        ({"input": [HI]}, {"input": [HI, HELLO | {"id": f"msg_{RANDOM}"}, HI]}, 5),
+        ({"input": [HI], "safety_identifier": "ann"}, {"input": [HI, HELLO, HI], "safety_identifier": "bob"}, 5),
+        ({"input": [HI], "user": "ann"}, {"input": [HI, HELLO, HI], "user": "bob"}, 5),
+        ({"input": [RULES[0], HI]}, {"input": [RULES[1], HI, HELLO, HI]}, 5),
+        ({"input": []}, {"input": [HELLO, HI]}, 5),
+        ({"input": [HI]}, {"input": [HI, HELLO, HI]}, -5),
+    ],
+    ids=["another response's id", "another end user", "another user", "other instructions", "no input", "earlier"],
+)
+def test_the_same_words_in_someone_elses_chat_join_nothing(project, first, second, seconds_later):
+    store(project, request("a", **first), response("a", said("Hello")))
+    store(project, request("b", **second), response("b", said("Bye"), start=T0 + seconds_later))
+    assert len(sessions(project)) == 2
+
+
+@pytest.mark.parametrize("prefix", ["gen-", "chatcmpl-", "x" * 400])
+def test_a_loop_is_one_session_whatever_its_responses_ids_look_like(project, prefix):
+    for exchange in json.loads(json.dumps(loop(issued=True)).replace('"resp_', f'"{prefix}')):
+        store(project, *exchange)
+    assert list(sessions(project).values()) == [(1, 3)]
+
+
+@pytest.mark.parametrize("then", [[], [said("Both are under way")]], ids=["", "and a message"])
+def test_parallel_calls_that_are_each_followed_by_their_result_are_all_answered(project, then):
+    policy(project, "tool: pay, action: review")
+    calls = [call(f"call_{name}{RANDOM}", name) for name in ("pay", "find")]
+    history = [HI, *(item for each in calls for item in (each, output(each["call_id"]))), *then]
+    records = request("a", input=[HI]), response("a", *calls, *then), request("b", input=history)
+    for order in permutations([records[:2], records[2:], [response("b", said("Paid"), start=T0 + 5)]]):
+        with transaction.atomic():
+            for each in order:
+                session = store(project, *each)
+            assert (session.verdict, session.items.filter(kind="result").count()) == ("completed", 2)
+            assert [each.message[:18] for each in session.findings.all()] == ["pay ran unapproved"]
+            before = derived(project)
+            list(rebuild_project(project))
+            assert derived(project) == before
+            transaction.set_rollback(True)
+
+
+def test_a_call_id_that_every_response_uses_is_answered_by_the_next_request_in_any_order(project):
+    policy(project, "tool: pay, action: review")
+    for order in permutations(loop(call_id="call_0")):
+        with transaction.atomic():
+            for exchange in order:
+                session = store(project, *exchange)
+            assert (session.verdict, [each.item_key for each in session.findings.all()]) == ("completed", ["fc_1"])
+            transaction.set_rollback(True)
+
+
+def test_a_stream_whose_last_event_has_no_output_is_still_continued(project):
+    first, second, _ = loop()
+    events = [
+        {"type": "response.created", "response": response("c", status="in_progress")},
+        {"type": "response.output_item.done", "output_index": 0, "item": first[1]["output"][0]},
+        {"type": "response.completed", "response": response("c")},
+    ]
+    store(project, first[0], *(event | {"sequence_number": number} for number, event in enumerate(events)), *second)
+    assert sessions(project) == {"resp_c": (1, 2)}
+
+
+def test_a_session_says_when_a_join_on_content_kept_it_from_inheriting_an_erasure(project):
+    erase_session(store(project, response("first")), "Asked to", by="a test")
+    store(project, request("a", input="Hi"), response("a", said("Hello"), previous="second"))
+    kept = store(project, request("b", input=[HI, HELLO, HI]), response("b", start=T0 + 5))
+    store_bytes(project, lines(response("second", previous="first")))
+    erase_inheritors()
+    [notice] = kept.notes.filter(kind="notice")
+    assert ("continues an erased one" in notice.facts.message, kept.turns.count()) == (True, 2)
 
 
 def test_another_projects_response_is_never_continued(project, other_project):

@@ -169,3 +169,50 @@ def test_an_upgrade_adds_a_tiers_earlier_prices_and_changes_no_other(project):
         (2000, Decimal("1.25")),
         (2026, Decimal("1.25")),
     ]
+
+
+def interpreted(container="cntr_2"):
+    return {
+        "type": "code_interpreter_call",
+        "id": "ci_1",
+        "container_id": container,
+        "code": "1",
+        "status": "completed",
+    }
+
+
+LARGE_INTERPRETER = {"type": "code_interpreter", "container": {"type": "auto", "memory_limit": "64g"}}
+SMALL_SHELL = {"type": "shell", "environment": {"type": "container_auto", "memory_limit": "1g"}}
+SVG = IMAGE | {"id": "ig_2", "svg_usage": {"model": "gpt-5.4", "input_tokens": 2000, "output_tokens": 200}}
+
+
+@pytest.mark.parametrize("other_tool", [SMALL_SHELL, {"type": "local_shell"}])
+def test_a_container_has_the_memory_of_the_tool_that_ran(project, other_tool):
+    assert store(project, reply(interpreted(), tools=[other_tool, LARGE_INTERPRETER])).total_cost == Decimal("0.488")
+
+
+@pytest.mark.parametrize(
+    ("record", "why"),
+    [
+        (reply(interpreted(None)), "does not name"),
+        (reply(shell("c", "ls", "cntr_1"), interpreted(), tools=[SMALL_SHELL, LARGE_INTERPRETER]), "different sizes"),
+        (reply(IMAGE, SVG), "its tokens are not in the capture"),
+        (reply(model="gpt-4o-search-preview"), "searches the web"),
+    ],
+    ids=["no container id", "two sizes", "an image beside an SVG", "a search model"],
+)
+def test_a_response_says_what_its_cost_lacks(project, record, why):
+    task = store(project, record).tasks.get()
+    assert (task.cost_complete, why in " ".join(task.cost_notes)) == (False, True)
+
+
+def test_an_unknown_tool_counts_though_the_last_event_leaves_it_out(project):
+    done = {"type": "response.output_item.done", "item": {"type": "hologram_call", "id": "h_1"}, "sequence_number": 1}
+    assert not store(project, reply(), {"response_id": "resp_a", "event": done}).cost_complete
+
+
+@pytest.mark.parametrize("tier", ["batch", "flex"])
+def test_a_batch_has_one_discount_whatever_tier_it_names(project, tier):
+    line = {"id": "batch_req_1", "custom_id": "1", "response": {"body": reply(service_tier=tier)}}
+    stored = store(project, line)
+    assert (stored.total_cost, stored.cost_complete) == (Decimal("0.004"), True)
