@@ -205,7 +205,7 @@ def test_a_session_says_when_a_join_on_content_kept_it_from_inheriting_an_erasur
     store_bytes(project, lines(response("second", previous="first")))
     erase_inheritors()
     [notice] = kept.notes.filter(kind="notice")
-    assert ("continues an erased one" in notice.facts.message, kept.turns.count()) == (True, 2)
+    assert ("continues an erased one" in notice.facts.message, kept.items.filter(title="Hello").count()) == (True, 1)
 
 
 def test_another_projects_response_is_never_continued(project, other_project):
