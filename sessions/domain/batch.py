@@ -22,6 +22,7 @@ from sessions.domain.merging import ItemContent, merge, rank_of
 from sessions.domain.notes import RESET, ApprovalStep, NoteKind, Trace
 from sessions.domain.records import Entry
 from sessions.domain.rows import ModelChoice, Note, Session, Subagent, Turn
+from sessions.domain.searchable import OtherFacts, text_of_facts
 from sessions.domain.spans import place_spans
 from sessions.domain.state import State
 from sessions.domain.times import END_OF_TIME, SECOND, maybe_datetime, to_datetime
@@ -81,7 +82,8 @@ class _Merge:
                     self._observe_subagent(entry, fact)
                 case NoteObserved():
                     self._observe_note(entry, fact)
-        self.merged.items, self.merged.texts = self.items.run(self.merged.turns)
+        self.merged.items, texts = self.items.run(self.merged.turns)
+        self.merged.texts[:0] = texts
         if NoteKind.SPAN in self.session.note_kinds:
             placed = place_spans(self.state, set(self.merged.turns))
             self.merged.turns, self.merged.items = self.merged.turns | placed.turns, self.merged.items | placed.calls
@@ -97,6 +99,11 @@ class _Merge:
         turn.first_seen = min(at, turn.first_seen)
         return turn
 
+    def _index(self, entry: Entry, new: OtherFacts, held: OtherFacts | None) -> None:
+        """Make what a record says searchable, unless an earlier one has said the same."""
+        if (text := text_of_facts(new)) and not self.session.erased_at and not (held and text == text_of_facts(held)):
+            self.merged.texts.append(Text(text, (entry.address,)))
+
     def _advance_clock(self, *times: int | None) -> None:
         self.session.provider_clock = max(self.session.provider_clock, *(each or 0 for each in times))
 
@@ -106,6 +113,7 @@ class _Merge:
 
     def _observe_turn(self, entry: Entry, observed: TurnObserved) -> None:
         turn, facts = self._turn(observed.key, entry), observed.facts
+        self._index(entry, facts, turn.facts)
         turn.facts, turn.ranks = merge(turn.facts, turn.ranks, facts, rank_of(entry, observed))
         if usage := facts.request.usage if facts.request else facts.usage:
             first_seen = {usage: at for at, usage in sorted([*turn.revisions, (entry.observed[0], usage)])[::-1]}
@@ -116,6 +124,7 @@ class _Merge:
 
     def _observe_session(self, entry: Entry, observed: SessionObserved) -> None:
         session, facts = self.session, observed.facts
+        self._index(entry, facts, session.facts)
         session.facts, session.ranks = merge(session.facts, session.ranks, facts, rank_of(entry, observed))
         self._advance_clock(facts.created_at, facts.last_active_at)
         if observed.as_of is None and (agent := facts.agent) and agent.model:
@@ -132,6 +141,7 @@ class _Merge:
             # A root turn's own count stops being the whole task's once the session is known to delegate.
             self.merged.every_task |= self.session.subagent_count == 1
         subagent = self.subagents[observed.key]
+        self._index(entry, observed.facts, subagent.facts)
         facts, subagent.ranks = merge(subagent.facts, subagent.ranks, observed.facts, rank_of(entry, observed))
         subagent.describe(facts)
 
@@ -139,6 +149,7 @@ class _Merge:
         at, kind, merged = to_datetime(self._happened_at(entry)), observed.kind, self.merged
         new = Note(kind=kind, key=observed.key, at=at, record=entry.address, facts=observed.facts)
         note = self.notes[new.identity] = self.notes.get(new.identity) or self.state.notes.add(new)
+        self._index(entry, observed.facts, None if note is new else note.facts)
         note.facts, note.ranks = merge(note.facts, note.ranks, observed.facts, rank_of(entry, observed))
         note.at, note.turn_key = min(note.at, at), note.facts.turn_id or ""
         self.session.note_kinds = tuple(sorted({*self.session.note_kinds, kind.value}))

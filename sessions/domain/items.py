@@ -12,8 +12,10 @@ from sessions.domain.lenient import digest, identifier, label, printable
 from sessions.domain.merging import ItemContent, ItemPart, merge_item, rank_of
 from sessions.domain.records import Entry, split_address
 from sessions.domain.rows import Item, Turn
+from sessions.domain.searchable import text_of_step
 from sessions.domain.state import State
-from sessions.domain.steps import Outcome, ToolResult
+from sessions.domain.steps import TITLE_LENGTH, Outcome, ToolResult
+from sessions.domain.terminal_codes import without_terminal_codes
 
 CALLS = ("function", "mcp")
 IMAGES = "image_generation"
@@ -76,13 +78,13 @@ class ItemMerge:
             if content.step.has_result and content.outcome != Outcome.OPEN:
                 self.streamed.pop(key, None)
                 item.delta_ranges = ()
-            text = content.step.searchable_text()
-            if text and not (earlier and text == merge_item(earlier).step.searchable_text()):
+            text = text_of_step(content.step)
+            if text and not (earlier and text == text_of_step(merge_item(earlier).step)):
                 texts.append(Text(text, item.records))
         for key, pieces in self.streamed.items():
             addresses = tuple(entry.address for entry, _ in pieces)
             self.items[key].delta_ranges = _ranges([*addresses, *sum(self.items[key].delta_ranges, ())])
-            texts.append(Text("".join(piece.text for _, piece in pieces), addresses))
+            texts.append(Text(without_terminal_codes("".join(piece.text for _, piece in pieces)), addresses))
         return {self._with_last_id(key, content): content for key, content in contents.items()}, texts
 
     def _with_last_id(self, key: str, content: ItemContent) -> str:
@@ -156,7 +158,8 @@ def _fill(item: Item, content: ItemContent) -> None:
     """Bring its columns up to date with its content."""
     step, call = content.step, content.call
     item.turn_key, item.records = content.turn_id, tuple(dict.fromkeys(part.address for part in content.parts))
-    item.kind, item.title, item.outcome = step.kind, label(step.title, 160), content.outcome
+    title = without_terminal_codes(step.title) if isinstance(step, ToolResult) else step.title
+    item.kind, item.title, item.outcome = step.kind, label(title, TITLE_LENGTH), content.outcome
     item.problem = (label(step.problem) or "failed") if content.outcome == Outcome.FAILED else ""
     item.slot = content.parts[0].observed.slot
     item.tool, item.duration_ms = identifier(call.tool), call.duration_ms

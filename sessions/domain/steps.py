@@ -8,6 +8,7 @@ from sessions.domain import exact_json
 
 SHELL, APPLY_PATCH, COMPUTER, BROWSER = "shell", "apply_patch", "computer", "browser"
 """What policy calls a command, a patch, a use of a computer, and a browser's request for a site."""
+TITLE_LENGTH = 160
 
 
 class Outcome(StrEnum):
@@ -23,10 +24,17 @@ class Block(NamedTuple):
     style: Literal["prose", "command", "output", "json", "image", "remark"]
     heading: str
     value: Any
+    about: str = ""
+    """What a remark repeats from the record, such as a file's name. Search finds this, and not the remark."""
 
     @property
     def text(self) -> str:
         return exact_json.pretty(self.value) if self.style == "json" else str(self.value)
+
+    @property
+    def is_printed(self) -> bool:
+        """Only what a program printed loses its colour codes. In code or a diff they are part of what was asked for."""
+        return self.style == "output" and self.heading in ("Output", "Error", "Errors")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,10 +51,6 @@ class Step:
     @property
     def shown_blocks(self) -> list[Block]:
         return [block for block in self.blocks if block.value not in (None, "")]
-
-    def searchable_text(self) -> str:
-        shown = (block for block in self.shown_blocks if block.style not in ("image", "remark"))
-        return "\n".join(leaf for block in shown for leaf in exact_json.leaves(block.value))
 
 
 @dataclass(frozen=True, kw_only=True)

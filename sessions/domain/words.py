@@ -18,15 +18,25 @@ _TERM = re.compile(r'"([^"]*)"|(\S+)')
 def words(text: str) -> list[str]:
     if text.isascii():
         # The same words as below, several times sooner.
-        if max(map(len, found := text.translate(_ASCII_WORDS).split()), default=0) <= _LONGEST_WORD:
+        found = text.translate(_ASCII_WORDS).split()
+        if max(map(len, found), default=0) <= _LONGEST_WORD:
             return found
-    else:
-        plain = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-        text = _UNSPACED_CHARACTER.sub(r" \g<0> ", plain)
-    return _WORD.findall(text.casefold())
+    return _WORD.findall(folded(text))
+
+
+def folded(text: str) -> str:
+    """Without case or accents, and with spaces in the scripts that have none."""
+    plain = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    return _UNSPACED_CHARACTER.sub(r" \g<0> ", plain).casefold()
 
 
 def phrases(query: str) -> list[str]:
     """What a query asks for: each quoted phrase, and each other term, as a run of words. Nothing in it is syntax."""
     found = (" ".join(words(quoted or bare)) for quoted, bare in _TERM.findall(query))
     return list(dict.fromkeys(filter(None, found)))[:MAX_TERMS]
+
+
+def phrases_to_show(query: str) -> list[str]:
+    """Those, and all of them as they were typed, since a place that has them so is the best match."""
+    wanted = phrases(query)
+    return [*wanted, " ".join(words(query))] if len(wanted) > 1 else wanted

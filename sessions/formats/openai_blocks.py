@@ -26,7 +26,9 @@ def content_blocks(heading: str, content: Any) -> list[Block]:
             blocks.append(Block("prose", "Refusal", text(part.get("refusal"))))
         elif media := next((name for name in ("file_data", "audio_url") if part.get(name)), ""):
             name = text(part.get("filename")) or ("Audio" if media == "audio_url" else "A file")
-            blocks.append(Block("remark", "", f"{name} is attached. It is in the raw record."))
+            blocks.append(
+                Block("remark", "", f"{name} is attached. It is in the raw record.", text(part.get("filename")))
+            )
         elif "text" not in part:
             blocks.append(Block("json", "Other content", part))
     return blocks

@@ -3,13 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from sessions.domain.facts import ItemObserved, TextStreamed
-from sessions.domain.items import Text, streamed_text
+from sessions.domain.facts import (
+    ItemObserved,
+    NoteObserved,
+    Observation,
+    SessionObserved,
+    SubagentObserved,
+    TextStreamed,
+    TurnObserved,
+)
+from sessions.domain.items import streamed_text
 from sessions.domain.merging import ItemContent, ItemPart, merge_item, rank_of
 from sessions.domain.records import Entry
+from sessions.domain.searchable import text_of_facts, text_of_step
 from sessions.domain.steps import Block, Outcome, Step
+from sessions.domain.terminal_codes import without_terminal_codes
 from sessions.formats.registry import facts_in
 from sessions.log.reading import Addressed, read_between
 
@@ -22,6 +32,14 @@ class PointsAtRecords(Protocol):
     slot: Any
     records: Any
     delta_ranges: Any
+
+
+class StatedText(NamedTuple):
+    """Searchable text, with the records that hold it and the step, turn or other thing that it is about."""
+
+    text: str
+    records: tuple[int, ...]
+    about: Observation
 
 
 Row = TypeVar("Row", bound=PointsAtRecords)
@@ -81,14 +99,17 @@ def with_streamed_text(items: list[Row]) -> list[Row]:
     return items
 
 
-def texts_in(entries: Iterable[Entry]) -> Iterator[Text]:
+def texts_in(entries: Iterable[Entry]) -> Iterator[StatedText]:
     """The searchable text of these records, in order. What is streamed for one item comes as one text."""
-    streamed = defaultdict(list)
+    streamed = defaultdict[str, list[tuple[TextStreamed, int]]](list)
     for entry in entries:
         for _, fact in facts_in([entry]):
             if isinstance(fact, ItemObserved):
-                yield Text(fact.read(fact.source).searchable_text(), (entry.address,))
+                yield StatedText(text_of_step(fact.read(fact.source)), (entry.address,), fact)
             elif isinstance(fact, TextStreamed):
-                streamed[fact.item.key].append((fact.text, entry.address))
+                streamed[fact.item.key].append((fact, entry.address))
+            elif isinstance(fact, SessionObserved | TurnObserved | SubagentObserved | NoteObserved):
+                yield StatedText(text_of_facts(fact.facts), (entry.address,), fact)
     for pieces in streamed.values():
-        yield Text("".join(text for text, _ in pieces), tuple(address for _, address in pieces))
+        text = without_terminal_codes("".join(piece.text for piece, _ in pieces))
+        yield StatedText(text, tuple(address for _, address in pieces), pieces[0][0].item)

@@ -16,14 +16,15 @@ from django.utils.safestring import mark_safe
 from sessions.domain import exact_json
 from sessions.domain.lenient import whole_number
 from sessions.domain.money import exact
+from sessions.domain.terminal_codes import without_terminal_codes
 from sessions.web.connection.panel import capture_panel
 
 register = template.Library()
 register.filter("exact", exact)
 register.filter("pretty_json", exact_json.pretty)
+register.filter(without_terminal_codes)
 register.simple_tag(capture_panel)
 
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _UNUSUAL = re.compile(r"[^\n\x20-\x7e]")
 # Python counts these as printable, but they draw nothing: fillers, joiners and variation selectors.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
@@ -165,11 +166,6 @@ def with_code(text: str) -> str:
     """For our own messages, which put commands in backticks."""
     parts = enumerate(text.split("`"))
     return mark_safe("".join(format_html("<code>{}</code>", part) if n % 2 else escape(part) for n, part in parts))
-
-
-@register.filter
-def without_terminal_codes(text: str) -> str:
-    return _TERMINAL_CODE.sub("", text)
 
 
 @register.filter

@@ -17,6 +17,11 @@ from tests.support.programs import eventually
 
 RELEASES = sorted(Path(__file__).parent.glob("version_*"))
 pytestmark = [pytest.mark.parametrize("release", RELEASES, ids=[each.name for each in RELEASES]), pytest.mark.slow]
+# The first release did not index these.
+HOLDING_A_TOOLS_NAME = {
+    "sqlite": """SELECT count(*) FROM passage_index WHERE passage_index MATCH '"issue refund"'""",
+    "postgresql": "SELECT count(*) FROM passage_index WHERE words @@ phraseto_tsquery('simple', 'issue refund')",
+}
 
 
 def as_far_as(now, then):
@@ -53,6 +58,7 @@ def test_its_database_is_upgraded_verifies_and_gives_the_same_replies_before_and
     install = unpacked(tmp_path, release)
     install.run("verify")
     assert_same_replies(install, release)
+    assert install.sql(HOLDING_A_TOOLS_NAME["postgresql" if "DATABASE_URL" in install.env else "sqlite"])
     install.run("rebuild")
     install.run("verify")
     assert_same_replies(install, release)

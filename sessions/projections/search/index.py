@@ -1,8 +1,7 @@
 """Adding to the full-text index, and finding sessions in it."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, islice, repeat
 from typing import NamedTuple
 
@@ -25,7 +24,6 @@ _OVERLAP = 300
 # PostgreSQL keeps a word's first 255 positions in a document, and none past 16,383. Phrase search needs them all.
 # Its parser can make two words of one of ours.
 _MOST_REPEATS, _MOST_WORDS, _OVERLAP_WORDS = 255, 8000, 75
-_EXCERPT_LENGTH = 60
 _MERGE_PAGES = 200
 _RECORDS_AT_ONCE = 200
 
@@ -51,12 +49,6 @@ _SQL = {
                 WHERE words @@ (SELECT phraseto_tsquery('simple', %s))""",
     ),
 }
-
-
-class Excerpt(NamedTuple):
-    before: str
-    match: str
-    after: str
 
 
 def index_texts(texts: Mapping[int, list[Text]]) -> None:
@@ -107,7 +99,7 @@ def index_stored_passages() -> None:
         passages.delete()
         for start in range(0, len(addresses), _RECORDS_AT_ONCE):
             some = addresses[start : start + _RECORDS_AT_ONCE]
-            index_texts({pk: list(texts_in(Addressed(some).at(some)))})
+            index_texts({pk: [Text(each.text, each.records) for each in texts_in(Addressed(some).at(some))]})
 
 
 def forget_texts(session: Session) -> None:
@@ -135,27 +127,9 @@ def matching(sessions: QuerySet[Session], query: str) -> QuerySet[Session]:
     return sessions if wanted else sessions.none()
 
 
-def excerpts(sessions: list[Session], query: str) -> dict[int, Excerpt]:
-    """For each session, the text around the query's first term."""
-    found = {}
-    for phrase in phrases(query)[:1]:
-        pattern = re.compile(r"[\W_]{0,8}".join(map(re.escape, phrase.split())), re.IGNORECASE)
-        earliest = f"SELECT min(id) FROM {_hits()} WHERE session_id IN %s GROUP BY session_id"
-        first = sql.fetch(earliest, phrase, [session.pk for session in sessions])
-        passages = list(Passage.objects.filter(pk__in=[pk for (pk,) in first]).values_list("session", "records"))
-        log = Addressed(address for _, records in passages for address in records)
-        for session_id, records in passages:
-            for each in texts_in(log.at(records)):
-                text = " ".join(printable(each.text).split())
-                if hit := pattern.search(text):
-                    before, after = text[: hit.start()], text[hit.end() :]
-                    found[session_id] = Excerpt(_start_of(before[::-1])[::-1], hit[0], _start_of(after))
-                    break
-    return found
-
-
-def _start_of(text: str) -> str:
-    return text if len(text) <= _EXCERPT_LENGTH else text[:_EXCERPT_LENGTH].rstrip() + "…"
+def passages_holding(phrase: str, session_ids: Collection[int]) -> list[tuple[int, int]]:
+    """The id and the session of each."""
+    return sql.fetch(f"SELECT id, session_id FROM {_hits()} WHERE session_id IN %s", phrase, list(session_ids))
 
 
 def _hits() -> str:

@@ -2,9 +2,11 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.utils import timezone
 
+from sessions.domain.excerpts import excerpt
 from sessions.domain.rows import Verdict
+from sessions.domain.words import phrases_to_show
 from sessions.projections.search.filters import ORDERS, SessionFilter
-from sessions.projections.search.index import excerpts
+from sessions.projections.search.matches import best_matches
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.rendering import render
 
@@ -17,12 +19,13 @@ def sessions(request: ProjectRequest) -> HttpResponse:
     found = SessionFilter(request.GET, request.project, timezone.get_current_timezone())
     page = Paginator(found.qs.defer("packed_state").order_by(*found.order), PAGE_SIZE).get_page(request.GET.get("page"))
     query = found.form.cleaned_data.get("q") or ""
-    matches = excerpts(list(page), query)
+    matches = best_matches([session.pk for session in page], query)
+    excerpts = {pk: excerpt(match.text, phrases_to_show(query)) for pk, match in matches.items()}
     context = {
         "filter": found,
         "query": query,
         "page": page,
-        "rows": [(session, matches.get(session.pk)) for session in page],
+        "rows": [(session, excerpts.get(session.pk)) for session in page],
         "filtered": any(value for name, value in found.data.items() if name not in ("sort", "page")),
     }
     if request.htmx:

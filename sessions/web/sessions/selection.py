@@ -3,20 +3,21 @@
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
+from django.db.models import Q
 from django.http import Http404, QueryDict
 
+from sessions.domain.facts import ItemObserved, NoteObserved, SubagentObserved, TurnObserved
 from sessions.domain.lenient import identifier
+from sessions.domain.notes import ApprovalStep
 from sessions.domain.rows import Verdict
 from sessions.domain.steps import Block
-from sessions.domain.words import phrases, words
-from sessions.projections.contents import with_content
 from sessions.projections.family import Family
 from sessions.projections.models import Item, Session, Subagent, Task
+from sessions.projections.search.matches import best_matches
 from sessions.web.sessions.outline import tasks_by_opening
 
 # Text past this is left to a download, because browsers stall on megabytes of it.
 SHOWN_CHARACTERS = 100_000
-SEARCHED_ITEMS = 5000
 
 Found = TypeVar("Found")
 
@@ -55,9 +56,7 @@ def select(session: Session, query: QueryDict) -> Selection:
         return _of_subagent(session, subagent, task)
     if task:
         return Selection(_one(session.tasks.filter(key=task).first()))
-    if item := _first_match(session, query.get("q", "")):
-        return _of_item(session, item)
-    return _default(session)
+    return _of_match(session, query.get("q", "")) or _default(session)
 
 
 def blocks_of(item: Item) -> list[Block]:
@@ -93,13 +92,31 @@ def _of_subagent(session: Session, key: str, task_key: str) -> Selection:
     return Selection(session.tasks.filter(key=task_key).first(), subagent=_one(family.subagents.get(key)))
 
 
-def _first_match(session: Session, query: str) -> Item | None:
-    """The index finds sessions. The step is found by reading, so that a search result opens where it matched."""
-    for phrase in phrases(query)[:1]:
-        for item in with_content(session.items.order_by(*Item.ORDER)[:SEARCHED_ITEMS].iterator(chunk_size=100)):
-            if f" {phrase} " in f" {' '.join(words(item.step.searchable_text()))} ":
-                return item
-    return None
+def _of_match(session: Session, query: str) -> Selection | None:
+    """So that a search result opens on what its excerpt shows."""
+    found = best_matches([session.pk], query).get(session.pk)
+    about, turn_key = found.about if found else None, ""
+    match about:
+        case ItemObserved():
+            # An item's id can change as it streams, or be used again, and then its slot names it.
+            namesakes = Q(key=about.key) | (Q(slot=about.slot) if about.slot is not None else Q())
+            if items := list(session.items.filter(namesakes)):
+                return _of_item(session, max(items, key=lambda item: (item.slot == about.slot, item.key == about.key)))
+        case SubagentObserved():
+            return _of_subagent(session, about.key, "")
+        case TurnObserved():
+            turn_key = about.key
+        case NoteObserved(facts=ApprovalStep() as step):
+            calls = session.items.filter(Q(key=step.item_id or "") | Q(call_id=step.call_id)).exclude(kind="result")
+            if item := calls.order_by(*Item.ORDER).first():
+                return _of_item(session, item)
+        case NoteObserved():
+            if note := session.notes.filter(kind=about.kind, key=about.key).first():
+                turn_key = note.task_key or note.turn_key
+    turn = session.turns.filter(key=turn_key).first() if turn_key else None
+    if turn and turn.subagent_key:
+        return _of_subagent(session, turn.subagent_key, turn.task_key)
+    return Selection(session.tasks.filter(key=turn.task_key).first()) if turn else None
 
 
 def _one(found: Found | None) -> Found:

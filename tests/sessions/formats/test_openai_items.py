@@ -5,6 +5,7 @@ from openai.types.beta.agent_session_item import AgentSessionItem
 
 from sessions.domain.facts import Stage
 from sessions.domain.merging import ItemPart, merge_item
+from sessions.domain.searchable import text_of_step
 from sessions.domain.steps import Outcome
 from sessions.formats.openai_common import observed_item
 from sessions.formats.openai_items import read_step
@@ -20,7 +21,7 @@ def test_every_item_type_in_the_sdk_has_a_reader_that_takes_any_field_values(kin
     for wrong in (None, 7, "text", [None, {"text": 1}, {"image_url": []}], {"type": []}):
         step = read_step(dict.fromkeys(SDK_ITEMS[kind].model_fields, wrong) | {"type": kind})
         assert step.kind != "unknown"
-        assert all(isinstance(text, str) for text in (step.title, step.searchable_text()))
+        assert all(isinstance(text, str) for text in (step.title, text_of_step(step)))
 
 
 def test_an_unknown_item_is_shown_as_it_arrived():

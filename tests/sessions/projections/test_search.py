@@ -1,13 +1,23 @@
+import re
+
 import pytest
 from django.db import connection
 
+from sessions.domain.excerpts import excerpt
+from sessions.domain.words import phrases_to_show
 from sessions.projections.locking import rebuild_project
-from sessions.projections.search.index import PASSAGE_LENGTHS, excerpts, matching
+from sessions.projections.search.index import PASSAGE_LENGTHS, matching
+from sessions.projections.search.matches import best_matches
 from tests.support.captures import T0, at, command, message, session, store, turn
 
 
 def found(project, query):
     return [session.key for session in matching(project.sessions.order_by("key"), query)]
+
+
+def shown(project, query):
+    (match,) = best_matches(project.sessions.values_list("pk", flat=True), query).values()
+    return "".join(f"[{text}]" if marked else text for text, marked in excerpt(match.text, phrases_to_show(query)))
 
 
 @pytest.fixture
@@ -34,15 +44,26 @@ def test_search_gives_the_same_after_a_rebuild(project, texts):
     assert found(project, "cafe") == ["sess_1"]
 
 
-def test_an_excerpt_shows_the_match_in_its_place(project, texts):
-    (excerpt,) = excerpts(list(project.sessions.all()), "ferme").values()
-    assert (excerpt.before, excerpt.match) == ("Le Café ", "ferme")
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("ferme", "Le Café [ferme] à 東京都 Straße Привет"),
+        ("strasse cafe 東京", "Le [Café] ferme à [東京]都 [Straße] Привет"),
+        ("cafe ferme", "Le [Café ferme] à 東京都 Straße Привет"),
+    ],
+)
+def test_an_excerpt_marks_every_term_in_its_place(project, texts, query, expected):
+    assert shown(project, query) == expected
 
 
 def test_an_excerpt_marks_only_the_ends_that_were_cut(project):
     store(project, session(), turn(), message("msg_1", "before " * 30 + "kettle boils"))
-    (excerpt,) = excerpts(list(project.sessions.all()), "kettle").values()
-    assert (excerpt.before[0], excerpt.before[-7:], excerpt.after) == ("…", "before ", " boils")
+    assert shown(project, "kettle") == "…ore " + "before " * 8 + "[kettle] boils"
+
+
+def test_an_excerpt_has_terms_that_are_far_apart_and_marks_no_part_of_a_word(project):
+    store(project, session(), turn(), message("msg_1", "other kettle " + "x " * 200 + "the end"))
+    assert re.fullmatch(r"other \[kettle\][ x]+…[ x]+\[the\] end", shown(project, "the kettle"))
 
 
 @pytest.mark.parametrize("phrase", ["alpha omega", "東京"])
@@ -61,8 +82,7 @@ def test_a_phrase_is_found_across_the_cut_between_passages(project, phrase):
 def test_a_phrase_is_found_however_often_its_words_came_before(project, repeats):
     store(project, session(), turn(), message("m1", "ok " * repeats + "then ok failed"))
     assert [found(project, f'"{each}"') for each in ("ok ok then ok failed", "failed ok")] == [["sess_1"], []]
-    (excerpt,) = excerpts(list(project.sessions.all()), '"ok failed"').values()
-    assert excerpt.match == "ok failed"
+    assert shown(project, '"ok failed"').endswith("then [ok failed]")
 
 
 def test_a_phrase_is_found_after_characters_that_each_make_many_words(project):
