@@ -3,7 +3,7 @@ from datetime import date
 from ninja import Field, Query, Router, Schema
 
 from dashboard.costs.scope import Scope as TaskScope
-from dashboard.costs.spending import Row, spending
+from dashboard.costs.spending import Row, groups_in, spending
 from sessions.access.models import Scope
 from sessions.domain.exact_json import Json
 from sessions.infrastructure.errors import Refused
@@ -15,7 +15,7 @@ router = Router(tags=["Costs"])
 
 
 class CostRow(Schema):
-    key: str | None
+    key: str | list[str | None] | None = Field(description="With two groups, a list of two")
     session_id: str | None = Field(None, description="With `group=task`, the session of the task")
     usage: Tokens | None
     cost: Cost
@@ -42,14 +42,16 @@ class Filters(Schema):
 
 @router.get("/costs", auth=key_with(Scope.READ), response=CostList, exclude_unset=True)
 def list_costs(request: KeyRequest, paging: Query[Paging], filters: Query[Filters], group: str = "day") -> Json:
-    """Costs by `day`, `task`, `session`, `model`, `agent`, `verdict`, `tool` or `metadata.KEY`."""
+    """Costs by `day`, `task`, `session`, `model`, `agent`, `verdict`, `tool` or `metadata.KEY`, or by two of them."""
     scope, problems = TaskScope.read(request.auth.project, request.GET)
     if problems:
         raise Refused(" ".join(f"{name}: {problem}" for name, problem in problems.items()))
-    rows, cursor = paging.of_list(spending(scope, group))
-    return {"data": [_json(row) for row in rows], "next": cursor}
+    first, *second = groups_in(group)
+    rows, cursor = paging.of_list(spending(scope, first, then="".join(second)))
+    return {"data": [_json(row, paired=bool(second)) for row in rows], "next": cursor}
 
 
-def _json(row: Row) -> Json:
-    names = {"key": row.key} | ({"session_id": row.session_id} if row.session_id else {})
+def _json(row: Row, *, paired: bool) -> Json:
+    names: Json = {"key": [row.key, row.second_key] if paired else row.key}
+    names |= {"session_id": row.session_id} if row.session_id else {}
     return names | {"usage": usage_json(row.usage), "cost": cost_json(row)}

@@ -1,14 +1,15 @@
 """Add tasks' costs up by day, model or anything else. Pages, charts and the API all read these same rows."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 from django.db import connection
-from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum, Value
+from django.db.models import Count, F, OuterRef, Q, Subquery, Sum, Value
 from django.db.models.expressions import RawSQL
 
 from dashboard.costs.scope import Scope
@@ -18,8 +19,7 @@ from sessions.domain.prices import ChargeKind
 from sessions.domain.times import QUARTER_HOUR
 from sessions.domain.usage import Usage
 from sessions.infrastructure.errors import Refused
-from sessions.projections.costs.models import Charge
-from sessions.projections.models import Label, Task
+from sessions.projections.models import Label
 from sessions.projections.money import UNCONVERTED, money_sum, summed
 
 MONEY = ("token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
@@ -34,6 +34,7 @@ GROUPS = {
     "verdict": "verdict",
     "tool": "",
 }
+_BEFORE_A_GROUP = re.compile(rf", ?(?=metadata\.|(?:{'|'.join(GROUPS)})(?:,|$))")
 
 
 @dataclass
@@ -53,6 +54,8 @@ class Row:
     minimum_cost: Decimal = ZERO
     session_id: str | None = None
     """Set on the row of a task, whose id is unique only within its session."""
+    second_key: str | None = None
+    """Where there are two groups."""
 
     @property
     def cost_complete(self) -> bool:
@@ -65,13 +68,22 @@ class Row:
             setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
-def spending(scope: Scope, group: str, amounts: tuple[str, ...] = MONEY + INSIGHTS) -> list[Row]:
-    """Whatever the grouping, the rows add up to the same total."""
-    rows: dict[tuple[str | None, str | None], Row] = {}
-    tasks = scope.tasks()
-    for row in [*_sums(tasks, group, scope, amounts), *_moves(tasks, group)]:
-        rows.setdefault((row.key, row.session_id), Row(row.key, session_id=row.session_id)).add(row)
-    return sorted(rows.values(), key=lambda row: (row.key is None, row.key, row.session_id))
+def spending(scope: Scope, group: str, amounts: tuple[str, ...] = MONEY + INSIGHTS, then: str = "") -> list[Row]:
+    """Whatever the grouping, the rows add up to the same total. `then` is a second group."""
+    rows: dict[tuple[str | None, ...], Row] = {}
+    groups = (group, then) if then else (group,)
+    for row in [*_sums(scope, groups, amounts), *_tool_moves(scope, groups), *_model_moves(scope, groups)]:
+        names = row.key, row.second_key, row.session_id
+        rows.setdefault(names, Row(row.key, second_key=row.second_key, session_id=row.session_id)).add(row)
+    return [rows[names] for names in sorted(rows, key=lambda names: [(each is None, each) for each in names])]
+
+
+def groups_in(asked: str) -> list[str]:
+    """A comma parts groups only where a group follows it, since a key of metadata can hold one."""
+    groups = _BEFORE_A_GROUP.split(asked)
+    if len(groups) > 2 or len(set(groups)) < len(groups):
+        raise Refused("`group` takes one group, or two different ones with a comma between them.")
+    return groups
 
 
 def add_up(rows: Iterable[Row]) -> Row:
@@ -83,7 +95,7 @@ def add_up(rows: Iterable[Row]) -> Row:
 
 def total_in(scope: Scope) -> Row:
     """It leaves out the INSIGHTS."""
-    return add_up(_sums(scope.tasks(), "tool", scope, MONEY))  # Without `_moves`, that is one row.
+    return add_up(_sums(scope, ["tool"], MONEY))  # Without the moves, that is one row.
 
 
 def tool_name(subject: str) -> str:
@@ -103,7 +115,23 @@ def _key(group: str, scope: Scope) -> Any:
     return F(GROUPS[group] or "project")
 
 
-def _sums(tasks: QuerySet[Task], group: str, scope: Scope, amounts: tuple[str, ...]) -> Iterator[Row]:
+def _columns(scope: Scope, groups: Sequence[str]) -> list[Any]:
+    """The two keys and the session, of which those that are not wanted are empty."""
+    keys = [_key(group, scope) for group in groups]
+    return [*keys, *[Value("")] * (2 - len(keys)), F("session__key") if "task" in groups else Value("")]
+
+
+def _names(scope: Scope, groups: Sequence[str], columns: Sequence[Any], **instead: str) -> dict[str, Any]:
+    """What names the row of a task with these `_columns`, or of a part of it that has another model or a tool."""
+    keys: list[Any] = [None, None]
+    for place, (group, name) in enumerate(zip(groups, columns, strict=False)):
+        if group == "day":
+            name = datetime.fromtimestamp(name * QUARTER_HOUR, scope.zone).date().isoformat()
+        keys[place] = instead.get(group, None if group == "tool" else name) or None
+    return {"key": keys[0], "second_key": keys[1], "session_id": columns[2] or None}
+
+
+def _sums(scope: Scope, groups: Sequence[str], amounts: tuple[str, ...]) -> Iterator[Row]:
     aggregates = {
         "count": Count("pk", filter=Q(turn_count__gt=0)),
         "incomplete": Count("pk", filter=Q(cost_complete=False)),
@@ -112,40 +140,43 @@ def _sums(tasks: QuerySet[Task], group: str, scope: Scope, amounts: tuple[str, .
         **money_sum(*amounts),
     }
     parts = defaultdict(list)
-    session = F("session__key") if group == "task" else Value("")
-    grouped = tasks.values_list(_key(group, scope), session).annotate(**aggregates)
-    for name, session_id, *figures in grouped:
-        if group == "day":
-            name = datetime.fromtimestamp(name * QUARTER_HOUR, scope.zone).date().isoformat()
-        parts[None if group == "tool" else name or None, session_id or None].append(figures)
-    for (name, session_id), rows in parts.items():
+    for found in scope.tasks().values_list(*_columns(scope, groups)).annotate(**aggregates):
+        parts[tuple(_names(scope, groups, found).items())].append(found[3:])
+    for names, rows in parts.items():
         sums = {each: int(sum(filter(None, column))) for each, *column in zip(aggregates, *rows, strict=True)}
         usage = Usage(*(sums[f"all_{each}"] for each in Usage._fields)) if sums["counted"] else None
         money: Any = {each: summed(sums, each) for each in amounts}
-        counts = sums["count"], sums["incomplete"], usage, sums["all_container_minutes"]
-        yield Row(name, *counts, **money, session_id=session_id)
+        counts = {"tasks": sums["count"], "incomplete_tasks": sums["incomplete"]}
+        yield Row(**dict(names), **counts, **money, usage=usage, container_minutes=sums["all_container_minutes"])
 
 
-def _moves(tasks: QuerySet[Task], group: str) -> Iterator[Row]:
-    """A task can use several models and tools. Each part is moved out of the task's row and into its own."""
-    if group == "tool":
-        charges: Any = Charge.objects.filter(task__in=tasks, kind=ChargeKind.TOOLS).values("subject")
-        for sums in charges.annotate(count=Count("task", distinct=True), **money_sum("amount")):
-            cost = summed(sums, "amount")
-            part = Row(
-                tool_name(sums["subject"]) or None, sums["count"], tool_cost=cost, total_cost=cost, high_cost=cost
-            )
-            yield from (part, _taken_from(None, part))
-    elif group == "model":
-        columns = ("model", "usage_by_model", "cost_by_model", "cost_complete")
-        for own, usages, costs, complete in tasks.filter(cost_by_model__isnull=False).values_list(*columns):
-            for model, (total, high) in costs.items():
-                money: Any = {"token_cost": Decimal(total), "total_cost": Decimal(total), "high_cost": Decimal(high)}
-                part = Row(model, 1, int(not complete), Usage(*usages[model]), **money)
-                yield from (part, _taken_from(own or None, part))
+def _tool_moves(scope: Scope, groups: Sequence[str]) -> Iterator[Row]:
+    """A task can use several tools. Each one's fees are moved out of the task's row and into its own."""
+    if "tool" not in groups:
+        return
+    aggregates = {"count": Count("pk", distinct=True), **money_sum("charges__amount")}
+    charged = scope.tasks().filter(charges__kind=ChargeKind.TOOLS)
+    for found in charged.values_list(*_columns(scope, groups), "charges__subject").annotate(**aggregates):
+        sums = dict(zip(aggregates, found[4:], strict=True))
+        money = dict.fromkeys(("tool_cost", "total_cost", "high_cost"), summed(sums, "charges__amount"))
+        part = Row(**_names(scope, groups, found, tool=tool_name(found[3])) | money, tasks=sums["count"])
+        yield from (part, _taken_from(_names(scope, groups, found), part))
 
 
-def _taken_from(key: str | None, part: Row) -> Row:
+def _model_moves(scope: Scope, groups: Sequence[str]) -> Iterator[Row]:
+    """Likewise the tokens of subagents that had a model of their own."""
+    if "model" not in groups:
+        return
+    mixed = scope.tasks().filter(cost_by_model__isnull=False)
+    columns = (*_columns(scope, groups), "usage_by_model", "cost_by_model", "cost_complete")
+    for *found, usages, costs, complete in mixed.values_list(*columns):
+        for model, (total, high) in costs.items():
+            money = {"token_cost": Decimal(total), "total_cost": Decimal(total), "high_cost": Decimal(high)}
+            names = _names(scope, groups, found, model=model)
+            part = Row(**names | money, tasks=1, incomplete_tasks=int(not complete), usage=Usage(*usages[model]))
+            yield from (part, _taken_from(_names(scope, groups, found), part))
+
+
+def _taken_from(names: dict[str, Any], part: Row) -> Row:
     usage = Usage(*(-count for count in part.usage)) if part.usage else None
-    money: Any = {name: -getattr(part, name) for name in MONEY}
-    return replace(Row(key, usage=usage), **money)
+    return Row(**names, **{name: -getattr(part, name) for name in MONEY}, usage=usage)
