@@ -1,5 +1,6 @@
 """Amounts for the cost pages, where one that is not known must not read as zero."""
 
+from collections.abc import Iterable
 from decimal import ROUND_HALF_UP, Decimal
 
 from sessions.domain.money import exact
@@ -20,3 +21,10 @@ def to_the_cent(amount: Decimal) -> Decimal:
 def as_price(usd: Decimal) -> str:
     """Every digit, and cents at least."""
     return f"${usd:,.2f}" if usd == to_the_cent(usd) else f"${exact(usd)}"
+
+
+def as_prices(column: Iterable[Decimal | None]) -> list[str]:
+    """Each with as many places as the most exact of them."""
+    prices = list(column)
+    places = max([2, *(len(exact(usd).partition(".")[2]) for usd in prices if usd)])
+    return ["–" if usd is None else f"${usd:,.{places}f}" for usd in prices]

@@ -15,7 +15,7 @@ from dashboard.costs.amounts import known
 from dashboard.costs.charts import COUNT_AXIS, DAY_MILLISECONDS, MONEY_AXIS, Series, as_text, bars, day_axis, ranking
 from dashboard.costs.figures import Chart, Figure, Line
 from dashboard.costs.scope import Scope
-from dashboard.costs.spending import Row
+from dashboard.costs.spending import Row, spending
 from sessions.domain import rows
 from sessions.domain.money import ZERO, exact
 from sessions.domain.prices import ChargeKind
@@ -74,9 +74,10 @@ def by_group(scope: Scope, rows: list[Row], group: str, measure: str) -> Figure:
     series, noun = MEASURES[measure], group.removeprefix("metadata.")
     rows = sorted(rows, key=lambda row: -sum(each.read(row) or 0 for each in series))
     lines = [_sum_line(row, _group_name(group, row.key), scope.where(group, row.key)) for row in rows]
-    charted = [pair for pair in zip(rows, lines, strict=True) if pair[0].key or group != "tool"][:GROUPS_CHARTED]
+    ranked = [pair for pair in zip(rows, lines, strict=True) if pair[0].key or group != "tool"]
+    charted = ranked[:GROUPS_CHARTED]
     traces, layout = ranking(series, [row for row, _ in charted], [line for _, line in charted], _axis(measure))
-    title = f"By {noun}" + (f": the top {GROUPS_CHARTED} of {len(rows):,}" if len(rows) > GROUPS_CHARTED + 1 else "")
+    title = f"By {noun}" + (f": the top {GROUPS_CHARTED} of {len(ranked):,}" if len(ranked) > GROUPS_CHARTED else "")
     return Figure("by-group", title, [noun.capitalize(), "Tasks", *HEADINGS, "Incomplete tasks"], lines, traces, layout)
 
 
@@ -91,6 +92,12 @@ def by_task(tasks: Sequence[Task], title: str, measure: str = "cost") -> Figure:
     ]
     traces, layout = ranking(MEASURES[measure], tasks, lines, _axis(measure))
     return Figure("by-task", title, ["Task", *HEADINGS, "Complete", "Session", "Task id"], lines, traces, layout)
+
+
+def share_of_filter(scope: Scope, group: str) -> Row | None:
+    """A filter chooses whole tasks. This is the part of them that is the chosen model's or tool's own."""
+    rows = spending(scope, group) if group in scope.filters else []
+    return next((row for row in rows if row.key == scope.filters[group] and len(rows) > 1), None)
 
 
 def parts_address(task: Task) -> str:

@@ -1,6 +1,5 @@
 """Two periods, agents or models side by side, per task."""
 
-from decimal import Decimal
 from typing import Any
 
 from django import forms
@@ -8,6 +7,7 @@ from django.http import HttpResponse
 
 from dashboard.costs.amounts import known
 from dashboard.costs.breakdowns import COST, known_costs, percentile, tasks_address
+from dashboard.costs.changes import is_nearly_empty, relative_change
 from dashboard.costs.charts import MONEY_AXIS, ranking
 from dashboard.costs.figures import Figure, Line, render_figures
 from dashboard.costs.scope import Scope
@@ -52,9 +52,11 @@ def compare(request: ProjectRequest) -> HttpResponse:
         list(lines),
         *ranking(COST, means, lines, MONEY_AXIS),
     )
-    cells = zip(
-        HEADINGS, *(line.cells for line in figure.table), map(_change, *(line.cells for line in lines)), strict=True
-    )
+    before, after = (line.cells[0] for line in lines)
+    too_little = by == "period" and is_nearly_empty(sides[0][1], before, beside=after)
+    changes = [""] * len(HEADINGS) if too_little else map(relative_change, *(line.cells for line in lines))
+    cells = zip(HEADINGS, *(line.cells for line in figure.table), changes, strict=True)
+    context["too_little"] = too_little
     context |= {"by": by, "figure": figure, "rows": list(cells), "has_tasks": any(line.cells[0] for line in lines)}
     return render_figures(request, "costs/compare.html", context)
 
@@ -72,13 +74,6 @@ def _per_task(name: str, scope: Scope) -> tuple[Row, Line]:
     cells += [percentile(costs, percent) if costs else None for percent in (50, 95)]
     cells += [known(mean.token_cost, mean), mean.container_cost, mean.tool_cost, *tokens, f"{clean / total.tasks:.0%}"]
     return mean, Line(name, tasks_address(scope), [*cells, total.incomplete_tasks, known(total.total_cost, total)])
-
-
-def _change(first: object, second: object) -> str:
-    if isinstance(first, Decimal | int) and isinstance(second, Decimal | int) and first:
-        percent = round(100 * (Decimal(second) / first - 1))
-        return f"{percent:+}%".replace("-", "−") if percent else "0%"
-    return ""
 
 
 def _days(scope: Scope) -> str:

@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header
 
 from sessions.infrastructure.spreadsheets import write_csv
-from sessions.web.display import usd
+from sessions.web.display import places_for, usd
 from sessions.web.rendering import render
 
 Chart = dict[str, Any]
@@ -45,7 +45,9 @@ class Figure:
 
     @property
     def table(self) -> list[Line]:
-        return [line._replace(cells=list(map(_shown, line.cells))) for line in self.lines[: self.shown]]
+        lines = self.lines[: self.shown]
+        places = places_for(cell for line in lines for cell in line.cells if isinstance(cell, Decimal))
+        return [line._replace(cells=[_shown(cell, places) for cell in line.cells]) for line in lines]
 
 
 def render_figures(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
@@ -59,7 +61,7 @@ def render_figures(request: HttpRequest, template: str, context: dict[str, Any])
     return render(request, template, context)
 
 
-def _shown(cell: Decimal | int | str | None) -> str:
+def _shown(cell: Decimal | int | str | None, places: int) -> str:
     if isinstance(cell, Decimal):
-        return usd(cell)
+        return usd(cell, places)
     return "unknown" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
-from django.db.models import Max, Min, Q, QuerySet
+from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest
 from dashboard.costs.amounts import known
+from dashboard.costs.changes import is_nearly_empty, recorded_from, relative_change
 from dashboard.costs.scope import Scope
 from dashboard.costs.spending import Row, add_up, total_in
 from sessions.projections.models import Session, Task
@@ -19,7 +20,8 @@ from sessions.projections.models import Session, Task
 @dataclass
 class Change:
     before: Row
-    percent: int
+    words: str
+    """Empty if the earlier period is too nearly empty to compare with."""
     recorded_from: date | None
     """Set where the project's records begin inside the earlier period, which makes the change look larger."""
 
@@ -36,9 +38,10 @@ def change_on_previous(scope: Scope, total: Row) -> Change | None:
         return None
     if previous is None or not (before := total_in(previous)).total_cost:
         return None
-    percent = round(100 * (total.total_cost - before.total_cost) / before.total_cost)
-    first_day = timezone.localdate(scope.project.tasks.aggregate(first=Min("dated_at"))["first"], scope.zone)
-    return Change(before, percent, first_day if previous.first and previous.first < first_day else None)
+    too_little = is_nearly_empty(previous, before.tasks, beside=total.tasks)
+    return Change(
+        before, "" if too_little else relative_change(before.total_cost, total.total_cost), recorded_from(previous)
+    )
 
 
 def projection(scope: Scope, days_in_scope: list[Row]) -> Projection | None:

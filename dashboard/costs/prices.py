@@ -12,7 +12,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 
-from dashboard.costs.amounts import as_price
+from dashboard.costs.amounts import as_prices
 from sessions.access.models import Project, Role
 from sessions.domain.configuration import SELF_HOSTED
 from sessions.domain.lenient import digest
@@ -105,13 +105,13 @@ def prices(request: ProjectRequest) -> HttpResponse:
         .annotate(tasks=Count("task", distinct=True), since=Min("task__dated_at"))
     )
     published = Rate.objects.filter(project=None)
-    models = {*project.tasks.values_list("model", flat=True).distinct()[:200]}
-    used = set(map(listed_name, models | {*charges.values_list("subject", flat=True).distinct()[:200]}))
+    models = {*project.tasks.values_list("model", flat=True).distinct()}
+    used = set(map(listed_name, models | {*charges.values_list("subject", flat=True).distinct()}))
     for_tokens = published.filter(meter__in=TOKEN_METERS, **({} if everything else {"subject__in": used}))
     context = {
         "kinds": KINDS,
         "unpriced": [
-            each | {"day": each["since"].astimezone(UTC).date()} for each in unpriced_models.order_by("-tasks")[:50]
+            each | {"day": each["since"].astimezone(UTC).date()} for each in unpriced_models.order_by("-tasks")
         ],
         "own": _priced(project.rates.order_by("subject", "tier", "meter", "-starts_on", "-pk")),
         "models": _by_model(list(for_tokens.order_by("subject", "tier", "starts_on"))),
@@ -149,7 +149,8 @@ def set_price(request: ProjectRequest, kind: str) -> HttpResponse:
 
 
 def _priced(rates: Iterable[Rate]) -> list[tuple[Rate, str]]:
-    return [(rate, as_price(rate.usd)) for rate in rates]
+    rates = list(rates)
+    return list(zip(rates, as_prices(rate.usd for rate in rates), strict=True))
 
 
 def _by_model(rates: list[Rate]) -> list[tuple[Rate, list[str]]]:
@@ -160,4 +161,5 @@ def _by_model(rates: list[Rate]) -> list[tuple[Rate, list[str]]]:
         standing.setdefault((rate.subject, rate.tier), {})[rate.meter] = rate.usd
         first = lines.get(key := (rate.subject, rate.tier, rate.starts_on), (rate,))[0]
         lines[key] = first, dict(standing[rate.subject, rate.tier])
-    return [(rate, [as_price(usd[m]) if m in usd else "–" for m in TOKEN_METERS]) for rate, usd in lines.values()]
+    columns = [as_prices(usd.get(meter) for _, usd in lines.values()) for meter in TOKEN_METERS]
+    return [(rate, prices) for (rate, _), *prices in zip(lines.values(), *columns, strict=True)]

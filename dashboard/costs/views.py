@@ -19,7 +19,7 @@ from sessions.infrastructure.days import zone_choices
 from sessions.projections.costs.models import Charge
 from sessions.projections.models import Label
 from sessions.web.access.middleware import ProjectRequest
-from sessions.web.sessions.session import find_session, page_of_tasks
+from sessions.web.sessions.session import find_session, page_holding, page_of_tasks
 
 MAX_TASKS_SHOWN = 12
 TASKS_PER_PAGE = 25
@@ -76,6 +76,7 @@ def costs(request: ProjectRequest) -> HttpResponse:
         "groups": {name: name.replace("metadata.", "metadata: ") for name in [*groups, group]},
         "group": group,
         "total": total,
+        "shares": _shares(scope),
         "change": insights.change_on_previous(scope, total),
         "projection": insights.projection(scope, days),
         "failed": total_in(scope.where("verdict", "failed")) if includes_failed else Row(None),
@@ -104,25 +105,31 @@ def tasks(request: ProjectRequest) -> HttpResponse:
     page = Paginator(chosen, TASKS_PER_PAGE).get_page(request.GET.get("page"))
     figure = breakdowns.by_task(list(chosen if "csv" in request.GET else page), "By task", context["measure"])
     narrowed = any(request.GET.get(name) for name in ("min_cost", "under", "incomplete"))
-    return render_figures(
-        request, "costs/tasks.html", context | {"page": page, "by_task": figure, "narrowed": narrowed}
-    )
+    context |= {"page": page, "by_task": figure, "narrowed": narrowed, "shares": _shares(scope)}
+    return render_figures(request, "costs/tasks.html", context)
 
 
 def session_costs(request: ProjectRequest, session_id: str) -> HttpResponse:
     session = find_session(request, session_id)
-    page = page_of_tasks(session.tasks.prefetch_related("charges__rate"), request.GET.get("page"))
-    chosen = session.tasks.filter(key=identifier(request.GET.get("task"))).first()
-    chosen = chosen or session.tasks.order_by("-total_cost", "key").first()
+    asked = session.tasks.filter(key=identifier(request.GET.get("task"))).first()
+    number = request.GET.get("page") or page_holding(session.tasks.all(), asked)
+    page = page_of_tasks(session.tasks.prefetch_related("charges__rate"), number)
+    chosen = asked or session.tasks.order_by("-total_cost", "key").first()
     listed = list(session.tasks.order_by("dated_at", "key") if "csv" in request.GET else page)
+    shown = f": {page.start_index():,} to {page.end_index():,} of {page.paginator.count:,}"
     requests = request.project.approval_requests.filter(session_id=session.key)
     context = {
         "session": session,
         "view": "costs",
         "tasks": page,
-        "by_task": breakdowns.by_task(listed, "By task"),
+        "asked": asked,
+        "by_task": breakdowns.by_task(listed, f"By task{shown}" if page.has_other_pages() else "By task"),
         "context_size": context_size(session),
         "parts": breakdowns.parts_of(chosen) if chosen and chosen.total_cost else None,
         "waiting": insights.container_seconds_waiting(session.tasks.all(), requests),
     }
     return render_figures(request, "costs/session.html", context)
+
+
+def _shares(scope: Scope) -> dict[str, Row | None]:
+    return {group: breakdowns.share_of_filter(scope, group) for group in ("model", "tool")}

@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from decimal import ROUND_HALF_UP, Decimal
+from operator import attrgetter
 from typing import Any, Protocol
 
 from django import template
@@ -65,6 +67,7 @@ _PRICED_THINGS = {
     "web_search_preview": "Web search preview",
     "file_search": "File search",
 }
+_SMALLEST_SHOWN = Decimal("0.0001")
 _CONTAINER = re.compile(r"container/(\d+)g")
 _LOOKS |= {"enforced": ("good", "approvals"), "partly_enforced": ("warn", "eye"), "observed": ("warn", "eye")}
 _LOOKS |= {"critical": ("bad", "warning"), "warning": ("warn", "warning")}
@@ -78,28 +81,39 @@ class Costed(Protocol):
 
 
 @register.filter
-def usd(amount: Decimal) -> str:
-    """Cents from a dollar up. Smaller amounts keep enough places to be told apart."""
+def usd(amount: Decimal, places: int | None = None) -> str:
+    """An amount in a column is given the `places` of the whole column."""
     if amount < 0:
-        return f"−{usd(-amount)}"
-    if 0 < amount < Decimal("0.0001"):
-        return "<$0.0001"
-    places = 4 if 0 < amount < 1 else 2
-    rounded = f"{Decimal(amount).quantize(Decimal(1).scaleb(-places), ROUND_HALF_UP):,}"
-    return f"${rounded[: len(rounded) - places + 2]}{rounded[len(rounded) - places + 2 :].rstrip('0')}"
+        return f"−{usd(-amount, places)}"
+    if 0 < amount < _SMALLEST_SHOWN:
+        return f"<${_SMALLEST_SHOWN}"
+    return f"${Decimal(amount).quantize(Decimal(1).scaleb(-(places or places_for([amount]))), ROUND_HALF_UP):,}"
+
+
+def places_for(amounts: Iterable[Decimal]) -> int:
+    """Cents from a dollar up. Smaller amounts keep enough places to be told apart."""
+    small = (max(abs(each), _SMALLEST_SHOWN) for each in amounts if 0 < abs(each) < 1)
+    digits = (exact(each.quantize(_SMALLEST_SHOWN, ROUND_HALF_UP)).partition(".")[2] for each in small)
+    return max([2, *map(len, digits)])
 
 
 @register.filter
-def cost(spend: Costed) -> str:
+def places_of(rows: Iterable[Any], amount: str = "total_cost") -> int:
+    """For the column that shows this attribute of each row."""
+    return places_for(map(attrgetter(amount), rows))
+
+
+@register.filter
+def cost(spend: Costed, places: int | None = None) -> str:
     if spend.cost_complete:
-        return usd(spend.total_cost)
-    return f"at least {usd(spend.total_cost)}" if spend.total_cost else "unknown"
+        return usd(spend.total_cost, places)
+    return f"at least {usd(spend.total_cost, places)}" if spend.total_cost else "unknown"
 
 
 @register.filter
-def unlabelled_cost(spend: Costed) -> str:
+def unlabelled_cost(spend: Costed, places: int | None = None) -> str:
     """For a place with no heading to say what it is that is unknown."""
-    return cost(spend).replace("unknown", "cost unknown")
+    return cost(spend, places).replace("unknown", "cost unknown")
 
 
 @register.filter

@@ -48,7 +48,7 @@ def tree(request: ProjectRequest, session_id: str, view: str = "tree") -> HttpRe
         return render(request, "sessions/detail.html", context | _detail(selection, shown))
 
     tasks = session.tasks.filter(turn_count__gt=0)
-    page = page_of_tasks(tasks, request.GET.get("page") or _page_holding(tasks, selection.task))
+    page = page_of_tasks(tasks, request.GET.get("page") or page_holding(tasks, selection.task))
     folds = open_folds(request)
     if folds is None:
         opened = [task for index, task in enumerate(page) if index < TASKS_OPEN_AT_FIRST or task == selection.task]
@@ -111,7 +111,7 @@ def _lacks_subagent_work(session: Session) -> bool:
     )
 
 
-def _page_holding(tasks: QuerySet[Task], task: Task | None) -> int:
+def page_holding(tasks: QuerySet[Task], task: Task | None) -> int:
     if task is None:
         return 1
     before = Q(dated_at__lt=task.dated_at) | Q(dated_at=task.dated_at, key__lt=task.key)

@@ -1,4 +1,5 @@
 import csv
+import re
 from datetime import UTC, datetime
 from decimal import Decimal
 from io import StringIO
@@ -11,8 +12,9 @@ from django.utils import timezone
 
 from dashboard.demo.simulator.recording import Recording
 from sessions.infrastructure.spreadsheets import write_csv
+from sessions.web.display import usd
 from tests.support.agents import AGENT, RESEARCH
-from tests.support.captures import T0, hosted, session, store, subagent, turn, usage
+from tests.support.captures import T0, hosted, item, session, store, subagent, turn, usage
 
 NOVEMBER = "from=2026-11-01&to=2026-11-30"
 
@@ -116,7 +118,7 @@ def test_the_page_says_where_the_money_went(project, viewer):
         page["p95"],
     ]
     assert shown == list(map(Decimal, ["0.072", "0.01", "0.05", "0.018", "0.054", "0.058"]))
-    assert page["change"].percent == 100
+    assert page["change"].words == "+100%"
     parts = {row["Part"]: row["Cost"] for row in table(viewer, "sessions/sess_1/costs/?task=turn_1&csv=parts")}
     assert parts == {"Root agent": "0.018", "Subagent Ash": "0.01", "4 GB container": "0.03"}
 
@@ -219,3 +221,59 @@ def test_a_model_that_only_subagents_used_can_be_chosen(project, viewer):
     recording.read_saved_objects(), recording.read_traces()
     store(project, *recording.envelopes)
     assert "gpt-6-luna" in viewer.get(f"/p/default/costs/?{NOVEMBER}").context["models"]
+
+
+@pytest.mark.parametrize(("agents", "title"), [(12, "By agent"), (13, "By agent: the top 12 of 13")])
+def test_a_chart_that_leaves_groups_out_says_so(project, viewer, agents, title):
+    keys = [f"s{n}" for n in range(agents)]
+    store(project, *(session(key, name=key) for key in keys), *(turn(session_id=key, usage=usage(1)) for key in keys))
+    figure = viewer.get(f"/p/default/costs/?{NOVEMBER}").context["by_group"]
+    assert (figure.title, len(figure.traces[0]["x"]), len(figure.lines)) == (title, 12, agents)
+
+
+@pytest.mark.parametrize(("group", "name"), [("model", "gpt-6-luna"), ("tool", "web_search")])
+def test_a_filter_on_part_of_a_task_gives_that_parts_own_share_beside_the_whole(project, viewer, group, name):
+    recording = Recording(AGENT, {}, T0, Random(1))
+    recording.play(RESEARCH)
+    recording.read_saved_objects(), recording.read_traces()
+    store(project, *recording.envelopes)
+    [row] = [row for row in table(viewer, f"costs/?{NOVEMBER}&group={group}&csv=by-group") if name in row.values()]
+    for page in ("", "tasks/"):
+        said = viewer.get(f"/p/default/costs/{page}?{NOVEMBER}&{group}={name}").text
+        assert f"<strong>{name}</strong> itself is <strong>{usd(Decimal(row['Total']))}</strong>" in said
+
+
+def test_a_task_opens_on_the_page_of_its_session_that_holds_it(project, viewer):
+    store(project, session(), *(turn(f"turn_{n}", T0 + n, usage=usage(1000 + n)) for n in range(51)))
+    address = viewer.get(f"/p/default/costs/?{NOVEMBER}").context["by_task"].lines[0].address
+    page = viewer.get(address).context
+    assert ([task.key for task in page["tasks"]], page["by_task"].title) == (["turn_50"], "By task: 51 to 51 of 51")
+    assert viewer.get(f"{address}&page=1").context["tasks"].number == 1
+
+
+@pytest.mark.parametrize(("days_before", "tasks_now"), [([60, 20], 10), ([4], 2)], ids=["few tasks", "few days"])
+def test_no_change_is_given_against_a_nearly_empty_period(project, viewer, days_before, tasks_now):
+    earlier = (turn(f"old_{days}", T0 - days * 86_400, usage=usage(100)) for days in days_before)
+    store(project, session(), *earlier, *(turn(f"new_{n}", T0 + n, usage=usage(600)) for n in range(tasks_now)))
+    assert "Too little to compare with: $0.001 on 1 task" in viewer.get(f"/p/default/costs/?{NOVEMBER}").text
+    compared = viewer.get(f"/p/default/costs/compare/?{NOVEMBER}")
+    assert "Too little is recorded for 2 Oct 2026 to 31 Oct 2026" in compared.text
+    assert {change for *_, change in compared.context["rows"]} == {""}
+
+
+def test_a_rise_of_ten_times_or_more_is_given_as_a_multiple(project, viewer):
+    for key, tokens in (("a", 100), ("b", 5993)):
+        store(project, session(key, name=key), turn(session_id=key, usage=usage(tokens)))
+    assert viewer.get(f"/p/default/costs/compare/?{NOVEMBER}&by=agent").context["rows"][1][-1] == "60×"
+
+
+@pytest.mark.parametrize("page", ["costs/tasks/", "costs/compare/", "costs/budgets/", "sessions/", "sessions/b/"])
+def test_the_amounts_in_a_column_have_the_same_decimals(project, viewer, page):
+    limit = {"spend_control": {"limit": 900}}
+    store(project, session("a", **limit), turn(session_id="a", usage=usage(10**6)))
+    searched = item("web_search_call", "s", "turn_b", action={"type": "search"})
+    store(project, session("b", **limit), turn("turn_b", session_id="b", usage=usage(130)), searched)
+    rows = re.findall(r"<tr.*?</tr>", viewer.get(f"/p/default/{page}?{NOVEMBER}").text, re.DOTALL)
+    last_amounts = [found[-1] for row in rows if (found := re.findall(r'class="figure">\$[\d,]+\.(\d+)<', row))]
+    assert len(last_amounts) > 1
+    assert {len(decimals) for decimals in last_amounts} in ({3}, {4})

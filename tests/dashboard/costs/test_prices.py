@@ -109,8 +109,10 @@ def test_only_the_tier_auto_itself_is_read_as_standard(project, admin):
     assert project.rates.get().tier == "autoscale"
 
 
-def test_the_prices_page_lists_a_model_that_only_a_subagent_used_in_cents(project, admin):
+def test_the_prices_page_lists_a_model_that_only_a_subagent_used_with_its_decimals_in_line(project, admin):
     store(project, session(), turn(usage=usage(100)))
     project.tasks.get().charges.create(kind="tokens", subject="gpt-6-luna", meter="input", quantity=1, amount=0)
     prices = {(rate.subject, rate.tier): usd for rate, usd in admin.get("/p/default/costs/prices/").context["models"]}
-    assert prices["gpt-6-luna", "default"] == ["$0.10", "$0.01", "$0.125", "$0.25", "$0.50"]
+    assert [usd.rstrip("0") for usd in prices["gpt-6-luna", "default"]] == ["$0.1", "$0.01", "$0.125", "$0.25", "$0.5"]
+    for column in zip(*prices.values(), strict=True):
+        assert len({len(usd.partition(".")[2]) for usd in column if usd != "–"}) == 1
