@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sessions.domain import tombstones
+from sessions.domain.activity import note_activity
 from sessions.domain.batch import merge_facts
 from sessions.domain.evidence import judge_tasks
 from sessions.domain.facts import Fact, SessionErased, TextStreamed
@@ -62,6 +63,7 @@ def project_batch(state: State, entries: list[Entry], facts: list[tuple[Entry, F
     # What is done to a session afterwards is no sign of life, and must not put off its retention period.
     if entries[-1].origin.channel != Channel.ACTION or not had_tasks:
         session.last_seen_at = max(to_datetime(max(times)), session.last_seen_at or EPOCH)
+        note_activity(session, entries)
     apply_actions(state, facts)
 
     regrouped = Regrouped() if session.erased_at else regroup(state, merged)

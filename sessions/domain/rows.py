@@ -93,6 +93,8 @@ class Session(Spend):
     """Set only where the provider hosts the environment, and so charges for it."""
     started_at: datetime = EPOCH
     last_seen_at: datetime | None = None
+    last_active_at: datetime | None = None
+    """Earlier than `last_seen_at` if it was imported after the event."""
     provider_clock: int = 0
     """The latest time that the provider has stated so far, which dates the events that state none."""
     active_seconds: int = 0
@@ -111,6 +113,10 @@ class Session(Spend):
     facts: SessionFacts = field(default_factory=SessionFacts)
     ranks: dict[str, Rank] = field(default_factory=dict)
     first_seen: int | None = None
+    last_stated: int = 0
+    """The latest time in a record's envelope."""
+    last_posted: int = 0
+    """When a record with no such time last came, other than in a file."""
     erasure: Erasure | None = None
     models: tuple[tuple[str, str], ...] = ()
     """Each model and tier that it has had."""

@@ -95,6 +95,7 @@ class Session(Merged, Spend):
     environment_key = short_text()
     started_at = models.DateTimeField(default=timezone.now)
     last_seen_at = models.DateTimeField(null=True)
+    last_active_at = models.DateTimeField(null=True)
     provider_clock = models.BigIntegerField(default=0)
     active_seconds = models.BigIntegerField(default=0)
     task_count = models.IntegerField(default=0)
@@ -155,7 +156,7 @@ class Session(Merged, Spend):
     @property
     def unfinished_as(self) -> str:
         """How to show work with no recorded end."""
-        if self.last_seen_at is None or timezone.now() - self.last_seen_at > SILENCE_BEFORE_CUT_OFF:
+        if self.last_active_at is None or timezone.now() - self.last_active_at > SILENCE_BEFORE_CUT_OFF:
             return "cut_off"
         return {"requires_action": "waiting", "in_progress": "running"}.get(self.status, "unfinished")
 

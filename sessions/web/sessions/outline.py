@@ -118,8 +118,8 @@ class Outline:
         self._total_branches()
         times = [moment for turn in turns for moment in (turn.started_at, turn.ended_at) if moment]
         self.under_way = task.ended_at is None and task.session.unfinished_as != "cut_off"
-        if self.under_way and task.session.last_seen_at and times:
-            times.append(task.session.last_seen_at)
+        if self.under_way and task.session.last_active_at and times:
+            times.append(task.session.last_active_at)
         # A turn's times are rounded down to the second, so its last steps would fall off the axis.
         if times and trace and (traced_end := maybe_datetime(trace.facts_as(Trace).ended_at or None)):
             times.append(traced_end)
