@@ -9,8 +9,10 @@ class ApprovalsConfig(AppConfig):
         from approvals.providers import openai, webhooks  # noqa: F401 (each registers a kind of message)
         from sessions.access.reliance import relies_on_reviewers
         from sessions.ingest.joining import on_join
+        from sessions.ingest.separating import on_separation
         from sessions.projections.hooks import on_projected
 
         on_projected(watching.after_ingest)
         on_join(asking.move_requests)
+        on_separation(asking.return_requests)
         relies_on_reviewers(staffing.needs_of)

@@ -28,6 +28,7 @@ from sessions.domain import exact_json
 from sessions.domain.call_ids import is_provider_call_id, with_results
 from sessions.domain.facts import ENDED, RequiredAction
 from sessions.domain.lenient import identifier, label, printable
+from sessions.domain.notes import ApprovalStep, NoteKind
 from sessions.domain.rows import AGENTS_SDK, RESPONSES
 from sessions.infrastructure import sql
 from sessions.infrastructure.errors import Conflict
@@ -229,3 +230,9 @@ def _move_apart(project: Project, old_key: str, new_key: str) -> None:
         moved = {"session_id": new_key, "response_id": response_id}
         if not project.approval_requests.filter(call_id=request.call_id, **moved).exists():
             project.approval_requests.filter(pk=request.pk).update(**moved)
+
+
+def return_requests(project: Project, old_key: str, session: Session) -> None:
+    """When a session is separated from another again. Its log says which requests are its own."""
+    ids = {note.facts_as(ApprovalStep).approval_id for note in session.notes.filter(kind=NoteKind.APPROVAL)}
+    project.approval_requests.filter(session_id=old_key, pk__in=ids).update(session_id=session.key)

@@ -32,6 +32,7 @@ _NOTICES = {
     "artifact.archive_requested": "Asked to archive the artifacts",
     "openai_copy.deletion_requested": "Asked OpenAI to delete its copy",
     "openai_copy.deleted": "OpenAI deleted its copy",
+    "session.restored": "Separated from the session that it had been joined to",
     "erasure.not_inherited": (
         "Part of this session continues an erased one. It was kept, because another part was joined on content alone"
     ),

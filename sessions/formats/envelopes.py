@@ -19,9 +19,17 @@ HOW_TO_NAME_A_SESSION = "Give its session id with --session, on the import page,
 
 
 def unwrap(
-    found: Found, default_session: str = "", lanes: Lanes | None = None, otherwise: Format | None = None
+    found: Found,
+    default_session: str = "",
+    lanes: Lanes | None = None,
+    otherwise: Format | None = None,
+    *,
+    joins: bool = True,
 ) -> Iterator[Arrival | Refusal]:
-    """`lanes` is that of the records before. `otherwise` is the format of a source that has only one."""
+    """`lanes` is that of the records before. `otherwise` is the format of a source that has only one.
+
+    Without `joins`, the `default_session` is not given to responses and traces, which have ids of their own.
+    """
     lanes = lanes or Lanes()
     payload = _payload(found.value)
     if not _is_record(payload) and END_OF_STREAM in map(payload.get, PAYLOAD_KEYS):
@@ -49,18 +57,20 @@ def unwrap(
         if not format:
             yield Refusal(found.line, _why_unrecognised(body))
             continue
-        session_id = shortened(format.session_of(body) or text(envelope.get("session_id"))) or default_session
+        session_id = shortened(format.session_of(body) or text(envelope.get("session_id")))
+        takes_a_name = not session_id and bool(format.response_of or format.group_of)
+        session_id = session_id or default_session * (joins or not takes_a_name)
         record = Record(body, at, format=format.name)
         if format.response_of:
             own, given = format.response_of(body), response_key(text(envelope.get("response_id")))
             record.response_id = given if given and responses.is_mid_stream(body) else own or given
             record.named_session = session_id
-            arrivals = lanes.follow(Arrival(found.line, record.response_id, record, not zoned))
+            arrivals = lanes.follow(Arrival(found.line, record.response_id, record, not zoned, takes_a_name))
         else:
             record.position, record.turn_start = None if first is None else first + index, turn_start
             if not session_id and (session_id := format.fallback_session(body)) and format.group_of:
                 record.named_session = format.group_of(body) or session_id
-            arrivals = iter([Arrival(found.line, session_id, record, not zoned)])
+            arrivals = iter([Arrival(found.line, session_id, record, not zoned, takes_a_name)])
         for each in arrivals:
             reason = format.objection(each.record.body) or _objection(format, each.record, each.session_id)
             yield Refusal(each.line, reason) if reason else each

@@ -18,6 +18,8 @@ class Arrival:
     session_id: str
     record: Record
     zone_assumed: bool = False
+    takes_a_name: bool = False
+    """It is of a response or a trace, and names no session, so a default session would join it to others."""
 
 
 @dataclass

@@ -19,6 +19,20 @@ from sessions.domain.lenient import label, mapping
 
 GZIP_MAGIC = b"\x1f\x8b"
 DAMAGED_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)
+_NOT_CAPTURES = {
+    (b"\x89PNG", b"\xff\xd8\xff", b"GIF8"): "This is an image, not a capture.",
+    (b"RIFF", b"ID3", b"OggS"): "This is a picture, sound or video, not a capture.",
+    (b"%PDF",): "This is a PDF, not a capture.",
+    (b"SQLite format",): "This is a database, not a capture.",
+    (b"PK\x03\x04", b"PK\x05\x06"): "This is a zip archive or an office document. Import the captures in it, unpacked.",
+    (
+        b"7z\xbc\xaf",
+        b"\xfd7zXZ",
+        b"BZh",
+        b"\x28\xb5\x2f\xfd",
+        b"Rar!",
+    ): "Of compressed files, only gzip is read. Unpack it first.",
+}
 
 _SEPARATORS = re.compile(r"[\s,\[\]\x1a\x1e\ufeff]*")
 _STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
@@ -52,6 +66,9 @@ class _TooLong(Exception):
 
 
 def read_objects(capture: io.BufferedReader) -> Iterator[Found | Refusal]:
+    if reason := next((why for starts, why in _NOT_CAPTURES.items() if capture.peek(16).startswith(starts)), None):
+        yield Refusal(1, reason)
+        return
     lines = _Lines()
     try:
         lines.open(capture)

@@ -1,7 +1,7 @@
 """Read captures into the store in short transactions and constant memory, and report what became of each record."""
 
 import pickle
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedReader
@@ -34,6 +34,8 @@ BATCH_SESSIONS = 25
 BATCH_BYTES = 8 * MIB
 BUFFERED_BATCHES = 5
 REFUSALS_LISTED = 1000
+REFUSALS_OF_EACH_FILE = 10
+"""Listed even past the first limit, so that one bad file does not hide the next."""
 
 
 @dataclass
@@ -42,14 +44,20 @@ class Report:
     duplicates: int = 0
     refused: list[Json] = field(default_factory=list)
     refused_count: int = 0
+    refused_by_file: Counter[str] = field(default_factory=Counter)
     past_limit: bool = False
     sessions: dict[str, None] = field(default_factory=dict)
     warnings: dict[str, None] = field(default_factory=dict)
+    joined: defaultdict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
+    """For each session, the stored ones that a name has made part of it."""
+    left_unnamed: dict[str, None] = field(default_factory=dict)
+    """The sessions that the default session's name would have joined, if it had been allowed to."""
 
     def refuse(self, refusal: Refusal, file_name: str) -> None:
         self.refused_count += 1
         self.past_limit |= refusal.past_limit
-        if len(self.refused) < REFUSALS_LISTED:
+        self.refused_by_file[file_name] += 1
+        if len(self.refused) < REFUSALS_LISTED or self.refused_by_file[file_name] <= REFUSALS_OF_EACH_FILE:
             self.refused.append(
                 {"line": refusal.line, "reason": refusal.reason} | ({"file": file_name} if file_name else {})
             )
@@ -59,17 +67,33 @@ class Report:
         if self.refused_count > len(self.refused):
             warnings.append(f"{self.refused_count:,} records were refused. The first {len(self.refused):,} are listed.")
         report = {"stored": self.stored, "duplicates": self.duplicates, "refused": self.refused}
-        return report | {"sessions": list(self.sessions)} | ({"warnings": warnings} if warnings else {})
+        warnings += (_about_joining(name, len(keys)) for name, keys in self.joined.items())
+        joined = [{"session_id": name, "joined_ids": list(keys)} for name, keys in self.joined.items()]
+        optional = {name: value for name, value in (("warnings", warnings), ("joined", joined)) if value}
+        return report | {"sessions": list(self.sessions)} | optional
+
+
+def _about_joining(name: str, count: int) -> str:
+    return (
+        f"{count:,} stored {'session was' if count == 1 else 'sessions were'} joined to {name} by its name. "
+        "An operator can undo that from its Log tab."
+    )
 
 
 class Import:
-    """Call `read` for each capture, then `finish`. With `parallel`, a large import is projected in other processes."""
+    """Call `read` for each capture, then `finish`."""
 
-    def __init__(self, project: Project, origin: Origin, default_session: str = "", *, parallel: bool = False) -> None:
+    def __init__(
+        self, project: Project, origin: Origin, default_session: str = "", *, parallel: bool = False, joins: bool = True
+    ) -> None:
+        """With `parallel`, a large import is projected in other processes.
+
+        Without `joins`, the `default_session` is only for records that can have no session otherwise.
+        """
         if default_session and not SESSION_ID.fullmatch(default_session):
             raise Refused(SESSION_ID_RULE)
         self.project, self.origin, self.default_session = project, origin, default_session
-        self.report, self._mask = Report(), Redactor(project).mask
+        self.report, self._mask, self._joins = Report(), Redactor(project).mask, joins
         self._buffer: defaultdict[str, list[Record]] = defaultdict(list)
         self._records = self._bytes = self._flushes = 0
         self._parallel, self._workers = parallel, cast(Workers | None, None)
@@ -78,10 +102,13 @@ class Import:
 
     def read(
         self, capture: BufferedReader, file_name: str = "", on_progress: Callable[[], object] = lambda: None
-    ) -> None:
-        lanes = Lanes()
+    ) -> bool:
+        """Return whether the capture held anything."""
+        lanes, found = Lanes(), None
         for found in read_objects(capture):
-            for each in [found] if isinstance(found, Refusal) else unwrap(found, self.default_session, lanes):
+            for each in (
+                [found] if isinstance(found, Refusal) else unwrap(found, self.default_session, lanes, joins=self._joins)
+            ):
                 if isinstance(each, Refusal):
                     self.report.refuse(Refusal(each.line, self._mask(each.reason), each.past_limit), file_name)
                 elif each.session_id:
@@ -97,6 +124,7 @@ class Import:
         # Responses are often saved one to a file, and those that come in reverse are cheaper to join all at once.
         if not (file_name and lanes.latest):
             self._flush(on_progress)
+        return found is not None
 
     def finish(self) -> Report:
         self._flush()
@@ -110,9 +138,13 @@ class Import:
                 self._flush()
         joined = aliases_of(self.project, self.report.sessions) if self._flushes > 1 else {}
         self.report.sessions = dict.fromkeys(joined.get(key, key) for key in self.report.sessions)
+        unnamed, own = self.report.left_unnamed, aliases_of(self.project, self.report.left_unnamed)
+        self.report.left_unnamed = dict.fromkeys(own.get(key, key) for key in unnamed)
         return self.report
 
     def _add(self, arrival: Arrival) -> None:
+        if arrival.takes_a_name and self.default_session and not self._joins:
+            self.report.left_unnamed[arrival.session_id] = None
         self._buffer[arrival.session_id].append(arrival.record)
         self._records += 1
         if arrival.zone_assumed:
@@ -123,12 +155,17 @@ class Import:
     def _flush(self, on_progress: Callable[[], object] = lambda: None) -> None:
         for batch in _batches(self._buffer):
             self._flushes += 1
-            for key, (session_key, stored, erased, _) in self._store(batch).items():
+            for key, (session_key, stored, erased, _, joined) in self._store(batch).items():
                 self.report.sessions[session_key] = None
                 if erased:
                     warning = f"Session {session_key} has been erased, so its records were not stored."
                     self.report.warnings[warning] = None
+                    if joined:
+                        warning = f"Its name joined these sessions to it, so they will be erased: {', '.join(joined)}."
+                        self.report.warnings[warning] = None
                 else:
+                    if joined:
+                        self.report.joined[session_key] |= dict.fromkeys(joined)
                     self.report.stored += stored
                     self.report.duplicates += len(batch[key]) - stored
             on_progress()

@@ -31,6 +31,8 @@ class Joins:
     """Ids that belong with an erased session, although they cannot be made its aliases."""
     continued: list[Continuation] = field(default_factory=list)
     """Responses that have turned out to continue another in their session."""
+    by_name: dict[str, list[str]] = field(default_factory=dict)
+    """For each session that stays, the stored ones that nothing but a name has joined to it."""
 
 
 def on_join(hook: JoinHook) -> None:
@@ -79,7 +81,9 @@ def join_sessions(project: Project, batch: Mapping[str, list[Record]]) -> Joins:
         if each.by_content and grouping.link(each.later, each.earlier, unless=in_doubt):
             joins.continued.append(each)
             guessed.update([known.get(name, name) for name in each[:2]] if is_apart else ())
-    groups = grouping.groups()
+    groups, without_names = grouping.groups(), Grouping(known)
+    for link in (*_links(batch, with_names=False), *joins.continued):
+        without_names.link(link[0], link[1])
     linked = {key for group in groups for key in group}
     # All at once, so that they are taken in the one order that prevents deadlock.
     untouched = {known.get(key, key) for key in batch} - linked
@@ -88,10 +92,13 @@ def join_sessions(project: Project, batch: Mapping[str, list[Record]]) -> Joins:
     catch_up(sessions.values())
     for group in groups:
         members = [sessions[key] for key in sorted(group) if key in sessions]
-        if gone := next((each for each in members if each.erased_at), None):
+        gone = next((each for each in members if each.erased_at), None)
+        winner = gone.key if gone else min(group, key=lambda key: _rank(key, grouping.continuing))
+        if strangers := [each.key for each in members if not without_names.are_together(each.key, winner)]:
+            joins.by_name[winner] = strangers
+        if gone:
             _join_to_erased(project, group, members, gone, joins)
         else:
-            winner = min(group, key=lambda key: _rank(key, grouping.continuing))
             _join(project, group, members, winner, guessed & group, joins)
     if erased:
         forget_content(project, erased)
@@ -117,13 +124,13 @@ def in_chains(batch: Mapping[str, list[Record]]) -> list[list[str]]:
     return list(chains.values())
 
 
-def _links(batch: Mapping[str, list[Record]]) -> set[tuple[str, str]]:
+def _links(batch: Mapping[str, list[Record]], *, with_names: bool = True) -> set[tuple[str, str]]:
     return {
         (record.response_id or key, other)
         for key, records in batch.items()
         for record in records
         if record.response_id or record.named_session
-        for other in filter(None, [record.named_session, *format_of(record).predecessors(record.body)])
+        for other in filter(None, [record.named_session * with_names, *format_of(record).predecessors(record.body)])
     }
 
 

@@ -1,7 +1,7 @@
 """The one way in. Whatever the source, records are redacted, freed of duplicates and appended here."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from sessions.access.models import Project
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import identifier
 from sessions.domain.records import Channel, Origin, Record
+from sessions.domain.rows import RESPONSES
 from sessions.domain.times import to_micros
 from sessions.formats.actions import CONTENT, without_content
 from sessions.ingest.continued_responses import record_continuations
@@ -42,6 +43,8 @@ class Ingested(NamedTuple):
     """If so, they were dropped."""
     behind: int | None = None
     """The id of the session's stream, if they are still to be projected."""
+    joined: Sequence[str] = ()
+    """Stored sessions that a name has just made part of this one."""
 
 
 class _Appending(NamedTuple):
@@ -81,7 +84,7 @@ def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: bool = F
         record_continuations(project, joins.continued, origin)
     if needs_metering or joins.actions or joins.continued:
         meter_due_environments()
-    return {key: outcomes[key] for key in batch}
+    return {key: outcomes[key]._replace(joined=joins.by_name.get(outcomes[key].session_key, ())) for key in batch}
 
 
 def join_stored(project: Project, batch: Batch) -> None:
@@ -89,10 +92,16 @@ def join_stored(project: Project, batch: Batch) -> None:
     record_continuations(project, _join(project, batch).continued)
 
 
-def _join(project: Project, batch: Batch) -> Joins:
+def join_by_name(project: Project, keys: list[str], name: str, *, by: str) -> None:
+    """Join stored sessions as if their records had come under this name. The caller has a transaction open."""
+    _join(project, {key: [Record({}, format=RESPONSES, named_session=name)] for key in keys}, by=by)
+    transaction.on_commit(meter_due_environments)
+
+
+def _join(project: Project, batch: Batch, *, by: str = WATCHBILL) -> Joins:
     joins = join_sessions(project, batch)
     for key, action in joins.actions:
-        record_action(project, key, action, by=WATCHBILL)
+        record_action(project, key, action, by=by)
     return joins
 
 

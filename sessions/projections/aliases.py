@@ -7,10 +7,13 @@ from django.db.models import QuerySet, Value
 from django.db.models.functions import Concat
 
 from sessions.access.models import Project
-from sessions.domain.records import shortened
+from sessions.domain.records import Channel, shortened
 from sessions.infrastructure import sql
 from sessions.log.models import Stream
+from sessions.log.reading import read_entries
 from sessions.projections.models import Alias, Session
+
+JOIN_ACTIONS = ("session.joined", "session.separated")
 
 
 def aliases_of(project: Project, keys: Iterable[str]) -> dict[str, str]:
@@ -43,3 +46,9 @@ def joined_streams(project_id: int, key: str) -> list[Stream]:
 def joined_on_content(project_id: int, key: str) -> bool:
     """Whether any part of the session is in it on the evidence of content alone."""
     return Alias.objects.filter(project=project_id, session_key=key, by_content=True).exists()
+
+
+def was_only_a_name(stream: Stream) -> bool:
+    """Whether sessions were joined under it and separated again, so that it records nothing else."""
+    kinds = (each.record.body["type"] if each.origin.channel == Channel.ACTION else "" for each in read_entries(stream))
+    return bool(stream.record_count) and all(kind in JOIN_ACTIONS for kind in kinds)

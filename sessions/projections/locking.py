@@ -12,7 +12,7 @@ from sessions.infrastructure import sql
 from sessions.log.models import Segment, Stream
 from sessions.log.reading import read_entries
 from sessions.log.segments import lock_streams
-from sessions.projections.aliases import aliases_of
+from sessions.projections.aliases import aliases_of, was_only_a_name
 from sessions.projections.costs.metering import meter_due_environments
 from sessions.projections.models import Session
 from sessions.projections.projector import Work, in_runs, project_entries, refresh_settings, reread
@@ -130,9 +130,9 @@ def catch_up_each(streams: QuerySet[Stream]) -> Iterator[str]:
 def rebuild_project(project: Project) -> Iterator[Session]:
     """Project every session again from the log alone, each in a transaction of its own."""
     streams = project.streams.filter(name__startswith=Stream.SESSION_PREFIX).order_by("pk")
-    for name in list(streams.values_list("name", flat=True)):
+    for pk, name, session_id in list(streams.values_list("pk", "name", "session")):
         key = name.removeprefix(Stream.SESSION_PREFIX)
-        if aliases_of(project, [key]):
+        if aliases_of(project, [key]) or (not session_id and was_only_a_name(Stream.objects.get(pk=pk))):
             continue
         with transaction.atomic():
             catch_up([session := lock_sessions(project, [key])[key]])

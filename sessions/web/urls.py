@@ -12,7 +12,7 @@ from sessions.web.findings import page as findings
 from sessions.web.findings import settings as finding_settings
 from sessions.web.findings import skills
 from sessions.web.importing import page as uploading
-from sessions.web.sessions import configuration, listing, log, session, step_text
+from sessions.web.sessions import configuration, listing, log, separation, session, step_text
 
 
 class SessionIdConverter(StringConverter):
@@ -30,6 +30,7 @@ urlpatterns = [
     path("sessions/<session_id:session_id>/text/", step_text.download, name="session-text"),
     path("sessions/<session_id:session_id>/log/", log.records, name="session-log"),
     path("sessions/<session_id:session_id>/log/<int:number>/", log.record, name="session-record"),
+    path("sessions/<session_id:session_id>/separate/", separation.separation, name="session-separation"),
     path("sessions/<session_id:session_id>/cancel/", session_actions.cancel, name="session-cancel"),
     path("sessions/<session_id:session_id>/archive/", session_actions.archive, name="session-archive"),
     path("sessions/<session_id:session_id>/artifact/", session_actions.download_artifact, name="session-artifact"),
@@ -37,6 +38,7 @@ urlpatterns = [
     path("findings/acknowledge/", findings.acknowledge, name="acknowledge"),
     path("skills/", skills.skills, name="skills"),
     path("import/", uploading.uploads, name="import"),
+    path("import/join/", uploading.join, name="import-join"),
     path("settings/", people_views.people, name="settings"),
     path("settings/people/<int:member_id>/", people_views.person, name="person"),
     path("settings/invitations/<int:link_id>/revoke/", people_views.revoke_invitation, name="revoke-invitation"),

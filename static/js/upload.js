@@ -20,3 +20,12 @@ document.addEventListener("htmx:xhr:progress", ({ target, detail }) => {
   const bar = target.id === "upload" && target.querySelector("progress");
   if (bar && detail.total) Object.assign(bar, { hidden: false, max: detail.total, value: detail.loaded });
 });
+
+for (const type of ["htmx:sendError", "htmx:timeout", "htmx:responseError"]) {
+  document.addEventListener(type, ({ detail: { elt: form } }) => {
+    if (form.id !== "upload") return;
+    form.querySelector("#not-sent").hidden = false;
+    form.querySelector("progress").hidden = true;
+    form.elements.captures.value = ""; // Otherwise choosing the same files again would not be a change.
+  });
+}

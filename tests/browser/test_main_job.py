@@ -111,3 +111,16 @@ def test_the_api_reference_draws_under_the_script_policy(page, sign_in, install)
     sign_in("staff")
     page.goto(f"{install.url}/api/v1/docs")
     expect(page.get_by_text("List Sessions")).to_be_visible()
+
+
+def test_an_upload_that_fails_on_the_network_says_so_and_can_be_tried_again(page, resume_as, install):
+    resume_as("staff")
+    page.goto(f"{install.url}/p/default/import/")
+    page.route("**/import/", lambda route: route.abort(), times=1)
+    file = {"name": "again.jsonl", "mimeType": "text/plain", "buffer": CAPTURE}
+    expect(said := page.get_by_text("The files did not reach the server")).to_be_hidden()
+    page.locator("#captures").set_input_files(file)
+    expect(said).to_be_visible()
+    page.locator("#captures").set_input_files(file)
+    expect(page.get_by_role("heading", name="again.jsonl")).to_be_visible()
+    expect(said).to_be_hidden()

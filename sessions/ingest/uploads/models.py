@@ -9,6 +9,8 @@ from sessions.access.models import Project
 
 
 class Upload(models.Model):
+    """The files of one drop, which are one import."""
+
     class Status(models.TextChoices):
         QUEUED = "queued"
         RUNNING = "running"
@@ -19,6 +21,7 @@ class Upload(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, related_name="uploads")
     actor = models.CharField(max_length=255)
     file_name = models.CharField(max_length=200)
+    other_file_names = models.JSONField(default=list)
     session_id = models.CharField(max_length=200, blank=True)
     size = models.BigIntegerField()
     bytes_read = models.BigIntegerField(default=0)
@@ -32,5 +35,8 @@ class Upload(models.Model):
         indexes = [models.Index(fields=["status"], name="uploads_by_status")]
 
     @property
-    def path(self) -> Path:
-        return Path(settings.WATCHBILL_HOME) / "uploads" / self.id.hex
+    def files(self) -> list[tuple[str, Path]]:
+        """Each one's name, and where it waits."""
+        first = Path(settings.WATCHBILL_HOME) / "uploads" / self.id.hex
+        others = ((name, first.with_suffix(f".{number}")) for number, name in enumerate(self.other_file_names, 1))
+        return [(self.file_name, first), *others]

@@ -6,9 +6,10 @@ A file waits encrypted, and not masked, because policy judges the calls in it by
 import logging
 import os
 from datetime import timedelta
+from pathlib import Path
 from shutil import copyfileobj
-from typing import IO
 
+from django.core.files.uploadedfile import UploadedFile
 from django.db import InterfaceError, OperationalError
 from django.db.models import Q
 from django.utils import timezone
@@ -21,29 +22,39 @@ from sessions.infrastructure.full_disk import disk_is_full
 from sessions.infrastructure.live import announce
 from sessions.ingest.importing import Import
 from sessions.ingest.uploads.models import Upload
+from sessions.ingest.uploads.summary import summary_of
 
 ABANDONED_AFTER = timedelta(minutes=2)
-SESSIONS_KEPT = 20
 logger = logging.getLogger(__name__)
 
 
-def accept_upload(capture: IO[bytes], name: str, session_id: str, *, by: Membership) -> Upload:
-    upload = Upload(project=by.project, actor=by.actor, file_name=label(name), session_id=session_id)
-    upload.path.parent.mkdir(exist_ok=True)
+def accept_upload(captures: list[UploadedFile], session_id: str, *, by: Membership) -> Upload:
+    first, *others = (label(each.name) for each in captures)
+    upload = Upload(project=by.project, actor=by.actor, file_name=first, other_file_names=others, session_id=session_id)
     try:
-        with upload.path.open("wb") as file, encrypting(file) as copy:
-            copyfileobj(capture, copy)
-            upload.size = copy.tell()
-            # The row promises that the file is there, even after a power cut.
-            copy.flush()
-            file.flush()
-            os.fsync(file.fileno())
+        upload.size = sum(_keep(capture, path) for capture, (_, path) in zip(captures, upload.files, strict=True))
         upload.save()
     except Exception as error:
         if disk_is_full(error):  # After any other failure, the row may have been committed.
-            upload.path.unlink(missing_ok=True)
+            _remove_files(upload)
         raise
     return upload
+
+
+def _keep(capture: UploadedFile, path: Path) -> int:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("wb") as file, encrypting(file) as copy:
+        copyfileobj(capture, copy)
+        # The row promises that the file is there, even after a power cut.
+        copy.flush()
+        file.flush()
+        os.fsync(file.fileno())
+        return copy.tell()
+
+
+def _remove_files(upload: Upload) -> None:
+    for _, path in upload.files:
+        path.unlink(missing_ok=True)
 
 
 def import_waiting_uploads() -> None:
@@ -62,16 +73,19 @@ def _claim_next() -> Upload | None:
 
 def _import(upload: Upload) -> None:
     row = Upload.objects.filter(pk=upload.pk)
-    run = Import(upload.project, Origin(Channel.UPLOAD, upload.actor), upload.session_id)
+    run = Import(upload.project, Origin(Channel.UPLOAD, upload.actor), upload.session_id, joins=False)
+    done, empty_files = 0, []
 
     def report_progress() -> None:
-        row.update(bytes_read=capture.tell(), touched_at=timezone.now())
+        row.update(bytes_read=done + capture.tell(), touched_at=timezone.now())
         announce(upload.project_id, "uploads")
 
     try:
-        with upload.path.open("rb") as file, decrypting(file) as capture:
-            run.read(capture, on_progress=report_progress)
-        report = run.finish().as_json()
+        for name, path in upload.files:
+            with path.open("rb") as file, decrypting(file) as capture:
+                empty_files += [] if run.read(capture, name, report_progress) else [name]
+                done += capture.tell()
+        report = summary_of(run.finish(), empty_files)
     except Exception as error:
         if isinstance(error, OperationalError | InterfaceError) or disk_is_full(error):
             # The row stays claimed, and is taken up again once it looks abandoned. Repeated records change nothing.
@@ -79,7 +93,6 @@ def _import(upload: Upload) -> None:
         logger.exception("Upload %s could not be imported", upload.pk)
         row.update(status=Upload.Status.FAILED)
     else:
-        report |= {"sessions": report["sessions"][:SESSIONS_KEPT], "session_count": len(report["sessions"])}
         row.update(status=Upload.Status.DONE, bytes_read=upload.size, report=report)
-    upload.path.unlink(missing_ok=True)
+    _remove_files(upload)
     announce(upload.project_id, "uploads")

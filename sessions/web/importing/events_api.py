@@ -3,7 +3,7 @@ from contextlib import suppress
 from io import BufferedReader, BytesIO
 from typing import Any
 
-from ninja import Router, Schema, Status
+from ninja import Field, Router, Schema, Status
 
 from sessions.access.models import Scope
 from sessions.domain import limits
@@ -24,12 +24,18 @@ class RefusedRecord(Schema):
     reason: str
 
 
+class Joined(Schema):
+    session_id: str
+    joined_ids: list[str]
+
+
 class Stored(Schema):
     stored: int
     duplicates: int
     refused: list[RefusedRecord]
     sessions: list[str]
     warnings: list[str] = []
+    joined: list[Joined] = Field([], description="Stored sessions that a name in this request made part of another")
 
 
 class NothingStored(Stored, Error):
@@ -46,7 +52,7 @@ class NothingStored(Stored, Error):
 def post_events(request: KeyRequest, session: str = "") -> Any:
     """Store a capture in any form, gzipped or not. The reply comes after the commit, and repeats change nothing.
 
-    `session` is the session of records that name none.
+    `session` is the session of records that name none. It joins responses that are already stored.
     """
     run = Import(request.auth.project, Origin(Channel.API, request.auth.actor), session)
     run.read(BufferedReader(BytesIO(_body_within_limit(request))))

@@ -65,7 +65,7 @@ def _store(request: KeyRequest, session_id: str, about: AboutTask, report: Json)
     id = about.id or uuid.uuid4().hex
     record = Record(report | {"event_id": f"{report['type']} {id}"}, to_micros(timezone.now()))
     origin = Origin(Channel.API, request.auth.actor)
-    _, stored, erased, _ = ingest(request.auth.project, {session_id: [record]}, origin)[session_id]
+    _, stored, erased, *_ = ingest(request.auth.project, {session_id: [record]}, origin)[session_id]
     if erased:
         raise Conflict("This session has been erased.")
     return Status(201 if stored else 200, {"id": id})

@@ -5,16 +5,18 @@ from contextlib import closing, suppress
 from datetime import timedelta
 from io import BufferedReader, BytesIO
 from pathlib import Path
+from random import Random
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
+from django.utils.html import strip_tags
 
 from sessions.domain.records import Channel, Origin
 from sessions.infrastructure.encrypted_files import encrypted_spool
 from sessions.ingest import importing
 from sessions.tasks import import_uploads
-from tests.support.captures import lines, session, turn
+from tests.support.captures import command, lines, session, turn
 from tests.support.programs import eventually, redis
 
 IMPORT = "/p/default/import/"
@@ -49,12 +51,40 @@ def test_an_upload_is_taken_up_again_only_once_its_worker_has_gone_quiet(project
     page = operator.get(IMPORT).text
     assert "Stored 2 records in 1 session" in page
     assert "Line 3." in page
-    assert not project.uploads.get().path.exists()
+    assert not any(path.exists() for _, path in project.uploads.get().files)
 
 
-def test_a_folder_of_many_files_is_accepted_and_every_report_can_be_reached(operator):
-    operator.post(IMPORT, {"captures": [SimpleUploadedFile(f"{n}.jsonl", CAPTURE) for n in range(101)]})
-    assert "101–101 of 101 imports" in operator.get(IMPORT, {"page": 6}).text
+def drop(operator, files):
+    operator.post(IMPORT, {"captures": [SimpleUploadedFile(*each) for each in files.items()]})
+    import_uploads()
+    return " ".join(strip_tags(operator.get(IMPORT).text).split())
+
+
+def test_a_drop_of_many_files_has_one_summary_with_its_failures_first(project, operator):
+    good = {f"{n}.jsonl": lines(session(), turn()) for n in range(101)}
+    page = drop(operator, {"noise.log": b"noise\n" * 1500} | good | {"cut.jsonl": CAPTURE, "empty.json": b""})
+    parts = ["3 of the 104 files", "In all, 1,500", "cut.jsonl, line 3.", "empty.json holds no", "Stored 2 records"]
+    assert sorted(parts, key=page.index) == parts
+    assert not any(path.exists() for _, path in project.uploads.get().files)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_files_of_a_drop_are_one_import_in_any_order(project, operator, step):
+    files = [("items.json", command("exec_1", exit_code=1)), ("turns.json", turn())]
+    drop(operator, {name: lines({"object": "list", "data": [each]}) for name, each in files[::step]})
+    assert project.sessions.get().verdict == "completed_with_errors"
+
+
+@pytest.mark.parametrize(("start", "said"), [(b"\x89PNG\r\n", "an image"), (b"PK\x03\x04", "a zip archive")])
+def test_a_file_of_another_kind_gets_one_sentence(project, operator, start, said):
+    assert said in drop(operator, {"file": start + Random(1).randbytes(100_000)})
+    assert [each["count"] for each in project.uploads.get().report["failures"]] == [1]
+
+
+def test_the_summary_that_an_earlier_release_kept_is_shown(project, operator):
+    report = {"stored": 2, "refused": [{"line": 3, "reason": "Cut off."}], "sessions": ["sess_1"], "session_count": 1}
+    project.uploads.create(file_name="old.jsonl", size=1, status="done", report=report)
+    assert "Line 3.</strong> Cut off." in operator.get(IMPORT).text
 
 
 def test_with_redis_an_upload_waits_for_a_worker(install):
@@ -71,10 +101,11 @@ def test_with_redis_an_upload_waits_for_a_worker(install):
 def test_an_upload_that_an_earlier_release_queued_unencrypted_is_imported(project, operator):
     operator.post(IMPORT, {"captures": SimpleUploadedFile("capture.jsonl", CAPTURE)})
     project.uploads.update(status="queued")
-    project.uploads.get().path.write_bytes(CAPTURE)
+    [(_, path)] = project.uploads.get().files
+    path.write_bytes(CAPTURE)
     import_uploads()
     assert "Stored 2 records in 1 session" in operator.get(IMPORT).text
-    assert not project.uploads.get().path.exists()
+    assert not path.exists()
 
 
 def test_a_gzipped_upload_is_imported_and_measured_as_it_came(project, operator):

@@ -65,6 +65,8 @@ PROJECT_PAGES = {  # who is let in, the method, and the status that they get
     "finding-settings": (["admin"], "get", 200),
     "skills": (EVERYONE, "get", 200),
     "import": (["operator"], "get", 200),
+    "import-join": (["operator"], "post", 302),
+    "session-separation": (["operator"], "get", 200),
     "reports": (["auditor"], "get", 200),
     "download-report": (["auditor"], "get", 302),
     "delete-report": (["auditor"], "post", 302),
