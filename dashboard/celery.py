@@ -16,6 +16,7 @@ SWEEPS = {  # seconds between runs
     "dashboard.tasks.sign_logs": 60,
     "dashboard.tasks.verify_logs": 60,
     "dashboard.tasks.erase_old_sessions": 600,
+    "dashboard.tasks.forget_submissions": 60,
     "sessions.tasks.run_errands": 5,  # Calls to OpenAI.
     "sessions.tasks.check_capture": 15,
     "sessions.tasks.check_findings": 30,

@@ -4,6 +4,7 @@ from dashboard.costs.billing.models import BilledDay, BilledLine, BillingKey
 from dashboard.costs.budgets.models import Budget, BudgetCheck, Crossing
 from dashboard.exports.models import Report, ReportedSession
 from dashboard.web.saved_views.models import SavedView
+from dashboard.web.submissions.models import Submission
 
 __all__ = [
     "BilledDay",
@@ -15,4 +16,5 @@ __all__ = [
     "Report",
     "ReportedSession",
     "SavedView",
+    "Submission",
 ]

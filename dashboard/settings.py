@@ -65,6 +65,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "csp.middleware.CSPMiddleware",
+    "dashboard.web.submissions.middleware.remember_replies",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -73,6 +74,7 @@ MIDDLEWARE = [
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "sessions.web.access.middleware.AccessMiddleware",
+    "dashboard.web.submissions.middleware.ActOnce",
     "dashboard.web.time_zones.viewer_time_zone",
 ]
 ROOT_URLCONF = "dashboard.web.urls"
@@ -190,6 +192,7 @@ ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 if WATCHBILL_URL:
     ALLOWED_HOSTS.append(urlsplit(WATCHBILL_URL).hostname or "")
     CSRF_TRUSTED_ORIGINS = [WATCHBILL_URL]
+CSRF_FAILURE_VIEW = "dashboard.web.submissions.middleware.form_expired"
 SESSION_COOKIE_NAME = "watchbill_session"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = WATCHBILL_URL.startswith("https:")
 if WATCHBILL_URL.startswith("https:"):

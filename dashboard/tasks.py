@@ -6,6 +6,7 @@ from dashboard.exports.work import make_waiting_reports
 from dashboard.operations.erasure import apply_retention
 from dashboard.operations.inherited_erasure import erase_inheritors
 from dashboard.operations.integrity import sign_every_project, verify_due_projects
+from dashboard.web.submissions.store import forget_old_submissions
 
 
 @shared_task
@@ -37,3 +38,8 @@ def erase_old_sessions() -> None:
 @shared_task
 def make_reports() -> None:
     make_waiting_reports()
+
+
+@shared_task
+def forget_submissions() -> None:
+    forget_old_submissions()

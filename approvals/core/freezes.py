@@ -19,16 +19,19 @@ from sessions.outbox.sending import retry
 
 
 @transaction.atomic
-def freeze(project: Project, scope: str, name: str, reason: str, *, by: str) -> None:
+def freeze(project: Project, scope: str, name: str, reason: str, *, by: str) -> bool:
+    """Return False if it was frozen already."""
     reason = Redactor(project).mask(reason)
     name = "" if scope == Freeze.Scope.PROJECT else name.strip()
     if scope != Freeze.Scope.PROJECT and not name:
         raise Refused(f"Name the {scope} to freeze.")
     lock_streams(project, [Stream.ADMINISTRATION])  # First, so that claims are not kept waiting while we wait for it.
     sql.lock(f"freezes {project.pk}")
-    if project.freezes.get_or_create(scope=scope, name=name, defaults={"reason": reason, "by": by})[1]:
+    _, made = project.freezes.get_or_create(scope=scope, name=name, defaults={"reason": reason, "by": by})
+    if made:
         log_administration(project, "freeze.set", by=by, scope=scope, name=name, reason=reason)
         announce(project.pk, "approvals", "freezes")
+    return made
 
 
 @transaction.atomic

@@ -18,6 +18,7 @@ from sessions.outbox.sending import retry
 from sessions.web.access.forms import refusals_on
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.display import nothing_hidden
+from sessions.web.editing import version_input
 from sessions.web.rendering import render
 
 
@@ -29,7 +30,7 @@ class VoteForm(forms.Form):
 
 class EditForm(forms.Form):
     arguments = forms.CharField(widget=forms.Textarea({"class": "source", "rows": 14, "spellcheck": "false"}))
-    revision = forms.IntegerField(widget=forms.HiddenInput)
+    revision = forms.IntegerField(widget=version_input())
 
     def clean_arguments(self) -> object:
         try:
@@ -77,9 +78,10 @@ def edit(request: ProjectRequest, approval_id: str) -> HttpResponse:
 
 
 @requires(Role.REVIEWER)
-@require_POST
 def reveal(request: ProjectRequest, approval_id: str) -> HttpResponse:
     approval = _find(request, approval_id)
+    if request.method != "POST":  # A reload or Back. Each sight of the secrets is asked for, and logged.
+        return redirect(approval)
     try:
         arguments = voting.reveal(approval, by=request.member)
     except Refused as refusal:

@@ -1,4 +1,5 @@
 from django import forms
+from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
@@ -27,7 +28,8 @@ def freeze(request: ProjectRequest) -> HttpResponse:
         with refusals_on(form):
             if form.cleaned_data["scope"] == Freeze.Scope.PROJECT and form.cleaned_data["name"]:
                 raise forms.ValidationError("Choose an agent or a tool to go with that name, or leave it empty.")
-            freezes.freeze(request.project, **form.cleaned_data, by=request.member.actor)
+            if not freezes.freeze(request.project, **form.cleaned_data, by=request.member.actor):
+                messages.warning(request, "That is frozen already, and keeps its first reason.")
             return redirect("freezes", request.project.slug)
     return render(request, "approvals/freezes.html", {"form": form})
 

@@ -13,12 +13,13 @@ from sessions.access.models import Role
 from sessions.domain.lenient import digest
 from sessions.web.access.forms import refusals_on
 from sessions.web.access.middleware import ProjectRequest, requires
+from sessions.web.editing import version_input
 from sessions.web.rendering import render
 
 
 class PolicyForm(forms.Form):
     source = forms.CharField(strip=False, widget=forms.Textarea)
-    replacing = forms.IntegerField(widget=forms.HiddenInput)
+    replacing = forms.IntegerField(widget=version_input())
 
 
 def policy(request: ProjectRequest, number: int | None = None) -> HttpResponse:
@@ -49,4 +50,7 @@ def edit_policy(request: ProjectRequest) -> HttpResponse:
                 return redirect("policy", project.slug)
             context |= {"effects": preview(project, draft, policy_in(version)), "fingerprint": fingerprint}
             context |= {"warnings": list(warnings_about(project, draft)), "edited_again": "save" in request.POST}
+        if form.errors and "save" in request.POST and version:
+            # They have now been told of the newer version, and must be able to replace it without typing again.
+            form.data = {"source": source, "replacing": version.number}
     return render(request, "approvals/policy_editor.html", context)

@@ -31,7 +31,8 @@ def webhook(request: ProjectRequest) -> HttpResponse:
     if "remove" in request.POST:
         remove_webhook(request.project, by=request.member.actor)
         return redirect("decision-webhook", request.project.slug)
-    form = WebhookForm(request.POST or None)
-    secret = set_webhook(request.project, form.cleaned_data["url"], by=request.member.actor) if form.is_valid() else ""
+    form, secret = WebhookForm(request.POST or None), ""
+    if form.is_valid():
+        form, secret = WebhookForm(), set_webhook(request.project, form.cleaned_data["url"], by=request.member.actor)
     context = {"form": form, "secret": secret, "webhook": Webhook.objects.filter(project=request.project).first()}
     return render(request, "approvals/webhook.html", context)

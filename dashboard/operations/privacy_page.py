@@ -13,10 +13,11 @@ from sessions.ingest.secrets import compile_own
 from sessions.log import checkpoints, signing
 from sessions.web.access.forms import refusals_on
 from sessions.web.access.middleware import ProjectRequest, requires
+from sessions.web.editing import EditingForm
 from sessions.web.rendering import render
 
 
-class PrivacyForm(forms.Form):
+class PrivacyForm(EditingForm):
     secret_patterns = forms.CharField(
         label="Custom secret patterns",
         required=False,

@@ -43,6 +43,10 @@ def change_keeping(request: ProjectRequest, session_id: str) -> HttpResponse:
     try:
         match request.POST.get("action"):
             case "hold" | "release" as action:
+                if session.held == (action == "hold"):
+                    raise Conflict(
+                        f"Nothing was done. It is {'already' if session.held else 'no longer'} under a hold."
+                    )
                 set_hold(session, reason, held=action == "hold", by=by)
             case "erase":
                 erase_session(session, reason, by=by)

@@ -27,7 +27,7 @@ def issue_link(
 ) -> str:
     """Return the link's path, which cannot be had again. It replaces any earlier link for the same purpose and name."""
     now, token = timezone.now(), secrets.token_urlsafe(32)
-    open_links().filter(project=project, purpose=purpose, username=username).update(spent_at=now)
+    open_links().filter(project=project, purpose=purpose, username__iexact=username).update(spent_at=now)
     lifetime = INVITATION_LIFETIME if purpose == Link.Purpose.INVITATION else LIFETIME
     link = Link(project=project, purpose=purpose, username=username, roles=list(roles), issuer=issuer)
     link.digest, link.expires_at = digest(token).hex(), now + lifetime

@@ -105,8 +105,8 @@ def delete_group(group: ReviewerGroup, *, by: str) -> None:
 def deactivate(member: Membership, *, by: str) -> None:
     """End a person's sign-ins, keys and links. What they did stays in the log, under their name."""
     _keep_an_admin(member)
-    member.active = False
-    member.save(update_fields=["active"])
+    if not _set_active(member, False):
+        return
     for key in member.keys.filter(revoked_at=None):
         revoke_key(key, by=by)
     theirs = Q(issuer=member) | Q(username__iexact=member.user.username)
@@ -119,8 +119,8 @@ def deactivate(member: Membership, *, by: str) -> None:
 
 @transaction.atomic
 def reactivate(member: Membership, *, by: str) -> None:
-    member.active = True
-    member.save(update_fields=["active"])
+    if not _set_active(member, True):
+        return
     User.objects.filter(pk=member.user_id).update(is_active=True)
     log_administration(member.project, "member.reactivated", by=by, user=member.user.username)
 
@@ -130,6 +130,12 @@ def remove_second_factor(user: User, *, by: str) -> None:
     removed, _ = Authenticator.objects.filter(user=user).delete()
     for member in user.memberships.all() if removed else ():
         log_administration(member.project, "second_factor.removed", by=by, user=user.username)
+
+
+def _set_active(member: Membership, active: bool) -> bool:
+    """Return whether that changed anything."""
+    member.active = active
+    return bool(Membership.objects.filter(pk=member.pk, active=not active).update(active=active))
 
 
 def _keep_an_admin(leaving: Membership) -> None:

@@ -72,9 +72,4 @@ document.addEventListener("keydown", (event) => {
   shortcuts[event.key](event);
 });
 
-document.addEventListener("click", (event) => {
-  // The next request's button can be under the pointer before the second half of a double click.
-  if (event.detail > 1 && event.target.closest("[data-approve]")) event.preventDefault();
-});
-
 if (location.hash === "#search") document.querySelector("input[type=search]")?.focus();

@@ -1,5 +1,6 @@
 import "./controls.js";
 import "./charts.js";
+import "./forms.js";
 import "./keyboard.js";
 import "./live.js";
 import "./outline.js";

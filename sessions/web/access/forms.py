@@ -10,6 +10,7 @@ from django.core.exceptions import ValidationError
 from sessions.access.models import Project, ReviewerGroup, Role, Scope
 from sessions.infrastructure.days import ZoneField
 from sessions.infrastructure.errors import Refused
+from sessions.web.editing import EditingForm
 
 
 @contextmanager
@@ -57,7 +58,7 @@ class InvitationForm(forms.Form):
     roles = _roles()
 
 
-class AccessForm(forms.Form):
+class AccessForm(EditingForm):
     roles = _roles()
     groups = forms.ModelMultipleChoiceField(
         ReviewerGroup.objects.none(), required=False, widget=forms.CheckboxSelectMultiple, label="Reviewer groups"
@@ -84,7 +85,7 @@ class ProjectNameForm(forms.Form):
     name = forms.CharField(max_length=100)
 
 
-class ProjectForm(ProjectNameForm):
+class ProjectForm(ProjectNameForm, EditingForm):
     reporting_zone = ZoneField(label="Reporting time zone", help_text="Where a day of costs, or of a budget, starts.")
 
 

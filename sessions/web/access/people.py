@@ -1,5 +1,3 @@
-from contextlib import suppress
-
 from django.contrib import messages
 from django.db import transaction
 from django.http import HttpResponse
@@ -20,10 +18,12 @@ from sessions.web.rendering import render
 
 @requires(Role.ADMIN)
 def people(request: ProjectRequest) -> HttpResponse:
-    project, address = request.project, ""
+    project, address, replaced = request.project, "", False
+    invitations = links.open_links().filter(project=project, purpose=Link.Purpose.INVITATION)
     form = InvitationForm(request.POST or None, initial={"roles": [Role.VIEWER]})
     if form.is_valid():
         with refusals_on(form):
+            replaced = invitations.filter(username__iexact=form.cleaned_data["username"]).exists()
             address = full_address(request, _invite(request.member, **form.cleaned_data))
             form = InvitationForm(initial=form.initial)
     members = project.memberships.select_related("user").prefetch_related("groups")
@@ -31,7 +31,8 @@ def people(request: ProjectRequest) -> HttpResponse:
         "form": form,
         "address": address,
         "members": members.order_by("-active", "user__username"),
-        "invitations": links.open_links().filter(project=project, purpose=Link.Purpose.INVITATION),
+        "invitations": invitations,
+        "replaced": replaced,
     }
     return render(request, "access/people.html", context)
 
@@ -46,11 +47,13 @@ def _invite(issuer: Membership, username: str, roles: list[str]) -> str:
 def person(request: ProjectRequest, member_id: int) -> HttpResponse:
     member, by = get_object_or_404(request.project.memberships, pk=member_id), request.member.actor
     action, address = request.POST.get("action"), ""
-    initial = {"roles": member.roles, "groups": member.groups.all()}
+    initial = {"roles": member.roles, "groups": list(member.groups.all())}
     form = AccessForm(request.project, request.POST if action == "save" else None, initial=initial)
     known = shortages(request.project)
     try:
-        if action == "reset" and member.active:
+        if action == "reset":
+            if not member.active:
+                raise Conflict(f"{member} has been deactivated, so no link was made.")
             path = links.issue_link(request.project, Link.Purpose.RESET, username=str(member), issuer=request.member)
             address = full_address(request, path)
         elif action in ("deactivate", "reactivate"):
@@ -83,8 +86,12 @@ def _warn_of_shortages(request: ProjectRequest, known: list[str]) -> None:
 @requires(Role.ADMIN)
 @require_POST
 def revoke_invitation(request: ProjectRequest, link_id: int) -> HttpResponse:
-    with suppress(Conflict):
+    try:
         links.revoke_link(get_object_or_404(request.project.links, pk=link_id), by=request.member.actor)
+    except Conflict:
+        messages.error(
+            request, "Nothing was withdrawn. That link had been used, replaced or withdrawn, or had expired."
+        )
     return redirect("settings", request.project.slug)
 
 

@@ -113,7 +113,9 @@ def _name_steps(shown: list[Finding]) -> None:
 @require_POST
 def acknowledge(request: ProjectRequest) -> HttpResponse:
     note, chosen = request.POST.get("note", "").strip()[:2000], list(_to_acknowledge(request))
-    if not (note and chosen):
+    if not chosen and request.POST.keys() & {"finding", "all"}:
+        messages.error(request, "Those findings have been acknowledged already, or are gone.")
+    elif not (note and chosen):
         messages.error(request, "Choose at least one open finding, and write a note.")
     deadline = time.monotonic() + _SECONDS_TO_ACKNOWLEDGE
     for done, (session, rule, key) in enumerate(chosen if note else (), 1):

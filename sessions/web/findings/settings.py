@@ -11,12 +11,15 @@ from sessions.domain.findings.rules import RULES
 from sessions.domain.findings.settings import Settings
 from sessions.ingest.rechecking import change_finding_settings, sessions_to_recheck
 from sessions.web.access.middleware import ProjectRequest, requires
+from sessions.web.editing import EditingForm
 from sessions.web.rendering import render
 
 _HOST = re.compile(r"(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
 
-class SettingsForm(forms.Form):
+class SettingsForm(EditingForm):
+    drawn_by_hand = {"enabled": "On", "alerting": "Alerts"}
+
     allowlist = forms.CharField(
         label="The organisation's allowlist",
         help_text="One host a line. *.example.com covers its subdomains. Leave it empty to accept any allowlist.",
