@@ -28,7 +28,7 @@ ABANDONED_AFTER = timedelta(minutes=2)
 logger = logging.getLogger(__name__)
 
 
-def accept_upload(captures: list[UploadedFile], session_id: str, *, by: Membership) -> Upload:
+def accept_upload(captures: "list[UploadedFile[bytes]]", session_id: str, *, by: Membership) -> Upload:
     first, *others = (label(each.name) for each in captures)
     upload = Upload(project=by.project, actor=by.actor, file_name=first, other_file_names=others, session_id=session_id)
     try:
@@ -41,7 +41,7 @@ def accept_upload(captures: list[UploadedFile], session_id: str, *, by: Membersh
     return upload
 
 
-def _keep(capture: UploadedFile, path: Path) -> int:
+def _keep(capture: "UploadedFile[bytes]", path: Path) -> int:
     path.parent.mkdir(exist_ok=True)
     with path.open("wb") as file, encrypting(file) as copy:
         copyfileobj(capture, copy)
