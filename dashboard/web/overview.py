@@ -6,7 +6,7 @@ from django.utils import timezone
 from approvals.core.attention import needing_an_operator
 from approvals.models import ApprovalRequest
 from dashboard.costs.breakdowns import by_day
-from dashboard.costs.budgets.views import gauges
+from dashboard.costs.budgets.gauges import gauges
 from dashboard.costs.figures import render_figures
 from dashboard.costs.scope import Scope, reporting_zone
 from dashboard.costs.spending import MONEY, add_up, spending

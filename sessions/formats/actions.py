@@ -84,7 +84,7 @@ def _action(action: Json, actor: str, key: str) -> Fact | None:
             return SessionObserved(SessionFacts(inherits_erasure=True))
         case "hold", _, step:
             return SessionObserved(SessionFacts(hold=Hold(step == "placed", action["reason"], actor)))
-        case "budget", _, "crossed":
+        case "budget", _, "crossed" | "not_cancelled":
             return NoteObserved(NoteKind.BUDGET, key, Notice(message=action["message"]))
     message = _NOTICES.get(action["type"])
     return NoteObserved(NoteKind.NOTICE, key, Notice(message=message, actor=actor)) if message else None

@@ -27,6 +27,10 @@ class Budget(models.Model):
         covered = " and ".join(f"{name.removeprefix('metadata.')} {value}" for name, value in self.filters.items())
         return f"{usd(self.limit)} a {self.per}" + (f" for {covered}" if covered else "")
 
+    @property
+    def is_for_a_period(self) -> bool:
+        return self.per in (self.Per.DAY, self.Per.MONTH)
+
 
 class Crossing(models.Model):
     """A threshold that has been announced, for one task, session, day or month."""
@@ -35,6 +39,8 @@ class Crossing(models.Model):
     subject = models.CharField(max_length=410)
     threshold = models.PositiveIntegerField()
     at = models.DateTimeField(default=timezone.now)
+    message = models.TextField(default="")
+    """What was announced, if that is in no session's log."""
 
     class Meta:
         constraints = [

@@ -1,47 +1,35 @@
 """Check budgets as spending arrives. The check follows the commit, because container minutes do."""
 
 from collections.abc import Iterable, Iterator
-from datetime import date, timedelta
-from decimal import Decimal
-from typing import NamedTuple
+from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.dispatch import receiver
-from django.urls import reverse
 from django.utils import timezone
 from django.utils.dateformat import format as date_format
 
+from dashboard.costs.budgets.announcing import BudgetSpend, announce_not_cancelled, announce_thresholds
+from dashboard.costs.budgets.gauges import counted_by_openai
 from dashboard.costs.budgets.models import Budget, BudgetCheck
-from dashboard.costs.scope import Scope, reporting_zone
+from dashboard.costs.budgets.periods import current_period, period_of
 from dashboard.costs.spending import total_in
 from sessions.access.models import Project
 from sessions.connectors.cancelling import cancel_turn_once
+from sessions.connectors.models import Connection
 from sessions.domain.lenient import digest
 from sessions.domain.records import Channel, Origin
 from sessions.domain.rows import Verdict
 from sessions.domain.times import to_datetime
-from sessions.infrastructure.live import announce
 from sessions.infrastructure.workers import wake_worker
-from sessions.ingest.storing import record_action
-from sessions.log.segments import WATCHBILL
-from sessions.outbox.alerts import raise_alert
 from sessions.projections.costs.metering import meter_due_environments
 from sessions.projections.costs.models import MeteringDue
 from sessions.projections.costs.repricing import session_repriced
 from sessions.projections.hooks import Changed
 from sessions.projections.locking import lock_session
 from sessions.projections.models import Session, Task
-from sessions.web.display import usd
 
 HISTORY_AFTER = timedelta(hours=1)
-
-
-class BudgetSpend(NamedTuple):
-    subject: str
-    spent: Decimal
-    tasks: QuerySet[Task]
-    when: str = ""
 
 
 def after_ingest(project: Project, batch: list[Changed], origin: Origin) -> None:
@@ -66,6 +54,16 @@ def check_again(sessions: Iterable[Session]) -> None:
         wake_worker("dashboard.tasks.check_budgets")
 
 
+def check_new_budget(budget: Budget) -> None:
+    """What a day or a month has cost already is no one session's doing, so it is announced for the project."""
+    if budget.is_for_a_period:
+        period = current_period(budget)
+        announce_thresholds(
+            budget, BudgetSpend(str(period.first), total_in(period).total_cost, Task.objects.none(), None)
+        )
+    check_again(budget.project.sessions.filter(verdict=Verdict.UNFINISHED).defer("packed_state"))
+
+
 @receiver(session_repriced)
 def _after_repricing(session: Session, **_: object) -> None:
     if session.project.budgets.exists():
@@ -84,9 +82,9 @@ def check_due_sessions() -> None:
             # Records that came since the metering above have minutes still to be counted, so their check stays due.
             unmetered = MeteringDue.objects.filter(project=project, environment_key=fresh.session.environment_key)
             BudgetCheck.objects.filter(pk=check.pk).update(due=unmetered.exists())
-            budgets = project.budgets.order_by("pk")
-            over = [each for budget in budgets for each in _check(budget, fresh.session)]
-        for budget, tasks in over if fresh.confirmed else ():
+            budgets, hindrance = project.budgets.order_by("pk"), _hindrance(fresh)
+            over = [each for budget in budgets for each in _check(budget, fresh.session, hindrance)]
+        for budget, tasks in over:
             for task in tasks.filter(verdict=Verdict.UNFINISHED).select_related("session__project"):
                 cancel_turn_once(task.session, task.key, reason=f"The budget of {budget} is used up.")
         _check_neighbours(fresh.session)
@@ -104,16 +102,6 @@ def _check_neighbours(session: Session) -> None:
             wake_worker("dashboard.tasks.check_budgets")
 
 
-def current_period(budget: Budget) -> Scope:
-    """For a budget by the day or the month."""
-    return _period_of(budget, timezone.localdate(timezone=reporting_zone(budget.project)))
-
-
-def _period_of(budget: Budget, last: date) -> Scope:
-    first = last.replace(day=1) if budget.per == Budget.Per.MONTH else last
-    return Scope(budget.project, first, last, reporting_zone(budget.project), budget.filters)
-
-
 def _is_live(session: Session) -> bool:
     """An import of history is past alerting about."""
     running = session.verdict == Verdict.UNFINISHED and session.unfinished_as != "cut_off"
@@ -128,14 +116,22 @@ def _fingerprint(session: Session) -> str:
     return digest(repr((about, list(labels), list(tasks)))).hex()
 
 
-def _check(budget: Budget, session: Session) -> Iterator[tuple[Budget, QuerySet[Task]]]:
+def _hindrance(check: BudgetCheck) -> str:
+    """Why a budget cannot cancel on the strength of this check, if it cannot."""
+    if not Connection.objects.filter(project=check.session.project_id).exists():
+        return "the project has no connection to OpenAI"
+    return "" if check.confirmed else "the project's connection to OpenAI has not reported this spending"
+
+
+def _check(budget: Budget, session: Session, hindrance: str) -> Iterator[tuple[Budget, QuerySet[Task]]]:
     """Announce each threshold that is newly crossed, and yield the tasks to cancel if they still run."""
     for standing in _spends(budget, session):
-        reached = [each for each in budget.thresholds if standing.spent * 100 >= budget.limit * each]
-        new = [n for n in reached if budget.crossings.get_or_create(subject=standing.subject, threshold=n)[1]]
-        if new:
-            _announce(budget, session, standing, max(new))
-        if budget.cancels and standing.spent >= budget.limit:
+        announce_thresholds(budget, standing, hindrance)
+        if not budget.cancels or standing.spent < budget.limit:
+            continue
+        if hindrance:
+            announce_not_cancelled(budget, session, standing.tasks, hindrance)
+        else:
             yield budget, standing.tasks
 
 
@@ -146,30 +142,19 @@ def _spends(budget: Budget, session: Session) -> Iterator[BudgetSpend]:
     if budget.per == Budget.Per.TASK:
         least = min(budget.limit, budget.limit * budget.thresholds[0] / 100)
         for key, cost in own.filter(turn_count__gt=0, total_cost__gte=least).values_list("key", "total_cost"):
-            yield BudgetSpend(f"{session.key} {key}", cost, own.filter(key=key))
+            yield BudgetSpend(f"{session.key} {key}", cost, own.filter(key=key), session)
     elif not own.exists():
         return
     elif budget.per == Budget.Per.SESSION:
-        # OpenAI's own figure is rough, but it can arrive while a turn still has no token count.
-        yield BudgetSpend(session.key, max(session.total_cost, Decimal(session.service_spent_cents or 0) / 100), own)
+        yield BudgetSpend(session.key, max(session.total_cost, counted_by_openai(session)), own, session)
     else:
         # A task that ran over midnight is charged to the period before, which is past cancelling for.
         last = (period.first or period.today) - timedelta(1)
-        before = _period_of(budget, last)
+        before = period_of(budget, last)
         recent = Q(ended_at=None, turn_count__gt=0) | Q(ended_at__gte=timezone.now() - HISTORY_AFTER)
         if before.tasks().filter(recent, session=session).exists():
             when = date_format(last, r" \i\n F Y" if budget.per == Budget.Per.MONTH else r" \o\n j M Y")
-            yield BudgetSpend(str(before.first), total_in(before).total_cost, covered.none(), when)
+            yield BudgetSpend(str(before.first), total_in(before).total_cost, covered.none(), session, when)
         running = covered.filter(session__status__in=("in_progress", "requires_action"))
-        yield BudgetSpend(str(period.first), total_in(period).total_cost, running)
-
-
-def _announce(budget: Budget, session: Session, standing: BudgetSpend, threshold: int) -> None:
-    project, about_session = budget.project, budget.per in (Budget.Per.TASK, Budget.Per.SESSION)
-    message = f"Spending reached {usd(standing.spent)}{standing.when}, at least {threshold}% of the budget of {budget}."
-    record_action(
-        project, session.key, {"type": "budget.crossed", "threshold": threshold, "message": message}, by=WATCHBILL
-    )
-    address = session.get_absolute_url() if about_session else reverse("budgets", args=[project.slug])
-    raise_alert(project, f"{threshold}% of a budget is spent", message, address)
-    announce(project.pk, "budgets")
+        took_part = period.tasks().filter(session=session).exists()
+        yield BudgetSpend(str(period.first), total_in(period).total_cost, running, session if took_part else None)

@@ -12,18 +12,21 @@ from sessions.log.reading import read_entries
 from sessions.projections.costs.models import Rate
 from sessions.projections.costs.repricing import add_rates, preview_rates, reprice_due_sessions
 from tests.support.agents import AGENT, HELLO
-from tests.support.captures import event, hosted, session, store, turn, usage
+from tests.support.captures import T0, event, hosted, session, store, turn, usage
 from tests.support.programs import eventually
+
+BUDGETS = "/p/default/costs/budgets/"
 
 
 @pytest.fixture
-def budget(member, signed_in):
-    admin = signed_in(member("admin"))
+def admin(member, signed_in):
+    return signed_in(member("admin"))
 
+
+@pytest.fixture
+def budget(admin):
     def add(limit, per, thresholds="100", **more):
-        assert admin.post(
-            "/p/default/costs/budgets/new/", {"limit": limit, "per": per, "thresholds": thresholds, **more}
-        ).url
+        assert admin.post(f"{BUDGETS}new/", {"limit": limit, "per": per, "thresholds": thresholds, **more}).url
 
     return add
 
@@ -84,10 +87,12 @@ def test_openais_own_budget_is_shown_beside_ours_and_counts_before_usage_arrives
     assert len(alerts()) == 1
 
 
-def test_an_upload_alone_cancels_nothing(project, connection, budget):
+def test_an_upload_alone_cancels_nothing_and_says_so(project, connection, budget, viewer):
     budget(1, "session", cancels=True)
     spend(project, 2)
     assert not calls_of(project).exists()
+    said = viewer.get("/p/default/sessions/sess_1/").text
+    assert "not cancelled, because the project&#x27;s connection to OpenAI has not reported" in said
 
 
 def test_a_budget_cancels_the_running_turn_and_logs_why(project, simulator, connection, start_follower, budget):
@@ -188,3 +193,80 @@ def test_a_gauge_does_not_show_an_unknown_cost_as_nothing(project, budget, viewe
     budget(5, per)
     store(project, session(), turn(start=int(time.time()), seconds=0))
     assert ">unknown</a>" in viewer.get("/p/default/costs/budgets/").text
+
+
+@pytest.mark.parametrize(
+    ("covers", "meant"), [({"agent": "Research"}, "research"), ({"metadata": "Team=Red"}, "team=red")]
+)
+def test_a_name_with_the_wrong_capitals_is_refused_with_the_right_ones(project, admin, covers, meant):
+    spend(project, 1, name="research", metadata={"team": "red"})
+    reply = admin.post(f"{BUDGETS}new/", {"limit": 5, "per": "day", "thresholds": "100"} | covers)
+    assert f"Did you mean “{meant}”?" in reply.text
+    assert '<option value="research">' in reply.text
+    assert not project.budgets.exists()
+
+
+def test_a_budget_that_covers_nothing_says_so_until_it_does(project, other_project, budget, viewer):
+    spend(other_project, 1, name="RESEARCH")
+    budget(5, "day", agent="Research")
+    assert "No task so far matches it.<" in viewer.get(BUDGETS).text
+    spend(project, 1, name="research")
+    assert "Capitals count, and sessions have “research”." in viewer.get(BUDGETS).text
+    spend(project, 1, "sess_2", name="Research")
+    assert "No task so far" not in viewer.get(BUDGETS).text
+
+
+def test_a_budget_that_cancels_is_refused_without_a_connection(project, admin):
+    reply = admin.post(f"{BUDGETS}new/", {"limit": 5, "per": "day", "thresholds": "100", "cancels": True})
+    assert "this project has none" in reply.text
+    assert not project.budgets.exists()
+
+
+@pytest.mark.parametrize("per", ["task", "session", "day"])
+def test_a_budget_whose_connection_is_gone_says_that_it_did_not_cancel(project, alerts, viewer, per):
+    project.budgets.create(limit=1, per=per, thresholds=[100], cancels=True)
+    assert "It cannot cancel anything" in viewer.get(BUDGETS).text
+    for dollars in (2, 3):
+        spend(project, dollars)
+    [(_, alert)] = alerts()
+    assert "Nothing was cancelled, because the project has no connection" in alert
+    for page in (BUDGETS, "/p/default/sessions/sess_1/"):
+        assert viewer.get(page).text.count("the running turn was not cancelled") == 1
+
+
+@pytest.mark.parametrize("days_running", [0, 3])
+def test_a_budget_that_openais_count_has_passed_is_full_and_on_the_overview(project, budget, viewer, days_running):
+    budget(5, "session")
+    start, limit = int(time.time()) - days_running * 86_400, {"limit": 900, "consumed": 612}
+    store(project, session(status="in_progress", spend_control=limit), turn("turn_1", start, None, "in_progress"))
+    check_due_sessions()
+    for page in (BUDGETS, "/p/default/"):
+        [gauge] = viewer.get(page).context["gauges"]
+        assert (gauge.total_cost, gauge.percent) == (Decimal("6.12"), 122)
+        assert gauge.what.endswith("by OpenAI's count")
+        assert gauge.address == "/p/default/sessions/sess_1/costs/"
+
+
+@pytest.mark.parametrize("per", ["day", "month"])
+def test_a_budget_that_is_passed_already_is_announced_for_the_project(project, admin, budget, alerts, per):
+    store(project, session("old", status="in_progress"), turn("turn_1", T0 - 400 * 86_400, None, "in_progress", "old"))
+    store(project, session(), turn(start=int(time.time()), seconds=0, usage=usage(10**6)))
+    budget(5, per)
+    check_due_sessions()
+    reply = admin.get(BUDGETS)
+    assert "spending has reached it already" in reply.text
+    assert [(event.session, event.message[:23]) for event in reply.context["events"]] == [
+        (None, "Spending reached $10.00")
+    ]
+    assert len(alerts()) == 1
+    *_, logged = read_entries(project.streams.get(name="administration"))
+    assert logged.record.body == {"type": "budget.crossed", "budget": f"$5.00 a {per}", "threshold": 100}
+
+
+def test_a_days_threshold_is_not_logged_in_a_session_that_spent_nothing_that_day(project, viewer):
+    now = int(time.time())
+    store(project, session(), turn(start=now, seconds=0, usage=usage(10**6)))
+    project.budgets.create(limit=5, per="day", thresholds=[100])
+    store(project, session("idle", created_at=now), turn(start=T0 - 400 * 86_400, session_id="idle"))
+    check_due_sessions()
+    assert [event.session for event in viewer.get(BUDGETS).context["events"]] == [None]

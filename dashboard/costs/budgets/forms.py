@@ -1,0 +1,64 @@
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+
+from dashboard.costs.budgets.models import Budget
+from dashboard.costs.budgets.names import as_written, recorded_spelling
+from sessions.access.models import Project
+from sessions.connectors.models import Connection
+
+
+class BudgetForm(forms.Form):
+    limit = forms.DecimalField(label="Limit, $", min_value=Decimal("0.01"), max_value=10**6, decimal_places=2)
+    per = forms.ChoiceField(choices=Budget.Per.choices, initial=Budget.Per.SESSION)
+    agent = forms.CharField(label="Only this agent (optional)", max_length=200, required=False)
+    metadata = forms.RegexField(
+        r"^[^=]+=.+$",
+        label="Only this metadata (optional)",
+        max_length=700,
+        strip=True,
+        required=False,
+        help_text="Such as team=support.",
+        error_messages={"invalid": "Write it as key=value."},
+    )
+    thresholds = forms.RegexField(
+        r"^[1-9][0-9]{0,2}(\s*,\s*[1-9][0-9]{0,2})*$",
+        label="Alert at, %",
+        initial="80, 100",
+        max_length=60,
+        strip=True,
+        error_messages={"invalid": "Write whole percentages with commas, such as 50, 80, 100."},
+    )
+    cancels = forms.BooleanField(required=False, label="At the limit, cancel the running turns")
+
+    def __init__(self, project: Project, *args: Any) -> None:
+        super().__init__(*args)
+        self.project = project
+        self.fields["agent"].widget.attrs["list"] = "agents"
+
+    def clean_cancels(self) -> bool:
+        cancels = bool(self.cleaned_data["cancels"])
+        if cancels and not Connection.objects.filter(project=self.project).exists():
+            raise forms.ValidationError(
+                "Watchbill cancels through a connection to OpenAI, and this project has none. "
+                "Connect it first, or untick this to be alerted only."
+            )
+        return cancels
+
+    def clean(self) -> None:
+        for name, value in self._filters().items():
+            if spelling := recorded_spelling(self.project, name, value):
+                problem = f"No session has “{as_written(name, value)}”, and capitals count. Did you mean “{spelling}”?"
+                self.add_error(name.partition(".")[0], problem)
+
+    def budget(self) -> Budget:
+        given = self.cleaned_data
+        thresholds = sorted({*map(int, given["thresholds"].split(",")), *[100] * given["cancels"]})
+        terms = {name: given[name] for name in ("limit", "per", "cancels")}
+        return Budget(project=self.project, filters=self._filters(), thresholds=thresholds, **terms)
+
+    def _filters(self) -> dict[str, str]:
+        key, _, value = self.cleaned_data.get("metadata", "").partition("=")
+        filters = {"agent": self.cleaned_data.get("agent", ""), f"metadata.{key.strip()}": value.strip()}
+        return {name: each for name, each in filters.items() if each}
