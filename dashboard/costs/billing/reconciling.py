@@ -1,38 +1,20 @@
-"""Set the estimate beside the bill, by UTC day and line item, and say what most likely lies between them."""
+"""Set the estimate beside the bill, by UTC day and line item."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, date
 from decimal import Decimal
-from typing import Any
 
-from django.db.models import F
-
-from dashboard.costs.amounts import CENT, to_the_cent
-from dashboard.costs.billing.models import BilledDay, BilledLine
+from dashboard.costs.amounts import to_the_cent
+from dashboard.costs.billing.causes import Gap, likely_causes
+from dashboard.costs.billing.estimates import Estimate, estimates
+from dashboard.costs.billing.line_items import NOT_ITEMISED, Key, billed_as, name_of
+from dashboard.costs.billing.models import BilledDay
 from dashboard.costs.scope import Scope
-from dashboard.costs.spending import spending
-from sessions.domain.configuration import SELF_HOSTED
 from sessions.domain.money import ZERO
-from sessions.domain.prices import ChargeKind, Meter, listed_name
-from sessions.domain.times import QUARTER_HOUR
-from sessions.projections.costs.models import Charge
-from sessions.projections.money import money_sum, summed
+from sessions.domain.prices import PriceBook
+from sessions.projections.costs.book import price_book
 from sessions.web.display import usd
-
-CACHE_WRITES, INPUT, CONTAINERS, NOT_ITEMISED = "cache writes", "input", "Containers", "Not itemised"
-# OpenAI does not document its line items' names, so they are told apart by their words. The first match decides.
-_TOOLS = {"web search": "Web search", "file search": "File search"}
-_TOOLS |= dict.fromkeys(("container", "sandbox", "code interpreter", "hosted shell"), CONTAINERS)
-_TOKENS = {
-    "cache write": CACHE_WRITES,
-    "cached": "cached input",
-    "cache read": "cached input",
-    "input": INPUT,
-    "output": "output",
-}
-Key = tuple[str, str]
-"""A model and a kind of token, or no model and the name of anything else."""
 
 
 @dataclass
@@ -42,17 +24,33 @@ class Item:
     billed: Decimal = ZERO
     unknown_lines: int = 0
     """How many lines of the bill have no amount, and so are not in `billed`."""
+    estimate_complete: bool = True
 
     @property
     def name(self) -> str:
-        return ", ".join(filter(None, self.key))
+        return name_of(self.key)
 
     @property
     def unexplained(self) -> Decimal:
         return self.billed - self.estimated
 
-    def if_known(self, amount: Decimal) -> Decimal | None:
-        return None if self.unknown_lines else amount
+    @property
+    def known_estimate(self) -> Decimal | None:
+        return self.estimated if self.estimated or self.estimate_complete else None
+
+    @property
+    def known_billed(self) -> Decimal | None:
+        return None if self.unknown_lines else self.billed
+
+    @property
+    def known_unexplained(self) -> Decimal | None:
+        return None if self.known_estimate is None or self.known_billed is None else self.unexplained
+
+    @property
+    def shown_estimate(self) -> str:
+        if self.known_estimate is None:
+            return "unknown"
+        return ("" if self.estimate_complete else "at least ") + usd(self.in_cents.estimated)
 
     @property
     def shown_billed(self) -> str:
@@ -62,7 +60,9 @@ class Item:
 
     @property
     def shown_unexplained(self) -> str:
-        return "unknown" if self.unknown_lines else usd(self.in_cents.unexplained)
+        if self.known_unexplained is None:
+            return "unknown"
+        return ("" if self.estimate_complete else "at most ") + usd(self.in_cents.unexplained)
 
     @property
     def in_cents(self) -> "Item":
@@ -73,104 +73,44 @@ class Item:
 @dataclass
 class Day:
     day: date
-    items: list[Item] = field(default_factory=list)
-    causes: list[str] = field(default_factory=list)
-
-    @property
-    def total(self) -> Item:
-        return add_items(self.items)
+    items: list[Item]
+    total: Item
+    causes: list[str]
 
 
 def add_items(items: list[Item]) -> Item:
     estimated, billed = sum((each.estimated for each in items), ZERO), sum((each.billed for each in items), ZERO)
-    return Item(("", ""), estimated, billed, sum(each.unknown_lines for each in items))
+    unknown_lines, complete = sum(each.unknown_lines for each in items), all(each.estimate_complete for each in items)
+    return Item(("", ""), estimated, billed, unknown_lines, complete)
 
 
 def reconcile(scope: Scope) -> list[Day]:
     """Only the days whose bill is known. The scope must be in UTC, with no filters, as the bill has no sessions."""
-    bills = scope.project.billed_days.filter(day__range=(scope.first or date.min, scope.last or date.max))
-    estimates, incomplete = _estimates(scope), {row.key: row.incomplete_tasks for row in spending(scope, "day")}
-    days = []
-    for bill in bills.prefetch_related("lines").order_by("day"):
-        items = {key: Item(key, estimated=amount) for key, amount in estimates[bill.day].items()}
-        for line in bill.lines.all():
-            item = items.setdefault(key := _billed_as(line), Item(key))
-            item.billed += line.amount or ZERO
-            item.unknown_lines += line.amount is None
-        day = Day(bill.day, sorted(items.values(), key=lambda item: (not item.key[0], item.key)))
-        if not any(item.key == ("", NOT_ITEMISED) for item in day.items):
-            day.causes = _causes(day, bill, incomplete.get(str(bill.day), 0))
-        else:
-            day.items = [replace(day.total, key=("", NOT_ITEMISED))]
-            day.causes = [
-                *_causes(day, bill, incomplete.get(str(bill.day), 0)),
-                "Ask for the bill with group_by=line_item to see more.",
-            ]
-        days.append(day)
-    return days
+    in_scope = scope.project.billed_days.filter(day__range=(scope.first or date.min, scope.last or date.max))
+    if not (bills := list(in_scope.prefetch_related("lines").order_by("day"))):
+        return []
+    book = price_book(scope.project.pk)
+    by_day = estimates(scope.during(bills[0].day, bills[-1].day), book)
+    return [_day(bill, by_day[bill.day], book) for bill in bills]
 
 
-def _estimates(scope: Scope) -> defaultdict[date, defaultdict[Key, Decimal]]:
-    """What the project pays to others than OpenAI is left out."""
-    charges: Any = (
-        Charge.objects.filter(task__in=scope.tasks()).exclude(meter=Meter.REPORTED).exclude(subject=SELF_HOSTED)
-    )
-    charges = charges.exclude(subject__startswith="function/").exclude(subject__startswith="mcp/")
-    estimates: defaultdict[date, defaultdict[Key, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
-    by_day = charges.values("kind", "subject", "meter", day=F("task__quarter_hour") / (86_400 // QUARTER_HOUR))
-    for sums in by_day.annotate(**money_sum("amount")):
-        tool = sums["subject"].removesuffix("_preview").replace("_", " ").capitalize()
-        key = "", CONTAINERS if sums["kind"] == ChargeKind.CONTAINER else tool
-        if sums["kind"] != ChargeKind.CONTAINER and sums["meter"] != Meter.CALL:
-            key = listed_name(sums["subject"]), _first_match(_TOKENS, sums["meter"])
-        estimates[datetime.fromtimestamp(sums["day"] * 86_400, UTC).date()][key] += summed(sums, "amount")
-    return estimates
+def _day(bill: BilledDay, estimate: Estimate, book: PriceBook) -> Day:
+    lines = list(bill.lines.all())
+    itemised = NOT_ITEMISED not in map(billed_as, lines)
+    estimate = estimate if itemised else estimate.as_one_line()
+    by_key = {key: Item(key, estimated=amount) for key, amount in estimate.amounts.items()}
+    for line in lines:
+        item = by_key.setdefault(key := billed_as(line) if itemised else NOT_ITEMISED, Item(key))
+        item.billed += line.amount or ZERO
+        item.unknown_lines += line.amount is None
+    items = [replace(item, estimate_complete=estimate.is_complete_for(key)) for key, item in by_key.items()]
+    items.sort(key=lambda item: (not item.key[0], item.key))
 
-
-def _billed_as(line: BilledLine) -> Key:
-    model, comma, rest = line.line_item.rpartition(",")
-    if tool := _first_match(_TOOLS, line.line_item):
-        return "", tool
-    if (tokens := _first_match(_TOKENS, line.token_type or rest)) and (line.model or comma):
-        return listed_name(line.model or model.partition(",")[0].strip()), tokens
-    return "", line.line_item or NOT_ITEMISED
-
-
-def _first_match(names: dict[str, str], text: str) -> str:
-    words = text.lower().replace("_", " ")
-    return next((name for word, name in names.items() if word in words), "")
-
-
-def _causes(day: Day, bill: BilledDay, incomplete_tasks: int) -> list[str]:
-    causes, items, gap = [], {item.key: item for item in day.items}, day.total.unexplained
-    if bill.read_at.astimezone(UTC).date() <= day.day:
-        causes.append("The day had not ended when this bill was read.")
-    if unknown := [item.name for item in day.items if item.unknown_lines]:
-        return [*causes, f"OpenAI gave no amount for a line of: {'; '.join(unknown)}. So the difference is unknown."]
-    if abs(gap) < CENT:
-        return causes
-    # The estimate prices a cache write as plain input, so its cost shows on both lines.
-    written = [(item, items.get((item.key[0], INPUT))) for item in day.items if item.key[1] == CACHE_WRITES]
-    if (
-        premium := sum(
-            (each.unexplained + min(ZERO, plain.unexplained if plain else ZERO) for each, plain in written), ZERO
-        )
-    ) >= CENT / 2:
-        causes.append(f"Cache writes, which the Agents API does not count, add about {usd(to_the_cent(premium))}.")
-    if incomplete_tasks:
-        causes.append(
-            f"{incomplete_tasks:,} task{'s have' if incomplete_tasks > 1 else ' has'} unknown usage or no price."
-        )
-    elif any(item.unexplained >= CENT for item in day.items if item.key[1] in ("output", NOT_ITEMISED)) or (
-        gap > 0 and not day.total.estimated
-    ):
-        causes.append("More was billed than Watchbill has a record of, so some sessions were probably not captured.")
-    if (containers := items.get(("", CONTAINERS))) and abs(containers.unexplained) >= CENT:
-        causes.append(
-            "OpenAI reports no container minutes, so its rounding and minimums may differ from the estimate's."
-        )
-    if (other := sum(line.amount or ZERO for line in bill.lines.all() if line.api_source == "unlabeled")) >= CENT:
-        causes.append(f"OpenAI does not attribute {usd(to_the_cent(Decimal(other)))} of this to the Agents API.")
-    if gap < 0:
-        causes.append("A task is estimated on the day that it starts, and at list prices unless you have set your own.")
-    return causes
+    causes = ["The day had not ended when this bill was read."] * (bill.read_at.astimezone(UTC).date() <= bill.day)
+    if unknown := [item.name for item in items if item.unknown_lines]:
+        causes.append(f"OpenAI gave no amount for a line of: {'; '.join(unknown)}. So the difference is unknown.")
+    else:
+        left = defaultdict(Decimal, {item.key: item.unexplained for item in items})
+        causes += likely_causes(Gap(bill.day, estimate, lines, book, left))
+    causes += [] if itemised else ["Ask for the bill with group_by=line_item to see more."]
+    return Day(bill.day, items, replace(add_items(items), estimate_complete=not estimate.incomplete_tasks), causes)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date
 from decimal import Decimal, InvalidOperation
 from io import BufferedReader
+from typing import NamedTuple
 
 from django.db import transaction
 
@@ -22,8 +23,14 @@ DAY = 86_400
 MAX_LINE_USD = 9_000_000
 
 
-def import_statement(project: Project, file: BufferedReader, *, by: str, openai_project_id: str = "") -> list[str]:
-    """Return what to tell whoever imported it. A file with any fault stores nothing, since part of a bill misleads."""
+class Imported(NamedTuple):
+    first: date
+    last: date
+    message: str
+
+
+def import_statement(project: Project, file: BufferedReader, *, by: str, openai_project_id: str = "") -> Imported:
+    """A file with any fault stores nothing, since part of a bill misleads."""
     pages = []
     for found in read_objects(file):
         if isinstance(found, Refusal):
@@ -35,7 +42,7 @@ def import_statement(project: Project, file: BufferedReader, *, by: str, openai_
         said.append(f"A line has no amount on {', '.join(unknown)}.")
     if pages[-1].get("has_more"):
         said.append("OpenAI has more pages of it. Fetch `next_page` and import that too.")
-    return said
+    return Imported(min(days), max(days), " ".join(said))
 
 
 def store_statement(

@@ -1,12 +1,15 @@
 from dataclasses import replace
 from datetime import UTC
+from decimal import Decimal
 from io import BufferedReader
 from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.db.models import Count, Max, Min
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.views.decorators.debug import sensitive_post_parameters
 
 from dashboard.costs.billing.fetching import remove_billing_key, set_billing_key
@@ -22,9 +25,10 @@ from sessions.web.access.forms import refusals_on, secret_field
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
 
+HEADINGS = ("Day", "Line item", "Estimated", "Billed", "Unexplained", "Estimate complete")
 SERIES = [
-    Series("Estimated", "--cached", lambda item: item.estimated),
-    Series("Billed", "--tokens", lambda item: item.if_known(item.billed)),
+    Series("Estimated", "--cached", lambda item: item.known_estimate),
+    Series("Billed", "--tokens", lambda item: item.known_billed),
 ]
 
 
@@ -55,6 +59,7 @@ def bill(request: ProjectRequest) -> HttpResponse:
         "scope": scope,
         "problems": problems,
         "days": days[::-1],
+        "held": request.project.billed_days.aggregate(days=Count("pk"), first=Min("day"), last=Max("day")),
         "unknown_days": [day.day for day in days if day.total.unknown_lines],
         "total": add_items([day.total for day in days]),
         "items": sorted(
@@ -81,10 +86,9 @@ def bill_source(request: ProjectRequest) -> HttpResponse:
     if file_form.is_valid():
         with refusals_on(file_form):
             file: Any = file_form.cleaned_data.pop("file")
-            messages.success(
-                request, " ".join(import_statement(project, BufferedReader(file.file), by=by, **file_form.cleaned_data))
-            )
-            return redirect("bill", project.slug)
+            first, last, said = import_statement(project, BufferedReader(file.file), by=by, **file_form.cleaned_data)
+            messages.success(request, said)
+            return redirect(reverse("bill", args=[project.slug], query={"from": first, "to": last}))
     context = {"key_form": key_form, "file_form": file_form, "key": BillingKey.objects.filter(project=project).first()}
     return render(request, "costs/bill_source.html", context)
 
@@ -93,12 +97,11 @@ def _figure(scope: Scope, days: list[Day]) -> Figure:
     totals = [Line(str(day.day), f"#day-{day.day}", []) for day in days]
     traces = bars(SERIES, [day.total for day in days], totals, x=[line.name for line in totals])
     span = day_axis(scope.first or days[0].day, scope.last or days[-1].day)
-    lines = [
-        Line(str(day.day), "", [each.name, each.estimated, each.if_known(each.billed), each.if_known(each.unexplained)])
-        for day in days
-        for each in day.items
-    ]
+    lines = [Line(str(day.day), "", _cells(item)) for day in days for item in day.items]
     layout = {"barmode": "group", "xaxis": span, "yaxis": MONEY_AXIS, "showlegend": True}
-    return Figure(
-        "bill", "By day, in UTC", ["Day", "Line item", "Estimated", "Billed", "Unexplained"], lines, traces, layout
-    )
+    return Figure("bill", "By day, in UTC", HEADINGS, lines, traces, layout)
+
+
+def _cells(item: Item) -> list[Decimal | str | None]:
+    complete = "yes" if item.estimate_complete else "no"
+    return [item.name, item.known_estimate, item.known_billed, item.known_unexplained, complete]

@@ -20,5 +20,5 @@ class Command(WatchbillCommand):
         with file.open("rb") as opened:
             project = self.project(options["project"])
             self.stdout.write(
-                " ".join(import_statement(project, opened, by=COMMAND_LINE, openai_project_id=openai_project))
+                import_statement(project, opened, by=COMMAND_LINE, openai_project_id=openai_project).message
             )

@@ -12,7 +12,7 @@ from dashboard.costs.billing.models import BillingKey
 from dashboard.demo.simulator.recording import Recording
 from dashboard.demo.simulator.service import ADMIN_KEY, API_KEY
 from tests.support.agents import AGENT, RESEARCH
-from tests.support.captures import T0, item, session, store, turn, usage
+from tests.support.captures import T0, item, session, store, subagent, turn, usage
 
 SOURCE, MIDNIGHT = "/p/default/costs/bill/source/", T0 // 86_400 * 86_400
 
@@ -147,7 +147,7 @@ def test_a_line_with_no_amount_is_unknown_and_its_day_is_named(admin, amount):
     [day] = days(admin)
     assert [(each.shown_billed, each.shown_unexplained) for each in day.items] == [("$3.00",) * 2, ("unknown",) * 2]
     assert "not captured" not in " ".join(day.causes)
-    assert admin.get("/p/default/costs/bill/?csv=bill").text.splitlines()[-1].endswith(",,")
+    assert admin.get("/p/default/costs/bill/?csv=bill").text.splitlines()[-1].endswith(",,,yes")
 
 
 def test_a_bill_that_is_not_itemised_keeps_its_unknown_amount(admin):
@@ -160,3 +160,79 @@ def test_reading_stops_where_no_next_page_is_named(project, admin, simulator, mo
     monkeypatch.setattr("dashboard.demo.simulator.server.costs_page", lambda *_: page)
     assert set_key(admin, simulator, ADMIN_KEY).url
     assert (len(simulator.requests), project.billed_days.get().lines.get().amount) == (1, None)
+
+
+def tokens(**amounts):
+    return [line(f"gpt-6-astra, {name}", usd) for name, usd in amounts.items()]
+
+
+SHORT = [turn(usage=usage(200_000, 0, 20_000))]  # $2 of input and $1 of output.
+LONG = [turn(usage=usage(400_000, 0, 20_000))]
+OVERNIGHT = [turn(start=MIDNIGHT - 60, seconds=600, usage=usage(200_000, 0, 20_000))]
+INTO_TOMORROW = [turn(start=MIDNIGHT + 86_340, seconds=600, usage=usage(200_000, 0, 20_000))]
+DELEGATED = [*SHORT, subagent(), turn("child", T0 + 1, 2, subagent_id="subagent_1", usage=usage(100_000, 0, 10_000))]
+VISITED = [*SHORT, item("web_search_call", "s", action={"type": "open_page"})]
+AS_ESTIMATED = tokens(input=2, output=1)
+CAUSES = {
+    "none": (SHORT, AS_ESTIMATED, []),
+    "long context": (LONG, tokens(input=8, output=1.5), ["Long-context rates can account for $4.50"]),
+    "long context, named": (LONG, [line("gpt-6-astra, input, long", 8), *tokens(output=1.5)], ["Long-context"]),
+    "long context, not itemised": (LONG, [line(None, 9.5)], ["Long-context", "group_by"]),
+    "regional": (SHORT, tokens(input=2.2, output=1.1), ["regional endpoint. That adds $0.30"]),
+    "regional and long": (LONG, tokens(input=4.4, output=1.1), ["regional endpoint. That adds $0.50"]),
+    "regional and writes": (SHORT, tokens(input=1.1, cache_write=1.375, output=1.1), ["Cache writes", "regional"]),
+    "partly regional": (SHORT, tokens(input=2.1, output=1.05), ["within a tenth"]),
+    "12-hour writes": (SHORT, tokens(input=1, cache_write_12h=2.5, output=1), ["add about $1.50"]),
+    "from yesterday": (OVERNIGHT, tokens(input=1.5, output=0.75), ["past midnight UTC, which can account for $2.25"]),
+    "into tomorrow": (INTO_TOMORROW, tokens(input=0.5, output=0.25), ["$2.25 of this day's estimate may be on a"]),
+    "input alone": (LONG, tokens(input=5, output=1), ["Input was billed $1.00 above"]),
+    "searches": (SHORT, [*AS_ESTIMATED, line("web search tool calls", 0.5)], ["Web search was billed $0.50 above"]),
+    "pages": (VISITED, [*AS_ESTIMATED, line("web search tool calls", 0.01)], ["opening a page"]),
+    "embeddings": (SHORT, [*AS_ESTIMATED, line("text-embedding-3-small, input", 2)], ["estimate: text-embedding-3"]),
+    "embeddings alone": ([], [line("embeddings", 2)], ["does not estimate: embeddings"]),
+    "subagent's model": (
+        DELEGATED,
+        [*tokens(input=1, output=0.5), line("gpt-6-sol, input", 0.2), line("gpt-6-sol, output", 0.1)],
+        ["Subagents probably ran on another model"],
+    ),
+    "discount": (SHORT, tokens(input=1.6, output=0.8), ["$0.60 below the estimate"]),
+    "missing": (SHORT, tokens(input=5, output=3), ["$5.00 more was billed than Watchbill has a record of"]),
+    "missing as well": (OVERNIGHT, tokens(input=5, output=3), ["past midnight", "$5.00 more was billed"]),
+}
+
+
+@pytest.mark.parametrize(("records", "billed", "expected"), CAUSES.values(), ids=CAUSES)
+def test_a_difference_is_put_down_to_its_own_cause_and_no_other(project, admin, records, billed, expected):
+    store(project, session(), *records)
+    [day] = admin.get(upload(admin, statement(*billed)).url).context["days"]
+    assert len(day.causes) == len(expected), day.causes
+    assert all(words in cause for words, cause in zip(expected, day.causes, strict=True)), day.causes
+
+
+@pytest.mark.parametrize(
+    ("model", "counts", "cause"),
+    [("mystery", usage(1000), "no price for mystery"), ("gpt-6-sol", None, "unknown usage")],
+)
+def test_what_has_no_price_or_no_count_is_not_estimated_at_nothing(project, admin, model, counts, cause):
+    store(project, session(), *SHORT)
+    store(project, session("other", model), turn(session_id="other", usage=counts))
+    reply = admin.get(upload(admin, statement(*AS_ESTIMATED, line(f"{model}, input", 4))).url)
+    [day] = reply.context["days"]
+    assert [(each.shown_estimate, each.shown_unexplained) for each in (*day.items, day.total)] == [
+        ("$2.00", "$0.00"),
+        ("$1.00", "$0.00"),
+        ("unknown", "unknown"),
+        ("at least $3.00", "at most $4.00"),
+    ]
+    assert "<dd>at least $3.00</dd>" in reply.text
+    assert cause in day.causes[0]
+    assert "not captured" not in " ".join(day.causes)
+    assert admin.get("/p/default/costs/bill/?csv=bill").text.splitlines()[-1].endswith(",,4,,no")
+
+
+def test_an_import_opens_on_its_own_days_and_offers_the_others(admin):
+    upload(admin, statement(line("a", 9)))
+    october = statement(line("a", 1), start_time=MIDNIGHT - 30 * 86_400, end_time=MIDNIGHT - 29 * 86_400)
+    reply = admin.get(upload(admin, october).url)
+    assert reply.context["total"].billed == 1
+    assert '"?from=2026-10-04&amp;to=2026-11-03">Show every day whose bill is known (2)' in reply.text
