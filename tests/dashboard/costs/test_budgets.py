@@ -12,7 +12,7 @@ from sessions.log.reading import read_entries
 from sessions.projections.costs.models import Rate
 from sessions.projections.costs.repricing import add_rates, preview_rates, reprice_due_sessions
 from tests.support.agents import AGENT, HELLO
-from tests.support.captures import T0, event, hosted, session, store, turn, usage
+from tests.support.captures import T0, at, event, hosted, message, session, store, turn, usage
 from tests.support.programs import eventually
 
 BUDGETS = "/p/default/costs/budgets/"
@@ -171,8 +171,8 @@ def test_usage_that_arrives_after_midnight_counts_for_the_period_of_its_task(
     monkeypatch.setattr(timezone, "now", lambda: midnight + timedelta(minutes=5))
     store(project, session(), turn(start=int(midnight.timestamp()) - 60, seconds=120, usage=usage(10**6)))
     check_due_sessions()
-    [(_, message)] = alerts()
-    assert named in message
+    [(_, said)] = alerts()
+    assert named in said
 
 
 @pytest.mark.parametrize("metadata", ["team= ", " =red"])
@@ -238,7 +238,10 @@ def test_a_budget_whose_connection_is_gone_says_that_it_did_not_cancel(project, 
 def test_a_budget_that_openais_count_has_passed_is_full_and_on_the_overview(project, budget, viewer, days_running):
     budget(5, "session")
     start, limit = int(time.time()) - days_running * 86_400, {"limit": 900, "consumed": 612}
-    store(project, session(status="in_progress", spend_control=limit), turn("turn_1", start, None, "in_progress"))
+    counted = at(int(time.time()), session(status="in_progress", spend_control=limit))
+    store(
+        project, turn("turn_1", start, None, "in_progress"), counted, at(int(time.time()), message("m", "Still at it"))
+    )
     check_due_sessions()
     for page in (BUDGETS, "/p/default/"):
         [gauge] = viewer.get(page).context["gauges"]
