@@ -8,7 +8,7 @@ from allauth.socialaccount.models import SocialAccount
 from allauth.socialaccount.signals import social_account_removed
 from django.db import transaction
 from django.db.models import QuerySet
-from django.urls import reverse
+from django.urls import Resolver404, resolve, reverse
 from django.utils import timezone
 
 from sessions.access.models import Link, Membership, Project, Role, User
@@ -45,6 +45,14 @@ def open_links() -> QuerySet[Link]:
 def find_link(token: str) -> Link | None:
     link = open_links().filter(digest=digest(token).hex()).first()
     return link if link and _still_authorised(link) else None
+
+
+def invitation_at(path: str) -> Link | None:
+    try:
+        link = find_link(resolve(path).kwargs.get("token", ""))
+    except Resolver404:
+        return None
+    return link if link and link.purpose == Link.Purpose.INVITATION else None
 
 
 @transaction.atomic

@@ -38,8 +38,9 @@ def people(request: ProjectRequest) -> HttpResponse:
 
 
 def _invite(issuer: Membership, username: str, roles: list[str]) -> str:
-    if issuer.project.memberships.filter(user__username__iexact=username).exists():
-        raise Conflict(f"{username} is already in this project.")
+    if member := issuer.project.memberships.filter(user__username__iexact=username).first():
+        deactivated = f"{member} was deactivated in this project. Open their name in the list to reactivate them."
+        raise Conflict(f"{member} is already in this project." if member.active else deactivated)
     return links.issue_link(issuer.project, Link.Purpose.INVITATION, username=username, roles=roles, issuer=issuer)
 
 

@@ -9,10 +9,9 @@ from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialLogin
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
-from django.urls import Resolver404, resolve, reverse
+from django.urls import reverse
 
 from sessions.access import links
-from sessions.access.models import Link
 from sessions.access.people import create_user, find_user
 from sessions.web.rendering import render
 
@@ -23,7 +22,7 @@ class InvitedOrLinked(DefaultSocialAccountAdapter):
     def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
         if sociallogin.is_existing or sociallogin.state.get("process") != "login":
             return
-        invitation = _invitation_at(sociallogin.state.get("next", ""))
+        invitation = links.invitation_at(sociallogin.state.get("next", ""))
         if invitation and not find_user(invitation.username):
             with transaction.atomic():
                 sociallogin.connect(request, links.join(invitation, create_user(invitation.username, password=None)))
@@ -49,11 +48,3 @@ def outlasting_provider(view: Callable[..., HttpResponse]) -> Callable[..., Http
             return render(request, "socialaccount/authentication_error.html", {}, 502)
 
     return guarded
-
-
-def _invitation_at(path: str) -> Link | None:
-    try:
-        link = links.find_link(resolve(path).kwargs.get("token", ""))
-    except Resolver404:
-        return None
-    return link if link and link.purpose == Link.Purpose.INVITATION else None

@@ -2,13 +2,14 @@ import re
 from datetime import timedelta
 
 import pytest
+from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 from django.test import Client
 from django.utils import timezone
 
 from sessions.access.keys import create_key
 from sessions.access.links import issue_link
 from sessions.access.models import ApiKey, Link, Role, User
-from sessions.access.people import add_member, create_user, set_roles
+from sessions.access.people import add_member, create_user, deactivate, set_roles
 from sessions.infrastructure.errors import Refused
 from sessions.log.models import Stream
 from sessions.log.reading import read_entries
@@ -79,6 +80,44 @@ def test_an_invitation_to_an_existing_account_needs_its_sign_in(admin, member, s
     assert Client().post(link, {"password": PASSWORD}).url.startswith("/accounts/login/")
     assert viewer.post(link).status_code == 403
     assert signed_in(outsider).post(link).url == "/p/default/"
+
+
+@pytest.fixture
+def leaver(other_project):
+    """Deactivated in their only project."""
+    deactivate(add_member(other_project, create_user("leaver", PASSWORD), ["viewer"], by="a test"), by="a test")
+    return User.objects.get(username="leaver")
+
+
+def sign_in_towards(address, client, password=PASSWORD):
+    return client.post("/accounts/login/", {"login": "leaver", "password": password, "next": address})
+
+
+def test_someone_deactivated_in_their_only_project_accepts_an_invitation_to_another(project, leaver):
+    client, link = Client(), issue_link(project, "invitation", username="leaver", roles=["viewer"])
+    assert client.get(link).url.startswith("/accounts/login/?next=")
+    assert sign_in_towards(link, client).url == link
+    assert client.post(link).url == "/p/default/"
+    assert [client.get(f"/p/{slug}/").status_code for slug in ("default", "other")] == [200, 404]
+
+
+def test_only_their_own_invitation_and_password_let_a_deactivated_person_sign_in(project, leaver):
+    theirs, anothers = (issue_link(project, "invitation", username=name) for name in ("leaver", "another"))
+    assert sign_in_towards(theirs, Client(), "a wrong password").status_code == 200
+    assert sign_in_towards(theirs, Client()).url == theirs  # And they leave without accepting.
+    assert {sign_in_towards(address, Client()).url for address in (anothers, "/")} == {"/accounts/inactive/"}
+
+
+def test_an_invitation_does_not_stand_in_for_a_deactivated_persons_second_factor(project, leaver):
+    TOTP.activate(leaver, generate_totp_secret())
+    client, link = Client(), issue_link(project, "invitation", username="leaver")
+    assert sign_in_towards(link, client).url == "/accounts/security/authenticate/"
+    assert client.post(link).url.startswith("/accounts/login/")
+
+
+def test_inviting_someone_deactivated_here_points_to_reactivating(admin, member):
+    deactivate(member("viewer"), by="a test")
+    assert "to reactivate them" in admin.post(SETTINGS, {"username": "viewer", "roles": ["viewer"]}).text
 
 
 def test_a_reset_ends_the_accounts_other_sign_ins(admin, member, signed_in):
