@@ -1,6 +1,3 @@
-from contextlib import suppress
-from urllib.parse import urlsplit
-
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -8,6 +5,7 @@ from django.shortcuts import redirect
 from approvals.models import Webhook
 from approvals.providers.webhooks import remove_webhook, set_webhook
 from sessions.access.models import Role
+from sessions.outbox.plain_webhooks import is_web_address
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
 
@@ -16,13 +14,9 @@ class WebhookForm(forms.Form):
     url = forms.CharField(label="Your application's address", max_length=2000)
 
     def clean_url(self) -> str:
-        """Django's own validator refuses a host with no domain, which is how containers name each other."""
         url: str = self.cleaned_data["url"]
-        with suppress(ValueError):
-            parts = urlsplit(url)
-            host = (parts.hostname or "").encode("idna")
-            if parts.scheme in ("http", "https") and host and parts.port != 0 and url.split() == [url]:
-                return url
+        if is_web_address(url):
+            return url
         raise forms.ValidationError("Write a full address, such as https://app.example.com/decided.")
 
 

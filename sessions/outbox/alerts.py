@@ -15,6 +15,7 @@ from sessions.domain.lenient import label
 from sessions.infrastructure.encryption import decrypt, encrypt
 from sessions.infrastructure.errors import Refused
 from sessions.log.segments import log_administration
+from sessions.outbox import plain_webhooks
 from sessions.outbox.models import Destination, Message
 from sessions.outbox.sending import Kind, TryAgain, enqueue, register, send_due
 
@@ -46,7 +47,7 @@ register(Alert())
 
 @transaction.atomic
 def add_destination(project: Project, name: str, url: str, *, by: str) -> Destination:
-    service = str(_service(url).service_name)
+    service = plain_webhooks.SERVICE if _is_plain_webhook(url) else str(_service(url).service_name)
     log_administration(project, "alerts.destination_added", by=by, name=name, service=service)
     return project.destinations.create(name=name, service=service, sealed_url=encrypt(url))
 
@@ -82,16 +83,28 @@ def send_due_alerts() -> None:
 
 
 def send(destination: Destination, title: str, body: str) -> bool:
-    import apprise
-
     try:
-        notifier = apprise.Apprise(_service(decrypt(destination.sealed_url)))
-        sent = bool(notifier.notify(body, title, body_format=apprise.NotifyFormat.TEXT))
+        sent = _deliver(decrypt(destination.sealed_url), title, body)
     except Refused:
         sent = False
     outcome = {"failing": not sent} | ({"last_sent_at": timezone.now()} if sent else {})
     Destination.objects.filter(pk=destination.pk).update(**outcome)
     return sent
+
+
+def _deliver(url: str, title: str, body: str) -> bool:
+    import apprise
+
+    if _is_plain_webhook(url):
+        return plain_webhooks.post_alert(url, title, body)
+    return bool(apprise.Apprise(_service(url)).notify(body, title, body_format=apprise.NotifyFormat.TEXT))
+
+
+def _is_plain_webhook(url: str) -> bool:
+    """Slack, Teams and Discord are known by their web addresses, and get messages in their own forms."""
+    from apprise.plugins import url_to_dict
+
+    return plain_webhooks.is_web_address(url) and (url_to_dict(url) or {}).get("schema") not in SERVICES
 
 
 def _inert(text: str, length: int) -> str:
@@ -110,5 +123,5 @@ def _service(url: str) -> "NotifyBase":
         else None
     )
     if service is None:
-        raise Refused("That is not an address for Slack, Teams, email, Discord, PagerDuty or a JSON webhook.")
+        raise Refused("Paste a webhook's whole address, starting with https://, or use one of the forms listed below.")
     return service

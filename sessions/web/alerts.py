@@ -14,7 +14,7 @@ from sessions.web.rendering import render
 
 class DestinationForm(forms.Form):
     name = forms.CharField(max_length=100, help_text="Such as #agent-ops.")
-    url = secret_field("Address", "A Slack or Teams webhook's address, or mailtos://user:password@host?to=team@host.")
+    url = secret_field("Address", "Paste the address of a Slack, Teams, Discord or any other webhook.")
 
 
 @requires(Role.ADMIN)

@@ -13,6 +13,7 @@ def receiver():
             body = self.rfile.read(int(self.headers["Content-Length"]))
             if server.status == 200:
                 server.received.append(json.loads(body) if "json" in self.headers["Content-Type"] else body)
+                server.paths.append(self.path)
                 server.raw.append((dict(self.headers), body))
             self.send_response(server.status)
             self.send_header("Content-Length", "0")
@@ -22,7 +23,7 @@ def receiver():
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received, server.raw, server.status = [], [], 200
+        server.received, server.raw, server.paths, server.status = [], [], [], 200
         server.address = f"127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server

@@ -67,14 +67,31 @@ def test_the_test_button_says_whether_it_arrived_and_the_address_is_never_shown(
     [
         ("https://hooks.slack.com/services/T0000000/B0000000/abcdefghijklmnopqrstuvwx", "Slack"),
         ("https://prod-1.westus.logic.azure.com:443/workflows/abc123/triggers/manual/paths/invoke?sig=abc", "Teams"),
+        ("https://discord.com/api/webhooks/123456789/abcdefghijklmnopqrstuvwx", "Discord"),
+        ("https://example.com/hooks/alerts?token=abc", "JSON webhook"),
+        ("pagerduty://integration-key@api-key", "Pager"),
+        ("jsons://example.com/path?+X-Token=value", "JSON"),
         ("mailtos://user:password@mail.example.com?to=team@example.com", "Mail"),
     ],
 )
-def test_slack_teams_and_email_addresses_are_recognised(project, url, service):
+def test_the_addresses_that_people_paste_are_recognised(project, url, service):
     assert service in add_destination(project, "ops", url, by="a test").service
 
 
-@pytest.mark.parametrize("url", ["syslog://", "nonsense", "slack://T1/B1/C1?template=notes.json"])
+@pytest.mark.parametrize("url", ["syslog://", "nonsense", "https://", "slack://T1/B1/C1?template=notes.json"])
 def test_an_address_that_would_use_the_server_itself_is_refused(project, url):
     with pytest.raises(Refused):
         add_destination(project, "ops", url, by="a test")
+
+
+def test_a_pasted_web_address_is_posted_to_exactly_as_it_is(project, member, signed_in):
+    admin, path = signed_in(member("admin")), "/hooks/a%2Fb/?token=s3%2Bcret&format=html&template=x"
+    with receiver() as server:
+        page = admin.post(PAGE, {"name": "ops", "url": f" http://{server.address}{path} "}, follow=True).text
+        raise_alert(project, "Trouble", "It broke.", "/")
+        send_due_alerts()
+        server.status = 500
+        assert "could not be sent" in admin.post(f"{PAGE}{project.destinations.get().pk}/", follow=True).text
+    assert (server.paths, server.received[0]["title"]) == ([path], "Default: Trouble")
+    assert "JSON webhook" in page
+    assert "s3%2Bcret" not in page
