@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from sessions.access.models import Membership, Project
 from sessions.domain import exact_json
+from sessions.domain.details import with_names
 from sessions.domain.exact_json import Json
 from sessions.domain.limits import ID_LENGTH
 
@@ -184,7 +185,7 @@ class ApprovalRequest(models.Model):
         """The arguments in a line."""
         arguments = self.arguments
         pairs = arguments.items() if isinstance(arguments, dict) else [("", arguments)]
-        return " · ".join(f"{name} {', '.join(exact_json.leaves(value))[:80]}".strip() for name, value in pairs)[:200]
+        return " · ".join(f"{name} {with_names(value)[:80]}".strip() for name, value in pairs)[:200]
 
     @property
     def votes(self) -> list["Decision"]:

@@ -6,7 +6,7 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 
 from sessions.access.models import Role
-from sessions.domain import exact_json
+from sessions.domain.details import with_names
 from sessions.domain.records import Entry
 from sessions.log.models import Stream
 from sessions.log.reading import read_entries
@@ -14,6 +14,7 @@ from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
 
 ACTIONS_PER_PAGE = 100
+LONGEST_LINE = 120
 
 
 @requires(Role.AUDITOR, Role.ADMIN)
@@ -28,6 +29,16 @@ def activity(request: ProjectRequest) -> HttpResponse:
 
 def _described(entry: Entry) -> dict[str, object]:
     details = {name: value for name, value in entry.record.body.items() if name != "type" and value not in (None, "")}
-    texts = {name: ", ".join(exact_json.leaves(value)) or "none" for name, value in details.items()}
-    texts |= {"key": texts["key"].removeprefix("key:")} if "key" in texts else {}
-    return {"entry": entry, "what": entry.record.body["type"].replace(".", ": "), "details": list(texts.items())}
+    details |= {"key": str(details["key"]).removeprefix("key:")} if "key" in details else {}
+    shown = [(name, *_shown(value)) for name, value in details.items()]
+    return {"entry": entry, "what": entry.record.body["type"].replace(".", ": "), "details": shown}
+
+
+def _shown(value: object) -> tuple[str, bool]:
+    """Its text, and whether that is folded away. A folded one has a line for each of its parts."""
+    folded = len(text := with_names(value)) > LONGEST_LINE
+    if folded and isinstance(value, dict):
+        text = "\n".join(f"{name}: {with_names(each)}" for name, each in value.items())
+    elif folded and isinstance(value, list):
+        text = "\n".join(map(with_names, value))
+    return text, folded

@@ -75,3 +75,8 @@ def test_one_request_that_cannot_be_swept_does_not_keep_the_others_pending(ask, 
     ApprovalRequest.objects.filter(pk=broken).update(status="unheard_of")
     sweep_requests()
     assert (status(other), broken in caplog.text) == ("expired", True)
+
+
+def test_an_inbox_row_names_nested_arguments(ask, viewer):
+    ask(arguments={"refund": {"amount": 20, "fee": 3}, "tags": ["late", "damaged"]})
+    assert "refund amount 20, fee 3 · tags late, damaged" in viewer.get("/p/default/approvals/").text

@@ -12,7 +12,7 @@ from sessions.log import signing
 from sessions.log.checkpoints import make_checkpoint, rotate_key, start_epoch
 from sessions.log.models import Integrity, Segment
 from sessions.log.reading import read_entries
-from sessions.log.segments import append
+from sessions.log.segments import append, log_administration
 from sessions.projections.models import Note
 from tests.approvals.support import DENY, post
 from tests.support.captures import T0, at, command, session, store, turn
@@ -187,3 +187,11 @@ def test_the_activity_page_shows_the_administration_stream_newest_first(member, 
     api("read")
     page = auditor.get("/p/default/activity/").text
     assert page.index("Key: created") < page.index("Member: added") < page.index("Project: created")
+
+
+def test_the_activity_page_names_nested_details(project, member, signed_in):
+    rates = [{"model": f"model-{n}", "per_million": {"input": 1, "output": 8}} for n in range(3)]
+    log_administration(project, "test.done", by="a test", counts={"sessions": 204, "gaps": []}, rates=rates)
+    page = signed_in(member("auditor")).get("/p/default/activity/").text
+    assert "sessions 204, gaps none" in page
+    assert "\nmodel model-1, per_million (input 1, output 8)\n" in page
