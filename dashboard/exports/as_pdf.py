@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fpdf import FPDF
-
 from dashboard.exports.cover import ABOUT_CHECKPOINT, PURPOSE, Cover
 from dashboard.exports.gathering import Gathered, Progress, tracked
 from dashboard.exports.sections import Column, Row
+from dashboard.exports.spooled_pdf import SpooledPDF
 from dashboard.exports.typesetting import BOLD, REGULAR, Typesetter
 
 # In points, on A4 turned sideways.
@@ -20,7 +19,13 @@ _CONTENTS = (Column("Section", 30), Column("Rows", 8, figure=True))
 
 
 def write_pdf(cover: Cover, found: Gathered, path: Path, progress: Progress) -> None:
-    pages = _Pages(cover.title, path.parent)
+    with path.with_name("pages").open("w+b") as spool:
+        pdf = SpooledPDF(spool, "landscape", "pt", "A4")
+        _lay_out(cover, found, _Pages(pdf, cover.title, path.parent), progress)
+        pdf.save(path)
+
+
+def _lay_out(cover: Cover, found: Gathered, pages: "_Pages", progress: Progress) -> None:
     pages.text(cover.title, 20, BOLD)
     pages.text(PURPOSE, 9, grey=MUTED)
     pages.heading("Summary")
@@ -40,12 +45,11 @@ def write_pdf(cover: Cover, found: Gathered, path: Path, progress: Progress) -> 
     pages.pdf.embed_file(bytes=cover.note.encode(), basename="checkpoint.txt")
     pages.text("The signed note is attached to this PDF as checkpoint.txt.", 9, grey=MUTED)
     pages.text("End of report.", 9, BOLD)
-    pages.save(path)
 
 
 class _Pages:
-    def __init__(self, title: str, folder: Path) -> None:
-        self.pdf = pdf = FPDF("landscape", "pt", "A4")
+    def __init__(self, pdf: SpooledPDF, title: str, folder: Path) -> None:
+        self.pdf = pdf
         pdf.set_auto_page_break(False)
         pdf.alias_nb_pages("")  # Otherwise "{nb}" in an agent's text would become the number of pages.
         pdf.c_margin = 0
@@ -92,9 +96,6 @@ class _Pages:
                 self._new_page()
                 self._headings(columns, continued=True)
 
-    def save(self, path: Path) -> None:
-        self.pdf.output(path)
-
     def _headings(self, columns: Sequence[Column], *, continued: bool = False) -> None:
         self._colour(INK)
         if columns[0].heading:
@@ -129,7 +130,7 @@ class _Pages:
         self.pdf.set_text_color(grey)
 
     def _new_page(self) -> None:
-        self.pdf.add_page()
+        self.pdf.turn_page()
         self._colour(MUTED)
         number = f"Page {self.pdf.page}"
         self.type.draw(self.footer, MARGIN, BOTTOM + 22, SIZE)

@@ -13,7 +13,6 @@ from dashboard.exports.bundles.writing import write_bundle
 from dashboard.exports.cover import make_cover
 from dashboard.exports.gathering import Progress, gather
 from dashboard.exports.models import Format, Report
-from dashboard.exports.pdf_limits import require_small_enough
 from sessions.log.checkpoints import make_checkpoint
 from sessions.projections.locking import project_waiting
 
@@ -22,8 +21,6 @@ def make_file(report: Report, folder: Path, progress: Progress) -> Path:
     """Write it in the folder, and note its counts, checkpoint and digest on the report without saving them."""
     project_waiting(report.project)
     found, path = gather(report, folder, progress), folder / "report"
-    if report.format == Format.PDF:
-        require_small_enough(found)
     progress("Sealing the log", 0, 0)
     # After the reading, so that it covers every record behind the rows.
     checkpoint = make_checkpoint(report.project)

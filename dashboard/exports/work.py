@@ -15,7 +15,6 @@ from django.utils import timezone
 
 from dashboard.exports.making import make_file
 from dashboard.exports.models import Format, Report
-from dashboard.exports.pdf_limits import require_few_enough_rows
 from dashboard.exports.selection import Selection
 from dashboard.exports.storage import log_report, remove_files
 from sessions.infrastructure.errors import Conflict, Refused
@@ -82,8 +81,6 @@ def make_waiting_reports() -> None:
 def _create(selection: Selection, format: str, by: str, **state: object) -> Report:
     if format not in Format.values:
         raise Refused(f"Choose a format: {', '.join(Format.values)}.")
-    if format == Format.PDF:
-        require_few_enough_rows(selection)
     report = selection.project.reports.create(actor=by, format=format, scope=selection.as_json(), **state)
     announce(report.project_id, "reports")
     return report

@@ -2,13 +2,11 @@ import pytest
 from fpdf import FPDF
 from pypdfium2 import PdfDocument
 
-from dashboard.exports import pdf_limits
-from dashboard.exports.models import reports_folder
-from dashboard.exports.sections import SECTIONS
+from dashboard.exports import gathering
+from dashboard.exports.sections import SECTIONS, Column, Section
+from dashboard.exports.spooled_pdf import SpooledPDF
 from dashboard.exports.typesetting import Typesetter
-from dashboard.exports.work import make_waiting_reports
-from sessions.infrastructure.errors import TooLarge
-from tests.dashboard.exports.support import a_session, made, queued
+from tests.dashboard.exports.support import a_session, made
 
 pytestmark = pytest.mark.any_database
 
@@ -58,19 +56,22 @@ def test_a_row_taller_than_a_page_is_continued_whole(project, ask):
     assert "(continued)" in text
 
 
-def test_too_many_rows_are_refused_at_once(project, monkeypatch):
-    monkeypatch.setattr(pdf_limits, "MAX_ROWS", 1)
-    a_session(project)
-    a_session(project, "sess_2")
-    with pytest.raises(TooLarge, match="Choose HTML or CSV"):
-        queued(project, "pdf")
-    assert not project.reports.exists()
+def test_finished_pages_leave_memory_and_come_back_in_order(tmp_path):
+    with (tmp_path / "spool").open("w+b") as spool:
+        pdf = SpooledPDF(spool)
+        pdf.set_font("helvetica")
+        for number in range(30):
+            pdf.turn_page()
+            pdf.text(20, 20, f"Page {number}")
+        assert [bool(page.contents) for page in pdf.pages.values()] == [False] * 29 + [True]
+        pdf.save(tmp_path / "long.pdf")
+    written = (tmp_path / "long.pdf").read_bytes()
+    assert written[int(written.split()[-2]) :].startswith(b"xref")  # A reader would quietly repair a wrong offset.
+    assert [page.get_textpage().get_text_range() for page in PdfDocument(written)] == [f"Page {n}" for n in range(30)]
 
 
-def test_too_much_text_fails_the_report_and_is_not_cut(project, ask, monkeypatch):
-    monkeypatch.setattr(pdf_limits, "MAX_CHARACTERS", 5000)
-    ask(arguments={"body": "x" * 5000})
-    queued(project, "pdf")
-    make_waiting_reports()
-    assert "Choose HTML or CSV" in project.reports.get(status="failed").problem
-    assert list(reports_folder().iterdir()) == []
+def test_a_pdf_has_more_than_twenty_thousand_rows(project, monkeypatch):
+    rows = Section("rows", "Rows", "", (Column("Row", 100),), of_whole=lambda *_: ((f"r{n}",) for n in range(20_001)))
+    monkeypatch.setattr(gathering, "SECTIONS", (*SECTIONS, rows))
+    pages = PdfDocument(made(project, "pdf").path)
+    assert "r20000" in "".join(pages[len(pages) - back].get_textpage().get_text_range() for back in (1, 2))
