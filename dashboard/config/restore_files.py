@@ -18,6 +18,10 @@ RESTORED = "restored"
 """A file whose change tells a running server to start again, with the restored keys."""
 
 
+def last_restore(home: Path) -> str:
+    return marker.read_text() if (marker := home / RESTORED).exists() else ""
+
+
 def finish_restore(home: Path) -> None:
     """Each step can be repeated."""
     if not (staged := home / RESTORING).exists():

@@ -6,7 +6,6 @@ import socket
 import sys
 from collections import deque
 from contextlib import suppress
-from pathlib import Path
 
 import uvicorn
 from django.conf import settings
@@ -14,7 +13,7 @@ from django.core.management import CommandError
 
 from dashboard.config.embedded import start_background_work
 from dashboard.config.pooled_sqlite.base import DatabaseWrapper
-from dashboard.config.restore_files import RESTORED
+from dashboard.config.restore_files import last_restore
 from sessions.connectors.follower import follow
 from sessions.infrastructure import live
 
@@ -62,8 +61,7 @@ def run_server(listener: socket.socket, greeting: str) -> None:
 
 
 def _last_restore() -> str:
-    marker: Path = settings.WATCHBILL_HOME / RESTORED
-    return marker.read_text() if marker.exists() else ""
+    return last_restore(settings.WATCHBILL_HOME)
 
 
 class _Server(uvicorn.Server):

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from approvals.core.verifying import approvals_fault
 from dashboard.operations.partial_verification import START_OF_PASS, check_new, check_slice
+from dashboard.operations.restore_watch import RestoredMeanwhile, RestoreWatch, watching_for_restore
 from sessions.access.models import Project
 from sessions.infrastructure.errors import Refused
 from sessions.infrastructure.full_disk import disk_is_full
@@ -29,18 +30,21 @@ PASS_EVERY = timedelta(hours=6)
 logger = logging.getLogger(__name__)
 
 
-def verify_project(project: Project, earlier: str = "", keys: Iterable[VerifierKey] = ()) -> Verification:
+def verify_project(
+    project: Project, earlier: str = "", keys: Iterable[VerifierKey] = (), watch: RestoreWatch | None = None
+) -> Verification:
     """Check the whole of a project's log and approvals at once, and keep the result."""
-    started = timezone.now()
+    started, watch = timezone.now(), watch or RestoreWatch()
     try:
         with _unreadable_is_a_fault(project):
             result = verify_log(project, earlier, keys)
             result.fault = result.fault or approvals_fault(project)
     except Refused as fault:
         result = Verification(fault=str(fault))
+    watch.require_none()
     if not (earlier and result.fault):  # The fault may lie in the file that was given.
         try:
-            _note(project, **_ended(started, result.fault, result.records), verified_seals=result.seals)
+            _note(project, watch, **_ended(started, result.fault, result.records), verified_seals=result.seals)
         except OperationalError as error:
             if connection.in_atomic_block or not disk_is_full(error):
                 raise
@@ -50,14 +54,15 @@ def verify_project(project: Project, earlier: str = "", keys: Iterable[VerifierK
 
 def verify_due_projects() -> None:
     """Check what is new in each log, and the next slice of its history. Check all of it if an auditor has asked."""
-    with suppress(Timeout), FileLock(Path(settings.WATCHBILL_HOME) / "verifying.lock", timeout=0):
+    alone = FileLock(Path(settings.WATCHBILL_HOME) / "verifying.lock", timeout=0)
+    with suppress(Timeout, RestoredMeanwhile), alone, watching_for_restore() as watch:
         for project in Project.objects.all():
             before = integrity_of(project)
             if before.verified_at is None:
-                _note(project, due_at=timezone.now() + PASS_EVERY)
-                verify_project(project)
+                _note(project, watch, due_at=timezone.now() + PASS_EVERY)
+                verify_project(project, watch=watch)
             elif (found := _verify_part(project, before)) and integrity_of(project).verified_at == before.verified_at:
-                _note(project, **found)  # Unless a check of everything was made or asked for meanwhile.
+                _note(project, watch, **found)  # Unless a check of everything was made or asked for meanwhile.
 
 
 def _verify_part(project: Project, before: Integrity) -> dict[str, object]:
@@ -89,14 +94,15 @@ def _ended(started: datetime, fault: str, records: int) -> dict[str, object]:
 
 
 def sign_every_project() -> None:
-    for project in Project.objects.all():
-        try:
-            with _unreadable_is_a_fault(project):
-                checkpoint = make_checkpoint(project)
-        except Refused as refusal:
-            _note(project, signing_fault=str(refusal))
-        else:
-            _note(project, signing_fault="", copy_problem=copy_outside(checkpoint))
+    with suppress(RestoredMeanwhile), watching_for_restore() as watch:
+        for project in Project.objects.all():
+            try:
+                with _unreadable_is_a_fault(project):
+                    checkpoint = make_checkpoint(project)
+            except Refused as refusal:
+                _note(project, watch, signing_fault=str(refusal))
+            else:
+                _note(project, watch, signing_fault="", copy_problem=copy_outside(checkpoint))
 
 
 def copy_outside(checkpoint: Checkpoint) -> str:
@@ -148,11 +154,12 @@ def _unreadable_is_a_fault(project: Project) -> Iterator[None]:
         raise Refused(failure(project, problem)) from error
 
 
-def _note(project: Project, **found: object) -> None:
+def _note(project: Project, watch: RestoreWatch, **found: object) -> None:
     integrity = integrity_of(project)
     if not (changed := {name: value for name, value in found.items() if getattr(integrity, name) != value}):
         return
     with transaction.atomic():
+        watch.require_none()  # Under SQLite's write lock, so that a restore cannot come between this and the write.
         Integrity.objects.filter(pk=integrity.pk).update(**changed)
         announce(project.pk, "integrity")
         if fault := changed.get("fault") or changed.get("signing_fault"):

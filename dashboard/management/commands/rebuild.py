@@ -6,6 +6,7 @@ from django.template.defaultfilters import pluralize
 from tqdm import tqdm
 
 from dashboard.management.base import WatchbillCommand
+from dashboard.operations.restore_watch import watching_for_restore
 from sessions.log.verify import verify_log
 from sessions.projections.locking import rebuild_project
 
@@ -18,8 +19,9 @@ class Command(WatchbillCommand):
 
     def handle(self, **options: Any) -> None:
         for project in self.projects(options["project"]):
-            if fault := verify_log(project).fault:
-                raise CommandError(f"{fault} The project was not rebuilt.")
+            with watching_for_restore():
+                if fault := verify_log(project).fault:
+                    raise CommandError(f"{fault} The project was not rebuilt.")
             sessions = tqdm(rebuild_project(project), total=project.sessions.count(), disable=None, leave=False)
             count = sum(1 for _ in sessions)
             self.stdout.write(f"Rebuilt {count:,} session{pluralize(count)} in {project.slug}.")

@@ -109,3 +109,24 @@ def test_a_database_that_was_replaced_whole_fails_verification(embedded):
     for path in install.folder.glob("home/watchbill.sqlite3*"):
         path.unlink()
     assert "is missing from the database" in install.run("verify", check=False).stderr
+
+
+RESTORE_DURING_THE_CHECK = """
+import subprocess, sys
+from dashboard.cli import main
+backups = [sys.argv.pop()]
+def restore_once(event, about):
+    # By now the check has read how long the log is, and has yet to compare the checkpoints.
+    if event == "open" and str(about[0]).endswith("verifier-keys") and backups:
+        subprocess.run([sys.executable, "-c", "from dashboard.cli import main; main()", "restore", backups.pop()])
+sys.addaudithook(restore_once)
+main()
+"""
+
+
+def test_verify_checks_again_when_a_backup_is_restored_under_it(embedded, backup):
+    (install := embedded("busy")).run("checkpoint")
+    command = [sys.executable, "-c", RESTORE_DURING_THE_CHECK, "verify", backup]
+    done = subprocess.run(command, env=install.env, capture_output=True, text=True)
+    assert (done.returncode, "restored meanwhile" in done.stderr) == (0, True), done.stderr
+    assert "is intact" in done.stdout

@@ -6,10 +6,12 @@ from django.db.models import F
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest
-from dashboard.operations import partial_verification
+from dashboard.config.restore_files import RESTORED, RESTORING
+from dashboard.operations import integrity, partial_verification
 from dashboard.operations.erasure import erase_session
 from dashboard.operations.integrity import integrity_of, sign_every_project, verify_due_projects, verify_project
 from sessions.infrastructure.compression import compress
+from sessions.infrastructure.errors import Refused
 from sessions.log.chain import Walk
 from sessions.log.models import Integrity, Segment
 from tests.support.captures import at, command, session, store, turn
@@ -168,3 +170,22 @@ def test_the_page_says_how_far_a_pass_has_got_and_its_button_checks_everything(p
     assert "Verifying" in auditor.get("/p/default/integrity/").text
     verify_due_projects()
     assert "session/sess_5" in integrity_of(project).fault
+
+
+@pytest.mark.parametrize("sign", [RESTORED, RESTORING])
+@pytest.mark.parametrize("step", ["verify_log", "check_new", "make_checkpoint"])
+def test_a_fault_found_across_a_restore_is_neither_kept_nor_alerted(project, alerts, settings, monkeypatch, step, sign):
+    def restore_meanwhile(*_):
+        (settings.WATCHBILL_HOME / sign).write_text("Another store")
+        raise Refused("Seal 3 is missing.")
+
+    minute()
+    grow(project)
+    if step == "verify_log":
+        Integrity.objects.update(verified_at=None)
+    monkeypatch.setattr(integrity, step, restore_meanwhile)
+    try:
+        minute()
+    finally:
+        (settings.WATCHBILL_HOME / sign).unlink()
+    assert (integrity_of(project).fault, integrity_of(project).signing_fault, alerts()) == ("", "", [])
