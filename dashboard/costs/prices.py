@@ -13,6 +13,7 @@ from django.shortcuts import redirect
 from django.utils import timezone
 
 from dashboard.costs.amounts import as_prices
+from dashboard.costs.priced_names import subjects_in_use
 from sessions.access.models import Project, Role
 from sessions.domain.configuration import SELF_HOSTED
 from sessions.domain.lenient import digest
@@ -135,13 +136,22 @@ def set_price(request: ProjectRequest, kind: str) -> HttpResponse:
     if form.is_valid():
         rates = form.rates(request.project)
         effect, fingerprint = preview_rates(request.project, rates), digest(repr(form.cleaned_data)).hex()
-        if effect.highest_session >= MAX_COST_USD:
+        subject = rates[0].subject
+        in_use = {subject} if kind in _CHOICES or effect.tasks else subjects_in_use(request.project, kind)
+        meant = [] if subject in in_use else sorted(name for name in in_use if name.lower() == subject.lower())
+        if meant and not rates[0].ends_own_price:
+            form.add_error(
+                "name", f"No task has used that, and capitals count. Did you mean “{priced_thing(meant[0])}”?"
+            )
+        elif effect.highest_session >= MAX_COST_USD:
             form.add_error(None, "At that price a session would cost more than Watchbill can hold. Check its unit.")
         elif not effect.tasks or request.POST.get("reprice") == fingerprint:
             add_rates(request.project, rates, effect, by=request.member.actor)
             messages.success(
                 request, "The price is saved" + (", and past tasks are being repriced." if effect.tasks else ".")
             )
+            if subject not in in_use:
+                messages.warning(request, f"No task so far has used “{priced_thing(subject)}”. Check its spelling.")
             return redirect("prices", request.project.slug)
         else:
             context |= {"effect": effect, "fingerprint": fingerprint}

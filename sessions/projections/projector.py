@@ -16,7 +16,7 @@ from sessions.domain.state import State
 from sessions.formats.registry import facts_in
 from sessions.infrastructure import sql
 from sessions.infrastructure.live import announce
-from sessions.projections.costs.book import price_book
+from sessions.projections.costs.book import held_price_book
 from sessions.projections.costs.metering import mark_due
 from sessions.projections.faults import is_the_stores_fault, marking_faults
 from sessions.projections.hooks import Changed, as_it_is, call_hooks
@@ -47,7 +47,7 @@ def refresh_settings(project: Project) -> None:
 
 
 def context_for(project: Project) -> Context:
-    return Context(price_book(project.pk), Settings.read(project.finding_settings), timezone.now())
+    return Context(held_price_book(project.pk), Settings.read(project.finding_settings), timezone.now())
 
 
 def project_entries(project: Project, batch: list[Work], origin: Origin | None = None) -> bool:

@@ -17,6 +17,7 @@ from sessions.access.models import Project
 from sessions.infrastructure import redis_sender
 from sessions.log.models import Stream
 from sessions.log.reading import read_entries
+from sessions.projections.costs.book import hold_own_prices
 from sessions.projections.costs.metering import meter_due_environments
 from sessions.projections.locking import catch_up_each, lock_sessions
 from sessions.projections.models import Session
@@ -73,7 +74,7 @@ def project_streams(stream_ids: list[int]) -> None:
 
 
 def _project_new(project: Project, sessions: list[Session]) -> None:
-    context, ready = context_for(project), []
+    prices, context, ready = hold_own_prices(project.pk), context_for(project), []
     for session in sessions:
         work = Work(session, list(read_entries(session.stream)))
         with suppress(Exception):  # It is then projected in the usual way, which finds the record at fault.
@@ -87,6 +88,8 @@ def _project_new(project: Project, sessions: list[Session]) -> None:
             ready[0].entries[0].origin,
             [],
         )
+        if hold_own_prices(project.pk) != prices:
+            return  # They changed before the locks were taken, so the caller projects these again.
         for work in ready:
             now = locked[work.session.key]
             same = now.stream_id == work.session.stream_id and now.stream.record_count == len(work.entries)

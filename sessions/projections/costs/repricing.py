@@ -19,7 +19,7 @@ from sessions.infrastructure.days import between_days
 from sessions.infrastructure.live import announce
 from sessions.infrastructure.workers import wake_worker
 from sessions.log.segments import log_administration
-from sessions.projections.costs.book import price_book
+from sessions.projections.costs.book import lock_prices, price_book
 from sessions.projections.costs.models import Charge, Rate, RepricingDue
 from sessions.projections.loading import load_state
 from sessions.projections.locking import lock_session
@@ -58,6 +58,7 @@ def preview_rates(project: Project, rates: list[Rate]) -> Repricing:
 
 def add_rates(project: Project, rates: list[Rate], effect: Repricing, *, by: str) -> None:
     with transaction.atomic():
+        lock_prices(project.pk)  # Work that is being priced now is committed first, and so is found below.
         Rate.objects.bulk_create(rates)
         log_administration(project, "prices.set", by=by, rates=[_described(rate) for rate in rates])
         if effect.tasks:
@@ -94,7 +95,7 @@ def _within_reach(project: Project, rates: list[Rate]) -> QuerySet[Task]:
         return tasks.filter(session__environment_type=SELF_HOSTED)
     if rates[0].meter == Meter.MINUTE:
         # A task whose minutes an earlier one's minimum covered has no charge, yet the rate is in its high estimate.
-        return tasks.exclude(session__environment_key="")
+        return tasks.exclude(session__environment_key="", containers={})
     if rates[0].meter == Meter.CALL and "/" in subject:
         return tasks.filter(~Q(calls={}))
     charges = Charge.objects.filter(task__in=tasks)

@@ -1,12 +1,24 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from decimal import Decimal
 
 import pytest
+from django.db import connection, connections, transaction
 
+from sessions.domain.records import Channel, Origin
+from sessions.formats.envelopes import unwrap
+from sessions.formats.reader import Found
+from sessions.infrastructure import sql
+from sessions.ingest.storing import ingest
 from sessions.log.reading import read_entries
 from sessions.projections.costs.repricing import reprice_due_sessions
 from sessions.projections.locking import rebuild_project
+from sessions.projections.projector import outcome_of
+from sessions.projections.workers import project_streams
 from tests.support.captures import T0, derived, hosted, item, session, store, turn, usage
+from tests.support.programs import eventually
+from tests.support.responses import response, shell, shell_output
 
 DECEMBER = T0 + 28 * 86_400
 
@@ -116,3 +128,56 @@ def test_the_prices_page_lists_a_model_that_only_a_subagent_used_with_its_decima
     assert [usd.rstrip("0") for usd in prices["gpt-6-luna", "default"]] == ["$0.1", "$0.01", "$0.125", "$0.25", "$0.5"]
     for column in zip(*prices.values(), strict=True):
         assert len({len(usd.partition(".")[2]) for usd in column if usd != "–"}) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "meant"),
+    [("model", "GPT-6-Astra", "gpt-6-astra"), ("function", "Score", "score"), ("mcp", "CRM", "crm")],
+)
+def test_a_price_whose_name_matches_nothing_is_not_saved_in_silence(project, admin, kind, name, meant):
+    calls = (
+        item("function_call", "f", call_id="f", name="score"),
+        item("mcp_call", "m", server_label="crm", name="read"),
+    )
+    store(project, session(), turn(usage=usage(1)), *calls)
+    form = {"tier": "default", "source": "Contract", "starts_on": "2026-01-01", "input": 1, "call": 1}
+    assert f"Did you mean “{meant}”?" in admin.post(f"/p/default/costs/prices/{kind}/", form | {"name": name}).text
+    assert not project.rates.exists()
+    saved = admin.post(f"/p/default/costs/prices/{kind}/", form | {"name": "later"}, follow=True)
+    assert "No task so far has used “later”" in saved.text
+
+
+def test_a_container_price_reaches_a_responses_container(project, admin):
+    store(project, response("a", shell("a", "ls", "cntr_1"), shell_output("a", ""), counts=(0, 0, 0)))
+    set_price(admin, "compute", name="container/1g", minute=1)
+    assert totals(project) == [5]
+
+
+def test_a_price_that_is_set_while_an_import_is_being_projected_applies_to_it(project, admin, monkeypatch):
+    def overtaken(*arguments):
+        outcome = outcome_of(*arguments)
+        set_price(admin, "model", name="gpt-6-astra", input=5)
+        return outcome
+
+    records = [each.record for value in (session(), turn(usage=usage(10**6))) for each in unwrap(Found(1, value, 0))]
+    stored = ingest(project, {"sess_1": records}, Origin(Channel.COMMAND, "a test"), deferred=True)
+    monkeypatch.setattr("sessions.projections.workers.outcome_of", overtaken)
+    project_streams([stored["sess_1"].behind])
+    reprice_due_sessions()
+    assert totals(project) == [5]
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has one writer at a time")
+@pytest.mark.django_db(transaction=True)
+def test_a_new_price_waits_for_work_that_was_priced_and_not_yet_committed(project, admin):
+    def set_it():
+        with closing(connections["default"]):
+            set_price(admin, "model", name="gpt-6-astra", input=5)
+
+    waiting = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    with ThreadPoolExecutor(1) as pool, transaction.atomic():
+        store(project, session(), turn(usage=usage(10**6)))
+        setting = pool.submit(set_it)
+        eventually(lambda: setting.done() or sql.fetch(waiting))
+    setting.result()
+    assert totals(project) == [5]
