@@ -9,6 +9,7 @@ from sessions.domain.exact_json import Json
 from sessions.infrastructure.errors import Refused
 from sessions.web.access.bearer import KeyRequest, key_with
 from sessions.web.paging import Paging
+from sessions.web.sessions.filter_parameters import SessionParameters
 from sessions.web.sessions.shapes import Cost, Tokens, cost_json, usage_json
 
 router = Router(tags=["Costs"])
@@ -26,18 +27,17 @@ class CostList(Schema):
     next: str | None
 
 
-class Filters(Schema):
-    """For the reference only. The route reads them as the page does."""
+class Filters(SessionParameters):
+    """The route reads them as the page does."""
 
-    first: date | None = Field(None, alias="from")
+    first: date | None = Field(None, alias="from", description="The first day on which a task started")
     to: date | None = Field(None, description="Included, like `from`")
     tz: str = Field("", description="By default, the project's reporting time zone")
-    agent: str = ""
-    model: str = ""
-    verdict: str = ""
+    model: str = Field("", description="Of the task, or of one of its subagents")
+    verdict: list[str] = Field([], description="Of the task")
     tool: str = ""
     session: str = ""
-    metadata: str = Field("", description="KEY=VALUE")
+    session_min_cost: str = Field("", description="The same as `min_cost`")
 
 
 @router.get("/costs", auth=key_with(Scope.READ), response=CostList, exclude_unset=True)

@@ -39,6 +39,8 @@ def compare(request: ProjectRequest) -> HttpResponse:
         context["other"] = other = scope.during(*days) if any(days) else scope.previous() or scope
         sides = [(_days(each), each) for each in (other, scope)]
     else:
+        if by in scope.filters:
+            context["problems"][by] = f"Two {by}s are being compared."
         context["choices"] = choices = context[f"{by}s"]
         asked = [identifier(request.GET.get(side)) for side in "ab"]
         names = [name if name in choices else usual for name, usual in zip(asked, [*choices, "", ""], strict=False)]

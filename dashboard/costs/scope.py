@@ -9,18 +9,25 @@ from django.http import QueryDict
 from django.utils import timezone
 
 from sessions.access.models import Project
-from sessions.domain.lenient import label, printable
+from sessions.domain.lenient import label
 from sessions.domain.prices import ChargeKind
 from sessions.domain.times import quarter_hour_of
 from sessions.infrastructure.days import DayField, ZoneField, bounds_of_days, find_zone
 from sessions.projections.costs.models import Charge
 from sessions.projections.models import Label, Task
+from sessions.projections.search.filters import REPEATABLE, SessionFilter, without_empty_values
 
 DEFAULT_DAYS = 30
-FILTERS = ("agent", "model", "verdict", "tool", "session")
+FILTERS = ("agent", "model", "verdict", "tool", "session", "environment")
+SESSION_FILTERS = (
+    *("q", "runtime", "metadata", "started_from", "started_to", "task_verdict", "task_from", "task_to"),
+    *("session_min_cost", "max_cost"),
+)
+"""The session list's other filters, which choose whole sessions. On the page of tasks, `min_cost` is a task's."""
+PARAMETERS = ("from", "to", "tz", "min_cost", *FILTERS, *SESSION_FILTERS)
 NONE = "(none)"
 """As a filter's value, it chooses the tasks that have none."""
-_COLUMNS = {"agent": "session__agent", "verdict": "verdict", "session": "session__key"}
+_COLUMNS = {"agent": "session__agent", "session": "session__key", "environment": "session__environment_type"}
 
 
 class PeriodForm(forms.Form):
@@ -44,6 +51,7 @@ class Scope:
     last: date | None
     zone: tzinfo
     filters: dict[str, str] = field(default_factory=dict)
+    """Several verdicts have commas between them."""
 
     @classmethod
     def read(cls, project: Project, query: QueryDict) -> tuple["Scope", dict[str, str]]:
@@ -51,15 +59,35 @@ class Scope:
         form = PeriodForm(query)
         problems = {name: str(errors[0]) for name, errors in form.errors.items()}
         zone = find_zone(form.cleaned_data.get("tz") or project.reporting_zone) or UTC
-        given = {label(name): printable(query.get(name, "")) for name in query}
-        key, _, value = given.get("metadata", "").partition("=")
-        given |= {f"metadata.{key.strip()}": value.strip()} if key else {}
-        if key and not value.strip():
-            problems["metadata"] = "Write it as key=value."
+        data = without_empty_values(query)
+        given = {label(name): values[-1] for name, values in data.lists() if values}
+        given |= {name: ",".join(data.getlist(name)) for name in REPEATABLE}
+        least = given.get("min_cost", "")
+        if given.setdefault("session_min_cost", least) != least and least:
+            problems["min_cost"] = "It is the same filter as session_min_cost."
+        key, equals, value = given.get("metadata", "").partition("=")
+        if equals and not value.strip():
+            problems["metadata"] = "Write it as key=value, or as the key alone."
+        elif equals and f"metadata.{key.strip()}" not in given:
+            given |= {f"metadata.{key.strip()}": value.strip(), "metadata": ""}
         filters = {
-            name: each for name, each in given.items() if each and (name in FILTERS or name.startswith("metadata."))
+            name: each
+            for name, each in given.items()
+            if each and name not in problems and (name in FILTERS + SESSION_FILTERS or name.startswith("metadata."))
         }
-        return cls(project, form.cleaned_data.get("from"), form.cleaned_data.get("to"), zone, filters), problems
+        scope = cls(project, form.cleaned_data.get("from"), form.cleaned_data.get("to"), zone, filters)
+        for name, errors in scope._sessions().errors.items() if filters else ():
+            problems[name] = str(errors[0])
+            del filters["session_min_cost" if name == "min_cost" else name]
+        return scope, problems
+
+    @property
+    def asked(self) -> QueryDict:
+        """The filters, with each of several verdicts apart."""
+        query = QueryDict(mutable=True)
+        for name, value in self.filters.items():
+            query.setlist(name, value.split(",") if name in REPEATABLE else [value])
+        return query
 
     @property
     def today(self) -> date:
@@ -109,16 +137,26 @@ class Scope:
         return {name: day.isoformat() for name, day in days.items() if day} | zone | self.filters
 
     def tasks(self) -> QuerySet[Task]:
-        chosen = (_matching(name, value) for name, value in self.filters.items())
+        chosen = [_matching(name, value) for name, value in self.filters.items() if name not in SESSION_FILTERS]
+        if len(chosen) < len(self.filters):
+            chosen.append(Q(session__in=self._sessions().qs))
         bounds = bounds_of_days(self.first, self.last, self.zone)
         days = {f"quarter_hour__{test}": quarter_hour_of(moment) for test, moment in bounds.items()}
         return self.project.tasks.filter(*chosen, **days)
+
+    def _sessions(self) -> SessionFilter:
+        query, asked = QueryDict(mutable=True), self.asked
+        for name in SESSION_FILTERS:
+            query.setlist(name.removeprefix("session_"), asked.getlist(name))
+        return SessionFilter(query, self.project, self.zone)
 
 
 def _matching(name: str, value: str) -> Q:
     wanted = "" if value == NONE else value
     if name in _COLUMNS:
         return Q(**{_COLUMNS[name]: wanted})
+    if name == "verdict":
+        return Q(verdict__in=wanted.split(","))
     charges = Charge.objects.filter(task=OuterRef("pk"))
     if name == "model":
         by_subagents = Exists(charges.filter(kind=ChargeKind.TOKENS, subject=wanted))

@@ -78,6 +78,10 @@ def spending(scope: Scope, group: str, amounts: tuple[str, ...] = MONEY + INSIGH
     return [rows[names] for names in sorted(rows, key=lambda names: [(each is None, each) for each in names])]
 
 
+def has_two_groups(asked: str) -> bool:
+    return bool(_BEFORE_A_GROUP.search(asked))
+
+
 def groups_in(asked: str) -> list[str]:
     """A comma parts groups only where a group follows it, since a key of metadata can hold one."""
     groups = _BEFORE_A_GROUP.split(asked)
@@ -146,7 +150,7 @@ def _sums(scope: Scope, groups: Sequence[str], amounts: tuple[str, ...]) -> Iter
         sums = {each: int(sum(filter(None, column))) for each, *column in zip(aggregates, *rows, strict=True)}
         usage = Usage(*(sums[f"all_{each}"] for each in Usage._fields)) if sums["counted"] else None
         money: Any = {each: summed(sums, each) for each in amounts}
-        counts = {"tasks": sums["count"], "incomplete_tasks": sums["incomplete"]}
+        counts: Any = {"tasks": sums["count"], "incomplete_tasks": sums["incomplete"]}
         yield Row(**dict(names), **counts, **money, usage=usage, container_minutes=sums["all_container_minutes"])
 
 
@@ -158,7 +162,7 @@ def _tool_moves(scope: Scope, groups: Sequence[str]) -> Iterator[Row]:
     charged = scope.tasks().filter(charges__kind=ChargeKind.TOOLS)
     for found in charged.values_list(*_columns(scope, groups), "charges__subject").annotate(**aggregates):
         sums = dict(zip(aggregates, found[4:], strict=True))
-        money = dict.fromkeys(("tool_cost", "total_cost", "high_cost"), summed(sums, "charges__amount"))
+        money: Any = dict.fromkeys(("tool_cost", "total_cost", "high_cost"), summed(sums, "charges__amount"))
         part = Row(**_names(scope, groups, found, tool=tool_name(found[3])) | money, tasks=sums["count"])
         yield from (part, _taken_from(_names(scope, groups, found), part))
 
@@ -171,7 +175,7 @@ def _model_moves(scope: Scope, groups: Sequence[str]) -> Iterator[Row]:
     columns = (*_columns(scope, groups), "usage_by_model", "cost_by_model", "cost_complete")
     for *found, usages, costs, complete in mixed.values_list(*columns):
         for model, (total, high) in costs.items():
-            money = {"token_cost": Decimal(total), "total_cost": Decimal(total), "high_cost": Decimal(high)}
+            money: Any = {"token_cost": Decimal(total), "total_cost": Decimal(total), "high_cost": Decimal(high)}
             names = _names(scope, groups, found, model=model)
             part = Row(**names | money, tasks=1, incomplete_tasks=int(not complete), usage=Usage(*usages[model]))
             yield from (part, _taken_from(_names(scope, groups, found), part))

@@ -24,7 +24,9 @@ class Wanted(Schema):
     """Any other field is a filter of the session list, such as `agent`, `q` or `metadata.KEY`."""
 
     format: Format = Format.HTML
-    first: str | None = Field(None, alias="from", description="YYYY-MM-DD, in the project's reporting time zone")
+    first: str | None = Field(
+        None, alias="from", description="YYYY-MM-DD, in the project's reporting time zone or `tz`"
+    )
     to: str | None = Field(None, description="Included, like `from`")
     session_id: str | None = None
 

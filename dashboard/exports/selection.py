@@ -15,9 +15,9 @@ from sessions.infrastructure.days import between_days, find_zone
 from sessions.infrastructure.errors import Refused
 from sessions.projections.aliases import own_key
 from sessions.projections.models import Session, Task
-from sessions.projections.search.filters import SessionFilter
+from sessions.projections.search.filters import REPEATABLE, SessionFilter
 
-_NOT_FILTERS = ("from", "to", "sort", "session_id")
+_NOT_FILTERS = ("from", "to", "tz", "sort", "session_id")
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,14 @@ class Selection:
     @classmethod
     def read(cls, project: Project, query: QueryDict) -> "Selection":
         """Anything that cannot be read is refused, since leaving it out would widen the report."""
-        zone = reporting_zone(project)
-        found = SessionFilter(query, project, zone)
+        found = SessionFilter(query, project, reporting_zone(project))
         if not found.is_valid():
             raise Refused(" ".join(f"{name}: {errors[0]}" for name, errors in found.errors.items()))
         filters = {name: values for name, values in found.data.lists() if values and name not in _NOT_FILTERS}
-        for name, values in filters.items():
-            if name not in found.filters and not name.startswith("metadata."):
+        for name, values in found.data.lists():
+            if name in filters and name not in found.filters and not name.startswith("metadata."):
                 raise Refused(f"{label(name, 40)!r} is not a filter of the session list.")
-            if len(values) > 1 and name != "verdict":
+            if len(values) > 1 and name not in REPEATABLE:
                 raise Refused(f"{label(name, 40)} takes one value.")
         first, last = found.form.cleaned_data["from"], found.form.cleaned_data["to"]
         if first and last and first > last:
@@ -50,7 +49,7 @@ class Selection:
         session_id = own_key(project, printable(query.get("session_id", "")).strip())
         if session_id and not project.sessions.filter(key=session_id).exists():
             raise Refused(f"{project.slug} has no session {label(session_id)}.")
-        return cls(project, zone, first, last, session_id, filters)
+        return cls(project, found.zone, first, last, session_id, filters)
 
     @classmethod
     def from_json(cls, project: Project, scope: Json) -> "Selection":
@@ -70,6 +69,8 @@ class Selection:
         subject = f"Session {self.session_id}" if self.session_id else "Sessions" if self.filters else "All sessions"
         terms = " and ".join(f"{name} is {' or '.join(values)}" for name, values in self.filters.items())
         days = " ".join(f"{word} {day}" for word, day in (("from", self.first), ("to", self.last)) if day)
+        if not days and any(name.endswith(("_from", "_to")) for name in self.filters):
+            return f"{subject} where {terms} ({self.zone})"
         return f"{subject}{terms and f' where {terms}'}, {f'{days} ({self.zone})' if days else 'at any time'}"
 
     def during(self, column: str) -> Q:

@@ -4,15 +4,18 @@ from django.http import HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_GET, require_POST
 
+from dashboard.costs.scope import reporting_zone
 from dashboard.exports import storage
 from dashboard.exports.models import Format
 from dashboard.exports.selection import Selection
 from dashboard.exports.work import request_report
 from sessions.access.models import Role
-from sessions.domain.rows import Verdict
 from sessions.infrastructure.errors import Refused
+from sessions.projections.search.filters import REPEATABLE, SessionFilter
 from sessions.web.access.middleware import ProjectRequest, requires
+from sessions.web.parameters import left_out
 from sessions.web.rendering import render
+from sessions.web.sessions.filter_controls import controls
 
 PER_PAGE = 20
 _FORMATS = {
@@ -21,7 +24,10 @@ _FORMATS = {
     Format.CSV: "A zip of tables, for a spreadsheet",
     Format.BUNDLE: "HTML, CSV and the records, to verify offline",
 }
-_FILTERS = ("session_id", "q", "verdict", "agent", "model", "environment", "metadata", "min_cost", "max_cost")
+_FILTERS = (
+    *("q", "agent", "model", "runtime", "environment", "metadata", "min_cost", "max_cost"),
+    *("started_from", "started_to", "task_from", "task_to", "task_verdict", "verdict"),
+)
 
 
 @requires(Role.AUDITOR)
@@ -36,14 +42,20 @@ def reports(request: ProjectRequest) -> HttpResponse:
         except Refused as refusal:
             problem = str(refusal)
     page = Paginator(request.project.reports.order_by("-created_at"), PER_PAGE).get_page(request.GET.get("page"))
-    labels = [(name, value) for name, value in asked.items() if name.startswith("metadata.")]
+    found = SessionFilter(
+        _without(asked, "csrfmiddlewaretoken", "format"), request.project, reporting_zone(request.project)
+    )
+    unused = left_out(found.data, [*found.filters, "session_id"], REPEATABLE, errors=found.errors)
+    labels = {name: value for name, value in found.applied.items() if name.startswith("metadata.") or name == "tz"}
     context = {
         "asked": asked,
         "problem": problem,
         "formats": [(each.value, each.label, about) for each, about in _FORMATS.items()],
-        "verdicts": [(value, name, value in asked.getlist("verdict")) for value, name in Verdict.choices()],
-        "labels": labels,
-        "narrowed": bool(labels) or any(asked.get(name) for name in _FILTERS),
+        "problems": {} if problem else unused,
+        "zone": found.zone,
+        "controls": controls(request.project, asked, _FILTERS),
+        "other_filters": labels,
+        "narrowed": bool(labels) or any(asked.get(name) for name in ("session_id", *_FILTERS)),
         "page": page,
         "reports": [(each, Selection.from_json(request.project, each.scope)) for each in page],
         "busy": any(each.is_unfinished for each in page),

@@ -1,7 +1,7 @@
 """The HTTP API: its routers, and how it reads JSON and reports errors."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
@@ -24,6 +24,7 @@ from sessions.domain import exact_json, limits
 from sessions.infrastructure.errors import Refused, error_body
 from sessions.web.importing.events_api import router as events
 from sessions.web.importing.reports_api import router as reports
+from sessions.web.parameters import ignored_in
 from sessions.web.sessions.api import router as sessions
 
 
@@ -52,6 +53,25 @@ class Api(NinjaAPI):
                 document_errors(operation)
         return schema
 
+    def create_response(self, request: HttpRequest, data: Any, **options: Any) -> HttpResponse:
+        if request.GET and isinstance(data, dict) and (match := request.resolver_match):
+            path = "/" + match.route.replace("<", "{").replace(">", "}")
+            types = self._parameters.get((path, str(request.method).lower()), {})
+            if ignored := ignored_in(request.GET, types, [name for name in types if types[name] == "array"]):
+                data = data | {"ignored": ignored}
+        return super().create_response(request, data, **options)
+
+    @cached_property
+    def _parameters(self) -> dict[tuple[str, str], dict[str, str | None]]:
+        """By path and method, the type of each query parameter. They are the reference's, so the two cannot differ."""
+        return {
+            (path, method): {
+                each["name"]: each["schema"].get("type") for each in operation["parameters"] if each["in"] == "query"
+            }
+            for path, methods in self.get_openapi_schema()["paths"].items()
+            for method, operation in methods.items()
+        }
+
 
 def _signed_in_or_key(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     @wraps(view)
@@ -68,7 +88,8 @@ def _signed_in_or_key(view: Callable[..., HttpResponse]) -> Callable[..., HttpRe
 api = Api(
     title="Watchbill",
     version="1",
-    description="The key decides the project. Money is a decimal string in USD, and an estimate.",
+    description="The key decides the project. Money is a decimal string in USD, and an estimate. "
+    "A reply lists under `ignored` any query parameters that had no effect.",
     urls_namespace="api",
     docs=Swagger(settings={"validatorUrl": None}),
     docs_decorator=_signed_in_or_key,

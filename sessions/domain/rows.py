@@ -33,6 +33,9 @@ class Verdict(Labelled):
     COMPLETED = "completed", "Completed"
 
 
+WENT_WRONG = (Verdict.FAILED, Verdict.COMPLETED_WITH_ERRORS)
+
+
 @dataclass(kw_only=True)
 class Row:
     id: int | None = None

@@ -32,8 +32,16 @@ def folded(text: str) -> str:
 
 def phrases(query: str) -> list[str]:
     """What a query asks for: each quoted phrase, and each other term, as a run of words. Nothing in it is syntax."""
+    return _terms(query)[:MAX_TERMS]
+
+
+def terms_past_the_limit(query: str) -> list[str]:
+    return _terms(query)[MAX_TERMS:]
+
+
+def _terms(query: str) -> list[str]:
     found = (" ".join(words(quoted or bare)) for quoted, bare in _TERM.findall(query))
-    return list(dict.fromkeys(filter(None, found)))[:MAX_TERMS]
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def phrases_to_show(query: str) -> list[str]:

@@ -154,6 +154,18 @@ class Session(Merged, Spend):
         return self.title or ("Erased" if self.erased_at else "Untitled session")
 
     @property
+    def task_verdicts(self) -> dict[str, int]:
+        """How many of its tasks have each verdict."""
+        return {each.value: count for each in Verdict if (count := self.row.task_sums.get(each))}
+
+    @property
+    def outranked_trouble(self) -> tuple[str, int] | None:
+        """The verdict and the number of tasks that went wrong, where an unfinished or cancelled one hides them."""
+        if self.task_count < 2 or self.verdict not in (Verdict.UNFINISHED, Verdict.CANCELLED):
+            return None
+        return next((pair for pair in self.task_verdicts.items() if pair[0] in rows.WENT_WRONG), None)
+
+    @property
     def unfinished_as(self) -> str:
         """How to show work with no recorded end."""
         if self.last_active_at is None or timezone.now() - self.last_active_at > SILENCE_BEFORE_CUT_OFF:

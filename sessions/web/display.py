@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from decimal import ROUND_HALF_UP, Decimal
 from operator import attrgetter
@@ -206,6 +206,12 @@ def status(name: str, session: Any = None, *, quiet: bool = False) -> str:
     word = words(name).capitalize()
     markup = '<span class="status {}" title="{}">{}<span class="{}">{}</span></span>'
     return format_html(markup, tone, word, icon(picture), "unseen" if quiet else "word", word)
+
+
+@register.filter
+def pairs(mapping: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
+    """A template's `.items` would find a key of that name before the method."""
+    return list(mapping.items()) if mapping else []
 
 
 @register.filter

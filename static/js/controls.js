@@ -59,6 +59,15 @@ document.addEventListener("change", ({ target }) => {
   if (target.form && "submitOnChange" in target.form.dataset && target.type !== "date") target.form.requestSubmit();
 });
 
+// A closed menu of several choices says which are ticked. Going Back can tick them with no event.
+function nameChoices() {
+  for (const menu of document.querySelectorAll(".several")) {
+    const ticked = [...menu.querySelectorAll(":checked")].map((box) => box.parentElement.textContent);
+    menu.querySelector("[data-chosen]").textContent = ticked.join(", ") || "Any";
+  }
+}
+for (const event of ["change", "pageshow"]) addEventListener(event, nameChoices);
+
 document.addEventListener("formdata", ({ target, formData }) => {
   if ("submitOnChange" in target.dataset) for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });

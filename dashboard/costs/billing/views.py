@@ -23,6 +23,7 @@ from sessions.access.models import Role
 from sessions.connectors.remote import OPENAI_URL
 from sessions.web.access.forms import refusals_on, secret_field
 from sessions.web.access.middleware import ProjectRequest, requires
+from sessions.web.parameters import left_out
 from sessions.web.rendering import render
 
 HEADINGS = ("Day", "Line item", "Estimated", "Billed", "Unexplained", "Estimate complete")
@@ -47,6 +48,7 @@ class StatementForm(forms.Form):
 
 def bill(request: ProjectRequest) -> HttpResponse:
     scope, problems = Scope.read(request.project, request.GET)
+    problems |= left_out(request.GET, ("from", "to", "csv"))
     scope = replace(scope, zone=UTC, filters={})
     if not (scope.first or scope.last):
         latest = request.project.billed_days.order_by("day").last()

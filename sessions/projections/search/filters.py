@@ -1,20 +1,22 @@
-"""The filters of the session list, shared by the page and the API."""
+"""The filters of the session list, shared by the pages, the API, costs and reports."""
 
 from datetime import date, tzinfo
 from decimal import Decimal
 
 import django_filters as filters
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import QueryDict
+from django.utils import timezone
 
 from sessions.access.models import Project
 from sessions.domain.lenient import printable
 from sessions.domain.rows import Verdict
+from sessions.domain.times import quarter_hour_of
 from sessions.formats.registry import RUNTIMES
-from sessions.infrastructure.days import DayField, between_days
+from sessions.infrastructure.days import DayField, ZoneField, between_days, bounds_of_days, find_zone
 from sessions.projections.aliases import own_key
-from sessions.projections.models import Label, Session
+from sessions.projections.models import SILENCE_BEFORE_CUT_OFF, Label, Session
 from sessions.projections.search.index import matching
 
 ORDERS = {
@@ -24,6 +26,10 @@ ORDERS = {
     "cheapest": ("total_cost", "id"),
     "longest": ("-active_seconds", "-id"),
 }
+CUT_OFF = "cut_off"
+TASK_VERDICTS = [*Verdict.choices(), (CUT_OFF, "Cut off")]
+REPEATABLE = ("verdict", "task_verdict")
+"""These take several values, any of which will do."""
 _COST_RANGE = {"min_value": Decimal(0), "max_value": Decimal(10**6)}
 
 
@@ -31,36 +37,79 @@ class DayFilter(filters.Filter):
     field_class = DayField
 
 
+class ZoneFilter(filters.Filter):
+    field_class = ZoneField
+
+
+def without_empty_values(query: QueryDict) -> QueryDict:
+    """And without characters that a database would refuse."""
+    data = QueryDict(mutable=True)
+    for name, values in query.lists():
+        data.setlist(printable(name), [printable(value) for value in values if value])
+    return data
+
+
 class SessionFilter(filters.FilterSet):
     q = filters.CharFilter(method="containing", max_length=500)
     verdict = filters.MultipleChoiceFilter(choices=Verdict.choices, distinct=False, widget=forms.SelectMultiple)
+    task_verdict = filters.MultipleChoiceFilter(choices=TASK_VERDICTS, method="unfiltered", widget=forms.SelectMultiple)
+    task_from = DayFilter(method="unfiltered")
+    task_to = DayFilter(method="unfiltered")
     agent = filters.CharFilter()
     model = filters.CharFilter()
     environment = filters.CharFilter("environment_type")
     runtime = filters.ChoiceFilter(choices=list(RUNTIMES.items()))
     metadata = filters.CharFilter(method="labelled")
     to = DayFilter(method="until_day")
+    # The same as `from` and `to`, for costs and reports, where those are the days of the work.
+    started_from = DayFilter(method="from_day")
+    started_to = DayFilter(method="until_day")
+    tz = ZoneFilter(method="unfiltered")
     min_cost = filters.NumberFilter("total_cost", "gte", **_COST_RANGE)
     max_cost = filters.NumberFilter("total_cost", "lte", **_COST_RANGE)
     sort = filters.ChoiceFilter(choices=[(name, name) for name in ORDERS], method="unfiltered")
 
     def __init__(self, query: QueryDict, project: Project, zone: tzinfo) -> None:
-        data = QueryDict(mutable=True)
-        for name, values in query.lists():
-            data.setlist(printable(name), [printable(value) for value in values if value])
-        super().__init__(data, project.sessions.all())
-        self.project, self.zone = project, zone
+        super().__init__(without_empty_values(query), project.sessions.all())
+        self.project, self.zone = project, find_zone(self.data.get("tz") or "") or zone
 
     @property
     def order(self) -> tuple[str, ...]:
         return ORDERS.get(self.data.get("sort"), ORDERS["newest"])
+
+    @property
+    def applied(self) -> QueryDict:
+        """The parameters that have an effect."""
+        applied = QueryDict(mutable=True)
+        for name, values in self.data.lists():
+            if values and name not in self.errors and (name in self.filters or name.startswith("metadata.")):
+                applied.setlist(name, values if name in REPEATABLE else values[-1:])
+        return applied
 
     def filter_queryset(self, queryset: QuerySet[Session]) -> QuerySet[Session]:
         for name, value in self.data.items():
             if name.startswith("metadata.") and value:
                 queryset = _with_label(queryset, name=name.removeprefix("metadata."), value=value)
         filtered: QuerySet[Session] = super().filter_queryset(queryset)
-        return filtered
+        return filtered.filter(self._having_task())
+
+    def _having_task(self) -> Q:
+        """The verdict and the days must be those of one task."""
+        verdicts, first, last = map(self.form.cleaned_data.get, ("task_verdict", "task_from", "task_to"))
+        if not (verdicts or first or last):
+            return Q()
+        bounds = bounds_of_days(first, last, self.zone)
+        days = {f"quarter_hour__{test}": quarter_hour_of(moment) for test, moment in bounds.items()}
+        tasks = self.project.tasks.filter(turn_count__gt=0, **days).values("session")
+        if not verdicts:
+            return Q(pk__in=tasks)
+        having = Q(pk__in=tasks.filter(verdict__in=verdicts))
+        if CUT_OFF in verdicts:
+            active = Q(last_active_at__gte=timezone.now() - SILENCE_BEFORE_CUT_OFF)
+            having |= Q(~active, pk__in=tasks.filter(verdict=Verdict.UNFINISHED))
+        if Verdict.FAILED in verdicts:  # A session can fail before its first task.
+            having |= Q(between_days("started_at", first, last, self.zone), verdict=Verdict.FAILED, task_count=0)
+        return having
 
     def containing(self, sessions: QuerySet[Session], _: str, query: str) -> QuerySet[Session]:
         found, named = matching(sessions, query), sessions.filter(key=own_key(self.project, query))

@@ -20,7 +20,9 @@ from sessions.domain.lenient import printable
 from sessions.ingest.storing import record_action
 from sessions.projections.findings.models import Finding
 from sessions.projections.models import Item
+from sessions.projections.search.filters import without_empty_values
 from sessions.web.access.middleware import ProjectRequest, requires
+from sessions.web.parameters import left_out
 from sessions.web.rendering import render
 
 PAGE_SIZE = 50
@@ -76,21 +78,31 @@ def findings(request: ProjectRequest) -> HttpResponse:
         each.shown = list(page or ordered.filter(rule=each.rule)[:SHOWN_PER_KIND])
         each.alike = _alike(each.shown)
     _name_steps([finding for each in kinds for finding in each.shown])
+    every_kind = tally(request.project.findings.filter(acknowledged_at__isnull=not acknowledged))
+    # The chosen kind stays a choice when it has no findings, or the next change would drop it.
+    if (rule := printable(request.GET.get("rule", ""))) and all(each.rule != rule for each in every_kind):
+        every_kind.append(Tally(rule, kind_of(rule), ""))
     context = {
         "kinds": kinds,
         "page": page,
         "acknowledged": acknowledged,
         "filtered": any(request.GET.get(name) for name in FindingFilter.base_filters),
-        "every_kind": tally(request.project.findings.filter(acknowledged_at__isnull=not acknowledged)),
+        "problems": left_out(request.GET, [*FindingFilter.base_filters, "show"]),
+        "unreadable": _filter(request, acknowledged).errors,
+        "every_kind": every_kind,
         "severities": SEVERITIES,
     }
     return render(request, "sessions/findings.html", context)
 
 
 def _chosen(request: ProjectRequest, *, acknowledged: bool) -> QuerySet[Finding]:
+    found = _filter(request, acknowledged)
+    return found.qs if found.is_valid() else request.project.findings.none()
+
+
+def _filter(request: ProjectRequest, acknowledged: bool) -> FindingFilter:
     shown = request.project.findings.filter(acknowledged_at__isnull=not acknowledged)
-    chosen = FindingFilter(request.GET, shown)
-    return chosen.qs if chosen.is_valid() else shown.none()
+    return FindingFilter(without_empty_values(request.GET), shown)
 
 
 def _alike(shown: list[Finding]) -> list[list[Finding]]:

@@ -16,6 +16,7 @@ from sessions.projections.models import Item, Session
 from sessions.projections.search.filters import ORDERS, SessionFilter
 from sessions.web.access.bearer import KeyRequest, key_with
 from sessions.web.paging import Paging
+from sessions.web.sessions.filter_parameters import DAY, SessionParameters
 from sessions.web.sessions.shapes import SessionRow, SessionShape, item_json, session_json, session_row
 
 router = Router(tags=["Sessions"], auth=key_with(Scope.READ))
@@ -31,20 +32,10 @@ class ItemList(Schema):
     next: str | None
 
 
-class Filters(Paging):
-    """For the OpenAPI document. `SessionFilter` checks and applies these, as it does for the page."""
-
-    q: str = Field("", description='Words or "quoted phrases", all of which the session must contain')
-    verdict: str = ""
-    agent: str = ""
-    model: str = ""
-    environment: str = Field("", description="none, openai_hosted or self_hosted")
-    metadata: str = Field("", description="KEY=VALUE, or KEY alone. `metadata.KEY=VALUE` works too")
-    first: str = Field("", alias="from", description="YYYY-MM-DD, included")
-    to: str = Field("", description="YYYY-MM-DD, included")
+class Filters(SessionParameters, Paging):
+    first: str = Field("", alias="from", description=DAY)
+    to: str = Field("", description=DAY)
     tz: str = "UTC"
-    min_cost: str = ""
-    max_cost: str = ""
     sort: str = Field("newest", description=", ".join(ORDERS))
 
 

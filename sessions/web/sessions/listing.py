@@ -1,47 +1,60 @@
 from django.core.paginator import Paginator
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
+from django.urls import reverse
 from django.utils import timezone
 
 from sessions.domain.excerpts import excerpt
-from sessions.domain.rows import Verdict
-from sessions.domain.words import phrases_to_show
-from sessions.projections.search.filters import ORDERS, SessionFilter
+from sessions.domain.words import MAX_TERMS, phrases_to_show, terms_past_the_limit
+from sessions.projections.search.filters import ORDERS, REPEATABLE, SessionFilter
 from sessions.projections.search.matches import best_matches
 from sessions.web.access.middleware import ProjectRequest
+from sessions.web.parameters import left_out
 from sessions.web.rendering import render
+from sessions.web.sessions.filter_controls import controls
 
 PAGE_SIZE = 50
-MAX_CHOICES = 200
-_TUCKED_AWAY = ("environment", "metadata", "from", "to", "min_cost", "max_cost")
+_IN_SIGHT = ("verdict", "task_verdict", "agent", "model")
+_TUCKED_AWAY = ("runtime", "environment", "metadata", "from", "to", "task_from", "task_to", "min_cost", "max_cost")
 
 
 def sessions(request: ProjectRequest) -> HttpResponse:
     found = SessionFilter(request.GET, request.project, timezone.get_current_timezone())
     page = Paginator(found.qs.defer("packed_state").order_by(*found.order), PAGE_SIZE).get_page(request.GET.get("page"))
-    query = found.form.cleaned_data.get("q") or ""
+    query, applied = found.form.cleaned_data.get("q") or "", found.applied
     matches = best_matches([session.pk for session in page], query)
     excerpts = {pk: excerpt(match.text, phrases_to_show(query)) for pk, match in matches.items()}
+    problems = left_out(found.data, found.filters, REPEATABLE, errors=found.errors)
+    if unread := terms_past_the_limit(query):
+        problems[" ".join(unread)] = f"Search reads the first {MAX_TERMS} terms."
     context = {
-        "filter": found,
         "query": query,
         "page": page,
         "rows": [(session, excerpts.get(session.pk)) for session in page],
-        "filtered": any(value for name, value in found.data.items() if name not in ("sort", "page")),
+        "filtered": any(name not in ("sort", "tz") for name in applied),
+        "problems": problems,
+        "export_address": reverse("reports", args=[request.project.slug], query=_for_a_report(found)),
     }
     if request.htmx:
         return render(request, "sessions/list.html#results", context)
-
-    def seen(column: str, chosen: str) -> list[str]:
-        values = request.project.sessions.exclude(**{column: ""}).values_list(column, flat=True).distinct()
-        return sorted({*values.order_by(column)[:MAX_CHOICES], found.data.get(chosen) or ""} - {""})
-
+    with_a_control = (*_IN_SIGHT, *_TUCKED_AWAY, "q", "sort")
     context |= {
-        "verdicts": Verdict.choices(),
         "orders": ORDERS,
-        "agents": seen("agent", "agent"),
-        "models": seen("model", "model"),
-        "environments": seen("environment_type", "environment"),
-        "labels": [(name, value) for name, value in found.data.items() if name.startswith("metadata.") and value],
-        "more_open": any(found.data.get(name) for name in _TUCKED_AWAY),
+        "order": applied.get("sort"),
+        "controls": controls(request.project, applied, _IN_SIGHT),
+        "more": controls(request.project, applied, _TUCKED_AWAY),
+        "more_open": any(name in applied for name in _TUCKED_AWAY),
+        "other_filters": {name: value for name, value in applied.items() if name not in with_a_control},
     }
     return render(request, "sessions/list.html", context)
+
+
+def _for_a_report(found: SessionFilter) -> QueryDict:
+    """The same sessions. A report's own `from` and `to` are the days of the work, and it has a zone of its own."""
+    query, days = found.applied, found.form.cleaned_data
+    for end, narrowest in (("from", max), ("to", min)):
+        if query.pop(end, None):
+            query[f"started_{end}"] = narrowest(filter(None, [days[end], days.get(f"started_{end}")])).isoformat()
+    if any(name.endswith(("_from", "_to")) for name in query) and str(found.zone) != found.project.reporting_zone:
+        query["tz"] = str(found.zone)
+    query.pop("sort", None)
+    return query

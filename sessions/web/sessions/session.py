@@ -12,11 +12,11 @@ from sessions.domain.call_ids import with_results
 from sessions.domain.facts import IN_CONVERSATION
 from sessions.domain.lenient import identifier
 from sessions.domain.notes import ApprovalStep, NoteKind
-from sessions.domain.rows import AGENTS_API, RESPONSES, Verdict
+from sessions.domain.rows import AGENTS_API, RESPONSES, WENT_WRONG, Verdict
 from sessions.domain.steps import Outcome
 from sessions.projections.aliases import session_named
 from sessions.projections.edits import Edits, approval_notes
-from sessions.projections.family import ROOT
+from sessions.projections.family import ROOT, Family
 from sessions.projections.models import Item, Note, Session, Task
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.findings.page import open_ones_first
@@ -62,9 +62,7 @@ def tree(request: ProjectRequest, session_id: str, view: str = "tree") -> HttpRe
             _task_row(task, number, shown[task.key] if task in opened else None, selection, folds)
             for number, task in enumerate(page, page.start_index())
         ],
-        "troubled": tasks.filter(verdict=session.verdict).order_by("dated_at").first()
-        if session.verdict != Verdict.COMPLETED
-        else None,
+        "troubles": _troubles(session, tasks),
         "work_missing": any(outline.uncaptured for outline in shown.values()) or _lacks_subagent_work(session),
         "usage_missing": session.runtime == AGENTS_API
         and not session.erased_at
@@ -96,6 +94,16 @@ def branch(request: ProjectRequest, session_id: str) -> HttpResponse:
     ]
     context = {"session": session, "task": task, "outline": outline, "rows": rows, **_approval_context(session)}
     return render(request, "sessions/rows.html", context)
+
+
+def _troubles(session: Session, tasks: QuerySet[Task]) -> list[tuple[Task, Task | None, int]]:
+    """For each way of going wrong: the first task that did, and the last and the number of the others."""
+    found = []
+    for verdict, count in session.task_verdicts.items():
+        alike = tasks.filter(verdict=verdict).order_by("dated_at", "key")
+        if verdict in WENT_WRONG and (first := alike.first()) and first.reasons:
+            found.append((first, alike.last() if count > 1 else None, count - 1))
+    return found
 
 
 def _first_page(rows: QuerySet[Any]) -> Page[Any]:
@@ -137,6 +145,9 @@ def _detail(selection: Selection, shown: dict[str, Outline]) -> dict[str, Any]:
             namesakes = item.session.items.filter(call_id=item.call_id).select_related("turn").order_by(*Item.ORDER)
             result = dict(with_results(namesakes)).get(item)
             shown_item |= {"result": result, "result_blocks": shown_blocks(result) if result else []}
+        if item.turn and item.turn.subagent_key:
+            family = Family(item.session, [item.turn])
+            shown_item["lineage"] = [family.subagents[key] for key in family.lineage(item.turn.subagent_key)]
         return shown_item | {"item_findings": item.session.findings.filter(item_key=item.key)}
     if subagent:
         return {"subagent": subagent, "branch": shown[task.key].branches.get(subagent.key) if task else None}

@@ -94,6 +94,7 @@ class SessionRow(Schema):
     title: str
     status: str | None
     verdict: str
+    task_verdicts: dict[str, int] = Field(description="How many of its tasks have each verdict")
     agent: str | None
     model: str | None
     environment: str | None
@@ -149,6 +150,7 @@ def session_row(session: Session) -> Json:
         "title": session.title,
         "status": session.status or None,
         "verdict": session.verdict,
+        "task_verdicts": session.task_verdicts,
         "agent": session.agent or None,
         "model": session.model or None,
         "environment": session.environment_type or None,

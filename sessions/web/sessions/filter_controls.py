@@ -1,0 +1,63 @@
+"""The controls for the session list's filters, which the cost and report pages offer too."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from django.http import QueryDict
+
+from sessions.access.models import Project
+from sessions.domain.rows import Verdict
+from sessions.formats.registry import RUNTIMES
+from sessions.projections.search.filters import TASK_VERDICTS
+
+MAX_CHOICES = 200
+_CONTROLS = {  # label and kind
+    "q": ("Containing", "text"),
+    "verdict": ("Verdict", "boxes"),
+    "task_verdict": ("Has a task", "boxes"),
+    "agent": ("Agent", "select"),
+    "model": ("Model", "select"),
+    "runtime": ("Runtime", "select"),
+    "environment": ("Environment", "select"),
+    "metadata": ("Metadata", "text"),
+    "from": ("From", "date"),
+    "to": ("To", "date"),
+    "started_from": ("Session started from", "date"),
+    "started_to": ("Session started up to", "date"),
+    "task_from": ("Has a task from", "date"),
+    "task_to": ("Has a task up to", "date"),
+    "min_cost": ("Session cost from, $", "number"),
+    "session_min_cost": ("Session cost from, $", "number"),
+    "max_cost": ("Session cost up to, $", "number"),
+}
+_FIXED_CHOICES = {"verdict": Verdict.choices(), "task_verdict": TASK_VERDICTS, "runtime": list(RUNTIMES.items())}
+_COLUMNS = {"agent": "agent", "model": "model", "environment": "environment_type"}
+
+
+class Control(NamedTuple):
+    name: str
+    label: str
+    kind: str
+    values: list[str]
+    choices: Sequence[tuple[str, str]]
+
+    @property
+    def value(self) -> str:
+        return self.values[-1] if self.values else ""
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(words for value, words in self.choices if value in self.values) or "Any"
+
+
+def controls(project: Project, asked: QueryDict, names: Iterable[str]) -> dict[str, Control]:
+    return {name: _control(project, name, [each for each in asked.getlist(name) if each]) for name in names}
+
+
+def _control(project: Project, name: str, values: list[str]) -> Control:
+    choices = _FIXED_CHOICES.get(name, [])
+    if column := _COLUMNS.get(name):
+        seen = project.sessions.exclude(**{column: ""}).values_list(column, flat=True).distinct().order_by(column)
+        # The chosen one stays a choice though no session has it, or the next change would drop it.
+        choices = [(each, each) for each in sorted({*seen[:MAX_CHOICES], *values[-1:]})]
+    return Control(name, *_CONTROLS[name], values, choices)
