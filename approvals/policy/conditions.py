@@ -38,14 +38,15 @@ class Condition:
         _check_patterns(tree)
         probes = (call for call in tree.find_data("ident_arg") if call.children[0] == "has")
         self._probed = {str(name.children[0]) for call in probes for name in call.find_data("ident")} & {*VARIABLES}
-        self._used = {str(name.children[0]) for name in tree.find_data("ident")} & {*VARIABLES}
+        self.used = {str(name.children[0]) for name in tree.find_data("ident")} & {*VARIABLES}
+        self.loops = sum(method.children[1] in _MACROS for method in tree.find_data("member_dot_arg"))
         self._program = _program(tree)
 
     def holds(self, variables: Json) -> bool | None:
         """None if it cannot be evaluated, as when a field is missing or of the wrong type."""
         if not all(isinstance(variables.get(name), dict) for name in self._probed):
             return None  # has() would take an unknown session, or unreadable arguments, for ones that lack the field.
-        if any(holds_non_finite(variables.get(name)) for name in self._used):
+        if any(holds_non_finite(variables.get(name)) for name in self.used):
             return None  # These are held as text, of which `in` and type() would answer "false".
         try:
             result = self._program.evaluate({name: _to_cel(value) for name, value in variables.items()})

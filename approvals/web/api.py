@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from django.shortcuts import get_object_or_404
@@ -13,6 +13,7 @@ from approvals.core.reviewers import requesters
 from approvals.core.transitions import current
 from approvals.models import ApprovalRequest, Kind, Status
 from approvals.policy.rules import Call
+from approvals.web.filters import RequestFilter, sift
 from sessions.access.models import Scope
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
@@ -20,14 +21,15 @@ from sessions.domain.lenient import identifier, label
 from sessions.domain.limits import ID_LENGTH
 from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, shortened
 from sessions.domain.steps import qualified
-from sessions.infrastructure.errors import Forbidden
+from sessions.infrastructure.errors import Forbidden, Refused
 from sessions.projections.models import Session
 from sessions.web.access.bearer import KeyRequest, key_with
-from sessions.web.paging import Paging
+from sessions.web.paging import Paging, cursor_after
 from sessions.web.sessions.shapes import Error, iso
 
 MAX_WAIT_SECONDS = 60
 REASON_LENGTH = 10_000
+_NEWEST_FIRST = ("-created_at", "id")
 
 router = Router(tags=["Approvals"])
 asker, reader = key_with(Scope.ASK), key_with(Scope.READ, Scope.ASK, Scope.REVIEW)
@@ -129,6 +131,22 @@ class Approval(Schema):
 class ApprovalList(Schema):
     data: list[Approval]
     next: str | None
+    unevaluated: int = Field(0, description="With `where`, how many requests of this page it could not be tried on")
+
+
+class Filters(Paging):
+    """For the OpenAPI document. `RequestFilter` checks and applies these, as it does for the inbox."""
+
+    status: Status | None = None
+    session_id: str = ""
+    tool: str = ""
+    agent: str = ""
+    rule: str = ""
+    reviewer: str = Field("", description="The username of someone who voted")
+    first: str = Field("", alias="from", description="The first day on which it was asked for, as YYYY-MM-DD")
+    to: str = Field("", description="Included, like `from`")
+    tz: str = "UTC"
+    where: str = Field("", description="CEL over `args`, such as `args.amount > 100`")
 
 
 @router.post("/approvals", auth=asker, response={201: Approval, 200: Approval, 409: Error})
@@ -148,21 +166,24 @@ def ask(request: KeyRequest, question: Question) -> Any:
     return Reply(201 if opened else 200, _json(approval))
 
 
-@router.get("/approvals", auth=reader, response=ApprovalList)
-def list_approvals(
-    request: KeyRequest, paging: Query[Paging], status: Status | None = None, session_id: str = ""
-) -> Json:
+@router.get("/approvals", auth=reader, response=ApprovalList, exclude_unset=True)
+def list_approvals(request: KeyRequest, query: Query[Filters]) -> Json:
     """Newest first."""
     approvals = ApprovalRequest.objects.filter(project=request.auth.project)
     for overdue in approvals.due():
         current(overdue)
-    wanted = {"status": status, "session_id": identifier(session_id)}
-    approvals = approvals.filter(**{name: value for name, value in wanted.items() if value})
-    page, cursor = paging.of_rows(
-        approvals.prefetch_related("decisions__member__user", "policy", "edits"), ("-created_at", "id")
-    )
+    found = RequestFilter(request.GET, approvals.prefetch_related("decisions__member__user", "policy", "edits"), UTC)
+    if not found.is_valid():
+        raise Refused(" ".join(f"{name}: {errors[0]}" for name, errors in found.errors.items()))
+    if found.condition:
+        sifted = sift(query.past_cursor(found.qs, _NEWEST_FIRST), found.condition, query.limit)
+        page = list(found.qs.filter(pk__in=sifted.ids).order_by(*_NEWEST_FIRST))
+        cursor = cursor_after(sifted.stopped_after, _NEWEST_FIRST) if sifted.stopped_after else None
+        counts = {"unevaluated": sifted.unevaluated}
+    else:
+        (page, cursor), counts = query.of_rows(found.qs, _NEWEST_FIRST), {}
     sessions, restored_at = sessions_of(request.auth.project, page), recent_blind_restore(request.auth.project)
-    return {"data": [_listed(approval, sessions, restored_at) for approval in page], "next": cursor}
+    return {"data": [_listed(approval, sessions, restored_at) for approval in page], "next": cursor, **counts}
 
 
 @router.get("/approvals/{approval_id}", auth=reader, response={200: Approval, 204: None})

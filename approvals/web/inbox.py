@@ -1,11 +1,11 @@
 from difflib import unified_diff
 from typing import Any
 
-import django_filters
 from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
+from django.utils import timezone
 
 from approvals.core.erasure_and_restore import recent_blind_restore
 from approvals.core.freezes import freeze_on_request
@@ -19,13 +19,14 @@ from approvals.core.reviewers import (
 from approvals.core.staffing import why_stranded
 from approvals.core.transitions import current, deliveries_of, webhook_posts
 from approvals.models import RELEASED, ApprovalRequest, Requests, Status
+from approvals.web.filters import RequestFilter, sift
 from sessions.domain import exact_json
-from sessions.domain.lenient import identifier
 from sessions.domain.notes import NoteKind
 from sessions.projections.aliases import session_named
 from sessions.projections.edits import Edits, approval_notes
 from sessions.projections.models import Item, Session
 from sessions.web.access.middleware import ProjectRequest
+from sessions.web.parameters import left_out
 from sessions.web.rendering import render
 
 PAGE_SIZE = 50
@@ -34,28 +35,32 @@ STEPS_BEFORE = 6
 MAX_DIFF_LINES = 2000
 
 
-class RequestFilter(django_filters.FilterSet):
-    status = django_filters.ChoiceFilter(choices=Status.choices)
-    tool = django_filters.CharFilter()
-    rule = django_filters.CharFilter()
-    agent = django_filters.CharFilter()
-    reviewer = django_filters.CharFilter("decisions__member__user__username", distinct=True)
-
-
 def inbox(request: ProjectRequest, approval_id: str = "") -> HttpResponse:
     requests = ApprovalRequest.objects.filter(project=request.project).for_rows()
     history = request.GET.get("show") == "history"
     shown = requests.order_by("-created_at") if history else requests.awaiting_decision().order_by("expires_at")
-    chosen = RequestFilter(request.GET, shown)
-    page = Paginator(chosen.qs if chosen.is_valid() else shown.none(), PAGE_SIZE).get_page(request.GET.get("page"))
+    chosen = RequestFilter(request.GET, shown, timezone.get_current_timezone())
+    rows = chosen.qs if chosen.is_valid() else shown.none()
+    sifted = sift(rows, chosen.condition) if chosen.condition else None
+    rows = rows.filter(pk__in=sifted.ids) if sifted else rows
+    page = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+    applied = {
+        name: chosen.data[name] for name in chosen.filters if chosen.data.get(name) and name not in chosen.errors
+    }
     selected = get_object_or_404(requests, pk=approval_id) if approval_id else next(iter(page), None)
     context = {
         "page": page,
         "history": history,
         "chosen": bool(approval_id),
-        "filters": _filters(request, shown, history),
+        "filters": _filters(applied, shown, history),
+        "filtered": bool(applied or chosen.errors),
+        "asked_for": chosen.data,
+        "more_open": any(chosen.data.get(name) for name in ("from", "to", "where")),
+        "other_filters": {name: applied[name] for name in ("session_id", "tz") if name in applied},
+        "sifted": sifted,
+        "problems": left_out(chosen.data, [*chosen.filters, "show", "seen"]),
+        "unreadable": chosen.errors,
     }
-    context["filtered"] = any(request.GET.get(name) for name in chosen.filters)
     return render(request, "approvals/inbox.html", context | (detail(request, selected) if selected else {}))
 
 
@@ -63,17 +68,15 @@ def pending_count(request: ProjectRequest) -> HttpResponse:
     return render(request, "frame.html#pending", {})
 
 
-def _filters(request: ProjectRequest, shown: Requests, history: bool) -> list[tuple[str, str, list[str]]]:
+def _filters(applied: dict[str, str], shown: Requests, history: bool) -> list[tuple[str, str, list[str]]]:
     """Each filter's name, its value, and the values to choose from."""
     columns = {"tool": "tool", "rule": "rule", "agent": "agent"}
-    columns |= {"status": "status", "reviewer": "decisions__member__user__username"} if history else {}
+    for_history = {"status": "status", "reviewer": "decisions__member__user__username"}
+    columns |= {name: column for name, column in for_history.items() if history or name in applied}
     filters = []
     for name, column in columns.items():
-        values, value = (
-            shown.order_by(column).values_list(column, flat=True).distinct()[:200],
-            request.GET.get(name, ""),
-        )
-        filters.append((name, value, sorted(filter(None, {*values, identifier(value)}))))
+        values, value = shown.order_by(column).values_list(column, flat=True).distinct()[:200], applied.get(name, "")
+        filters.append((name, value, sorted(filter(None, {*values, value}))))
     return filters
 
 

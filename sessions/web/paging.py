@@ -10,6 +10,7 @@ from ninja import Field, Schema
 from sessions.infrastructure.errors import Refused
 
 Row = TypeVar("Row", bound=Model)
+Rows = TypeVar("Rows", bound=QuerySet[Any])
 Each = TypeVar("Each")
 
 
@@ -19,17 +20,18 @@ class Paging(Schema):
 
     def of_rows(self, rows: QuerySet[Row], order: Sequence[str]) -> tuple[list[Row], str | None]:
         """`order` must tell every two rows apart."""
-        columns, salt = [name.removeprefix("-") for name in order], f"{rows.model._meta.label} {order}"
+        page = list(self.past_cursor(rows, order)[: self.limit + 1])
+        return (page, None) if len(page) <= self.limit else (page[:-1], cursor_after(page[-2], order))
+
+    def past_cursor(self, rows: Rows, order: Sequence[str]) -> Rows:
         if self.cursor:
-            last, after = dict(zip(columns, self._read_cursor(salt), strict=True)), Q()
+            columns, after = [name.removeprefix("-") for name in order], Q()
+            last = dict(zip(columns, self._read_cursor(_salt(rows.model, order)), strict=True))
             for index, (name, column) in enumerate(zip(order, columns, strict=True)):
                 ties = {each: last[each] for each in columns[:index]}
                 after |= Q(**ties, **{f"{column}__{'lt' if name.startswith('-') else 'gt'}": last[column]})
             rows = rows.filter(after)
-        page = list(rows.order_by(*order)[: self.limit + 1])
-        if len(page) <= self.limit:
-            return page, None
-        return page[:-1], signing.dumps([str(getattr(page[-2], column)) for column in columns], salt=salt)
+        return rows.order_by(*order)
 
     def of_list(self, rows: list[Each]) -> tuple[list[Each], str | None]:
         start = self._read_cursor("list") if self.cursor else 0
@@ -41,3 +43,11 @@ class Paging(Schema):
             return signing.loads(self.cursor, salt=salt)
         except signing.BadSignature:
             raise Refused("The cursor is not one that this list gave, in this order.") from None
+
+
+def cursor_after(row: Model, order: Sequence[str]) -> str:
+    return signing.dumps([str(getattr(row, name.removeprefix("-"))) for name in order], salt=_salt(type(row), order))
+
+
+def _salt(model: type[Model], order: Sequence[str]) -> str:
+    return f"{model._meta.label} {order}"
