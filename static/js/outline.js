@@ -37,22 +37,36 @@ document.addEventListener("htmx:configRequest", ({ detail }) => {
   if (selected) detail.path = selected.href + (page ? `&page=${encodeURIComponent(page)}` : "");
 });
 
+// On a narrow screen the detail would be below the whole tree, so it covers the lower part of the screen instead.
+const narrow = matchMedia("(max-width: 1000px)");
+const selectedRow = () => document.querySelector(".outline [aria-current]");
+
+function openSheet() {
+  document.documentElement.classList.add("with-sheet");
+  selectedRow()?.scrollIntoView({ block: "nearest" });
+}
+
+function closeSheet() {
+  if (document.documentElement.classList.contains("with-sheet") && narrow.matches) selectedRow()?.focus();
+  document.documentElement.classList.remove("with-sheet");
+}
+
 async function show(link, byPointer) {
   const detail = document.getElementById("detail");
-  document.querySelector(".outline [aria-current]")?.removeAttribute("aria-current");
+  selectedRow()?.removeAttribute("aria-current");
   link.setAttribute("aria-current", "true");
   if (!link.dataset.detail) history.replaceState(null, "", link.href);
   const twist = link.parentElement.querySelector(".twist[aria-expanded=false]");
   if (byPointer) twist?.click();
   await htmx.ajax("GET", link.href, { source: detail, target: detail });
   detail.scrollTop = 0;
-  // On a narrow screen the detail is below the tree.
-  if (byPointer && !twist && getComputedStyle(detail).position === "static") detail.scrollIntoView({ behavior: "smooth" });
+  if (narrow.matches && !twist) openSheet();
 }
 
 document.addEventListener("click", (event) => {
   const twist = event.target.closest(".twist");
   if (twist) fold(twist, twist.getAttribute("aria-expanded") === "false");
+  if (event.target.closest(".close-sheet")) closeSheet();
   const link = event.target.closest("a[data-detail]");
   if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
@@ -60,8 +74,11 @@ document.addEventListener("click", (event) => {
   }
 });
 
+document.addEventListener("keydown", ({ key }) => key === "Escape" && closeSheet());
+
 if (location.search) {
-  const detail = document.getElementById("detail");
-  const isBelow = detail && getComputedStyle(detail).position === "static" && new URLSearchParams(location.search).has("step");
-  (isBelow ? detail : document.querySelector(".outline [aria-current]"))?.scrollIntoView({ block: "nearest" });
+  const query = new URLSearchParams(location.search);
+  const isChosen = ["step", "subagent", "turn", "task", "q"].some((name) => query.has(name));
+  if (isChosen && narrow.matches && document.getElementById("outline")) openSheet();
+  else selectedRow()?.scrollIntoView({ block: "nearest" });
 }
