@@ -20,8 +20,8 @@ from sessions.projections.search.filters import REPEATABLE, SessionFilter, witho
 DEFAULT_DAYS = 30
 FILTERS = ("agent", "model", "verdict", "tool", "session", "environment")
 SESSION_FILTERS = (
-    *("q", "runtime", "metadata", "started_from", "started_to", "task_verdict", "task_from", "task_to"),
-    *("session_min_cost", "max_cost"),
+    *("runtime", "started_from", "started_to", "task_from", "task_to", "session_min_cost", "max_cost"),
+    *("q", "metadata", "task_verdict"),
 )
 """The session list's other filters, which choose whole sessions. On the page of tasks, `min_cost` is a task's."""
 PARAMETERS = ("from", "to", "tz", "min_cost", *FILTERS, *SESSION_FILTERS)

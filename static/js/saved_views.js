@@ -6,7 +6,7 @@ function followAddress() {
   const filters = new URLSearchParams(location.search);
   const { moving } = menu.querySelector("form").elements;
   for (const field of menu.querySelectorAll("[name=query]")) field.value = filters;
-  moving.parentElement.hidden = !filters.has("from") && !filters.has("to");
+  moving.parentElement.hidden = ![...filters.keys()].some((name) => /^(\w+_)?(from|to)$/.test(name));
   moving.checked = filters.get("to") === moving.dataset.today;
 }
 

@@ -21,7 +21,7 @@ SECTIONS = {  # by route
     "compare": "costs",
 }
 _NOT_FILTERS = ("page", "csv", "seen")
-_DAYS = ("from", "to", "other_from", "other_to")
+_DAYS = ("from", "to", "other_from", "other_to", "task_from", "task_to", "started_from", "started_to")
 
 
 def filters_in(query: str) -> str:
@@ -36,9 +36,8 @@ def address(project: Project, route: str, query: str) -> str:
 
 def today_on(project: Project, route: str, query: str) -> date:
     """In the zone in which that page reads its dates."""
-    if SECTIONS[route] != "costs":
-        return timezone.localdate()
-    return timezone.localdate(timezone=find_zone(dict(parse_qsl(query)).get("tz", "")) or reporting_zone(project))
+    usual = reporting_zone(project) if SECTIONS[route] == "costs" else None
+    return timezone.localdate(timezone=find_zone(dict(parse_qsl(query)).get("tz", "")) or usual)
 
 
 def query_today(project: Project, view: SavedView) -> str:

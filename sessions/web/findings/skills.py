@@ -11,6 +11,7 @@ from sessions.projections.findings.models import SkillUse
 from sessions.projections.findings.skill_figures import Outcomes, Version, versions_in
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.display import cost, duration
+from sessions.web.parameters import left_out
 from sessions.web.rendering import render
 
 PAGE_SIZE = 50
@@ -27,7 +28,8 @@ def skills(request: ProjectRequest) -> HttpResponse:
     page = Paginator(names, PAGE_SIZE).get_page(request.GET.get("page"))
     versions = versions_in(uses.filter(name__in=list(page)))
     listed = [(name, list(each)) for name, each in groupby(versions, key=lambda version: version.name)]
-    return render(request, "sessions/skills.html", {"skills": listed, "page": page})
+    problems = left_out(request.GET, ["skill"])
+    return render(request, "sessions/skills.html", {"skills": listed, "page": page, "problems": problems})
 
 
 def _one_skill(request: ProjectRequest, name: str, uses: QuerySet[SkillUse]) -> HttpResponse:
@@ -38,12 +40,14 @@ def _one_skill(request: ProjectRequest, name: str, uses: QuerySet[SkillUse]) -> 
         listed = listed.filter(version="" if version == "unknown" else version)
     if (use := request.GET.get("use")) in ("used", "unused"):
         listed = listed.filter(used=use == "used")
+    unusable = {} if use in (None, "", "used", "unused") else {"use": ["Choose used or unused."]}
     by_agent = uses.values_list("task__session__agent").annotate(
         mounts=Count("pk", filter=Q(mounted=True)), uses=Count("pk", filter=Q(used=True))
     )
     context: dict[str, object] = {
         "name": name,
         "versions": versions,
+        "problems": left_out(request.GET, ["skill", "version", "use", "a", "b"], errors=unusable),
         "agents": by_agent.order_by("-mounts", "task__session__agent")[:PAGE_SIZE],
         "page": Paginator(listed.order_by("-task__dated_at", "pk"), PAGE_SIZE).get_page(request.GET.get("page")),
     }

@@ -14,7 +14,7 @@ from sessions.web.sessions.filter_controls import controls
 
 PAGE_SIZE = 50
 _IN_SIGHT = ("verdict", "task_verdict", "agent", "model")
-_TUCKED_AWAY = ("runtime", "environment", "metadata", "from", "to", "task_from", "task_to", "min_cost", "max_cost")
+_TUCKED_AWAY = ("runtime", "environment", "from", "to", "task_from", "task_to", "min_cost", "max_cost", "metadata")
 
 
 def sessions(request: ProjectRequest) -> HttpResponse:

@@ -144,9 +144,16 @@ def test_a_page_names_the_parameters_that_had_no_effect(stored, auditor):
         "approvals/?show=history&from=soon&model=x": ["model", "from"],
         "approvals/statistics/?days=3": ["days"],
         "findings/?severity=dire&agent=coder": ["agent", "severity"],
+        "skills/?agent=coder": ["agent"],
+        "skills/?skill=pdf&use=maybe": ["use"],
         "reports/?colour=red&from=soon": ["from", "colour"],
     }
     pages = {path: auditor.get(f"/p/default/{path}").text for path in expected}
     assert {
         path: re.findall("“(.*?)” (?:is left out|cannot be read)", page) for path, page in pages.items()
     } == expected
+
+
+def test_a_form_keeps_the_zone_that_was_chosen(auditor):
+    assert 'value="Asia/Tokyo" selected' in auditor.get("/p/default/costs/?tz=Asia/Tokyo").text
+    assert "included, in Asia/Tokyo." in auditor.get("/p/default/reports/?tz=Asia/Tokyo").text

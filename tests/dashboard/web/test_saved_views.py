@@ -139,6 +139,12 @@ def test_dates_move_forward_only_if_asked(viewer, boxes, days):
     assert links(viewer, "/p/default/costs/") == {"Week": f"/p/default/costs/?{days}"}
 
 
+def test_the_days_of_a_task_move_too(viewer):
+    save(viewer, "Week", "task_from=2026-02-20", moving="on")
+    SavedView.objects.update(moving_since=F("moving_since") - timedelta(3))
+    assert links(viewer) == {"Week": "/p/default/sessions/?task_from=2026-02-23"}
+
+
 def test_a_date_that_cannot_move_is_left_as_it_is(viewer):
     save(viewer, "Odd", "from=soon&to=9999-12-31&tz=../nowhere", "costs", moving="on")
     SavedView.objects.update(moving_since=timezone.localdate() - timedelta(3))
