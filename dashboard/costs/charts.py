@@ -62,5 +62,10 @@ def ranking(
     """One stacked bar for each row, from the top down."""
     places = list(range(len(rows)))
     names = {"tickvals": places, "ticktext": [as_text(line.name) for line in lines], "autorange": "reversed"}
-    layout = {"barmode": "stack", "xaxis": axis, "yaxis": names | {"showgrid": False, "zeroline": False}}
-    return bars(series, rows, lines, y=places, orientation="h"), layout | {"height": 60 + 30 * len(rows)}
+    layout: Chart = {"barmode": "stack", "xaxis": axis, "yaxis": names | {"showgrid": False, "zeroline": False}}
+    # With no bar, an amount that is not known would look like nothing.
+    amounts = [[each.read(row) for each in series] for row in rows]
+    unknown = [place for place, parts in enumerate(amounts) if None in parts and not any(parts)]
+    notes = [{"x": 0, "y": place, "text": "unknown", "xanchor": "left", "showarrow": False} for place in unknown]
+    layout |= {"height": 60 + 30 * len(rows), "annotations": notes}
+    return bars(series, rows, lines, y=places, orientation="h"), layout

@@ -30,7 +30,8 @@ from sessions.web.display import usd
 
 NOTICEABLE = CENT / 2
 REGIONAL_UPLIFT = Decimal("0.1")
-_UPLIFT_TOLERANCE = Decimal("0.003")
+_TOLERANCE = Decimal("0.003")
+"""How far two shares of an estimate can be apart and count as the same."""
 _NAMES_LISTED = 5
 
 
@@ -110,7 +111,7 @@ def _regional_uplift(gap: Gap) -> Iterator[str]:
     added = ZERO
     for keys in gap.by_model().values():
         pairs = [(gap.left[key], gap.estimate.amounts.get(key, ZERO)) for key in keys]
-        if all(abs(extra - cost * REGIONAL_UPLIFT) <= cost * _UPLIFT_TOLERANCE + CENT / 100 for extra, cost in pairs):
+        if all(abs(extra - cost * REGIONAL_UPLIFT) <= cost * _TOLERANCE + CENT / 100 for extra, cost in pairs):
             added += gap.take({key: gap.left[key] for key in keys})
     if added >= NOTICEABLE:
         yield f"Tokens were billed 10% above the estimate, as on a regional endpoint. That adds {_cents(added)}."
@@ -127,14 +128,20 @@ def _past_midnight(gap: Gap) -> Iterator[str]:
 
 
 def _long_context(gap: Gap) -> Iterator[str]:
-    most = gap.estimate.long_context
-    # Those rates raise a request's output too.
-    same_output = {model for model, kind in most if kind == OUTPUT and most[model, kind] and gap.left[model, kind] <= 0}
-    if (added := gap.take({key: amount for key, amount in most.items() if key[0] not in same_output})) >= NOTICEABLE:
+    most = {key: amount for key, amount in gap.estimate.long_context.items() if _rose_as_long_context(gap, key[0])}
+    if (added := gap.take(most)) >= NOTICEABLE:
         yield (
             f"Long-context rates can account for {_cents(added)}. A task read over {LONG_CONTEXT_TOKENS:,} tokens, "
             "and OpenAI does not report whether one request did."
         )
+
+
+def _rose_as_long_context(gap: Gap, model: str) -> bool:
+    """Those rates raise output, and raise input by more. Missing sessions would raise both alike."""
+    read, written = (gap.estimate.amounts.get((model, kind)) for kind in (INPUT, OUTPUT))
+    if not (read and written):
+        return True
+    return 0 < gap.left[model, OUTPUT] / written < gap.left[model, INPUT] / read - _TOLERANCE
 
 
 def _subagents_models(gap: Gap) -> Iterator[str]:

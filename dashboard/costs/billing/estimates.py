@@ -104,10 +104,11 @@ def _charges(tasks: QuerySet[Task], *apart: str, **computed: Any) -> Iterator[_C
 
 
 def _add_doubts(days: defaultdict[date, Estimate], tasks: QuerySet[Task]) -> None:
+    hosted = ~Q(session__environment_type__in=("none", SELF_HOSTED))
     by_model: Any = tasks.values("model", day=F("quarter_hour") / _QUARTER_HOURS_A_DAY)
     for row in by_model.annotate(
         uncounted=Count("pk", filter=Q(cost_complete=False) & (Q(usage_complete=False) | Q(model=""))),
-        unmetered=Count("pk", filter=Q(cost_complete=False, ended_at=None, turn_count__gt=0)),
+        unmetered=Count("pk", filter=Q(cost_complete=False, ended_at=None, turn_count__gt=0) & hosted),
         delegating=Count("pk", filter=Q(delegated_cost__gt=ZERO, cost_by_model__isnull=True)),
         auto=Count("pk", filter=Q(tier="auto")),
         visits=Sum("page_visits"),

@@ -48,7 +48,7 @@ class Item:
 
     @property
     def shown_estimate(self) -> str:
-        if self.known_estimate is None:
+        if self.in_cents.known_estimate is None:
             return "unknown"
         return ("" if self.estimate_complete else "at least ") + usd(self.in_cents.estimated)
 
@@ -60,7 +60,7 @@ class Item:
 
     @property
     def shown_unexplained(self) -> str:
-        if self.known_unexplained is None:
+        if self.in_cents.known_unexplained is None:
             return "unknown"
         return ("" if self.estimate_complete else "at most ") + usd(self.in_cents.unexplained)
 

@@ -197,6 +197,7 @@ CAUSES = {
     ),
     "discount": (SHORT, tokens(input=1.6, output=0.8), ["$0.60 below the estimate"]),
     "missing": (SHORT, tokens(input=5, output=3), ["$5.00 more was billed than Watchbill has a record of"]),
+    "missing beside long tasks": (LONG, tokens(input=8, output=2), ["$5.00 more was billed"]),
     "missing as well": (OVERNIGHT, tokens(input=5, output=3), ["past midnight", "$5.00 more was billed"]),
 }
 

@@ -190,6 +190,7 @@ def test_no_table_or_tooltip_shows_an_unknown_cost_as_zero(project, viewer):
         cells = dict(zip(figure.headings[1:], figure.table[0].cells, strict=True))
         assert [cells[name] for name in ("Tokens", "Total", "High estimate")] == ["unknown"] * 3
         assert figure.traces[0]["hovertext"][0].endswith("unknown")
+    assert [note["text"] for note in page["by_group"].layout["annotations"]] == ["unknown"]
     assert (page["change"], page["spread"].lines) == (None, [])
     rows = {row[0]: row[2] for row in viewer.get(f"/p/default/costs/compare/?{NOVEMBER}").context["rows"]}
     assert [rows[name] for name in ("Mean cost", "Median", "Total")] == ["unknown"] * 3
