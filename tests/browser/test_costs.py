@@ -1,3 +1,4 @@
+import json
 import re
 from itertools import pairwise
 
@@ -18,6 +19,12 @@ CAPTURE = lines(
     turn("turn_2", T0 + 86_400, session_id="b", usage=usage(200_000)),
     message("n", "Compare kettles", "user", turn_id="turn_2"),
 )
+MIDNIGHT = T0 // 86_400 * 86_400
+BILL = {
+    "start_time": MIDNIGHT,
+    "end_time": MIDNIGHT + 86_400,
+    "results": [{"line_item": "w" * 150, "amount": {"value": 1234.5}}],
+}
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +35,8 @@ def install(tmp_path_factory):
         install.add_user("staff", "viewer")
         (folder / "capture.jsonl").write_bytes(CAPTURE)
         install.run("ingest", str(folder / "capture.jsonl"))
+        (folder / "bill.json").write_text(json.dumps(BILL))
+        install.run("bill", "import", str(folder / "bill.json"))
         install.serve()
         yield install
     finally:
@@ -80,3 +89,13 @@ def test_labels_on_an_axis_do_not_overlap_on_a_phone(phone, costs, chart):
     )
     assert len(boxes) > 1
     assert all(end < start for (_, end), (start, _) in pairwise(boxes)), boxes
+
+
+@pytest.mark.parametrize(("address", "parts"), [("bill", ".billed-lines .figure"), ("compare", ".card .days input")])
+def test_figures_and_fields_stay_inside_their_card_on_a_phone(phone, page, resume_as, install, address, parts):
+    resume_as("staff")
+    page.goto(f"{install.url}/p/default/costs/{address}/?from=2026-11-01&to=2026-11-30")
+    overhangs = page.locator(f"{parts}:visible").evaluate_all(
+        "all => all.map(it => it.getBoundingClientRect().right - it.closest('.card').getBoundingClientRect().right)"
+    )
+    assert max(overhangs) <= 0
