@@ -64,6 +64,8 @@ function restoreDraft(draft) {
 
 function settleDrafts() {
   const returning = performance.getEntriesByType("navigation")[0]?.type !== "navigate";
+  // As after sending another form of this page, changing a filter or turning to its next page.
+  const staying = document.referrer.startsWith(location.origin) && pathOf(document.referrer) === location.pathname;
   for (const key of draftKeys()) {
     const draft = JSON.parse(sessionStorage.getItem(key));
     // A page with no navigation asks for a sign-in or reports a failure, so the form did not get through.
@@ -71,7 +73,7 @@ function settleDrafts() {
       if (draft.state === "sent") sessionStorage.setItem(key, JSON.stringify({ ...draft, state: "interrupted" }));
     } else if (draft.state === "sent" && !returning) sessionStorage.removeItem(key);
     else if (draft.page === location.pathname) {
-      if (returning || draft.state === "interrupted") restoreDraft(draft);
+      if (returning || staying || draft.state === "interrupted") restoreDraft(draft);
       else sessionStorage.removeItem(key);
     }
   }

@@ -44,6 +44,19 @@ def test_a_reload_or_back_after_making_a_key_makes_no_second_one(page, visit, in
     expect(page.get_by_role("row", name="Nightly export")).to_have_count(1)
 
 
+def test_sending_one_form_keeps_what_was_typed_in_another(page, visit, install):
+    install.signed_in("ada").post("/p/default/settings/groups/", data={"name": "obsolete"})
+    visit("settings/groups/")
+    page.get_by_label("Name").fill("finance")
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Delete").click()
+    discard = page.get_by_role("link", name="Discard it")
+    expect(discard).to_be_visible()
+    expect(page.get_by_label("Name")).to_have_value("finance")
+    discard.click()
+    expect(page.get_by_label("Name")).to_have_value("")
+
+
 def test_a_form_sent_again_while_the_first_is_in_flight_acts_once_and_shows_its_link(page, visit, install):
     visit("settings/")
     page.get_by_label("Username").fill("newcomer")
