@@ -4,9 +4,9 @@ from sessions.domain import exact_json
 
 
 def with_names(value: object) -> str:
-    """`{"counts": {"tasks": 2, "gaps": []}, "tags": ["a", "b"]}` is `counts (tasks 2, gaps none), tags (a, b)`."""
+    """`{"counts": {"tasks": 2, "gaps": []}, "to": ["a", "b"]}` is `counts: (tasks: 2, gaps: none), to: (a, b)`."""
     if isinstance(value, dict):
-        return ", ".join(f"{name} {_grouped(each)}" for name, each in value.items()) or "none"
+        return ", ".join(f"{name}: {_grouped(each)}" for name, each in value.items()) or "none"
     if isinstance(value, list):
         return ", ".join(map(_grouped, value)) or "none"
     if value is None or value == "":

@@ -79,4 +79,4 @@ def test_one_request_that_cannot_be_swept_does_not_keep_the_others_pending(ask, 
 
 def test_an_inbox_row_names_nested_arguments(ask, viewer):
     ask(arguments={"refund": {"amount": 20, "fee": 3}, "tags": ["late", "damaged"]})
-    assert "refund amount 20, fee 3 · tags late, damaged" in viewer.get("/p/default/approvals/").text
+    assert "refund amount: 20, fee: 3 · tags late, damaged" in viewer.get("/p/default/approvals/").text

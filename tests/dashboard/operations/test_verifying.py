@@ -193,5 +193,5 @@ def test_the_activity_page_names_nested_details(project, member, signed_in):
     rates = [{"model": f"model-{n}", "per_million": {"input": 1, "output": 8}} for n in range(3)]
     log_administration(project, "test.done", by="a test", counts={"sessions": 204, "gaps": []}, rates=rates)
     page = signed_in(member("auditor")).get("/p/default/activity/").text
-    assert "sessions 204, gaps none" in page
-    assert "\nmodel model-1, per_million (input 1, output 8)\n" in page
+    assert "sessions: 204, gaps: none" in page
+    assert "\nmodel: model-1, per_million: (input: 1, output: 8)\n" in page
