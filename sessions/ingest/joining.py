@@ -82,8 +82,8 @@ def join_sessions(project: Project, batch: Mapping[str, list[Record]]) -> Joins:
             joins.continued.append(each)
             guessed.update([known.get(name, name) for name in each[:2]] if is_apart else ())
     groups, without_names = grouping.groups(), Grouping(known)
-    for link in (*_links(batch, with_names=False), *joins.continued):
-        without_names.link(link[0], link[1])
+    for later, earlier in (*_links(batch, with_names=False), *(each[:2] for each in joins.continued)):
+        without_names.link(later, earlier)
     linked = {key for group in groups for key in group}
     # All at once, so that they are taken in the one order that prevents deadlock.
     untouched = {known.get(key, key) for key in batch} - linked
