@@ -29,7 +29,7 @@ from sessions.domain.call_ids import is_provider_call_id, with_results
 from sessions.domain.facts import ENDED, RequiredAction
 from sessions.domain.lenient import identifier, label, printable
 from sessions.domain.notes import ApprovalStep, NoteKind
-from sessions.domain.rows import AGENTS_SDK, RESPONSES
+from sessions.domain.rows import AGENTS_SDK, MODEL_APIS
 from sessions.infrastructure import sql
 from sessions.infrastructure.errors import Conflict
 from sessions.ingest.joining import UNNAMED, lock_joins
@@ -64,7 +64,9 @@ def ask(
         "sealed_text": sealed_text_of(asked.arguments),
     }
     call = replace(asked, arguments=as_object(asked.arguments))
-    response_id = session_id if session_id.startswith("resp_") and not is_provider_call_id(call_id) else ""
+    response_id = (
+        session_id if session_id.startswith(("resp_", "chatcmpl-")) and not is_provider_call_id(call_id) else ""
+    )
     namesakes = project.approval_requests.filter(session_id=home, call_id=call_id)
     if response_id and joined_on_content(project.pk, home):
         namesakes = namesakes.filter(response_id=response_id)
@@ -178,7 +180,7 @@ def why_dead(session: Session, request: ApprovalRequest) -> str:
     turn_ids = {request.turn_id, *(item.turn.key for item in items if item.turn)}
     if any(item.kind == "result" for item in items) and session.runtime != AGENTS_SDK:
         return "Someone else answered the call."
-    if session.runtime == RESPONSES:
+    if session.runtime in MODEL_APIS:
         # A response ends as soon as it has made its call, which stays open until another follows, or if it is
         # async until it has an output.
         followed = session.turns.filter(follows__in=turn_ids - {""}).exists()
@@ -198,7 +200,7 @@ def _own_items(session: Session, request: ApprovalRequest) -> list[Item]:
     """The request's call and its result. Responses can use an id again, and then they are the latest that it fits."""
     items = list(session.items.filter(call_id=request.call_id).select_related("turn").order_by(*Item.ORDER))
     calls = [item for item in items if item.kind != "result"]
-    if session.runtime != RESPONSES or is_provider_call_id(request.call_id) or not calls:
+    if session.runtime not in MODEL_APIS or is_provider_call_id(request.call_id) or not calls:
         return items
     own = [call for call in calls if is_about(request, call) and (not call.tool or was_asked_as(call, request))][-1:]
     return own + [result for call, result in with_results(items) if call in own]

@@ -11,7 +11,7 @@ from approvals.policy.facts import same_tool
 from sessions.access.models import Project
 from sessions.domain.call_ids import is_provider_call_id
 from sessions.domain.lenient import identifier
-from sessions.domain.rows import AGENTS_SDK, RESPONSES
+from sessions.domain.rows import AGENTS_SDK, MODEL_APIS
 from sessions.domain.steps import Outcome
 from sessions.log.segments import WATCHBILL
 from sessions.projections.aliases import joined_on_content
@@ -58,7 +58,7 @@ def was_refused(item: Item, requests: list[ApprovalRequest]) -> bool:
 
 def _first_call(item: Item, request: ApprovalRequest) -> Item | None:
     """Of those with the item's id, the one that the request is about. It covers one run."""
-    if is_provider_call_id(item.call_id) and item.session.runtime != RESPONSES:
+    if is_provider_call_id(item.call_id) and item.session.runtime not in MODEL_APIS:
         return item  # A run that is resumed can record it again.
     namesakes = Item.objects.filter(session=item.session_id, call_id=item.call_id, kind=item.kind).exclude(call_id="")
     calls = [each for each in namesakes.select_related("turn").order_by(*Item.ORDER) if is_about(request, each)]

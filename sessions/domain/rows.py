@@ -21,6 +21,9 @@ from sessions.domain.usage import CacheWrites, Usage
 
 AGENTS_API, RESPONSES, AGENTS_SDK = "agents_api", "responses", "agents_sdk"
 """Runtimes that some rule treats in a way of their own."""
+CHAT_COMPLETIONS = "chat_completions"
+MODEL_APIS = (RESPONSES, CHAT_COMPLETIONS)
+"""Runtimes whose turn ends as soon as it has made a call, which the application answers in its next request."""
 
 
 class Verdict(Labelled):

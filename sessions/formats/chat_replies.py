@@ -5,7 +5,7 @@ from typing import Any
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import mapping, sequence, text
 
-_CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
+CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
 def reply_in(span_data: Json) -> Json:
@@ -16,13 +16,13 @@ def reply_in(span_data: Json) -> Json:
     if "choices" in whole:
         choices = list(map(mapping, sequence(whole["choices"])))
         output = [mapping(choice.get("message")) for choice in choices]
-        if cause := next(filter(None, (_CUT_SHORT.get(text(each.get("finish_reason"))) for each in choices)), None):
+        if cause := next(filter(None, (CUT_SHORT.get(text(each.get("finish_reason"))) for each in choices)), None):
             whole = whole | {"status": "incomplete", "incomplete_details": {"reason": cause}}
     elif whole:
         output = list(map(mapping, sequence(whole.get("output"))))
     reply = span_data | {name: value for name, value in whole.items() if value is not None}
     items = [item for each in output for item in ([each] if "type" in each else _items_in(each))]
-    return reply | {"output": items, "usage": reported(_usage(span_data.get("usage") or whole.get("usage")))}
+    return reply | {"output": items, "usage": reported(renamed_usage(span_data.get("usage") or whole.get("usage")))}
 
 
 def _items_in(message: Json) -> list[Json]:
@@ -36,7 +36,7 @@ def _items_in(message: Json) -> list[Json]:
     return items + [{"type": "function_call"} for _ in sequence(message.get("tool_calls"))]
 
 
-def _usage(value: Any) -> Json:
+def renamed_usage(value: Any) -> Json:
     usage = mapping(value)
     if "prompt_tokens" in usage:
         names = {"input": "prompt", "output": "completion"}

@@ -7,11 +7,13 @@ from sessions.domain import exact_json, times
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label, mapping, text, whole_number
 from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Record, response_key, shortened
-from sessions.formats import agents_api, responses, traces
+from sessions.formats import agents_api, chat_completions, responses, traces
+from sessions.formats.arrivals import Arrival
 from sessions.formats.base import Format
-from sessions.formats.lanes import Arrival, Lanes
+from sessions.formats.chat_chunks import CHUNK
+from sessions.formats.lanes import Lanes
 from sessions.formats.reader import END_OF_STREAM, Found, Refusal
-from sessions.formats.registry import RUNTIMES, recognise
+from sessions.formats.registry import RUNTIMES, format_of, recognise
 
 TIME_KEYS = ("at", "ts", "time", "timestamp", "received_at")
 PAYLOAD_KEYS = ("event", "data")
@@ -30,7 +32,10 @@ def unwrap(
 
     Without `joins`, the `default_session` is not given to responses and traces, which have ids of their own.
     """
-    lanes = lanes or Lanes()
+    if lanes is None:
+        yield from unwrap(found, default_session, lanes := Lanes(), otherwise, joins=joins)
+        yield from _checked(lanes.chats.left_over())
+        return
     payload = _payload(found.value)
     if not _is_record(payload) and END_OF_STREAM in map(payload.get, PAYLOAD_KEYS):
         return
@@ -49,6 +54,8 @@ def unwrap(
         first, turn_start = whole_number(listing.get("offset")) or 0, times.from_epoch(listing.get("turn_created_at"))
         bodies = agents_api.oldest_first(payload["data"]) if turn_start is None else payload["data"]
     for index, body in enumerate(map(mapping, bodies)):
+        if body.keys() == {"error"} and lanes.chats.unfinished:  # How a stream of chunks says that it has failed.
+            body = body | {"object": CHUNK}
         in_response = bool(lanes.latest or lanes.unanswered or envelope.get("response_id"))
         if body.get("type") == "error" and in_response and not {"event_id", "session_id"} & body.keys():
             format: Format | None = responses.FORMAT
@@ -63,17 +70,30 @@ def unwrap(
         record = Record(body, at, format=format.name)
         if format.response_of:
             own, given = format.response_of(body), response_key(text(envelope.get("response_id")))
-            record.response_id = given if given and responses.is_mid_stream(body) else own or given
+            is_chat = format is chat_completions.FORMAT
+            record.response_id = given if given and (is_chat or responses.is_mid_stream(body)) else own or given
             record.named_session = session_id
-            arrivals = lanes.follow(Arrival(found.line, record.response_id, record, not zoned, takes_a_name))
+            follow = lanes.chats.follow if is_chat else lanes.follow
+            arrivals = follow(Arrival(found.line, record.response_id, record, not zoned, takes_a_name))
         else:
             record.position, record.turn_start = None if first is None else first + index, turn_start
             if not session_id and (session_id := format.fallback_session(body)) and format.group_of:
                 record.named_session = format.group_of(body) or session_id
             arrivals = iter([Arrival(found.line, session_id, record, not zoned, takes_a_name)])
-        for each in arrivals:
-            reason = format.objection(each.record.body) or _objection(format, each.record, each.session_id)
-            yield Refusal(each.line, reason) if reason else each
+        yield from _checked(arrivals)
+
+
+def left_over(lanes: Lanes) -> Iterator[Arrival | Refusal]:
+    """What was still held back when a capture ended."""
+    yield from _checked(lanes.chats.left_over())
+    yield from lanes.left_over()
+
+
+def _checked(arrivals: Iterator[Arrival]) -> Iterator[Arrival | Refusal]:
+    for each in arrivals:
+        format = format_of(each.record)
+        reason = format.objection(each.record.body) or _objection(format, each.record, each.session_id)
+        yield Refusal(each.line, reason) if reason else each
 
 
 def _payload(value: Json) -> Json:
@@ -112,6 +132,8 @@ def _why_unrecognised(body: Json) -> str:
 
 
 def _objection(format: Format, record: Record, session_id: str) -> str | None:
+    if format is chat_completions.FORMAT and not session_id:
+        return "The record names no chat completion. Give it an id as `response_id` in an envelope."
     if format.response_of and not session_id:
         return "The event follows no `response.created`. Give its response's id as `response_id` in an envelope."
     if not session_id:

@@ -7,19 +7,9 @@ from dataclasses import dataclass, field
 from sessions.domain.lenient import digest, mapping, text, whole_number
 from sessions.domain.records import Record
 from sessions.formats import responses
+from sessions.formats.arrivals import Arrival
+from sessions.formats.chat_streams import ChatStreams
 from sessions.formats.reader import Refusal
-
-
-@dataclass(slots=True)
-class Arrival:
-    """A record on its way in. `session_id` is empty for an item that only its turn can place."""
-
-    line: int
-    session_id: str
-    record: Record
-    zone_assumed: bool = False
-    takes_a_name: bool = False
-    """It is of a response or a trace, and names no session, so a default session would join it to others."""
 
 
 @dataclass
@@ -32,6 +22,7 @@ class Lanes:
     """Requests on a WebSocket, which come before their responses have ids."""
     expected: dict[str, tuple[object, object]] = field(default_factory=dict)
     """For each lane whose response has not ended, when that was created and the number of its next event."""
+    chats: ChatStreams = field(default_factory=ChatStreams)
     _streaming: set[str] = field(default_factory=set)
 
     def follow(self, arrival: Arrival) -> Iterator[Arrival]:

@@ -44,6 +44,7 @@ from sessions.formats.response_objects import (
 
 REQUEST, CREATE, COMPACTION, KEEPALIVE = "watchbill.request", "response.create", "response.compaction", "keepalive"
 STATUSES = ("queued", "in_progress", "completed", "incomplete", "cancelled", "failed")
+COUNTS_IN_TEXT = "Some token counts are text, not numbers, so their cost is unknown."
 _TEXT_EVENTS = {  # the item's type, and the field that holds the text
     "response.output_text.delta": ("message", "delta"),
     "response.output_text.done": ("message", "text"),
@@ -119,7 +120,7 @@ def _identity(record: Record) -> str:
 
 def _warning(body: Json) -> str:
     in_text = isinstance(mapping(_response_in(body).get("usage")).get("input_tokens"), str)
-    return "Some token counts are text, not numbers, so their cost is unknown." if in_text else ""
+    return COUNTS_IN_TEXT if in_text else ""
 
 
 def read_facts(record: Record) -> Iterator[Fact]:
@@ -134,7 +135,7 @@ def read_facts(record: Record) -> Iterator[Fact]:
         if "sequence_number" in body:
             yield TurnObserved(id, TurnFacts(streamed=True))
     elif kind in (REQUEST, CREATE):
-        yield from _request(_request_in(body), id)
+        yield from request_facts(_request_in(body), id)
     elif kind.startswith("response.output_item.") and (item := mapping(body.get("item"))):
         yield from _streamed_item(item, id, whole_number(body.get("output_index")) or 0, done=kind.endswith("done"))
     elif kind in _INTERJECTIONS:
@@ -172,7 +173,8 @@ def _batch_line(line: Json, id: str) -> Iterator[Fact]:
     yield SessionObserved(SessionFacts(metadata={"custom_id": line["custom_id"]}))
 
 
-def _response(response: Json, id: str, implied_status: str) -> Iterator[Fact]:
+def turn_facts(response: Json, id: str, implied_status: str) -> Iterator[Fact]:
+    """What a response says of its turn, and then of its items."""
     explicit, created_at = response.get("object") == COMPACTION, from_epoch(response.get("created_at"))
     status = "completed" if explicit else text(response.get("status")) or implied_status
     progress, output = STATUSES.index(status) if status in STATUSES else 0, output_of(response)
@@ -200,8 +202,15 @@ def _response(response: Json, id: str, implied_status: str) -> Iterator[Fact]:
             yield from output_item(
                 item | ({"explicit": True} if explicit else {}), id, index, done=ended, turn_start=created_at
             )
+
+
+def _response(response: Json, id: str, implied_status: str) -> Iterator[Fact]:
+    facts = list(turn_facts(response, id, implied_status))
+    yield from facts
+    ended = any(isinstance(fact, TurnObserved) and fact.stage == Stage.FINAL for fact in facts)
+    created_at, awaits = from_epoch(response.get("created_at")), awaits_the_application(output_of(response))
     session = SessionFacts(last_active_at=created_at)
-    if not explicit:
+    if response.get("object") != COMPACTION:
         metadata = mapping(response.get("metadata"))
         settings = {
             name: response.get(name) for name in ("model", "service_tier", "instructions", "tools", "reasoning")
@@ -226,7 +235,7 @@ def _error(message: str, id: str) -> Iterator[Fact]:
     yield NoteObserved(NoteKind.NOTICE, identifier(f"error {id}"), Notice(message=message, turn_id=id))
 
 
-def _request(request: Json, id: str) -> Iterator[Fact]:
+def request_facts(request: Json, id: str) -> Iterator[Fact]:
     facts = replace(turn_settings(request), requested_model=label(request.get("model")) or None, has_input=True)
     yield TurnObserved(id, facts, stage=Stage.ANNOUNCED)
     yield environment_of(request, as_of=None)

@@ -13,8 +13,9 @@ from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label
 from sessions.domain.limits import MIB
 from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Origin, Record
-from sessions.formats.envelopes import HOW_TO_NAME_A_SESSION, unwrap
-from sessions.formats.lanes import Arrival, Lanes
+from sessions.formats.arrivals import Arrival
+from sessions.formats.envelopes import HOW_TO_NAME_A_SESSION, left_over, unwrap
+from sessions.formats.lanes import Lanes
 from sessions.formats.reader import Refusal, read_objects
 from sessions.formats.registry import format_of
 from sessions.infrastructure.encrypted_files import encrypted_spool
@@ -109,18 +110,13 @@ class Import:
             for each in (
                 [found] if isinstance(found, Refusal) else unwrap(found, self.default_session, lanes, joins=self._joins)
             ):
-                if isinstance(each, Refusal):
-                    self.report.refuse(Refusal(each.line, self._mask(each.reason), each.past_limit), file_name)
-                elif each.session_id:
-                    self._add(each)
-                else:
-                    pickle.dump((each, file_name), self._unplaced)
+                self._take(each, file_name)
             self._bytes += 0 if isinstance(found, Refusal) else found.size
             if self._records >= BATCH_RECORDS * BUFFERED_BATCHES or self._bytes >= BATCH_BYTES:
                 self._workers = self._workers or (Workers() if self._parallel else None)
                 self._flush(on_progress)
-        for refusal in lanes.left_over():
-            self.report.refuse(refusal, file_name)
+        for each in left_over(lanes):
+            self._take(each, file_name)
         # Responses are often saved one to a file, and those that come in reverse are cheaper to join all at once.
         if not (file_name and lanes.latest):
             self._flush(on_progress)
@@ -142,6 +138,14 @@ class Import:
         self.report.left_unnamed = dict.fromkeys(own.get(key, key) for key in unnamed)
         return self.report
 
+    def _take(self, each: Arrival | Refusal, file_name: str) -> None:
+        if isinstance(each, Refusal):
+            self.report.refuse(Refusal(each.line, self._mask(each.reason), each.past_limit), file_name)
+        elif each.session_id:
+            self._add(each)
+        else:
+            pickle.dump((each, file_name), self._unplaced)
+
     def _add(self, arrival: Arrival) -> None:
         if arrival.takes_a_name and self.default_session and not self._joins:
             self.report.left_unnamed[arrival.session_id] = None
@@ -149,7 +153,7 @@ class Import:
         self._records += 1
         if arrival.zone_assumed:
             self.report.warnings["Some times name no time zone, and were read as UTC."] = None
-        if warning := format_of(arrival.record).warning(arrival.record.body):
+        for warning in filter(None, (arrival.warning, format_of(arrival.record).warning(arrival.record.body))):
             self.report.warnings[warning] = None
 
     def _flush(self, on_progress: Callable[[], object] = lambda: None) -> None:

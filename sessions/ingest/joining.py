@@ -18,7 +18,7 @@ from sessions.projections.models import Alias, Session
 from sessions.projections.rebuilding import empty, replay
 
 JoinHook = Callable[[Project, str, str], None]
-UNNAMED = ("resp_", "trace_")
+UNNAMED = ("resp_", "chatcmpl-", "trace_")
 """How the id of a session starts if nobody has given it a name."""
 _hooks: list[JoinHook] = []
 

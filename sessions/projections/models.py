@@ -141,6 +141,10 @@ class Session(Merged, Spend):
         return self.row.facts
 
     @property
+    def runs_on_model_api(self) -> bool:
+        return self.runtime in rows.MODEL_APIS
+
+    @property
     def runtime_title(self) -> str:
         return RUNTIMES.get(self.runtime, self.runtime)
 

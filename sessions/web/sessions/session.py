@@ -12,7 +12,7 @@ from sessions.domain.call_ids import with_results
 from sessions.domain.facts import IN_CONVERSATION
 from sessions.domain.lenient import identifier
 from sessions.domain.notes import ApprovalStep, NoteKind
-from sessions.domain.rows import AGENTS_API, RESPONSES, Verdict
+from sessions.domain.rows import AGENTS_API, MODEL_APIS, Verdict
 from sessions.domain.steps import Outcome
 from sessions.projections.aliases import session_named
 from sessions.projections.edits import Edits, approval_notes
@@ -73,7 +73,7 @@ def tree(request: ProjectRequest, session_id: str, view: str = "tree") -> HttpRe
         "unseen_predecessors": session.turns.exclude(follows__in=["", IN_CONVERSATION])
         .exclude(follows__in=session.turns.values("key"))
         .count()
-        if session.runtime == RESPONSES
+        if session.runtime in MODEL_APIS
         else 0,
         "notices": _first_page(session.notes.filter(kind__in=_NOTICES).order_by("at", "key")),
         "loose_items": _first_page(session.items.filter(turn=None).order_by(*Item.ORDER)),

@@ -96,7 +96,7 @@ def test_a_repeat_is_known_by_event_id_or_else_by_content_and_time():
 @pytest.mark.parametrize(
     "body",
     [
-        {"id": "chatcmpl-1", "object": "chat.completion", "choices": []},
+        {"id": "cmpl-1", "object": "text_completion", "choices": []},
         {"type": "user", "sessionId": "a", "message": {"role": "user"}},
         {"level": "info", "message": "Started"},
     ],
@@ -104,7 +104,7 @@ def test_a_repeat_is_known_by_event_id_or_else_by_content_and_time():
 def test_a_record_in_no_known_format_is_refused_with_the_names_of_those_that_are_read(body):
     for value in (body, {"session_id": "sess_1", "event": body}):
         (refusal,) = unwrapped(value, "sess_1")
-        assert all(name in refusal.reason for name in ("Agents API", "Agents SDK", "Responses API"))
+        assert all(name in refusal.reason for name in ("Agents API", "Agents SDK", "Chat Completions", "Responses API"))
 
 
 def test_a_record_of_version_1_is_read_as_it_was_then():
