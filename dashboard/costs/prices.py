@@ -7,7 +7,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Count, Min
+from django.db.models import Count, Min, Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
@@ -17,7 +17,8 @@ from sessions.access.models import Project, Role
 from sessions.domain.configuration import SELF_HOSTED
 from sessions.domain.lenient import digest
 from sessions.domain.money import ZERO
-from sessions.domain.prices import IMAGE_METERS, STANDARD_TIER, TOKEN_METERS, ChargeKind, Meter, listed_name
+from sessions.domain.price_lists import OPENAI, OTHER_PROVIDERS, listed_name, subject_of
+from sessions.domain.prices import IMAGE_METERS, STANDARD_TIER, TOKEN_METERS, ChargeKind, Meter
 from sessions.infrastructure.days import DayField
 from sessions.projections.costs.models import Charge, Rate, RepricingDue
 from sessions.projections.costs.repricing import add_rates, preview_rates
@@ -107,7 +108,8 @@ def prices(request: ProjectRequest) -> HttpResponse:
     published = Rate.objects.filter(project=None)
     models = {*project.tasks.values_list("model", flat=True).distinct()}
     used = set(map(listed_name, models | {*charges.values_list("subject", flat=True).distinct()}))
-    for_tokens = published.filter(meter__in=TOKEN_METERS, **({} if everything else {"subject__in": used}))
+    provider = request.GET["all"] if request.GET.get("all") in OTHER_PROVIDERS else OPENAI
+    for_tokens = published.filter(_listed_by(provider) if everything else Q(subject__in=used), meter__in=TOKEN_METERS)
     context = {
         "kinds": KINDS,
         "unpriced": [
@@ -119,9 +121,17 @@ def prices(request: ProjectRequest) -> HttpResponse:
         "others": _priced(published.filter(meter__in=(Meter.MINUTE, Meter.CALL)).order_by("-meter", "usd")),
         "blocks": _priced(published.filter(meter=Meter.BLOCK).order_by("usd")),
         "everything": everything,
+        "provider": provider,
+        "providers": (OPENAI, *OTHER_PROVIDERS),
         "repricing": RepricingDue.objects.filter(session__project=project).count(),
     }
     return render(request, "costs/prices.html", context)
+
+
+def _listed_by(provider: str) -> Q:
+    if provider != OPENAI:
+        return Q(subject__startswith=subject_of(provider, ""))
+    return ~Q(*map(_listed_by, OTHER_PROVIDERS), _connector=Q.OR)
 
 
 @requires(Role.ADMIN)

@@ -5,22 +5,22 @@ from collections.abc import Callable, Iterable
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
-from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 from sessions.domain.configuration import SELF_HOSTED
 from sessions.domain.labelled import Labelled
 from sessions.domain.money import PLACES
+from sessions.domain.price_lists import listed_name
 from sessions.domain.usage import Usage
-
-if TYPE_CHECKING:
-    from genai_prices.types import Provider
 
 STANDARD_TIER = "default"
 LONG_CONTEXT = "-long"
 """Ends the name of a tier's long-context twin."""
 LONG_CONTEXT_TOKENS = 272_000
-"""The input past which one request pays those rates. A test checks that no model on the price list has another."""
+"""The input past which one request pays those rates at OpenAI. A test checks that none of its models has another."""
+CONTEXT_THRESHOLDS = (100_000, 128_000, 199_999, 200_000, 256_000, LONG_CONTEXT_TOKENS, 512_000, 524_288)
+"""Those of every provider. Requests are added up only with others that lie between the same two."""
 BLOCK_MINUTES = 20
 
 
@@ -57,6 +57,7 @@ class Price(NamedTuple):
     usd: Decimal
     per: int
     ends_own_price: bool = False
+    above: int = 0
 
     def times(self, quantity: int, percent_off: int = 0) -> Decimal:
         """To the places that are stored, so that a sum of charges is the same however it is made."""
@@ -110,6 +111,13 @@ class PriceBook:
             self._published[subject] = self._read_published(subject) or self._read_published(listed_name(subject))
         return _in_force(self._published[subject], meter, day, tier)
 
+    def is_long(self, model: str, input_tokens: float, day: date, tier: str) -> bool:
+        """Whether one request with this much input pays the rates of the tier's long-context twin."""
+        if input_tokens <= CONTEXT_THRESHOLDS[0] or not self.price(model, Meter.INPUT, day, tier + LONG_CONTEXT):
+            return False
+        published = self.published_price(model, Meter.INPUT, day, tier + LONG_CONTEXT)
+        return input_tokens > ((published and published.above) or LONG_CONTEXT_TOKENS)
+
     @cached_property
     def _own(self) -> dict[str, list[Price]]:
         by_subject = defaultdict(list)
@@ -136,18 +144,3 @@ def _in_force(newest_first: Iterable[Price], meter: Meter, day: date, tier: str)
         if price.meter == meter and price.tier == tier and price.starts_on <= day:
             return price
     return None
-
-
-@lru_cache(maxsize=1000)
-def listed_name(model: str) -> str:
-    """The name under which a model's alias or dated snapshot is priced."""
-    found = price_list().find_model(model)
-    return found.id if found else model
-
-
-@cache
-def price_list() -> "Provider":
-    # Imported on first use, because loading its data would slow every command.
-    from genai_prices.data_snapshot import get_snapshot
-
-    return next(provider for provider in get_snapshot().providers if provider.id == "openai")

@@ -101,9 +101,7 @@ class Bill:
         quantities: defaultdict[tuple[str, str, str, int, Meter], int] = defaultdict(int)
         for agent, named, tier, usage, writes, number, percent_off in task.requests:
             model, tier = named or task.model, STANDARD_TIER if tier in ("", "auto") else tier
-            if usage.input_tokens > LONG_CONTEXT_TOKENS * number and self._rate(
-                model, Meter.INPUT, tier + LONG_CONTEXT
-            ):
+            if self.book.is_long(model, usage.input_tokens / number, self.day, tier):
                 tier += LONG_CONTEXT
             counts = metered(usage)
             for meter, written in zip((Meter.CACHE_WRITE, Meter.CACHE_WRITE_12H), writes, strict=True):

@@ -1,13 +1,14 @@
 """Add up a task's turns. A long task keeps the sum of its earlier ones, so that a new turn costs the same as ever."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from sessions.domain.facts import ModelRequest, TurnFacts
 from sessions.domain.items import IMAGES
-from sessions.domain.prices import BATCH, LONG_CONTEXT_TOKENS, PERCENT_OFF, ChargeKind, Extra
+from sessions.domain.prices import BATCH, CONTEXT_THRESHOLDS, PERCENT_OFF, ChargeKind, Extra
 from sessions.domain.rows import ContainerUse, CountedRequests, Settled, Tally, Task, Turn
 from sessions.domain.times import to_datetime, to_micros
 from sessions.domain.usage import CacheWrites
@@ -103,8 +104,8 @@ def _sum(tallies: list[Tally]) -> Tally:
 def _grouped(requests: Iterable[CountedRequests]) -> Iterator[CountedRequests]:
     groups: dict[object, CountedRequests] = {}
     for each in requests:
-        is_long = each.usage.input_tokens > LONG_CONTEXT_TOKENS * each.number
-        key = each.subagent_key, each.model, each.tier, each.percent_off, is_long
+        band = bisect_left(CONTEXT_THRESHOLDS, each.usage.input_tokens / each.number)
+        key = each.subagent_key, each.model, each.tier, each.percent_off, band
         if held := groups.get(key):
             usage, writes = held.usage.plus(each.usage), held.cache_writes.plus(each.cache_writes)
             each = held._replace(usage=usage, cache_writes=writes, number=held.number + each.number)

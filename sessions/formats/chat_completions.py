@@ -17,7 +17,7 @@ from sessions.domain.facts import (
 )
 from sessions.domain.lenient import digest, identifier, mapping, text, whole_number
 from sessions.domain.notes import NoteKind, Notice
-from sessions.domain.prices import BATCH
+from sessions.domain.prices import BATCH, STANDARD_TIER
 from sessions.domain.records import Record, response_key
 from sessions.domain.rows import CHAT_COMPLETIONS
 from sessions.domain.times import from_epoch
@@ -36,6 +36,8 @@ _NO_START = "A stream's first chunk names no role, so its start may be missing o
 _NO_END = "A chat completion has no finish reason, so it is stored as unfinished. Send a stream's chunks together."
 _AUDIO = "It used audio tokens, which are counted at the lower rates of text."
 _CUT_SHORT = CUT_SHORT | {"model_length": "max_output_tokens", "insufficient_system_resource": "server overloaded"}
+_STANDARD_TIERS = ("standard", "on_demand")
+"""What other providers call it."""
 _SETTINGS = ("tools", "functions", "tool_choice", "reasoning_effort", "response_format")
 
 
@@ -116,14 +118,14 @@ def _as_response(completion: Json, id: str) -> Json:
         status = "in_progress"
     else:
         status = "incomplete" if cause else "completed"
-    usage = _usage(mapping(completion.get("usage")))
+    usage, tier = _usage(mapping(completion.get("usage"))), completion.get("service_tier")
     return {
         "status": status,
         "error": read_error(error),
         "incomplete_details": {"reason": cause},
         "created_at": completion.get("created") or None,
         "model": completion.get("model"),
-        "service_tier": completion.get("service_tier"),
+        "service_tier": STANDARD_TIER if tier in _STANDARD_TIERS else tier,
         # Zeros mean that nothing was billed only if no model answered. Otherwise the server did not count.
         "usage": usage if error and not choices else reported(usage),
         "output": list(_output(completion, id)),

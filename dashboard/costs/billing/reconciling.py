@@ -1,20 +1,20 @@
 """Set the estimate beside the bill, by UTC day and line item, and say what most likely lies between them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import F
+from django.db.models import Count, F
 
 from dashboard.costs.amounts import CENT, to_the_cent
 from dashboard.costs.billing.models import BilledDay, BilledLine
 from dashboard.costs.scope import Scope
-from dashboard.costs.spending import spending
 from sessions.domain.configuration import SELF_HOSTED
 from sessions.domain.money import ZERO
-from sessions.domain.prices import ChargeKind, Meter, listed_name
+from sessions.domain.price_lists import is_billed_by_openai, listed_name
+from sessions.domain.prices import ChargeKind, Meter
 from sessions.domain.times import QUARTER_HOUR
 from sessions.projections.costs.models import Charge
 from sessions.projections.money import money_sum, summed
@@ -89,9 +89,11 @@ def add_items(items: list[Item]) -> Item:
 def reconcile(scope: Scope) -> list[Day]:
     """Only the days whose bill is known. The scope must be in UTC, with no filters, as the bill has no sessions."""
     bills = scope.project.billed_days.filter(day__range=(scope.first or date.min, scope.last or date.max))
-    estimates, incomplete = _estimates(scope), {row.key: row.incomplete_tasks for row in spending(scope, "day")}
+    known = list(bills.prefetch_related("lines").order_by("day"))
+    billed_models = {_billed_as(line)[0] for bill in known for line in bill.lines.all()}
+    estimates, incomplete = _estimates(scope, billed_models), _incomplete_tasks(scope, billed_models)
     days = []
-    for bill in bills.prefetch_related("lines").order_by("day"):
+    for bill in known:
         items = {key: Item(key, estimated=amount) for key, amount in estimates[bill.day].items()}
         for line in bill.lines.all():
             item = items.setdefault(key := _billed_as(line), Item(key))
@@ -99,18 +101,34 @@ def reconcile(scope: Scope) -> list[Day]:
             item.unknown_lines += line.amount is None
         day = Day(bill.day, sorted(items.values(), key=lambda item: (not item.key[0], item.key)))
         if not any(item.key == ("", NOT_ITEMISED) for item in day.items):
-            day.causes = _causes(day, bill, incomplete.get(str(bill.day), 0))
+            day.causes = _causes(day, bill, incomplete[bill.day])
         else:
             day.items = [replace(day.total, key=("", NOT_ITEMISED))]
             day.causes = [
-                *_causes(day, bill, incomplete.get(str(bill.day), 0)),
+                *_causes(day, bill, incomplete[bill.day]),
                 "Ask for the bill with group_by=line_item to see more.",
             ]
         days.append(day)
     return days
 
 
-def _estimates(scope: Scope) -> defaultdict[date, defaultdict[Key, Decimal]]:
+def _is_openais(model: str, billed_models: set[str]) -> bool:
+    return model in billed_models or is_billed_by_openai(model)
+
+
+def _day(number: int) -> date:
+    return datetime.fromtimestamp(number * 86_400, UTC).date()
+
+
+def _incomplete_tasks(scope: Scope, billed_models: set[str]) -> Counter[date]:
+    tasks: Any = scope.tasks().filter(cost_complete=False)
+    counts = Counter[date]()
+    for each in tasks.values("model", day=F("quarter_hour") / (86_400 // QUARTER_HOUR)).annotate(tasks=Count("pk")):
+        counts[_day(each["day"])] += each["tasks"] * _is_openais(each["model"], billed_models)
+    return counts
+
+
+def _estimates(scope: Scope, billed_models: set[str]) -> defaultdict[date, defaultdict[Key, Decimal]]:
     """What the project pays to others than OpenAI is left out."""
     charges: Any = (
         Charge.objects.filter(task__in=scope.tasks()).exclude(meter=Meter.REPORTED).exclude(subject=SELF_HOSTED)
@@ -122,8 +140,10 @@ def _estimates(scope: Scope) -> defaultdict[date, defaultdict[Key, Decimal]]:
         tool = sums["subject"].removesuffix("_preview").replace("_", " ").capitalize()
         key = "", CONTAINERS if sums["kind"] == ChargeKind.CONTAINER else tool
         if sums["kind"] != ChargeKind.CONTAINER and sums["meter"] != Meter.CALL:
+            if not _is_openais(sums["subject"], billed_models):
+                continue
             key = listed_name(sums["subject"]), _first_match(_TOKENS, sums["meter"])
-        estimates[datetime.fromtimestamp(sums["day"] * 86_400, UTC).date()][key] += summed(sums, "amount")
+        estimates[_day(sums["day"])][key] += summed(sums, "amount")
     return estimates
 
 

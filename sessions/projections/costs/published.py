@@ -8,12 +8,14 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import cache
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from django.utils import timezone
 
-from sessions.domain.prices import BLOCK_MINUTES, LONG_CONTEXT, STANDARD_TIER, Meter, price_list
+from sessions.domain.price_lists import OTHER_PROVIDERS, price_list, subject_of
+from sessions.domain.prices import BLOCK_MINUTES, CONTEXT_THRESHOLDS, LONG_CONTEXT, STANDARD_TIER, TOKEN_METERS, Meter
 from sessions.projections.costs.models import ALWAYS, PriceEdition, Rate
 
 if TYPE_CHECKING:
@@ -30,11 +32,17 @@ _LIBRARY_FIELDS = {
     Meter.CACHED_IMAGE_INPUT: "cache_image_read_mtok",
     Meter.IMAGE_OUTPUT: "output_image_mtok",
 }
+_UNCOUNTED = (
+    *("requests_kcount", "output_reasoning_mtok", "output_citation_mtok"),
+    *("output_image_mtok", "output_audio_mtok", "output_video_mtok"),
+)
+"""Prices in the library for things that are not counted apart in another provider's usage."""
 
 
 def update_price_book() -> None:
     """Add what the book lacks. A day that has a price keeps it, so a change applies only from tomorrow."""
-    edition = f"{_library_name()}, rates.toml {hashlib.sha256(_OURS.read_bytes()).hexdigest()[:12]}"
+    ours = hashlib.sha256(_OURS.read_bytes() + " ".join(OTHER_PROVIDERS).encode())
+    edition = f"{_library_name()}, rates.toml and providers {ours.hexdigest()[:12]}"
     if PriceEdition.objects.filter(name=edition).exists():
         return
     tomorrow = date.fromordinal(timezone.now().toordinal() + 1)
@@ -83,16 +91,50 @@ def _published_rates() -> Iterator[Rate]:
     for tool, usd in ours["usd_per_thousand_calls"].items():
         yield own(tool, Meter.CALL, Decimal(usd), per=1000)
     for model in price_list().models:
-        yield from _model_rates(model, ours)
+        yield from _model_rates(model, model.id, ours)
+    for provider in OTHER_PROVIDERS:
+        for model in filter(_can_be_priced, price_list(provider).models):
+            yield from _other_rates(model, subject_of(provider, model.id))
 
 
-def _model_rates(model: "ModelInfo", ours: dict[str, Any]) -> Iterator[Rate]:
+def _can_be_priced(model: "ModelInfo") -> bool:
+    """Whether rates by the day and the token, with one long-context threshold, say all that it costs."""
+    dated = model.prices if isinstance(model.prices, list) else []
+    if any(each.constraint and not hasattr(each.constraint, "start_date") for each in dated):
+        return False
+    for prices in [each.prices for each in dated] or [model.prices]:
+        thresholds = {tier.start for price in vars(prices).values() for tier in getattr(price, "tiers", ())}
+        if len(thresholds) > 1 or thresholds - {*CONTEXT_THRESHOLDS} or any(map(vars(prices).get, _UNCOUNTED)):
+            return False
+    return True
+
+
+def _other_rates(model: "ModelInfo", subject: str) -> Iterator[Rate]:
+    """A rate stands until another replaces it, so a surcharge or discount that ends is replaced with the plain rate."""
+    held: dict[tuple[str, str], Rate] = {}
+    rates = (rate for rate in _model_rates(model, subject, {}) if rate.meter in TOKEN_METERS)
+    for day, listed in groupby(rates, lambda rate: rate.starts_on):
+        current = {(rate.tier, rate.meter): rate for rate in listed}
+        for tier, meter in sorted(held.keys() - current.keys()):
+            short = tier.removesuffix(LONG_CONTEXT)
+            as_input = [(tier, Meter.INPUT), (short, Meter.INPUT)] * (meter != Meter.OUTPUT)
+            if plain := next(filter(None, map(current.get, [(short, meter), *as_input])), None):
+                ended = current[tier, meter] = copy(held[tier, meter])
+                ended.starts_on, ended.usd = day, plain.usd
+        held |= current
+        yield from current.values()
+
+
+def _model_rates(model: "ModelInfo", subject: str, ours: dict[str, Any]) -> Iterator[Rate]:
+    """Oldest first. `ours` is what rates.toml adds, which is only for OpenAI's models."""
     variants = [variant for variant in model.price_variants or () if "service_tier" in variant.when]
     dated = [*variants, *(model.prices if isinstance(model.prices, list) else ())]
     # The library answers with standard rates for a tier that it does not list, or on a day before it does.
     listed_from = {str(each.when["service_tier"]): _start(each) for each in sorted(variants, key=_start, reverse=True)}
     listed_from[STANDARD_TIER] = ALWAYS
-    multiples = {tier: Decimal(models[model.id]) for tier, models in ours["tiers"].items() if model.id in models}
+    multiples = {
+        tier: Decimal(models[model.id]) for tier, models in ours.get("tiers", {}).items() if model.id in models
+    }
     for day in sorted({ALWAYS, *map(_start, dated)}):
         for tier in sorted({*listed_from, *multiples}):
             if tier not in listed_from:
@@ -102,10 +144,10 @@ def _model_rates(model: "ModelInfo", ours: dict[str, Any]) -> Iterator[Rate]:
                 prices, source = _scaled_back(model, day, tier, first), f"{_library_name()}, at its multiple on {first}"
             else:
                 prices, source = _prices(model, day, tier), _library_name()
-            common = {"subject": model.id, "starts_on": day, "per": _MILLION}
+            common = {"subject": subject, "starts_on": day, "per": _MILLION}
             for (suffix, above, meter), usd in prices.items():
                 yield Rate(tier=tier + suffix, above=above, meter=meter, usd=usd, source=source, **common)
-                if meter == Meter.CACHE_WRITE:
+                if ours and meter == Meter.CACHE_WRITE:
                     usd = prices[suffix, above, Meter.INPUT] * Decimal(ours["cache_write_12h"]["times_input"])
                     meter, credit = Meter.CACHE_WRITE_12H, ours["source"]
                     yield Rate(tier=tier + suffix, above=above, meter=meter, usd=usd, source=credit, **common)

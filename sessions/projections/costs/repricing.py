@@ -12,7 +12,8 @@ from sessions.access.models import Project
 from sessions.domain import rows
 from sessions.domain.configuration import SELF_HOSTED
 from sessions.domain.money import ZERO, exact
-from sessions.domain.prices import Meter, listed_name
+from sessions.domain.price_lists import listed_name
+from sessions.domain.prices import Meter
 from sessions.domain.pricing import Bill
 from sessions.domain.projection import reprice
 from sessions.infrastructure.days import between_days

@@ -12,7 +12,8 @@ from dashboard.costs.billing.models import BillingKey
 from dashboard.demo.simulator.recording import Recording
 from dashboard.demo.simulator.service import ADMIN_KEY, API_KEY
 from tests.support.agents import AGENT, RESEARCH
-from tests.support.captures import T0, item, session, store, turn, usage
+from tests.support.captures import T0, item, lines, session, store, store_bytes, turn, usage
+from tests.support.chats import completion, said
 
 SOURCE, MIDNIGHT = "/p/default/costs/bill/source/", T0 // 86_400 * 86_400
 
@@ -160,3 +161,13 @@ def test_reading_stops_where_no_next_page_is_named(project, admin, simulator, mo
     monkeypatch.setattr("dashboard.demo.simulator.server.costs_page", lambda *_: page)
     assert set_key(admin, simulator, ADMIN_KEY).url
     assert (len(simulator.requests), project.billed_days.get().lines.get().amount) == (1, None)
+
+
+def test_other_providers_models_are_left_out(project, admin):
+    models = "gpt-6-astra", "claude-haiku-4-5", "openai/gpt-6-astra", "llama3:8b"
+    store_bytes(project, lines(*(completion(n, said("Hi"), model=model) for n, model in enumerate(models))))
+    upload(admin, statement(line("gpt-6-astra, output", 5)))
+    [day] = days(admin)
+    assert {each.key[0] for each in day.items} == {"gpt-6-astra"}
+    assert day.total.estimated == project.sessions.get(key="chatcmpl-0").total_cost
+    assert "no price" not in " ".join(day.causes)

@@ -6,13 +6,13 @@ from typing import Annotated, Union, get_args, get_origin
 
 import pytest
 from agents.tracing import span_data
-from openai.types import beta
+from openai.types import beta, chat
 from openai.types import responses as stable
 
 from sessions.domain.facts import NoteObserved
 from sessions.domain.notes import NoteKind
 from sessions.domain.records import Record
-from sessions.formats import agents_api, agents_sdk, openai_items, responses
+from sessions.formats import agents_api, agents_sdk, chat_messages, openai_items, responses
 from sessions.formats.registry import recognise
 from tests.support.responses import response, said
 
@@ -72,6 +72,12 @@ def test_every_kind_of_span_is_read_or_ignored_for_a_reason():
         each for _, each in inspect.getmembers(span_data, inspect.isclass) if span_data.SpanData in each.__bases__
     ]
     assert {each.type.fget(None) for each in classes} == {*agents_sdk.READERS, *agents_sdk.IGNORED}
+
+
+@pytest.mark.parametrize("kind", types_in(chat.ChatCompletionMessageToolCallUnion))
+def test_every_kind_of_call_in_a_chat_completion_is_read(kind):
+    [item] = chat_messages.reply_items({"tool_calls": [{"type": kind, kind: {"name": "pay"}}]})
+    assert openai_items.read_step(item).tool == "pay"
 
 
 def test_a_new_type_is_noticed():

@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from benchmarks import workload
 from dashboard.operations.erasure import erase_session
 from sessions.domain import rows, state
+from sessions.domain.price_lists import price_list
 from sessions.domain.prices import LONG_CONTEXT_TOKENS
 from sessions.domain.records import Channel, Origin
 from sessions.formats.envelopes import unwrap
@@ -143,5 +144,6 @@ def test_a_long_task_adds_up_the_same_however_it_arrives(project, other_project,
     assert sum(task.turn_count for task in project.tasks.all()) == len({record["id"] for record in records})
 
 
-def test_no_listed_model_has_another_long_context_threshold(db):
-    assert set(Rate.objects.exclude(above=0).values_list("above", flat=True)) == {LONG_CONTEXT_TOKENS}
+def test_no_model_of_openai_has_another_long_context_threshold(db):
+    rates = Rate.objects.filter(subject__in=[model.id for model in price_list().models])
+    assert set(rates.exclude(above=0).values_list("above", flat=True)) == {LONG_CONTEXT_TOKENS}
