@@ -23,7 +23,7 @@ from dashboard.demo.simulator.script import (
     UseMcp,
     Visit,
 )
-from tests.support import responses
+from tests.support import chats, responses
 from tests.support.captures import T0, at, item, usage
 
 RUNTIMES = ("agents_api", "responses", "agents_sdk")
@@ -43,9 +43,8 @@ _USAGE = usage(1000, 0, 50, 5) | {"input_tokens_details": _CACHE_WRITES}
 @cache
 def specimen(runtime):
     """Its envelopes. They are shared, so copy before changing one."""
-    made = {"agents_api": _agents_api, "responses": _responses, "agents_sdk": _agents_sdk, "awkward": _awkward}[
-        runtime
-    ]()
+    makers = {"agents_api": _agents_api, "responses": _responses, "agents_sdk": _agents_sdk}
+    made = (makers | {"chat_completions": _chat_completions, "awkward": _awkward})[runtime]()
     return json.loads(json.dumps(made))
 
 
@@ -147,6 +146,30 @@ def _responses():
         responses.response("4", compaction, start=T0 + 30, object="response.compaction"),
     ]
     return [at(T0 + n, each, "analysis_1") for n, each in enumerate(records)]
+
+
+def _chat_completions():
+    parts = [
+        {"type": "text", "text": "Pay this"},
+        {"type": "image_url", "image_url": {"url": "https://img.example.invalid/1.png"}},
+        {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}},
+        {"type": "file", "file": {"filename": "bill.pdf", "file_data": "AAAA"}},
+    ]
+    asked, reply = chats.user(parts), chats.calls("call_1") | {"reasoning_content": "Plan.", "refusal": "No."}
+    reply["tool_calls"].append({"id": "call_2", "type": "custom", "custom": {"name": "draw", "input": "A pie."}})
+    details = {"prompt_tokens_details": {"cached_tokens": 10}, "completion_tokens_details": {"reasoning_tokens": 5}}
+    fragment = {"index": 0, "id": "call_3", "function": {"name": "pay", "arguments": "{"}}
+    records = [
+        chats.request("1", asked, metadata={"agent": "payer"}, tools=[{"type": "function", "function": _FUNCTION}]),
+        chats.completion("1", reply, usage=chats.counts(**details), service_tier="default"),
+        chats.request("2", asked, reply, chats.result("call_1"), chats.result("call_2")),
+        chats.completion("3", error={"message": "Busy.", "code": "overloaded"}, usage=chats.counts(0, 0)),
+        {"custom_id": "row", "response": {"body": chats.completion("4", chats.said("Hi"), model="claude-haiku-4-5")}},
+        chats.chunk("2", {"role": "assistant", "content": "And", "tool_calls": [fragment]}),
+        chats.chunk("2", {"content": " so", "tool_calls": [{"index": 0, "function": {"arguments": "}"}}]}, "length"),
+        chats.chunk("2", usage=chats.counts()),
+    ]
+    return [at(T0 + n, each, "chat_1") for n, each in enumerate(records)]
 
 
 def _agents_sdk():

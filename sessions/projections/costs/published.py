@@ -102,7 +102,8 @@ def _can_be_priced(model: "ModelInfo") -> bool:
     dated = model.prices if isinstance(model.prices, list) else []
     if any(each.constraint and not hasattr(each.constraint, "start_date") for each in dated):
         return False
-    for prices in [each.prices for each in dated] or [model.prices]:
+    every: list[Any] = [each.prices for each in dated] or [model.prices]
+    for prices in every:
         thresholds = {tier.start for price in vars(prices).values() for tier in getattr(price, "tiers", ())}
         if len(thresholds) > 1 or thresholds - {*CONTEXT_THRESHOLDS} or any(map(vars(prices).get, _UNCOUNTED)):
             return False

@@ -8,7 +8,7 @@ from django.db import transaction
 
 from sessions.projections.locking import rebuild_project
 from sessions.projections.models import Item
-from tests.approvals.support import policy
+from tests.approvals.support import APPROVE, policy, post, status
 from tests.support.captures import T0, derived, lines, store, store_bytes
 from tests.support.chats import calls, chunk, completion, counts, request, result, said, user
 
@@ -53,6 +53,19 @@ def test_a_loop_is_one_task_in_any_order_and_after_a_rebuild(project, exchange):
             list(rebuild_project(project))
             assert (derived(project), store_bytes(project, lines(*order)).stored) == (before, 0)
             transaction.set_rollback(True)
+
+
+def test_each_completion_has_its_own_approval_of_a_reused_id(project, ask, api, member):
+    policy(project, "tool: pay, action: review")
+    reviewer, (*calling, last) = api("review", owner=member("reviewer")), loop(EXCHANGES["a reused id"])
+    for name, pair in zip(("chatcmpl-c", "chatcmpl-b"), calling, strict=True):
+        store(project, *pair)
+        approval = ask("call_0", name, tool="pay").json()["id"]
+        assert status(approval) == "pending"
+        post(reviewer, approval, "decisions", APPROVE)
+        assert post(api("ask"), approval, "claim").status_code == 200
+    session = store(project, *last)
+    assert (session.verdict, session.findings.count(), project.approval_requests.count()) == ("completed", 0, 2)
 
 
 def test_a_completion_that_ends_on_a_call_leaves_its_task_waiting(project):
