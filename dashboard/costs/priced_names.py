@@ -1,7 +1,7 @@
 """An own price applies only to what has exactly its name, so one that is misspelt would price nothing."""
 
 from sessions.access.models import Project
-from sessions.domain.prices import listed_name
+from sessions.domain.price_lists import listed_name
 from sessions.projections.costs.models import Charge
 
 

@@ -15,7 +15,8 @@ from dashboard.costs.scope import Scope
 from dashboard.costs.spending import spending
 from sessions.domain.configuration import SELF_HOSTED
 from sessions.domain.money import ZERO
-from sessions.domain.prices import LONG_CONTEXT, LONG_CONTEXT_TOKENS, ChargeKind, Meter, PriceBook, listed_name
+from sessions.domain.price_lists import is_billed_by_openai, listed_name
+from sessions.domain.prices import LONG_CONTEXT, LONG_CONTEXT_TOKENS, ChargeKind, Meter, PriceBook
 from sessions.domain.times import QUARTER_HOUR
 from sessions.projections.costs.models import Charge
 from sessions.projections.models import Task
@@ -75,21 +76,25 @@ class _Charged(NamedTuple):
     row: dict[str, Any]
 
 
-def estimates(scope: Scope, book: PriceBook) -> defaultdict[date, Estimate]:
+def estimates(scope: Scope, book: PriceBook, billed_models: set[str]) -> defaultdict[date, Estimate]:
     days, tasks = defaultdict[date, Estimate](Estimate), scope.tasks()
-    for day, key, amount, row in _charges(tasks):
+    for day, key, amount, row in _charges(tasks, billed_models):
         days[day].amounts[key] += amount
         days[day].unpriced |= {key} if row["unpriced"] else set()
     for total in spending(scope, "day"):
         estimate = days[date.fromisoformat(str(total.key))]
         estimate.incomplete_tasks, estimate.unreported = total.incomplete_tasks, total.high_cost - total.total_cost
-    _add_doubts(days, tasks)
-    _add_long_context(days, tasks, book)
-    _add_overnight(days, scope)
+    _add_doubts(days, tasks, billed_models)
+    _add_long_context(days, tasks, book, billed_models)
+    _add_overnight(days, scope, billed_models)
     return days
 
 
-def _charges(tasks: QuerySet[Task], *apart: str, **computed: Any) -> Iterator[_Charged]:
+def _is_openais(model: str, billed_models: set[str]) -> bool:
+    return model in billed_models or is_billed_by_openai(model)
+
+
+def _charges(tasks: QuerySet[Task], billed_models: set[str], *apart: str, **computed: Any) -> Iterator[_Charged]:
     """What the project pays to others than OpenAI is left out."""
     others = Q(meter=Meter.REPORTED) | Q(subject=SELF_HOSTED)
     others |= Q(subject__startswith="function/") | Q(subject__startswith="mcp/")
@@ -98,15 +103,19 @@ def _charges(tasks: QuerySet[Task], *apart: str, **computed: Any) -> Iterator[_C
         "kind", "subject", "meter", *apart, day=F("task__quarter_hour") / _QUARTER_HOURS_A_DAY, **computed
     )
     for row in by_day.annotate(unpriced=Count("pk", filter=Q(rate=None)), **money_sum("amount")):
+        is_for_tokens = row["kind"] != ChargeKind.CONTAINER and row["meter"] != Meter.CALL
+        if is_for_tokens and not _is_openais(row["subject"], billed_models):
+            continue
         yield _Charged(
             _date(row["day"]), charged_as(row["kind"], row["subject"], row["meter"]), summed(row, "amount"), row
         )
 
 
-def _add_doubts(days: defaultdict[date, Estimate], tasks: QuerySet[Task]) -> None:
+def _add_doubts(days: defaultdict[date, Estimate], tasks: QuerySet[Task], billed_models: set[str]) -> None:
     hosted = ~Q(session__environment_type__in=("none", SELF_HOSTED))
     by_model: Any = tasks.values("model", day=F("quarter_hour") / _QUARTER_HOURS_A_DAY)
     for row in by_model.annotate(
+        incomplete=Count("pk", filter=Q(cost_complete=False)),
         uncounted=Count("pk", filter=Q(cost_complete=False) & (Q(usage_complete=False) | Q(model=""))),
         unmetered=Count("pk", filter=Q(cost_complete=False, ended_at=None, turn_count__gt=0) & hosted),
         delegating=Count("pk", filter=Q(delegated_cost__gt=ZERO, cost_by_model__isnull=True)),
@@ -114,6 +123,9 @@ def _add_doubts(days: defaultdict[date, Estimate], tasks: QuerySet[Task]) -> Non
         visits=Sum("page_visits"),
     ):
         estimate, model = days[_date(row["day"])], row["model"] and listed_name(row["model"])
+        if not _is_openais(row["model"], billed_models):
+            estimate.incomplete_tasks -= row["incomplete"]
+            continue
         estimate.uncounted_models |= {model} if row["uncounted"] else set()
         estimate.delegating_models |= {model} if row["delegating"] else set()
         estimate.unmetered |= bool(row["unmetered"])
@@ -121,10 +133,12 @@ def _add_doubts(days: defaultdict[date, Estimate], tasks: QuerySet[Task]) -> Non
         estimate.page_visits += row["visits"]
 
 
-def _add_long_context(days: defaultdict[date, Estimate], tasks: QuerySet[Task], book: PriceBook) -> None:
+def _add_long_context(
+    days: defaultdict[date, Estimate], tasks: QuerySet[Task], book: PriceBook, billed_models: set[str]
+) -> None:
     """Where each request's length is known, the estimate has those rates already."""
     long = tasks.filter(input_tokens__gt=LONG_CONTEXT_TOKENS, requests=[])
-    for day, key, amount, row in _charges(long, "rate__tier"):
+    for day, key, amount, row in _charges(long, billed_models, "rate__tier"):
         if row["kind"] == ChargeKind.TOKENS and (tier := row["rate__tier"]):
             usual, more = (
                 book.published_price(row["subject"], row["meter"], day, tier + end) for end in ("", LONG_CONTEXT)
@@ -133,11 +147,11 @@ def _add_long_context(days: defaultdict[date, Estimate], tasks: QuerySet[Task], 
                 days[day].long_context[key] += amount * (more.usd / usual.usd - 1)
 
 
-def _add_overnight(days: defaultdict[date, Estimate], scope: Scope) -> None:
+def _add_overnight(days: defaultdict[date, Estimate], scope: Scope, billed_models: set[str]) -> None:
     first = scope.first and max(scope.first, date.min + 2 * LONGEST_TASK) - LONGEST_TASK
     tasks = scope.during(first, scope.last).tasks().alias(ended_on=TruncDate("ended_at", tzinfo=UTC))
     overnight = tasks.filter(ended_on__gt=TruncDate("dated_at", tzinfo=UTC))
-    for day, key, amount, row in _charges(overnight, ended_on=TruncDate("task__ended_at", tzinfo=UTC)):
+    for day, key, amount, row in _charges(overnight, billed_models, ended_on=TruncDate("task__ended_at", tzinfo=UTC)):
         days[day].runs_on[key] += amount
         for later in range(1, min(row["ended_on"] - day, LONGEST_TASK).days + 1):
             days[day + timedelta(later)].carried_in[key] += amount

@@ -1,7 +1,8 @@
 """The names under which the estimate and the bill are set side by side."""
 
 from dashboard.costs.billing.models import BilledLine
-from sessions.domain.prices import ChargeKind, Meter, listed_name
+from sessions.domain.price_lists import listed_name
+from sessions.domain.prices import ChargeKind, Meter
 
 Key = tuple[str, str]
 """A model and a kind of token, or no model and the name of anything else."""

@@ -90,7 +90,8 @@ def reconcile(scope: Scope) -> list[Day]:
     if not (bills := list(in_scope.prefetch_related("lines").order_by("day"))):
         return []
     book = price_book(scope.project.pk)
-    by_day = estimates(scope.during(bills[0].day, bills[-1].day), book)
+    billed_models = {billed_as(line)[0] for bill in bills for line in bill.lines.all()}
+    by_day = estimates(scope.during(bills[0].day, bills[-1].day), book, billed_models)
     return [_day(bill, by_day[bill.day], book) for bill in bills]
 
 

@@ -12,7 +12,8 @@ from dashboard.costs.billing.models import BillingKey
 from dashboard.demo.simulator.recording import Recording
 from dashboard.demo.simulator.service import ADMIN_KEY, API_KEY
 from tests.support.agents import AGENT, RESEARCH
-from tests.support.captures import T0, item, session, store, subagent, turn, usage
+from tests.support.captures import T0, item, lines, session, store, store_bytes, subagent, turn, usage
+from tests.support.chats import completion, said
 
 SOURCE, MIDNIGHT = "/p/default/costs/bill/source/", T0 // 86_400 * 86_400
 
@@ -237,3 +238,14 @@ def test_an_import_opens_on_its_own_days_and_offers_the_others(admin):
     reply = admin.get(upload(admin, october).url)
     assert reply.context["total"].billed == 1
     assert '"?from=2026-10-04&amp;to=2026-11-03">Show every day whose bill is known (2)' in reply.text
+
+
+def test_other_providers_models_are_left_out(project, admin):
+    models = "gpt-6-astra", "claude-haiku-4-5", "openai/gpt-6-astra", "llama3:8b"
+    store_bytes(project, lines(*(completion(n, said("Hi"), model=model) for n, model in enumerate(models))))
+    upload(admin, statement(line("gpt-6-astra, output", 5)))
+    [day] = days(admin)
+    assert {each.key[0] for each in day.items} == {"gpt-6-astra"}
+    assert day.total.estimated == project.sessions.get(key="chatcmpl-0").total_cost
+    assert "no price" not in " ".join(day.causes)
+    assert day.total.estimate_complete
