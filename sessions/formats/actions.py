@@ -21,6 +21,7 @@ from sessions.domain.lenient import identifier, mapping, text
 from sessions.domain.notes import ApprovalStep, Artifact, NoteKind, Notice
 from sessions.domain.records import Channel, Entry, Origin, Record, full_address, short_address, split_address
 from sessions.domain.rows import Session
+from sessions.domain.times import END_OF_TIME, to_micros
 from sessions.domain.usage import Usage
 from sessions.formats.openai_common import read_agent, read_environment
 from sessions.formats.response_objects import input_item
@@ -60,7 +61,9 @@ def read_facts(entry: Entry) -> Iterator[tuple[Entry, Fact]]:
 
 
 def _continuation(action: Json) -> Iterator[Fact]:
-    yield TurnObserved(action["response_id"], TurnFacts(follows=action["previous_response_id"]))
+    # It outranks the response itself, which can say only that it is in a conversation.
+    facts = TurnFacts(follows=action["previous_response_id"])
+    yield TurnObserved(action["response_id"], facts, stage=Stage.FINAL, as_of=to_micros(END_OF_TIME))
     for index, result in enumerate(action.get("results", ())):
         yield input_item(result, action["response_id"], f"result_{index}", output_index=_BEFORE_OTHER_INPUT + index)
 

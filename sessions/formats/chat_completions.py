@@ -28,7 +28,7 @@ from sessions.formats.chat_chunks import CHUNK, COMPLETION, choices_of
 from sessions.formats.chat_messages import items_by_message, reply_items
 from sessions.formats.chat_replies import CUT_SHORT, has_audio, renamed_usage, reported
 from sessions.formats.openai_common import read_agent, read_error
-from sessions.formats.response_objects import environment_of, results_in_history, split_input
+from sessions.formats.response_objects import environment_of, metadata_of, results_in_history, split_input
 
 NO_START = "watchbill_no_start"
 """Set on a completion that was assembled from chunks which do not seem to begin their stream."""
@@ -182,7 +182,7 @@ def _described_by_request(request: Json, at: int | None) -> Iterator[Fact]:
 
 def _described(about: Json, stage: Stage, at: int | None) -> Iterator[Fact]:
     """Few servers repeat a request's metadata, so whichever record names the agent outranks those that do not."""
-    metadata = mapping(about.get("metadata"))
+    metadata = metadata_of(about)
     agent = read_agent({name: about.get(name) for name in ("model", "service_tier")} | {"name": metadata.get("agent")})
     if agent.name or agent.model:
         yield SessionObserved(SessionFacts(agent=agent), stage=Stage.FINAL if agent.name else stage, as_of=at or 0)

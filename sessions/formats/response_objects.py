@@ -52,6 +52,11 @@ def output_of(response: Json) -> list[Json]:
     return list(map(mapping, sequence(response.get("output"))))
 
 
+def metadata_of(reply: Json) -> Json:
+    """With what the gateway was told in the request's headers."""
+    return mapping(reply.get("metadata")) | mapping(mapping(reply.get("watchbill")).get("metadata"))
+
+
 def model_request(response: Json) -> ModelRequest:
     usage, tools = response.get("usage"), mapping(response.get("tool_usage"))
     long_lived = mapping(response.get("prompt_cache_options")).get("ttl") == "12h"

@@ -23,7 +23,7 @@ from sessions.domain.rows import RESPONSES
 from sessions.domain.times import END_OF_TIME, from_epoch, to_micros
 from sessions.domain.usage import Usage
 from sessions.formats import openai_common, response_history
-from sessions.formats.base import Format, History, Mark
+from sessions.formats.base import Format, History, Mark, Role
 from sessions.formats.openai_common import read_agent, read_error
 from sessions.formats.response_objects import (
     UNKNOWN_TOOL,
@@ -32,6 +32,7 @@ from sessions.formats.response_objects import (
     input_item,
     input_of,
     is_unknown_call,
+    metadata_of,
     model_request,
     output_item,
     output_of,
@@ -211,7 +212,7 @@ def _response(response: Json, id: str, implied_status: str) -> Iterator[Fact]:
     created_at, awaits = from_epoch(response.get("created_at")), awaits_the_application(output_of(response))
     session = SessionFacts(last_active_at=created_at)
     if response.get("object") != COMPACTION:
-        metadata = mapping(response.get("metadata"))
+        metadata = metadata_of(response)
         settings = {
             name: response.get(name) for name in ("model", "service_tier", "instructions", "tools", "reasoning")
         }
@@ -256,7 +257,10 @@ def _history(body: Json) -> History | None:
 
 def _marks(body: Json) -> Iterator[Mark]:
     if body.get("type") in (REQUEST, CREATE):
-        yield from () if predecessors(body) else response_history.of_request(_request_in(body))
+        request = _request_in(body)
+        marks = () if request.get("previous_response_id") else response_history.of_request(request)
+        # Times in whole seconds cannot order a conversation's responses, but the calls that they answer can.
+        yield from (mark for mark in marks if mark.role == Role.RESENDS_ID or not request.get("conversation"))
     elif body.get("type") == "response.output_item.done":
         yield from response_history.of_streamed_item(mapping(body.get("item")))
     elif (response := _response_in(body)) and response.get("status") not in STATUSES[:2]:

@@ -283,3 +283,10 @@ def test_an_upgrade_joins_what_was_stored_apart(project, monkeypatch):
 def test_parallel_writers_end_with_one_session(project):
     together(*(lambda each=each: store_bytes(project, lines(each)) for each in flat(loop(issued=True))))
     assert (sessions(project), verify_project(project).fault) == ({"resp_c": (1, 3)}, "")
+
+
+def test_a_conversations_responses_of_one_second_are_ordered_by_the_calls_that_they_answer(project):
+    for asked, reply in loop(issued=True, resend=lambda history: history[-1:]):
+        asked["request"]["conversation"] = "conv_1"
+        session = store(project, asked, reply | {"conversation": {"id": "conv_1"}})
+    assert (session.key, session.task_count, session.verdict) == ("conv_1", 1, "completed")
