@@ -4,8 +4,10 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from random import Random
 
+from dashboard.demo.simulator.history_rules import check_items
 from dashboard.demo.simulator.script import Call, Emit, Fail, Run, Say, Script, Search, Step, Think, Together, UseMcp
 from dashboard.demo.simulator.service import ApiError
 from sessions.domain.exact_json import Json
@@ -33,6 +35,10 @@ class Responses:
         self.scripts, self.clock, self._random = scripts, clock, random or Random()
         self.requests: list[Json] = []
         self.stored: dict[str, Json] = {}
+        self.inputs: dict[str, list[Json]] = {}
+        self.conversations: dict[str, list[Json]] = {}
+        self._histories: dict[str, list[Json]] = {}
+        self._successors: dict[str, str] = {}
         self._threads: dict[str, _Thread] = {}
         """By response id, and by the id of each call, for an application that sends the whole history instead."""
 
@@ -46,7 +52,22 @@ class Responses:
 
     def create(self, request: Json) -> Json:
         self.requests.append(request)
-        items = _input_of(request)
+        conversation_id = _conversation_in(request)
+        conversation = self.conversations.setdefault(conversation_id, []) if conversation_id else []
+        if previous := request.get("previous_response_id"):
+            self.find(previous)
+        history = [*conversation, *self._histories.get(previous or "", ()), *(items := _input_of(request))]
+        check_items(history, self._successors)
+        response = self.play(request)
+        self._histories[response["id"]], self.inputs[response["id"]] = history + response["output"], items
+        conversation += items + response["output"]
+        made = pairwise(response["output"])
+        self._successors |= {item["id"]: after["id"] for item, after in made if item["type"] == "reasoning"}
+        return response
+
+    def play(self, request: Json) -> Json:
+        """The model's next steps, whatever came before."""
+        items = [item for item in _input_of(request) if item.get("role") != "developer"]
         thread, last = self._thread_before(request, items), items[-1] if items else {}
         read, cached, output, error = thread.context, thread.cached, list[Json](), None
         if last.get("role") == "user":
@@ -186,6 +207,11 @@ class Responses:
 def _input_of(request: Json) -> list[Json]:
     given = request.get("input") or []
     return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+
+def _conversation_in(request: Json) -> str:
+    given = request.get("conversation") or ""
+    return str(given["id"] if isinstance(given, dict) else given)
 
 
 def _naming(step: UseMcp) -> Json:

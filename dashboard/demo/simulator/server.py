@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 
 import uvicorn
 
-from dashboard.demo.simulator import routes
+from dashboard.demo.simulator import chat, routes
 from dashboard.demo.simulator.billing import costs_page
 from dashboard.demo.simulator.response_events import events_of
 from dashboard.demo.simulator.responses import Responses
@@ -155,6 +155,15 @@ class Simulator:
         if scope["path"] == _COSTS:
             days = min(int(query.get("limit", 7)), self.behaviour.largest_page)
             return 200, costs_page(service.sessions.values(), int(query.get("page") or query["start_time"]), days)
+        if scope["path"] == "/v1/chat/completions":
+            completion, options = chat.complete(self.responses, body), body.get("stream_options") or {}
+            return 200, chat.chunks_of(completion, with_usage=bool(options.get("include_usage"))) if body.get(
+                "stream"
+            ) else completion
+        if scope["path"].startswith("/v1/conversations"):
+            return 200, self._route_conversation(scope["method"], scope["path"].split("/")[3:])
+        if scope["path"] == "/v1/models":
+            return 200, {"object": "list", "data": [{"id": "gpt-6-sol", "object": "model"}]}
         if scope["path"].startswith(_RESPONSES):
             return 200, self._route_response(scope["method"], scope["path"].split("/")[3:], body, query)
         match scope["method"], path:
@@ -175,6 +184,18 @@ class Simulator:
                 return 200, {"id": session_id, "object": "agent.session.deleted", "deleted": True}
         return 200, routes.read(service, path, query)
 
+    def _route_conversation(self, method: str, path: list[str]) -> Json:
+        match method, path:
+            case "POST", []:
+                return {"id": self.responses.new_id("conv"), "object": "conversation"}
+            case "GET", [conversation_id, "items"]:
+                return {
+                    "object": "list",
+                    "data": self.responses.conversations.get(conversation_id, []),
+                    "has_more": False,
+                }
+        raise ApiError(404, "not_found_error", "The simulator has no such route.")
+
     def _route_response(self, method: str, path: list[str], body: Json, query: dict[str, str]) -> Json | list[Json]:
         match method, path:
             case "POST", []:
@@ -186,6 +207,8 @@ class Simulator:
                 return self.responses.cancel(response_id)
             case "POST", ["compact"]:
                 return self.responses.compact(body)
+            case "GET", [response_id, "input_items"]:
+                return {"object": "list", "data": self.responses.inputs[response_id], "has_more": False}
             case "GET", [response_id]:
                 response, after = self.responses.find(response_id), int(query.get("starting_after", -1))
                 return events_of(response)[after + 1 :] if query.get("stream") == "true" else response
@@ -219,4 +242,5 @@ class Simulator:
 
 
 def _frame(event: Json) -> bytes:
-    return f"event: {event['type']}\ndata: {exact_json.dumps(event)}\n\n".encode()
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {exact_json.dumps(event)}\n\n".encode()
