@@ -39,6 +39,14 @@ class Kind(models.TextChoices):
     SIGN_IN = "browser_sign_in"
 
 
+class Showing(models.TextChoices):
+    """For a call that the gateway holds. An application that asks about it as well may claim it once more."""
+
+    BY_GATEWAY = "by_gateway"
+    OFFERED = "offered"
+    TAKEN = "taken"
+
+
 class PolicyVersion(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, related_name="policies", db_index=False)
     number = models.PositiveIntegerField()
@@ -89,6 +97,7 @@ class ApprovalRequest(models.Model):
 
     In a session that was joined on content, that tells it from the other calls with its id.
     """
+    showing = models.CharField(max_length=20, choices=Showing, blank=True, default="")
     item_key = models.CharField(max_length=ID_LENGTH, blank=True)
     """For a call with no id of its own, the one item that this approval covers."""
     tool = models.CharField(max_length=ID_LENGTH)
@@ -164,6 +173,11 @@ class ApprovalRequest(models.Model):
     def asked_arguments(self) -> Any:
         first_edit = next(iter(self.edits.all()), None) if self.revision else None
         return exact_json.loads(first_edit.replaced_json if first_edit else self.arguments_json)
+
+    @property
+    def is_offered(self) -> bool:
+        """The gateway has shown the call, and its application has asked about it too and not claimed it yet."""
+        return self.status == Status.CLAIMED and self.showing == Showing.OFFERED
 
     @property
     def waiting_session_id(self) -> str:

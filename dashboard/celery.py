@@ -10,6 +10,7 @@ SWEEPS = {  # seconds between runs
     "approvals.tasks.send_notices": 5,  # Webhooks.
     "approvals.tasks.check_history": 15,
     "dashboard.tasks.check_budgets": 5,
+    "dashboard.tasks.give_up_replies": 15,
     "dashboard.tasks.read_bills": 60,
     "dashboard.tasks.make_reports": 15,
     "sessions.tasks.reprice": 15,

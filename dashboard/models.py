@@ -3,18 +3,24 @@
 from dashboard.costs.billing.models import BilledDay, BilledLine, BillingKey
 from dashboard.costs.budgets.models import Budget, BudgetCheck, Crossing
 from dashboard.exports.models import Report, ReportedSession
+from dashboard.gateway.models import Amendment, GatewayProcess, HeldReply, Reservation, Upstream
 from dashboard.web.saved_views.models import SavedView
 from dashboard.web.submissions.models import Submission
 
 __all__ = [
+    "Amendment",
     "BilledDay",
     "BilledLine",
     "BillingKey",
     "Budget",
     "BudgetCheck",
     "Crossing",
+    "GatewayProcess",
+    "HeldReply",
     "Report",
     "ReportedSession",
+    "Reservation",
     "SavedView",
     "Submission",
+    "Upstream",
 ]

@@ -3,6 +3,7 @@ from celery import shared_task
 from dashboard.costs.billing.fetching import read_due_bills
 from dashboard.costs.budgets.watching import check_due_sessions
 from dashboard.exports.work import make_waiting_reports
+from dashboard.gateway.sweeping import give_up_abandoned_replies
 from dashboard.operations.erasure import apply_retention
 from dashboard.operations.inherited_erasure import erase_inheritors
 from dashboard.operations.integrity import sign_every_project, verify_due_projects
@@ -43,3 +44,8 @@ def make_reports() -> None:
 @shared_task
 def forget_submissions() -> None:
     forget_old_submissions()
+
+
+@shared_task
+def give_up_replies() -> None:
+    give_up_abandoned_replies()

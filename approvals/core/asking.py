@@ -19,7 +19,7 @@ from approvals.core.reviewers import needs_in_words
 from approvals.core.same_call import RELEASED_ELSEWHERE, sessions_with_call, was_released
 from approvals.core.tightening import TERMS, reassess, terms_of
 from approvals.core.transitions import alert, current, forbid, log, move, update, withdraw
-from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Status
+from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Showing, Status
 from approvals.policy.facts import CallFacts, same_tool
 from approvals.policy.rules import Action, Call
 from approvals.policy.rulings import Ruling, ruling_for
@@ -48,9 +48,17 @@ MAX_WAITING_SESSIONS = 100
 
 @transaction.atomic
 def ask(
-    project: Project, session_id: str, call_id: str, asked: Call, *, by: str, requested_by: str = "", reason: str = ""
+    project: Project,
+    session_id: str,
+    call_id: str,
+    asked: Call,
+    *,
+    by: str,
+    requested_by: str = "",
+    reason: str = "",
+    by_gateway: bool = False,
 ) -> tuple[ApprovalRequest, bool]:
-    """Return the call's request, and whether this opened it."""
+    """Return the call's request, and whether this opened it. The gateway gives a response's id as `session_id`."""
     if session_id.startswith((*UNNAMED, "conv_")):
         lock_joins(project)  # Or the id could become another session's alias while we make it a session of its own.
     home = lock_session(project, _session_that_holds(project, session_id, call_id))
@@ -64,16 +72,22 @@ def ask(
         "sealed_text": sealed_text_of(asked.arguments),
     }
     call = replace(asked, arguments=as_object(asked.arguments))
-    response_id = (
-        session_id if session_id.startswith(("resp_", "chatcmpl-")) and not is_provider_call_id(call_id) else ""
-    )
+    is_response = by_gateway or session_id.startswith(("resp_", "chatcmpl-"))
+    response_id = session_id if is_response and not is_provider_call_id(call_id) else ""
     namesakes = project.approval_requests.filter(session_id=home, call_id=call_id)
-    if response_id and joined_on_content(project.pk, home):
+    if response_id and (by_gateway or joined_on_content(project.pk, home)):
         namesakes = namesakes.filter(response_id=response_id)
-    if known := namesakes.order_by("created_at").first():
+    oldest_first = list(namesakes.order_by("created_at"))
+    if known := next((each for each in reversed(oldest_first) if each.showing), next(iter(oldest_first), None)):
         digests = {digest_of(known.tool, arguments) for arguments in (call.arguments, asked.arguments)}
-        if known.digest not in digests or not same_tool(call.tool, known.tool):
+        was_shown = bool(known.showing) and known.status in RELEASED
+        is_as_shown = was_shown and mask(call.arguments) == known.arguments
+        if not (known.digest in digests or is_as_shown) or not same_tool(call.tool, known.tool):
             raise Conflict("This call was already asked about, with another tool or other arguments.")
+        if by_gateway and not known.showing and known.status in UNRELEASED:
+            update(known, showing=Showing.BY_GATEWAY, turn_id=session_id)
+        elif was_shown and not by_gateway and known.showing == Showing.BY_GATEWAY:
+            update(known, showing=Showing.OFFERED)
         if not current(known).asker:
             kept_text = said["sealed_text"] if known.deadline else ""
             update(known, **said | {"reason": said["reason"] or known.reason, "sealed_text": kept_text})
@@ -84,7 +98,9 @@ def ask(
     request = ApprovalRequest(project=project, session_id=home, call_id=call_id, tool=call.tool, **said)
     request.response_id = response_id
     request.masked_digest = masked_digest(call.tool, mask(call.arguments))
-    vars(request).update(_find_listing(request))
+    vars(request).update(
+        {"showing": Showing.BY_GATEWAY, "turn_id": session_id} if by_gateway else _find_listing(request)
+    )
     facts, version = with_the_rest(CallFacts.of(call), request), current_version(project)
     open_request(request, facts, ruling_for(policy_in(version), facts), version, dead=why_dead_anywhere(request))
     return request, True
@@ -176,7 +192,7 @@ def why_dead_anywhere(request: ApprovalRequest) -> str:
 
 def why_dead(session: Session, request: ApprovalRequest) -> str:
     """Why nothing is waiting for this request's answer any more, or nothing if something may be."""
-    items = _own_items(session, request)
+    items = own_items(session, request)
     turn_ids = {request.turn_id, *(item.turn.key for item in items if item.turn)}
     if any(item.kind == "result" for item in items) and session.runtime != AGENTS_SDK:
         return "Someone else answered the call."
@@ -196,7 +212,7 @@ def why_dead(session: Session, request: ApprovalRequest) -> str:
     return "OpenAI is no longer waiting for an answer." if was_listed and request.call_id not in waiting_for else ""
 
 
-def _own_items(session: Session, request: ApprovalRequest) -> list[Item]:
+def own_items(session: Session, request: ApprovalRequest) -> list[Item]:
     """The request's call and its result. Responses can use an id again, and then they are the latest that it fits."""
     items = list(session.items.filter(call_id=request.call_id).select_related("turn").order_by(*Item.ORDER))
     calls = [item for item in items if item.kind != "result"]

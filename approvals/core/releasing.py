@@ -11,8 +11,8 @@ from approvals.core.freezes import freeze_on_request, keep_freezes_as_they_are
 from approvals.core.reviewers import has_its_approvals
 from approvals.core.same_call import RELEASED_ELSEWHERE, take_release, twins_of, was_released
 from approvals.core.tightening import reassess
-from approvals.core.transitions import locked, move, said, update, withdraw
-from approvals.models import RELEASED, ApprovalRequest, Kind, Status
+from approvals.core.transitions import locked, log, move, said, update, withdraw
+from approvals.models import RELEASED, ApprovalRequest, Kind, Showing, Status
 from sessions.domain import exact_json
 from sessions.domain.lenient import digest
 from sessions.infrastructure.errors import Conflict, Refused
@@ -33,14 +33,16 @@ class NotApproved(Conflict):
     code = "not_approved"
 
 
-def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> Any:
+def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "", by_gateway: bool = False) -> Any:
     """Release the arguments to one caller. Only that caller's own key lets it ask again, after a lost reply."""
     key_digest = digest(idempotency_key).hex() if idempotency_key else ""
-    project_followed(request.project)  # The call may be recorded under another session's name.
-    with locked(request, _settle_before_claim):
+    if not by_gateway:  # The call may be recorded under another session's name.
+        project_followed(request.project)
+    with locked(request, settle_before_claim):
         if request.kind != Kind.FUNCTION and by != WATCHBILL:
             raise Conflict("Watchbill gives OpenAI this decision itself, so it cannot be claimed.")
-        again = key_digest and constant_time_compare(key_digest, request.claim_digest)
+        is_offered = request.is_offered and not by_gateway
+        again = is_offered or (key_digest and constant_time_compare(key_digest, request.claim_digest))
         if request.status != Status.APPROVED and not (request.status == Status.CLAIMED and again):
             refusal = AlreadyClaimed if request.status in RELEASED or was_released(request) else NotApproved
             raise refusal(f"This request is {said(request)}, so it cannot be claimed. {request.refusal}".strip())
@@ -49,6 +51,9 @@ def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> An
             raise Frozen("Watchbill is being restored from a backup.")
         if freeze := freeze_on_request(request):
             raise Frozen(f"An operator has frozen {freeze}: {freeze.reason}")
+        if is_offered:
+            update(request, showing=Showing.TAKEN, claim_digest=key_digest)
+            log(request, "handed_over", by)
         if request.status == Status.CLAIMED:
             return released_arguments(request)
         if take_release(request):
@@ -59,7 +64,11 @@ def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "") -> An
     raise AlreadyClaimed(request.refusal)
 
 
-def _settle_before_claim(request: ApprovalRequest) -> None:
+def is_frozen(request: ApprovalRequest) -> bool:
+    return settings.WATCHBILL_RESTORING.exists() or bool(freeze_on_request(request))
+
+
+def settle_before_claim(request: ApprovalRequest) -> None:
     """Whatever this finds stands, although the claim is then refused."""
     reassess(request)
     withdraw_if_dead(request)

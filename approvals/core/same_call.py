@@ -35,10 +35,10 @@ def was_released(request: ApprovalRequest) -> bool:
 
 
 def own_response(request: ApprovalRequest) -> str:
-    """The one response whose call it can be about, if its session was joined on content. Otherwise empty."""
-    return (
-        request.response_id if request.response_id and joined_on_content(request.project_id, request.session_id) else ""
-    )
+    """The one response whose call it can be about, if the gateway asked or its session was joined on content."""
+    if request.response_id and (request.showing or joined_on_content(request.project_id, request.session_id)):
+        return request.response_id
+    return ""
 
 
 def _same_call(request: ApprovalRequest, response_column: str) -> Q:

@@ -6,15 +6,16 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from approvals.core.arguments import is_request_for
-from approvals.core.asking import listing, open_request, why_dead, why_dead_anywhere, withdraw_if_dead
+from approvals.core.asking import listing, open_request, own_items, why_dead, why_dead_anywhere, withdraw_if_dead
 from approvals.core.call_facts import with_the_rest
 from approvals.core.pairing import pair_with_requests
 from approvals.core.policy_versions import current_version, policy_in
 from approvals.core.same_call import twins_of
+from approvals.core.showing import report_result
 from approvals.core.tightening import reassess
 from approvals.core.transitions import answer_openai, current, locked, update
 from approvals.core.unapproved_calls import HISTORY_AFTER, flag_new_calls
-from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion
+from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Showing, Status
 from approvals.policy.facts import CallFacts
 from approvals.policy.rules import Action
 from approvals.policy.rulings import Ruling, ruling_for
@@ -24,6 +25,7 @@ from sessions.connectors.models import Connection
 from sessions.domain.call_ids import is_provider_call_id
 from sessions.domain.facts import RequiredAction
 from sessions.domain.lenient import printable
+from sessions.domain.notes import NoteKind
 from sessions.domain.records import Channel, Origin
 from sessions.domain.times import to_datetime
 from sessions.ingest.redaction import Redactor
@@ -48,10 +50,20 @@ def after_ingest(project: Project, batch: list[Changed], origin: Origin) -> None
             for action in session.facts.required_actions or ():
                 _notice(project, session, RequiredAction(*map(unmask, action)), version, confirmed=confirmed)
         pair_with_requests(project, session, items)
+        _report_results(project, session, items)
         if version:
             flag_new_calls(project, Changed(session, items, unmask), version, fresh=fresh, confirmed=confirmed)
     if any_open:
         _withdraw_those_asked_elsewhere(project, [each.session for each in batch])
+
+
+def _report_results(project: Project, session: Session, items: list[Item]) -> None:
+    if not (call_ids := {item.call_id for item in items} - {""}) or NoteKind.APPROVAL not in session.row.note_kinds:
+        return
+    awaited = Q(status__in=(Status.CLAIMED, Status.OUTCOME_UNKNOWN), showing=Showing.BY_GATEWAY)
+    for request in project.approval_requests.filter(awaited, session_id=session.key, call_id__in=call_ids):
+        if result := next((item for item in own_items(session, request) if item.kind == "result"), None):
+            report_result(request, result)
 
 
 def _withdraw_those_asked_elsewhere(project: Project, sessions: list[Session]) -> None:

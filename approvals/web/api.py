@@ -255,6 +255,7 @@ def _listed(approval: ApprovalRequest, sessions: dict[str, Session] | None, rest
         **{name: getattr(approval, name) for name in as_they_are},
         **{name: getattr(approval, name) or None for name in ("reason", "rule", "refusal")},
         "requested_by": next(iter(requesters(approval, sessions)), None),
+        **({"status": Status.APPROVED} if approval.is_offered else {}),
         "asked_arguments": approval.asked_arguments,
         "restored_at": iso(restored_at),
         "result": result if reported else None,

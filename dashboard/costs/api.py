@@ -37,6 +37,7 @@ class Filters(SessionParameters):
     verdict: list[str] = Field([], description="Of the task")
     tool: str = ""
     session: str = ""
+    key: str = Field("", description="The name of the gateway key with which a task began")
     session_min_cost: str = Field("", description="The same as `min_cost`")
 
 

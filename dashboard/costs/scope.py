@@ -18,7 +18,7 @@ from sessions.projections.models import Label, Task
 from sessions.projections.search.filters import REPEATABLE, SessionFilter, without_empty_values
 
 DEFAULT_DAYS = 30
-FILTERS = ("agent", "model", "verdict", "tool", "session", "environment")
+FILTERS = ("agent", "model", "verdict", "tool", "session", "environment", "key")
 SESSION_FILTERS = (
     *("runtime", "started_from", "started_to", "task_from", "task_to", "session_min_cost", "max_cost"),
     *("q", "metadata", "task_verdict"),
@@ -27,7 +27,12 @@ SESSION_FILTERS = (
 PARAMETERS = ("from", "to", "tz", "min_cost", *FILTERS, *SESSION_FILTERS)
 NONE = "(none)"
 """As a filter's value, it chooses the tasks that have none."""
-_COLUMNS = {"agent": "session__agent", "session": "session__key", "environment": "session__environment_type"}
+_COLUMNS = {
+    "agent": "session__agent",
+    "session": "session__key",
+    "environment": "session__environment_type",
+    "key": "key_name",
+}
 
 
 class PeriodForm(forms.Form):

@@ -6,6 +6,7 @@ import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from random import Random
 from threading import Thread
 from urllib.parse import urlsplit
@@ -16,17 +17,20 @@ from django.conf import settings
 
 from approvals.core.voting import decide
 from dashboard.demo.application import Application
+from dashboard.demo.gateway_agent import work_through_gateway
 from dashboard.demo.reviews import SIMULATOR
 from dashboard.demo.simulator.server import Simulator
 from dashboard.demo.simulator.service import API_KEY
 from dashboard.demo.stories import Story, migration, refund, research
+from dashboard.gateway.upstreams import add_upstream
 from sessions.access.keys import create_key, revoke_key
 from sessions.access.models import Project, Scope
 from sessions.connectors.connections import connect, set_webhook_secret
 from sessions.infrastructure.errors import Refused
 from watchbill_client import Watchbill
 
-KEY_NAME = "Demo agents"
+KEY_NAME, UPSTREAM = "Demo agents", "simulated"
+GATEWAY_PAUSE = 90
 DESKS = {refund: 15, migration: 60, research: 180}
 """Each kind of work, with the seconds between one session and the next."""
 
@@ -40,7 +44,9 @@ def live_agents(project: Project, site: str) -> Iterator[None]:
         simulator.send_webhooks_to(f"{site}/webhooks/{project.slug}/openai", secret)
         application = Application(_sdk(simulator), _watchbill(project, site))
         for tell, pause in DESKS.items():
-            Thread(target=_staff, args=(simulator, application, tell, pause), daemon=True).start()
+            Thread(target=_staff, args=(simulator, application.work_on, tell, pause), daemon=True).start()
+        unaware = partial(work_through_gateway, _gateway(project, simulator, site))
+        Thread(target=_staff, args=(simulator, unaware, refund, GATEWAY_PAUSE), daemon=True).start()
         Thread(target=_give_first_votes, args=(project,), daemon=True).start()
         yield
 
@@ -48,6 +54,13 @@ def live_agents(project: Project, site: str) -> Iterator[None]:
 def _sdk(simulator: Simulator) -> openai.OpenAI:
     direct = openai.DefaultHttpxClient(trust_env=False)
     return openai.OpenAI(api_key=API_KEY, base_url=simulator.base_url, http_client=direct, timeout=None)
+
+
+def _gateway(project: Project, simulator: Simulator, site: str) -> openai.OpenAI:
+    project.upstreams.filter(name=UPSTREAM).delete()  # The simulator has a new port at each start.
+    add_upstream(project, UPSTREAM, simulator.base_url, API_KEY, by=SIMULATOR)
+    key = create_key(project, KEY_NAME, [Scope.GATEWAY], by=SIMULATOR)
+    return _sdk(simulator).with_options(api_key=key, base_url=f"{site}/gateway/{UPSTREAM}/v1", max_retries=5)
 
 
 def _watchbill(project: Project, site: str) -> Watchbill:
@@ -61,13 +74,13 @@ def _watchbill(project: Project, site: str) -> Watchbill:
     return Watchbill(site, key, spool_dir=settings.WATCHBILL_HOME / "spool")
 
 
-def _staff(simulator: Simulator, application: Application, tell: Callable[[Random], Story], pause: float) -> None:
+def _staff(simulator: Simulator, work: Callable[[Story], None], tell: Callable[[Random], Story], pause: float) -> None:
     while True:
         story = tell(Random())
         simulator.scripts.update({script.request: script for script in story.scripts})
         # A visitor can delete the session, and the demo can be stopping.
         with suppress(openai.APIError):
-            application.work_on(story)
+            work(story)
         time.sleep(pause)
 
 

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from approvals.core.erasure_and_restore import erase_requests
 from dashboard.exports.storage import forget_session
+from dashboard.gateway.sweeping import forget_exchanges
 from dashboard.operations.holds import checked_reason, erase_log_and_tables, require_no_hold, scrub_free_space
 from sessions.access.models import Project
 from sessions.infrastructure.errors import Conflict
@@ -76,6 +77,7 @@ def _erase(session: Session, reason: str, *, by: str) -> None:
     if session.erased_at:
         raise Conflict("This session has been erased already.")
     erase_requests(session)
+    forget_exchanges(session)
     erase_log_and_tables(session, reason, by=by)
     session.project.outbox.filter(session_id=session.key).update(problem="")  # OpenAI's errors can quote content.
     forget_session(session.project, session.key)

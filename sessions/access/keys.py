@@ -21,8 +21,11 @@ LAST_USE_PRECISION = timedelta(minutes=10)
 @transaction.atomic
 def create_key(project: Project, name: str, scopes: list[str], *, owner: Membership | None = None, by: str) -> str:
     """Return the key itself, which cannot be had again."""
-    if Scope.REVIEW in scopes and Scope.ASK in scopes:
-        raise Refused("One key cannot have both the ask and review scopes, or it could approve its own requests.")
+    for asking in (Scope.ASK, Scope.GATEWAY):
+        if Scope.REVIEW in scopes and asking in scopes:
+            raise Refused(
+                f"One key cannot have both the {asking} and review scopes, or it could approve its own requests."
+            )
     if Scope.REVIEW in scopes and not (owner and owner.has(Role.REVIEWER)):
         raise Refused("Only people decide, so a key with the review scope needs an owner who is a reviewer (--user).")
     secret = PREFIX + secrets.token_hex(24)

@@ -19,6 +19,7 @@ class Scope(models.TextChoices):
     READ = "read", "read: read sessions, costs and approvals"
     ASK = "ask", "ask: request approvals, claim them and report results"
     REVIEW = "review", "review: decide approvals as the key's owner"
+    GATEWAY = "gateway", "gateway: call a model through the gateway"
 
 
 class User(AbstractUser):

@@ -120,6 +120,8 @@ class TurnFacts:
     own_usage: Usage | None = None
     traced_model: str | None = None
     cache_ttl: str | None = None
+    key_name: str | None = None
+    """The key with which it came through the gateway."""
     streamed: bool | None = None
     has_input: bool | None = None
     memory: str | None = None

@@ -73,6 +73,7 @@ class Channel(StrEnum):
     UPLOAD = "upload"
     API = "api"
     CONNECTION = "connection"
+    GATEWAY = "gateway"
     ACTION = "act"
     ERASURE = "erasure"
 

@@ -381,6 +381,8 @@ class Task(Spend):
     model: str = ""
     tier: str = ""
     cache_ttl: str = ""
+    key_name: str = ""
+    """The key with which it began, if that was through the gateway."""
     usage_complete: bool = False
     subagents_added: bool = False
     """The root's count was too small to include its subagents', so theirs were added to it."""

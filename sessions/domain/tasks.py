@@ -129,7 +129,7 @@ def _fill(session: Session, task: Task, turns: list[Turn], notes: list[Note], ch
     if root:
         untitled = COMPACTION if root.facts.request and root.facts.request.compaction == "explicit" else ""
         task.title, task.status = (root.question[-1] if root.question else "") or untitled, root.status
-        task.started_at, task.ended_at = root.started_at, root.ended_at
+        task.started_at, task.ended_at, task.key_name = root.started_at, root.ended_at, root.facts.key_name or ""
         task.seconds = round(seconds_between(root.started_at, root.ended_at) or 0)
     task.model, task.tier = _chosen_for(task, choices)
     task.model = task.model or (root and root.facts.traced_model) or ""

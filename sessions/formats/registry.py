@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
-from sessions.domain.facts import Fact, SessionFacts, SessionObserved, Stage, TextStreamed
-from sessions.domain.lenient import digest
-from sessions.domain.records import OWN_CHANNELS, Entry, Record
+from sessions.domain.facts import Fact, SessionFacts, SessionObserved, Stage, TextStreamed, TurnFacts, TurnObserved
+from sessions.domain.lenient import digest, identifier
+from sessions.domain.records import OWN_CHANNELS, Channel, Entry, Record
 from sessions.domain.rows import AGENTS_API
 from sessions.formats import actions, agents_api, agents_sdk, chat_completions, reports, responses
 from sessions.formats.base import Format
@@ -56,6 +56,9 @@ def facts_in(entries: Iterable[Entry]) -> list[tuple[Entry, Fact]]:
             facts += actions.read_facts(entry)
             continue
         format = format_of(entry.record)
+        if entry.origin.channel == Channel.GATEWAY and entry.record.response_id:
+            key_name = entry.origin.actor.removeprefix("key:").rpartition(" (")[0]
+            facts.append((entry, TurnObserved(identifier(entry.record.response_id), TurnFacts(key_name=key_name))))
         for fact in format.facts(entry.record):
             facts.append((entry, fact))
             # The Agents API is the default, and yields to any other.

@@ -1,7 +1,7 @@
 """Find the response that a request continues when it names none, whichever of the two arrives first."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -53,6 +53,15 @@ def find_continuations(project: Project, batch: Mapping[str, list[Record]]) -> l
             chosen.setdefault(each.later, each)
     _insert(project, [(later, Mark(Role.CONTINUES, b"")) for later in chosen])
     return list(chosen.values())
+
+
+def response_resent_by(project: Project, marks: Iterable[Mark]) -> str:
+    """The one stored response that a request with these marks continues, if there is one. Nothing is noted."""
+    for resends, value in sorted(mark for mark in marks if mark.role in _MATCHING):
+        gives = _MATCHING[resends]
+        if len(found := _holders(project, {value}, (resends, gives), 2)[Mark(gives, value)]) == 1:
+            return found[0]
+    return ""
 
 
 def known_responses(project: Project, ids: Collection[str]) -> set[str]:

@@ -101,10 +101,10 @@ def project_waiting(project: Project | None = None) -> None:
 
 
 def project_followed(project: Project) -> None:
-    """The same for what a follower has stored in the last moment, leaving a large import to its workers."""
+    """The same for what a follower or the gateway has just stored, leaving a large import to its workers."""
     behind = project.streams.filter(unprojected_from__isnull=False)
     latest = Segment.objects.filter(stream=OuterRef("pk"), number=OuterRef("length") - 1)
-    list(catch_up_each(behind.filter(Exists(latest.filter(channel=Channel.CONNECTION)))))
+    list(catch_up_each(behind.filter(Exists(latest.filter(channel__in=(Channel.CONNECTION, Channel.GATEWAY))))))
 
 
 def sessions_to_upgrade() -> QuerySet[Stream]:

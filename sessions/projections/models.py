@@ -233,6 +233,7 @@ class Task(Spend):
     model = short_text()
     tier = short_text()
     cache_ttl = short_text()
+    key_name = short_text()
     usage_complete = models.BooleanField(default=False)
     subagents_added = models.BooleanField(default=False)
     usage_by_model = models.JSONField(default=dict)

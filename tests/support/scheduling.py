@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-DATABASE_FIXTURES = {"db", "transactional_db", "install", "server"}
+DATABASE_FIXTURES = {"db", "transactional_db", "install", "server", "gateway"}
 SERVER_FIXTURES = {"browser", "inbox", "simulator"}
 # A worker takes a whole file, so that its tests share their servers. A slow one taken last would hold up the run.
 SLOW_FIRST = (

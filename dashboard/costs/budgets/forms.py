@@ -5,7 +5,7 @@ from django import forms
 
 from dashboard.costs.budgets.models import Budget
 from dashboard.costs.budgets.names import as_written, recorded_spelling
-from sessions.access.models import Project
+from sessions.access.models import Project, Scope
 from sessions.connectors.models import Connection
 
 
@@ -13,6 +13,7 @@ class BudgetForm(forms.Form):
     limit = forms.DecimalField(label="Limit, $", min_value=Decimal("0.01"), max_value=10**6, decimal_places=2)
     per = forms.ChoiceField(choices=Budget.Per.choices, initial=Budget.Per.SESSION)
     agent = forms.CharField(label="Only this agent (optional)", max_length=200, required=False)
+    key = forms.ChoiceField(label="Only this gateway key (optional)", required=False)
     metadata = forms.RegexField(
         r"^[^=]+=.+$",
         label="Only this metadata (optional)",
@@ -31,11 +32,14 @@ class BudgetForm(forms.Form):
         error_messages={"invalid": "Write whole percentages with commas, such as 50, 80, 100."},
     )
     cancels = forms.BooleanField(required=False, label="At the limit, cancel the running turns")
+    stops = forms.BooleanField(required=False, label="At the limit, have the gateway refuse new requests")
 
     def __init__(self, project: Project, *args: Any) -> None:
         super().__init__(*args)
         self.project = project
         self.fields["agent"].widget.attrs["list"] = "agents"
+        names = sorted({key.name for key in project.keys.filter(revoked_at=None) if Scope.GATEWAY in key.scopes})
+        self.fields["key"].choices = [("", "Any"), *zip(names, names, strict=True)]  # type: ignore[attr-defined]
 
     def clean_cancels(self) -> bool:
         cancels = bool(self.cleaned_data["cancels"])
@@ -48,17 +52,18 @@ class BudgetForm(forms.Form):
 
     def clean(self) -> None:
         for name, value in self._filters().items():
-            if spelling := recorded_spelling(self.project, name, value):
+            if name != "key" and (spelling := recorded_spelling(self.project, name, value)):
                 problem = f"No session has “{as_written(name, value)}”, and capitals count. Did you mean “{spelling}”?"
                 self.add_error(name.partition(".")[0], problem)
 
     def budget(self) -> Budget:
         given = self.cleaned_data
-        thresholds = sorted({*map(int, given["thresholds"].split(",")), *[100] * given["cancels"]})
-        terms = {name: given[name] for name in ("limit", "per", "cancels")}
+        thresholds = sorted({*map(int, given["thresholds"].split(",")), *[100] * (given["cancels"] or given["stops"])})
+        terms = {name: given[name] for name in ("limit", "per", "cancels", "stops")}
         return Budget(project=self.project, filters=self._filters(), thresholds=thresholds, **terms)
 
     def _filters(self) -> dict[str, str]:
         key, _, value = self.cleaned_data.get("metadata", "").partition("=")
-        filters = {"agent": self.cleaned_data.get("agent", ""), f"metadata.{key.strip()}": value.strip()}
+        filters = {name: self.cleaned_data.get(name, "") for name in ("agent", "key")}
+        filters[f"metadata.{key.strip()}"] = value.strip()
         return {name: each for name, each in filters.items() if each}

@@ -5,7 +5,7 @@ from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Sum
 from django.urls import reverse
 
 from dashboard.costs.breakdowns import parts_address, tasks_address
@@ -20,6 +20,7 @@ from sessions.domain.money import ZERO
 from sessions.domain.notes import NoteKind
 from sessions.infrastructure.days import between_days
 from sessions.projections.models import Note, Session, Task
+from sessions.web.display import usd
 
 
 @dataclass
@@ -42,12 +43,21 @@ class Gauge:
     def warnings(self) -> list[str]:
         budget, found = self.budget, []
         if budget.filters and not self.total_cost and not current_period(budget).during(None, None).tasks().exists():
-            spellings = (recorded_spelling(budget.project, *each) for each in budget.filters.items())
+            spellings = (
+                recorded_spelling(budget.project, *each) for each in budget.filters.items() if each[0] != "key"
+            )
             hints = [f"Capitals count, and sessions have “{each}”." for each in spellings if each]
             found.append(" ".join(["No task so far matches it.", *hints]))
         if budget.cancels and not Connection.objects.filter(project=budget.project).exists():
             found.append("It cannot cancel anything, because the project has no connection to OpenAI.")
+        if budget.stops and (estimated := self._estimated()):
+            found.append(f"The gateway also counts {usd(estimated)} for requests that have reported no usage.")
         return found
+
+    def _estimated(self) -> Decimal | None:
+        reserved = self.budget.reservations.filter(period=current_period(self.budget).first)
+        total: Decimal | None = reserved.aggregate(total=Sum("amount"))["total"]
+        return total
 
 
 def gauges(project: Project) -> list[Gauge]:

@@ -18,10 +18,12 @@ class Budget(models.Model):
     limit = MoneyField()
     per = models.CharField(max_length=10, choices=Per)
     filters = models.JSONField(default=dict)
-    """As the cost page takes them: an agent, or a metadata value."""
+    """As the cost page takes them: an agent, a gateway key's name, or a metadata value."""
     thresholds = models.JSONField()
     """Percentages of the limit, ascending."""
     cancels = models.BooleanField(default=False)
+    stops = models.BooleanField(default=False)
+    """At the limit, the gateway refuses new requests."""
 
     def __str__(self) -> str:
         covered = " and ".join(f"{name.removeprefix('metadata.')} {value}" for name, value in self.filters.items())

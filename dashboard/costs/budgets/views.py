@@ -44,6 +44,7 @@ def add_budget(request: ProjectRequest) -> HttpResponse:
     with transaction.atomic():
         (budget := form.budget()).save()
         terms = {"budget": str(budget), "thresholds": budget.thresholds, "cancels": budget.cancels}
+        terms |= {"stops": True} if budget.stops else {}
         log_administration(request.project, "budget.added", by=request.member.actor, **terms)
         check_new_budget(budget)
     if gauge_of(budget).percent >= 100:

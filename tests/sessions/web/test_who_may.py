@@ -30,6 +30,7 @@ PROJECT_PAGES = {  # who is let in, the method, and the status that they get
     "integrity": (["auditor"], "get", 200),
     "checkpoint": (["auditor"], "post", 200),
     "activity": (["auditor", "admin"], "get", 200),
+    "gateway": (["admin"], "get", 200),
     "privacy": (["admin"], "get", 200),
     "session-retention": (EVERYONE, "get", 200),
     "change-retention": (["admin"], "post", 302),

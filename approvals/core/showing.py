@@ -1,0 +1,105 @@
+"""Approvals for the gateway. An application runs whatever call it is shown, so showing one is its claim."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+
+from approvals.core.arguments import as_object, is_request_for
+from approvals.core.asking import ask
+from approvals.core.call_facts import with_the_rest
+from approvals.core.freezes import freeze_on
+from approvals.core.policy_versions import current_version, policy_in
+from approvals.core.releasing import claim, is_frozen, report, settle_before_claim
+from approvals.core.transitions import locked, withdraw
+from approvals.models import UNRELEASED, ApprovalRequest, Showing, Status
+from approvals.policy.facts import CallFacts, dotted_suffixes
+from approvals.policy.rules import Action, Call, Policy
+from approvals.policy.rulings import ruling_for
+from sessions.access.models import Project
+from sessions.domain.call_ids import is_provider_call_id
+from sessions.domain.steps import Outcome
+from sessions.ingest.joining import lock_joins
+from sessions.ingest.redaction import Redactor
+from sessions.log.segments import WATCHBILL
+from sessions.projections.locking import lock_session
+from sessions.projections.models import Item
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Tells by a call's name alone, which comes before its arguments, whether it might be held."""
+
+    policy: Policy
+    has_freezes: bool
+
+    def names(self, tool: str) -> bool:
+        """`tool` is empty for a call that cannot be read, which could be any rule's."""
+        names = [tool, *dotted_suffixes(tool)]
+        return self.has_freezes or any(not tool or any(map(rule.covers, names)) for rule in self.policy.rules)
+
+
+def screen_of(project: Project) -> Screen:
+    return Screen(policy_in(current_version(project)), project.freezes.exists())
+
+
+@transaction.atomic
+def ask_before_showing(
+    project: Project, response_id: str, call_id: str, call: Call, *, by: str, requested_by: str, is_readable: bool
+) -> ApprovalRequest | None:
+    """None if no rule matches the call and no freeze covers it."""
+    lock_joins(project)
+    draft = ApprovalRequest(project=project, session_id=lock_session(project, response_id), call_id=call_id)
+    draft.tool, draft.response_id, draft.showing = call.tool, response_id, Showing.BY_GATEWAY
+    facts, policy = with_the_rest(_facts_of(call), draft), policy_in(current_version(project))
+    applies = ruling_for(policy, facts).matched or freeze_on(project, facts) or (policy.rules and not is_readable)
+    if not (applies or request_for(project, response_id, call_id)):
+        return None
+    return ask(project, response_id, call_id, call, by=by, requested_by=requested_by, by_gateway=True)[0]
+
+
+def request_for(project: Project, response_id: str, call_id: str) -> ApprovalRequest | None:
+    requests = project.approval_requests.filter(call_id=call_id)
+    if not is_provider_call_id(call_id):
+        requests = requests.filter(response_id=response_id) if response_id else requests.none()
+    return requests.order_by("created_at").first()
+
+
+def is_about_call(request: ApprovalRequest, call: Call) -> bool:
+    """As the model made it, or as a history repeats it after an edit."""
+    masked = Redactor(request.project).mask(as_object(call.arguments))
+    return is_request_for(request, call.tool, masked) or masked == request.arguments
+
+
+def would_be_held(project: Project, call: Call, is_readable: bool) -> bool:
+    facts, policy = _facts_of(call), policy_in(current_version(project))
+    ruling = ruling_for(policy, facts)
+    is_ruled = ruling.matched and ruling.rule.action != Action.ALLOW
+    return bool(is_ruled or freeze_on(project, facts) or (policy.rules and not is_readable))
+
+
+def is_decided(request: ApprovalRequest) -> bool:
+    """Whether it is settled or can be claimed now."""
+    with locked(request, settle_before_claim):
+        return request.status not in UNRELEASED or (request.status == Status.APPROVED and not is_frozen(request))
+
+
+def claim_by_showing(request: ApprovalRequest, *, by: str) -> Any:
+    return claim(request, by=by, by_gateway=True)
+
+
+def withdraw_unshown(project: Project, response_id: str, reason: str) -> None:
+    for request in project.approval_requests.filter(status__in=UNRELEASED, turn_id=response_id).exclude(showing=""):
+        with locked(request):
+            if request.status in UNRELEASED:
+                withdraw(request, reason)
+
+
+def report_result(request: ApprovalRequest, result: Item) -> None:
+    """Its output, in the application's next request, is the only word on how it went."""
+    output = result.content.source.get("output")
+    report(request, by=WATCHBILL, success=result.outcome != Outcome.FAILED, output=output)
+
+
+def _facts_of(call: Call) -> CallFacts:
+    return CallFacts.of(Call(call.tool, as_object(call.arguments), call.agent, call.metadata))

@@ -1,0 +1,44 @@
+"""What a request continues, as far as that can be told before it is sent."""
+
+from dataclasses import dataclass
+
+from dashboard.gateway.admission import Admitted
+from dashboard.gateway.recording import erased
+from sessions.access.models import Project
+from sessions.domain.exact_json import Json
+from sessions.formats.registry import recognise
+from sessions.formats.responses import REQUEST
+from sessions.ingest.continuations import response_resent_by
+from sessions.projections.aliases import session_named
+from sessions.projections.models import Session, Task
+
+
+@dataclass(frozen=True)
+class Continued:
+    names: tuple[str, ...] = ()
+    """Any of them finds its session."""
+    response_id: str = ""
+
+    def session_and_task(self, project: Project) -> tuple[Session | None, Task | None]:
+        """It continues a task only if that is waiting for the application."""
+        session = next(filter(None, (session_named(project, name).first() for name in self.names)), None)
+        if session is None:
+            return None, None
+        turns = session.turns.filter(key=self.response_id) if self.response_id else session.turns.order_by("dated_at")
+        last = turns.last()
+        return session, session.tasks.filter(key=last.task_key).first() if last and last.awaits else None
+
+
+def continued_by(admitted: Admitted, request: Json) -> Continued:
+    """An erased session is refused. A match of content alone passes on no erasure, and its marks are gone."""
+    record = {"type": REQUEST, "request": request}
+    if not (format := recognise(record)):
+        return Continued()
+    named = list(format.predecessors(record))
+    previous = named[0] if request.get("previous_response_id") and named else ""
+    previous = previous or response_resent_by(admitted.project, format.marks(record))
+    names = tuple(dict.fromkeys(filter(None, [admitted.session_id, *named, previous])))
+    for name in names:
+        if session_named(admitted.project, name).exclude(erased_at=None).exists():
+            raise erased(name)
+    return Continued(names, previous)

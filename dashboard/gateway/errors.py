@@ -1,0 +1,33 @@
+"""The gateway's own errors, in OpenAI's shape so that its SDKs raise them properly."""
+
+from sessions.domain.exact_json import Json
+
+
+class GatewayError(Exception):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+    @property
+    def may_be_retried(self) -> bool:
+        return self.status >= 500
+
+    def as_json(self) -> Json:
+        kind = "server_error" if self.status >= 500 else self.code if self.status == 429 else "invalid_request_error"
+        return {"message": f"Watchbill: {self}", "type": kind, "param": None, "code": self.code}
+
+
+class UpstreamError(Exception):
+    """The upstream's own refusal, which is passed on as it came."""
+
+    def __init__(self, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> None:
+        super().__init__(f"The upstream answered {status}.")
+        self.status, self.headers, self.body = status, headers, body
+
+
+class CallerGone(Exception):
+    pass
+
+
+def unreadable(what: str) -> GatewayError:
+    return GatewayError(502, "unreadable_reply", f"{what}, so it was not passed on.")

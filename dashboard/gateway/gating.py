@@ -1,0 +1,99 @@
+"""Put a reply's calls to the policy, and turn the decisions into what is shown. These run on a database thread."""
+
+from dataclasses import dataclass
+
+from approvals.core import showing
+from approvals.core.releasing import report
+from approvals.models import RELEASED, UNRELEASED, ApprovalRequest
+from approvals.policy.rules import Call
+from dashboard.gateway.admission import Admitted
+from dashboard.gateway.calls import MCP, Decision, ProposedCall, mcp_answer, refusal_of, with_arguments
+from sessions.domain.exact_json import Json
+from sessions.domain.lenient import identifier, label
+from sessions.infrastructure.errors import Conflict
+
+_CANNOT_BE_EDITED = "A reviewer edited this call, and it cannot be run as edited, so it did not run."
+
+
+@dataclass
+class Asked:
+    call: ProposedCall
+    request: ApprovalRequest | None = None
+    """None if no rule applies, or if it could not be opened."""
+    refusal: str = ""
+
+
+def ask_about(admitted: Admitted, response_id: str, calls: list[ProposedCall], metadata: Json) -> list[Asked]:
+    asked = list[Asked]()
+    for call in calls:
+        if any(each.request and each.call.call_id == call.call_id for each in asked):
+            asked.append(Asked(call, refusal="Another call has the same id, so this one did not run."))
+            continue
+        try:
+            request = showing.ask_before_showing(
+                admitted.project,
+                response_id,
+                identifier(call.call_id),
+                _as_policy_sees(call, admitted, metadata),
+                by=admitted.key.actor,
+                requested_by=admitted.requested_by,
+                is_readable=bool(call.tool),
+            )
+            asked.append(Asked(call, request))
+        except Conflict as conflict:
+            asked.append(Asked(call, refusal=f"This call did not run. {conflict}"))
+    return asked
+
+
+def undecided(asked: list[Asked]) -> ApprovalRequest | None:
+    """A request that must still be waited for."""
+    return next((each.request for each in asked if each.request and not showing.is_decided(each.request)), None)
+
+
+def release(admitted: Admitted, response_id: str, asked: list[Asked], *, again: bool = False) -> list[Decision]:
+    """The caller has a transaction open, and rolls it back on a `Conflict`.
+
+    With `again`, as when a response is polled, a call that it has been shown with before is repeated.
+    """
+    decisions = []
+    for each in asked:
+        call, request = each.call, each.request
+        if request is None:
+            decisions.append(refusal_of(call, each.refusal) if each.refusal else Decision(call, call.item))
+        elif request.status in UNRELEASED:
+            decisions.append(_claim(admitted, call, request))
+        elif again and request.status in RELEASED and request.turn_id == response_id:
+            decisions.append(_as_released(call, request, request.arguments))
+        else:
+            decisions.append(refusal_of(call, request.refusal or "This call was released already."))
+    return decisions
+
+
+def as_it_may_be_read(admitted: Admitted, call: ProposedCall, response_id: str, metadata: Json) -> Json | None:
+    """For a read, which claims nothing. `response_id` is empty if the call was listed apart from its response."""
+    request = showing.request_for(admitted.project, response_id, identifier(call.call_id))
+    if request is None:
+        is_held = showing.would_be_held(admitted.project, _as_policy_sees(call, admitted, metadata), bool(call.tool))
+        return None if is_held else call.item
+    is_same = showing.is_about_call(request, _as_policy_sees(call, admitted, metadata))
+    return _as_released(call, request, request.arguments).shown if is_same and request.status in RELEASED else None
+
+
+def _claim(admitted: Admitted, call: ProposedCall, request: ApprovalRequest) -> Decision:
+    decision = _as_released(call, request, showing.claim_by_showing(request, by=admitted.key.actor))
+    if not decision.shown:  # No application will say how it went.
+        output = _CANNOT_BE_EDITED if decision.is_refusal else "The approval was given to the model's provider."
+        report(request, by=admitted.key.actor, success=not decision.is_refusal, output=output)
+    return decision
+
+
+def _as_released(call: ProposedCall, request: ApprovalRequest, arguments: object) -> Decision:
+    if not (item := with_arguments(call, arguments) if request.revision else call.item):
+        return refusal_of(call, _CANNOT_BE_EDITED)
+    return Decision(call, answers=[mcp_answer(call, approve=True)]) if item["type"] == MCP else Decision(call, item)
+
+
+def _as_policy_sees(call: ProposedCall, admitted: Admitted, metadata: Json) -> Call:
+    metadata = metadata | admitted.metadata
+    tool = call.tool or identifier(call.item["type"])
+    return Call(tool, call.arguments, label(metadata.get("agent")) or None, metadata or None)

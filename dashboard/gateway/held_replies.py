@@ -1,0 +1,81 @@
+"""Keep a reply while its calls await decisions, so that a retry can take it over. These run on a database thread."""
+
+import secrets
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from dashboard.gateway.admission import Admitted
+from dashboard.gateway.models import GatewayProcess, HeldReply
+from dashboard.gateway.progress import Progress, Round
+from sessions.domain import exact_json
+from sessions.infrastructure import sql
+from sessions.infrastructure.encryption import decrypt, encrypt
+
+BEAT = timedelta(seconds=2)
+SILENT_FOR = 3 * BEAT
+"""A process that has not been heard from for this long has died."""
+
+
+@dataclass(frozen=True)
+class Hold:
+    pk: int
+    holder: str
+
+    def let_go(self) -> None:
+        """Its caller has hung up."""
+        HeldReply.objects.filter(pk=self.pk, holder=self.holder).update(left_at=timezone.now())
+
+    def end(self) -> bool:
+        """Return False if another caller has it now, or it was given up."""
+        return bool(HeldReply.objects.filter(pk=self.pk, holder=self.holder).delete()[0])
+
+
+def fingerprint_of(admitted: Admitted, path: str, body: bytes) -> str:
+    about = exact_json.dumps([admitted.key.pk, admitted.upstream.pk, path, admitted.session_id, admitted.metadata])
+    return salted_hmac("watchbill.retry", about.encode() + body, algorithm="sha256").hexdigest()
+
+
+def hold(admitted: Admitted, fingerprint: str, progress: Progress, process_id: str) -> Hold:
+    beat(process_id)
+    sealed = encrypt(exact_json.dumps(asdict(progress)))
+    fields = {"fingerprint": fingerprint, "response_id": progress.response_id, "sealed_progress": sealed}
+    row = admitted.project.held_replies.create(**fields, holder=secrets.token_hex(16), process_id=process_id)
+    return Hold(row.pk, row.holder)
+
+
+def take_over(fingerprint: str, process_id: str) -> tuple[Hold, Progress] | None:
+    for row in HeldReply.objects.filter(abandoned(timezone.now(), SILENT_FOR), fingerprint=fingerprint).order_by("pk"):
+        beat(process_id)
+        taken = {"holder": (holder := secrets.token_hex(16)), "process_id": process_id, "left_at": None}
+        if HeldReply.objects.filter(pk=row.pk, holder=row.holder).update(**taken):
+            return Hold(row.pk, holder), progress_in(row)
+    return None
+
+
+def is_held(fingerprint: str) -> bool:
+    return bool(sql.fetch(f"SELECT 1 FROM {HeldReply._meta.db_table} WHERE fingerprint = %s LIMIT 1", fingerprint))
+
+
+def may_be_abandoned(fingerprint: str, process_id: str, since: datetime) -> bool:
+    """Whether a process that holds such a reply has been silent ever since, as one that was just killed is."""
+    others = HeldReply.objects.filter(fingerprint=fingerprint).exclude(process_id=process_id)
+    return GatewayProcess.objects.filter(id__in=others.values("process_id"), heard_at__lt=since).exists()
+
+
+def abandoned(left_before: datetime, silent_for: timedelta) -> Q:
+    living = GatewayProcess.objects.filter(heard_at__gt=timezone.now() - silent_for)
+    return Q(left_at__lte=left_before) | ~Q(process_id__in=living.values("id"))
+
+
+def beat(process_id: str) -> None:
+    row = GatewayProcess(id=process_id, heard_at=timezone.now())
+    GatewayProcess.objects.bulk_create([row], update_conflicts=True, unique_fields=["id"], update_fields=["heard_at"])
+
+
+def progress_in(row: HeldReply) -> Progress:
+    kept = exact_json.loads(decrypt(row.sealed_progress))
+    return Progress(**kept | {"earlier": [Round(**each) for each in kept["earlier"]]})

@@ -1,0 +1,38 @@
+"""How far one of the application's requests has come. It can take several rounds with the model."""
+
+from dataclasses import dataclass, field
+
+from sessions.domain.exact_json import Json
+
+
+@dataclass
+class Round:
+    """One in which the application was left nothing to run, so that the gateway answered the model itself."""
+
+    reply: Json
+    answers: dict[str, list[Json]]
+    """By call id."""
+    had_refusal: bool
+
+
+@dataclass
+class Progress:
+    """Only JSON, so that it can be kept for a retry."""
+
+    path: str
+    original: Json
+    """The application's request."""
+    request: Json
+    """This round's, as the upstream gets it."""
+    reply: Json | None = None
+    response_id: str = ""
+    """The id under which the reply is recorded."""
+    earlier: list[Round] = field(default_factory=list)
+
+    @property
+    def refusals(self) -> int:
+        return sum(each.had_refusal for each in self.earlier)
+
+    @property
+    def is_streamed(self) -> bool:
+        return self.original.get("stream") is True

@@ -1,0 +1,51 @@
+"""What all the requests in one process share."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+
+from approvals.core.waiting import Waiters
+from dashboard.gateway.admission import Admitted
+from dashboard.gateway.caller import Caller
+from dashboard.gateway.database import query
+from dashboard.gateway.held_replies import BEAT, beat
+from dashboard.gateway.recording import Recorder
+from dashboard.gateway.upstream_client import Reply, UpstreamClient
+
+logger = logging.getLogger(__name__)
+
+
+class Services:
+    def __init__(self) -> None:
+        self.process_id = secrets.token_hex(16)
+        self.recorder, self.waiters, self._client = Recorder(), Waiters(), UpstreamClient()
+        self._holding = 0
+        self._beating: asyncio.Task[None] | None = None
+
+    def send(
+        self, admitted: Admitted, caller: Caller, method: str, path: str, body: bytes | AsyncIterator[bytes] | None
+    ) -> AbstractAsyncContextManager[Reply]:
+        url = f"{admitted.upstream.base_url}/{path}" + f"?{caller.query}" * bool(caller.query)
+        headers = caller.headers | ({"content-type": "application/json"} if isinstance(body, bytes) else {})
+        return self._client.request(method, url, admitted.upstream_key, headers, body)
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """While any reply is held here, other processes are told that this one lives."""
+        self._holding += 1
+        if not self._beating or self._beating.done():
+            self._beating = asyncio.create_task(self._beat())
+        try:
+            yield
+        finally:
+            self._holding -= 1
+
+    async def _beat(self) -> None:
+        while self._holding:
+            await asyncio.sleep(BEAT.total_seconds())
+            try:
+                await query(beat, self.process_id)
+            except Exception as error:
+                logger.warning("The gateway could not note that it is alive (%s).", type(error).__name__)

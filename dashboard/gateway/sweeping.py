@@ -1,0 +1,44 @@
+"""Give up on held replies whose callers have gone for good, and forget what an erased session left here."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from approvals.core.showing import withdraw_unshown
+from dashboard.gateway import responses_api
+from dashboard.gateway.amendments import save_amendments
+from dashboard.gateway.calls import refusal_of
+from dashboard.gateway.held_replies import abandoned, progress_in
+from dashboard.gateway.models import GatewayProcess, HeldReply
+from sessions.projections.models import Session
+
+TIME_TO_RETRY = timedelta(minutes=2)
+_CALLER_GONE = "The application stopped waiting for it."
+
+
+def give_up_abandoned_replies() -> None:
+    gone = HeldReply.objects.filter(abandoned(timezone.now() - TIME_TO_RETRY, TIME_TO_RETRY))
+    for row in gone.select_related("project"):
+        with transaction.atomic():
+            if gone.filter(pk=row.pk, holder=row.holder).delete()[0]:
+                withdraw_unshown(row.project, row.response_id, _CALLER_GONE)
+                _close_its_calls(row)
+    GatewayProcess.objects.filter(heard_at__lt=timezone.now() - TIME_TO_RETRY).delete()
+
+
+def _close_its_calls(row: HeldReply) -> None:
+    """The upstream would refuse to go on with a conversation in which a call has no output."""
+    if (progress := progress_in(row)).path == responses_api.PATH:
+        calls = responses_api.calls_in(progress.reply or {})
+        refusals = [refusal_of(call, f"This call did not run. {_CALLER_GONE}") for call in calls]
+        patches = responses_api.amendments(progress, refusals, 0)
+        save_amendments(row.project, row.response_id, patches)
+
+
+def forget_exchanges(session: Session) -> None:
+    aliases = session.project.aliases.filter(session_key=session.key).values("key")
+    its_own = Q(response_id=session.key) | Q(response_id__in=aliases)
+    session.project.held_replies.filter(its_own).delete()
+    session.project.amendments.filter(its_own).delete()

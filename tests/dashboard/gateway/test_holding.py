@@ -1,0 +1,173 @@
+"""The simulator refuses a history that the service would, so an application that finishes was given a whole one."""
+
+import json
+
+import openai
+import pytest
+
+from dashboard.demo.simulator.script import Call, Run, Script, UseMcp
+from tests.dashboard.gateway.support import DONE, MODEL, Application
+from tests.support.programs import eventually
+
+REFUNDED, FOUND = ("refund", {"amount": 900}), ("find", {"order": 7})
+
+
+@pytest.fixture(params=["previous", "conversation", "resent", "chat"])
+def style(request):
+    return request.param
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def app(request, gateway, style):
+    with gateway.client() as client:
+        yield Application(client, style, stream=request.param)
+
+
+def told(gateway):
+    return json.dumps(gateway.simulator.responses.requests[-1])
+
+
+def test_an_approved_call_is_shown_only_then_and_its_output_is_its_result(gateway, app, start):
+    running = start(app.run, "Refund")
+    request = gateway.awaited()
+    if app.stream:
+        eventually(lambda: "Let me refund that." in "".join(app.seen))
+    assert ("amount" in "".join(app.seen), app.ran) == (False, [])
+    gateway.decide(request)
+    assert (running.result(), app.ran) == ("All done.", [REFUNDED])
+    eventually(lambda: gateway.status_of(request) == "succeeded")
+    session = gateway.session_of(app.ids[-1])
+    assert (session["title"], len(session["tasks"]), session["cost"]["complete"]) == ("Refund", 1, True)
+    assert session["findings"] == []
+
+
+@pytest.mark.parametrize(("question", "ran"), [("Refund", []), ("Refund and find", [FOUND])])
+def test_a_denied_call_is_never_seen_and_the_model_is_told_why(gateway, app, start, question, ran):
+    running = start(app.run, question)
+    gateway.decide(request := gateway.awaited(), "deny")
+    assert (running.result().endswith("All done."), app.ran) == (True, ran)
+    assert not any(word in "".join(app.seen) for word in (request["call_id"], "amount"))
+    assert "Too much." in told(gateway)
+    session = gateway.session_of(request["session_id"])
+    assert (len(session["tasks"]), session["findings"]) == (1, [])
+
+
+def test_an_edited_call_is_shown_as_edited_and_the_model_is_told(gateway, app, start):
+    running = start(app.run, "Refund and find")
+    gateway.edit(request := gateway.awaited(), {"amount": 50})
+    gateway.decide(request, revision=1)
+    running.result()
+    assert sorted(app.ran) == [FOUND, ("refund", {"amount": 50})]
+    assert 'It ran with these arguments: {\\"amount\\":50}' in told(gateway)
+
+
+def test_a_model_that_keeps_making_a_forbidden_call_is_stopped(gateway, app):
+    with pytest.raises(openai.APIError, match="went on making calls that were denied"):
+        app.run("Keep dropping")
+    assert (app.ran, len(gateway.simulator.responses.requests)) == ([], 4)
+
+
+@pytest.mark.parametrize(
+    ("call", "statuses"),
+    [(Call("refund", {"amount": 5}), ["succeeded"]), (Call("export", {"rows": 5}), []), (Call("find", {}), [])],
+    ids=["allowed", "named and not matched", "not named"],
+)
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_call_that_needs_no_review_is_shown_at_once(gateway, call, statuses, stream):
+    gateway.simulator.scripts["Go"] = Script("Go", [call, DONE])
+    app = Application(gateway.client(), "previous", stream=stream)
+    assert (app.run("Go"), app.ran) == ("All done.", [(call.name, call.arguments)])
+    id = gateway.session_of(app.ids[0])["id"]
+    assert [each["status"] for each in gateway.read("/approvals", session_id=id)["data"]] == statuses
+
+
+def test_a_chat_goes_on_with_its_denial_still_in_its_history(gateway):
+    client, asked = gateway.client(), [{"role": "user", "content": "Drop"}]
+    answer = client.chat.completions.create(model=MODEL, messages=asked).choices[0].message
+    client.chat.completions.create(model=MODEL, messages=[*asked, answer, {"role": "user", "content": "Why?"}])
+    assert "forbids this call" in told(gateway)
+    other = [{"role": "system", "content": "This is someone else."}, *asked, answer, asked[0] | {"content": "Why?"}]
+    client.chat.completions.create(model=MODEL, messages=other)
+    assert "drop_table" not in told(gateway)
+
+
+def test_a_stream_can_be_continued_by_the_id_that_it_began_with(gateway):
+    client = gateway.client()
+    first, *_ = client.responses.create(model=MODEL, input="Drop", stream=True)
+    assert client.responses.create(model=MODEL, input="Hi", previous_response_id=first.response.id).output_text
+
+
+@pytest.mark.parametrize(("decision", "ran"), [("approve", True), ("deny", False)])
+def test_an_mcp_approval_request_is_answered_for_the_application(gateway, start, decision, ran):
+    gateway.simulator.scripts["Go"] = Script(
+        "Go", [UseMcp("crm", "delete", {"id": 1}, "Gone", needs_approval=True), DONE]
+    )
+    running = start(gateway.client().responses.create, model=MODEL, input="Go")
+    gateway.decide(request := gateway.awaited(), decision)
+    assert [item.type for item in running.result().output] == ["mcp_call"] * ran + ["message"]
+    assert gateway.status_of(request) == ("succeeded" if ran else "denied")
+
+
+def test_a_command_is_edited_and_a_denied_one_is_answered_in_its_own_shape(gateway, start):
+    gateway.simulator.scripts["Go"] = Script("Go", [Run("rm -r /"), Run("rm -r /tmp"), DONE])
+    running = start(gateway.client().responses.create, model=MODEL, input="Go", tools=[{"type": "shell"}])
+    gateway.decide(gateway.awaited(), "deny")
+    gateway.edit(request := gateway.awaited(), {"command": "ls", "cwd": None})
+    gateway.decide(request, revision=1)
+    assert [item.action.commands for item in running.result().output] == [["ls"]]
+    assert '"exit_code": 1' in told(gateway)
+
+
+def test_a_freeze_keeps_an_approved_call_back_until_it_is_lifted(gateway, start):
+    running, operator = start(gateway.client().responses.create, model=MODEL, input="Refund"), gateway.signed_in("rita")
+    request = gateway.awaited()
+    operator.post("/p/default/approvals/freezes/", data={"scope": "tool", "name": "refund", "reason": "Fraud"})
+    gateway.decide(request)
+    with pytest.raises(TimeoutError):
+        running.result(timeout=0.5)
+    operator.post(f"/p/default/approvals/freezes/{gateway.sql('SELECT id FROM approvals_freeze')}/lift/")
+    assert running.result().output[-1].name == "refund"
+
+
+def test_an_application_that_also_asks_claims_the_call_once_with_no_second_review(gateway, start):
+    running = start(gateway.client().responses.create, model=MODEL, input="Refund")
+    gateway.decide(request := gateway.awaited())
+    call, asker = running.result().output[-1], gateway.api("ask")
+    question = {"session_id": "mine", "call_id": call.call_id, "tool": call.name, "arguments": call.arguments}
+    asked = asker.post("/approvals", json=question).json()
+    assert (asked["id"], asked["status"]) == (request["id"], "approved")
+    assert [asker.post(f"/approvals/{asked['id']}/claim").status_code for _ in range(2)] == [200, 409]
+    assert asker.post("/approvals", json=question).json()["status"] == "claimed"
+
+
+def test_no_later_read_shows_a_call_that_is_held_or_denied(gateway, start):
+    client = gateway.client()
+    conversation = client.conversations.create().id
+    running = start(client.responses.create, model=MODEL, input="Refund", conversation=conversation)
+    request, response_id = gateway.awaited(), list(gateway.simulator.responses.stored)[-1]
+
+    def reads():
+        return (
+            client.responses.retrieve(response_id).to_json() + client.conversations.items.list(conversation).to_json()
+        )
+
+    assert ("Let me refund" in reads(), request["call_id"] in reads()) == (True, False)
+    gateway.decide(request, "deny")
+    assert request["call_id"] not in client.responses.input_items.list(running.result().id).to_json() + reads()
+    with pytest.raises(openai.BadRequestError, match="cannot be resumed"):
+        client.responses.retrieve(response_id, stream=True)
+
+
+@pytest.mark.parametrize(("decision", "last"), [("approve", "function_call"), ("deny", "message")])
+def test_a_background_response_is_in_progress_until_its_call_is_decided(gateway, decision, last):
+    client = gateway.client()
+    id = client.responses.create(model=MODEL, input="Refund", background=True).id
+    assert (client.responses.retrieve(id).status, client.responses.retrieve(id).output) == ("in_progress", [])
+    gateway.decide(gateway.awaited(), decision)
+    ended = eventually(lambda: (polled := client.responses.retrieve(id)).status == "completed" and polled)
+    assert (ended.output[-1].type, client.responses.retrieve(id).output) == (last, ended.output)
+    assert len(gateway.simulator.responses.requests) == 1 + (decision == "deny")
+
+
+def test_the_log_verifies_after_all_of_that(gateway):
+    assert "is intact" in gateway.run("verify").stdout
