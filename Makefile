@@ -46,3 +46,4 @@ bench: install
 	$(BIN)/python -m benchmarks.approval_latency
 	$(BIN)/python -m benchmarks.decision_wait
 	$(BIN)/python -m benchmarks.waiting
+	$(BIN)/python -m benchmarks.gateway

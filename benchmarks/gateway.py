@@ -1,0 +1,144 @@
+"""What the gateway adds to a request, beside a direct connection and, with --litellm, LiteLLM's proxy.
+
+Run it from the repository's root: python -m benchmarks.gateway [--litellm PATH_TO_ITS_COMMAND]
+"""
+
+import argparse
+import asyncio
+import json
+import multiprocessing
+import os
+import secrets
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+
+from benchmarks.harness import installed, print_machine
+from dashboard.config.server import allow_many_connections
+from dashboard.demo.simulator.response_events import events_of
+from tests.support.install import Install
+from tests.support.programs import accepts_connections, eventually, free_port
+from tests.support.responses import call, response, said
+
+MODEL, KEY, CLIENTS, SECONDS, TIMED = "gpt-5.4", "sk-benchmark-key", 4, 10, 100
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--litellm", type=Path)
+    parser.add_argument("--streams", type=int, default=500)
+    parser.add_argument("--held", type=int, default=1000)
+    options, port = parser.parse_args(), free_port()
+    allow_many_connections()
+    multiprocessing.Process(target=_serve_upstream, args=(port,), daemon=True).start()
+    direct = f"http://127.0.0.1:{port}/v1"
+    with installed() as install:
+        install.env["OPENAI_API_KEY"] = KEY
+        install.run("upstream", "add", "main", "--base-url", direct)
+        (install.folder / "policy.yaml").write_text("rules: [{name: Refunds, tool: refund, action: review}]")
+        install.run("policy", "load", "policy.yaml")
+        install.add_user("viewer", "viewer")
+        key, server, gateway = install.add_key("gateway"), install.serve(), f"{install.url}/gateway/main/v1"
+        asyncio.run(_compare("Direct", direct, KEY))
+        if options.litellm:
+            with _litellm(options.litellm, direct, install.folder) as address:
+                asyncio.run(_compare("LiteLLM", address, KEY))
+        asyncio.run(_compare("Watchbill", gateway, key))
+        asyncio.run(_crowd(install, gateway, key, server.pid, options.streams, options.held))
+    print_machine()
+
+
+def _serve_upstream(port: int) -> None:
+    async def answer(request: web.Request) -> web.StreamResponse:
+        body, name = await request.json(), secrets.token_hex(16)
+        item = said("A short answer.") | {"id": f"msg_{name}"}
+        item = call(f"call_{name}", "refund") if body["input"] == "Refund" else item
+        reply = response(name, item, model=MODEL, start=int(time.time()), seconds=0)
+        reply["usage"]["total_tokens"] = 110
+        if not body.get("stream"):
+            return web.json_response(reply)
+        await (stream := web.StreamResponse(headers={"Content-Type": "text/event-stream"})).prepare(request)
+        for event in events_of(reply):
+            await stream.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+            if body["input"] == "Stall" and event["type"].endswith("delta"):
+                await asyncio.Future()
+        return stream
+
+    (application := web.Application()).router.add_post("/v1/responses", answer)
+    web.run_app(application, host="127.0.0.1", port=port, print=None, access_log=None)
+
+
+@contextmanager
+def _litellm(command: Path, upstream: str, folder: Path) -> Iterator[str]:
+    model = {"model_name": MODEL, "litellm_params": {"model": f"openai/{MODEL}", "api_base": upstream, "api_key": KEY}}
+    (config := folder / "litellm.yaml").write_text(json.dumps({"model_list": [model]}))
+    env, port = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MASTER_KEY": KEY}, free_port()
+    arguments = [command, "--config", config, "--host", "127.0.0.1", "--port", str(port), "--telemetry", "False"]
+    with subprocess.Popen(arguments, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            eventually(lambda: accepts_connections(port), seconds=180)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            process.kill()
+
+
+def _client(address: str, key: str) -> aiohttp.ClientSession:
+    headers, timeout = {"Authorization": f"Bearer {key}"}, aiohttp.ClientTimeout()
+    return aiohttp.ClientSession(
+        f"{address}/", headers=headers, timeout=timeout, connector=aiohttp.TCPConnector(limit=0), raise_for_status=True
+    )
+
+
+async def _milliseconds(client: aiohttp.ClientSession, *, stream: bool) -> float:
+    """To the first token of a stream, or to the end of a whole reply."""
+    began, first = time.perf_counter(), 0.0
+    async with client.post("responses", json={"model": MODEL, "input": "Hi", "stream": stream}) as reply:
+        async for line in reply.content:
+            first = first or (time.perf_counter() if b"output_text.delta" in line else 0)
+    return ((first if stream else time.perf_counter()) - began) * 1000
+
+
+async def _compare(name: str, address: str, key: str) -> None:
+    async with _client(address, key) as client:
+
+        async def median(*, stream: bool) -> float:
+            return statistics.median([await _milliseconds(client, stream=stream) for _ in range(TIMED + 20)][20:])
+
+        async def count(until: float) -> int:
+            done = 0
+            while time.monotonic() < until:
+                await _milliseconds(client, stream=False)
+                done += 1
+            return done
+
+        token, whole, until = await median(stream=True), await median(stream=False), time.monotonic() + SECONDS
+        rate = sum(await asyncio.gather(*(count(until) for _ in range(CLIENTS)))) / SECONDS
+    print(f"{name}: first token {token:.1f} ms, whole reply {whole:.1f} ms, {rate:.0f} requests a second")
+
+
+async def _crowd(install: Install, address: str, key: str, pid: int, streams: int, held: int) -> None:
+    async with _client(address, key) as client:
+        opened: list[Any] = []
+        for start in range(0, streams + held, 20):
+            inputs = ["Stall" if n < streams else "Refund" for n in range(start, min(start + 20, streams + held))]
+            bodies = ({"model": MODEL, "input": each, "stream": True} for each in inputs)
+            opened += await asyncio.gather(*(client.post("responses", json=body) for body in bodies))
+        eventually(lambda: install.sql("SELECT count(*) FROM dashboard_heldreply") == held, seconds=600)
+        await asyncio.sleep(10)
+        viewer, pages = install.signed_in("viewer"), []
+        for page in ("", "sessions/", "approvals/"):
+            times = [viewer.get(f"/p/default/{page}").raise_for_status().elapsed.total_seconds() for _ in range(11)]
+            pages.append(f"/{page} {statistics.median(times) * 1000:.0f} ms")
+        memory = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 10**6
+        print(f"With {streams} open streams and {held} held calls: {memory:.0f} MB; {', '.join(pages)}")
+
+
+if __name__ == "__main__":
+    main()

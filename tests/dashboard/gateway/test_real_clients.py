@@ -1,0 +1,85 @@
+"""Unmodified clients, each in a process of its own that is given only the gateway's address and key."""
+
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from dashboard.demo.simulator.script import Emit, Script, Think
+from tests.dashboard.gateway.support import DONE, POLICY
+from tests.support.programs import free_port, program
+
+pytestmark = [pytest.mark.slow, pytest.mark.any_database]
+EXAMPLES = Path(__file__).parents[3] / "docs/examples"
+CODEX_CONFIG = """
+model = "gpt-6-sol"
+model_provider = "gateway"
+check_for_update_on_startup = false
+analytics.enabled = false
+model_providers.gateway = {{ name = "Watchbill", base_url = "{}", env_key = "OPENAI_API_KEY", wire_api = "responses" }}
+"""
+
+
+@pytest.fixture
+def launch(gateway, tmp_path):
+    # Anything for another host goes to a closed port on this one.
+    nowhere = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{free_port()}") | {
+        "NO_PROXY": "127.0.0.1"
+    }
+    env = {
+        "OPENAI_BASE_URL": gateway.base_url,
+        "OPENAI_API_KEY": gateway.key,
+        "HOME": str(tmp_path),
+        "PATH": os.defpath,
+    }
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    started = []
+    yield (
+        lambda *command: (
+            started.append(subprocess.Popen(command, env=env | nowhere, cwd=tmp_path, **pipes)) or started[-1]
+        )
+    )
+    for process in started:
+        process.kill()
+
+
+def require(is_installed, how):
+    if not is_installed:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Run {how}")
+
+
+@pytest.mark.parametrize("decision", ["approve", "deny"])
+@pytest.mark.parametrize("name", ["refund_loop.py", "refund_agent.py", "refund-chat.js", "refund-agent.js"])
+def test_a_sample_application_runs_a_call_only_if_it_is_approved(gateway, launch, name, decision):
+    if name.endswith(".js"):
+        require((EXAMPLES / "node_modules").exists(), "npm install in docs/examples")
+    process = launch(program("node") if name.endswith(".js") else sys.executable, EXAMPLES / name, "Refund")
+    gateway.decide(request := gateway.awaited(seconds=90), decision)
+    printed, errors = process.communicate(timeout=60)
+    assert (process.returncode, "Refunded 900" in printed) == (0, decision == "approve"), errors
+    assert printed.endswith("All done.\n")
+    session = gateway.session_of(request["session_id"])
+    assert (len(session["tasks"]), len(session["turns"]), session["findings"]) == (1, 2, [])
+
+
+@pytest.mark.parametrize("decision", ["approve", "deny"])
+def test_codex_runs_a_program_only_if_it_is_approved(gateway, launch, tmp_path, decision):
+    require(found := find_spec("codex_cli_bin"), "pip install -e '.[codex]'")
+    (gateway.folder / "policy.yaml").write_text(POLICY + "  - {name: Programs, tool: exec, action: review}\n")
+    gateway.run("policy", "load", "policy.yaml")
+    call = {"type": "custom_tool_call", "name": "exec", "input": 'await tools.exec_command({cmd: "touch made"})'}
+    gateway.simulator.scripts["Make it"] = Script("Make it", [Emit([call]), Think("That is all."), DONE])
+    (tmp_path / ".codex").mkdir()
+    (tmp_path / ".codex/config.toml").write_text(CODEX_CONFIG.format(gateway.base_url))
+    codex = Path(found.origin).parent / "bin/codex"
+    process = launch(codex, "exec", "--skip-git-repo-check", "--sandbox", "danger-full-access", "Make it")
+    request = gateway.awaited(seconds=90)
+    assert not (tmp_path / "made").exists()
+    gateway.decide(request, decision)
+    printed, errors = process.communicate(timeout=60)
+    assert (printed.strip(), (tmp_path / "made").exists()) == ("All done.", decision == "approve"), errors
+    session = gateway.session_of(request["session_id"])
+    assert (session["id"] in errors, len(session["tasks"]), len(session["turns"])) == (True, 1, 2)
