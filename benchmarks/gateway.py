@@ -8,6 +8,7 @@ import asyncio
 import json
 import multiprocessing
 import os
+import resource
 import secrets
 import statistics
 import subprocess
@@ -21,7 +22,6 @@ import aiohttp
 from aiohttp import web
 
 from benchmarks.harness import installed, print_machine
-from dashboard.config.server import allow_many_connections
 from dashboard.demo.simulator.response_events import events_of
 from tests.support.install import Install
 from tests.support.programs import accepts_connections, eventually, free_port
@@ -36,7 +36,7 @@ def main() -> None:
     parser.add_argument("--streams", type=int, default=500)
     parser.add_argument("--held", type=int, default=1000)
     options, port = parser.parse_args(), free_port()
-    allow_many_connections()
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     multiprocessing.Process(target=_serve_upstream, args=(port,), daemon=True).start()
     direct = f"http://127.0.0.1:{port}/v1"
     with installed() as install:

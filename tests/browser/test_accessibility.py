@@ -39,6 +39,9 @@ def crawl(page, install):
             if ours and (kind := resolve(urlsplit(target).path).url_name) not in seen:
                 seen.add(kind)
                 waiting.append(target)
+                if kind == "session-log":  # Only that of a joined session links to this.
+                    seen.add("session-separation")
+                    waiting.append(target.replace("/log/", "/separate/"))
     return seen, found
 
 

@@ -141,7 +141,7 @@ def test_in_a_search(project, poisoned, api):
 
     for query in ("'); DROP TABLE zq; --", "zq* NEAR(zq)", "!zq:* &", '"zq', "zq\0", "-zq", "^zq", "{zq}:"):
         assert found(query) == len(RUNTIMES), query
-    for query in ("zq OR absent", "zq NOT absent", "zq | absent", "z*", "z:*", "z%", "z_"):
+    for query in ("zq OR absent", "zq NOT absent", "zq | absent", "textar*", "textar:*", "textar%", "textare_"):
         assert found(query) == 0, query
 
 
