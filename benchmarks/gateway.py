@@ -25,9 +25,11 @@ from benchmarks.harness import installed, print_machine
 from dashboard.demo.simulator.response_events import events_of
 from tests.support.install import Install
 from tests.support.programs import accepts_connections, eventually, free_port
-from tests.support.responses import call, response, said
 
 MODEL, KEY, CLIENTS, SECONDS, TIMED = "gpt-5.4", "sk-benchmark-key", 4, 10, 100
+ANSWER = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "A short answer."}]}
+REFUND = {"type": "function_call", "name": "refund", "arguments": '{"amount": 900}'}
+USAGE = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
 
 
 def main() -> None:
@@ -58,10 +60,9 @@ def main() -> None:
 def _serve_upstream(port: int) -> None:
     async def answer(request: web.Request) -> web.StreamResponse:
         body, name = await request.json(), secrets.token_hex(16)
-        item = said("A short answer.") | {"id": f"msg_{name}"}
-        item = call(f"call_{name}", "refund") if body["input"] == "Refund" else item
-        reply = response(name, item, model=MODEL, start=int(time.time()), seconds=0)
-        reply["usage"]["total_tokens"] = 110
+        item = REFUND | {"call_id": f"call_{name}"} if body["input"] == "Refund" else ANSWER
+        reply = {"id": f"resp_{name}", "object": "response", "model": MODEL, "status": "completed", "usage": USAGE}
+        reply |= {"created_at": int(time.time()), "output": [item | {"id": f"item_{name}", "status": "completed"}]}
         if not body.get("stream"):
             return web.json_response(reply)
         await (stream := web.StreamResponse(headers={"Content-Type": "text/event-stream"})).prepare(request)
