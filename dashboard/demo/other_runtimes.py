@@ -108,6 +108,7 @@ class _Trace:
     def __init__(self, scene: Scene) -> None:
         self._scene, self._id = scene, scene.service.new_id("trace")
         self._place: Json = {"first_agent": "front-desk"}
+        self._continuing: Json = {}
         self.trace = {"object": "trace", "id": self._id, "workflow_name": "Customer service", "started_at": self.now()}
         self.send(self.trace | {"metadata": {"agent": "front-desk"}})
 
@@ -131,7 +132,8 @@ class _Trace:
 
     def request(self, model: str, given: Json) -> Json:
         """Return the response's last item."""
-        span, response = self._begin(), self._scene.play({"model": model, "input": [given]})
+        span, response = self._begin(), self._scene.play({"model": model, "input": [given], **self._continuing})
+        self._continuing = {"previous_response_id": response["id"]}
         data = {name: response[name] for name in ("model", "service_tier", "usage", "output")}
         self._end(span | {"span_data": data | {"type": "response", "response_id": response["id"], "input": [given]}})
         self._place["request_id"] = self._last_request = span["id"]
