@@ -10,7 +10,10 @@ class DashboardConfig(AppConfig):
         import dashboard.celery  # noqa: F401
         from dashboard.config import write_queue
         from dashboard.costs.budgets.watching import after_ingest
+        from dashboard.exports.storage import cover_separated
+        from sessions.ingest.separating import on_separation
         from sessions.projections.hooks import on_projected
 
         on_projected(after_ingest)
+        on_separation(cover_separated)
         connection_created.connect(write_queue.join)

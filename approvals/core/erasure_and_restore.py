@@ -2,10 +2,11 @@
 
 from datetime import datetime, timedelta
 
+from django.db.models import Q
 from django.utils import timezone
 
 from approvals.core.transitions import lapse, locked, update, withdraw
-from approvals.models import UNRELEASED, ApprovalRequest, Decision, Edit, Status
+from approvals.models import UNRELEASED, Decision, Edit, Status
 from sessions.access.models import Project
 from sessions.connectors.calls import calls_of
 from sessions.domain import exact_json
@@ -18,7 +19,9 @@ BLIND_RESTORE_SHOWN_FOR = timedelta(days=1)
 
 def erase_requests(session: Session) -> None:
     """Who decided what stays. The caller holds the session's lock."""
-    requests = ApprovalRequest.objects.filter(project=session.project_id, session_id=session.key)
+    # A join leaves a request under its old id if the session already has one for a call of that name.
+    aliases = session.project.aliases.filter(session_key=session.key).values("key")
+    requests = session.project.approval_requests.filter(Q(session_id=session.key) | Q(session_id__in=aliases))
     for request in requests.filter(status__in=UNRELEASED):
         withdraw(request, "Its session was erased.")
     emptied = dict.fromkeys(

@@ -7,15 +7,17 @@ from functools import partial
 from typing import BinaryIO
 
 from django.db import transaction
+from django.db.models import Q
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from dashboard.exports.models import Format, Report
+from dashboard.exports.models import Format, Report, ReportedSession
 from sessions.access.models import Project
 from sessions.domain.limits import MIB
 from sessions.infrastructure.errors import Conflict
 from sessions.infrastructure.live import announce
 from sessions.log.segments import WATCHBILL, log_administration
+from sessions.projections.models import Session
 
 _MEDIA_TYPES: dict[str, str] = {Format.HTML: "text/html; charset=utf-8", Format.PDF: "application/pdf"}
 _NO_FILE: dict[str, str] = {
@@ -63,6 +65,12 @@ def forget_session(project: Project, session_key: str) -> None:
     transaction.on_commit(partial(_erase_reports, project, session_key))
 
 
+def cover_separated(project: Project, old_key: str, session: Session) -> None:
+    """A report that was made while it was part of another session holds its content too."""
+    reports = project.reports.filter(covered__key=old_key).exclude(covered__key=session.key).distinct()
+    ReportedSession.objects.bulk_create(ReportedSession(report=each, key=session.key) for each in reports)
+
+
 def remove_files(report: Report) -> None:
     report.path.unlink(missing_ok=True)
     shutil.rmtree(report.work_folder, ignore_errors=True)
@@ -70,7 +78,9 @@ def remove_files(report: Report) -> None:
 
 @transaction.atomic
 def _erase_reports(project: Project, session_key: str) -> None:
-    for report in project.reports.filter(covered__key=session_key).distinct():
+    aliases = project.aliases.filter(session_key=session_key).values("key")
+    covering = ReportedSession.objects.filter(Q(key=session_key) | Q(key__in=aliases))
+    for report in project.reports.filter(pk__in=covering.values("report")):
         log_report(report, "erased", by=WATCHBILL, session_id=session_key)
         Report.objects.filter(pk=report.pk).update(status=Report.Status.ERASED)
         report.covered.all().delete()

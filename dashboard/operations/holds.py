@@ -18,7 +18,7 @@ from sessions.ingest.storing import record_action
 from sessions.log.reading import read_actions
 from sessions.log.segments import erase_stream, lock_streams, log_administration
 from sessions.outbox.alerts import erase_alerts
-from sessions.projections.aliases import joined_streams
+from sessions.projections.aliases import joined_streams, keys_it_has_had
 from sessions.projections.locking import lock_sessions
 from sessions.projections.models import Session, as_row
 from sessions.projections.rebuilding import rebuild_session
@@ -62,8 +62,9 @@ def erase_log_and_tables(session: Session, reason: str, *, by: str) -> None:
     forget_content(project, [session.key])
     project.watches.filter(session_id=session.key).update(problem="")
     project.outbox.filter(session_id=session.key, kind="archive").delete()
-    project.uploads.filter(report__icontains=f'"{session.key}"').delete()
-    erase_alerts(project, session.key)
+    for key in keys_it_has_had(session):
+        project.uploads.filter(report__icontains=f'"{key}"').delete()
+        erase_alerts(project, key)
     log_administration(project, "session.erased", by=by, session=session.key, reason=reason)
     transaction.on_commit(partial(shutil.rmtree, archive_path(project, session.key, "-").parent, ignore_errors=True))
     announce(project.pk, "sessions", "findings", "approvals", f"session/{session.key}")

@@ -51,6 +51,8 @@ def parts_of(session: Session) -> Parts:
         ids = {id for entry in read_entries(stream) for id in _ids_in(entry, findings)}
         for id in ids if stream == session.stream else {*ids, *_joined_to(stream)}:
             grouping.link(_key_of(stream), id)
+    for key in _streams_of_asked_calls(session, joined):
+        grouping.link(session.key, key)
     groups = {id: group for group in grouping.groups() for id in group}
     for key in sorted(_joined_to(session.stream) & set(map(_key_of, joined))):
         if grouping.are_together(key, session.key):
@@ -121,6 +123,16 @@ def _ids_in(entry: Entry, findings: dict[tuple[str, str], str]) -> Iterator[str]
         ids = [record.response_id, *format.predecessors(body), format.fallback_session(body)]
         ids.append(format.group_of and format.group_of(body))
     return filter(None, ids)
+
+
+def _streams_of_asked_calls(session: Session, streams: list[Stream]) -> set[str]:
+    """The ids of those that hold a call which was asked about under the session's name. Apart from its request,
+    the call could be asked about and released again."""
+    keys = {each.pk: _key_of(each) for each in streams}
+    actions = (each.record.body for each in read_actions(session.stream)) if streams else ()
+    asked = {each["call_id"] for each in actions if each["type"].startswith("approval.") and each.get("call_id")}
+    calls = session.items.filter(call_id__in=asked).values_list("records", flat=True)
+    return {keys[id] for records in calls for id, _ in map(split_address, records) if id in keys}
 
 
 def _streams_of_findings(session: Session, streams: list[Stream]) -> dict[tuple[str, str], str]:

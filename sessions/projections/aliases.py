@@ -43,6 +43,12 @@ def joined_streams(project_id: int, key: str) -> list[Stream]:
     return list(Stream.objects.filter(project=project_id, name__in=names).order_by("pk"))
 
 
+def keys_it_has_had(session: Session) -> list[str]:
+    """Its own, and those of the sessions that were joined to it. What was kept for them before still names them."""
+    joined = joined_streams(session.project_id, session.key)
+    return [session.key, *(each.name.removeprefix(Stream.SESSION_PREFIX) for each in joined)]
+
+
 def joined_on_content(project_id: int, key: str) -> bool:
     """Whether any part of the session is in it on the evidence of content alone."""
     return Alias.objects.filter(project=project_id, session_key=key, by_content=True).exists()

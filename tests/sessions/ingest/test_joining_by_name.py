@@ -13,6 +13,7 @@ from sessions.log.reading import read_actions
 from sessions.projections.locking import rebuild_project
 from sessions.tasks import import_uploads
 from tests.approvals.support import APPROVE, CALL_ID, policy, post
+from tests.dashboard.exports.support import made
 from tests.sessions.formats.test_own_export import export
 from tests.support.captures import T0, derived, lines, store, store_bytes
 from tests.support.responses import call, output, request, response, said
@@ -153,3 +154,38 @@ def test_a_separated_session_is_erased_alone(project, operator, stored, join):
     list(rebuild_project(project))
     assert [summary(project)[key] for key in APART[1:]] == [stored[key] for key in APART[1:]]
     assert (project.sessions.get(key="resp_a").items.count(), verify_project(project).fault) == (0, "")
+
+
+def test_erasure_finds_a_report_that_was_made_before_a_join(project, stored, join):
+    report = made(project)
+    join()
+    erase_session(project.sessions.get(), "Asked to", by="a test")
+    assert not report.path.exists()
+
+
+def test_erasure_finds_a_report_that_was_made_before_a_join_was_undone(project, operator, stored, join):
+    join()
+    report = made(project)
+    operator.post(UNDO)
+    erase_session(project.sessions.get(key="resp_a"), "Asked to", by="a test")
+    assert not report.path.exists()
+
+
+def test_erasure_empties_a_request_that_a_join_left_under_its_old_id(project, stored, join, ask):
+    for key in ("resp_a", "resp_c"):
+        ask("call_0", key, {"to": "Ada"}, tool="pay")
+    join()
+    erase_session(project.sessions.get(), "Asked to", by="a test")
+    assert [each.arguments_json for each in project.approval_requests.all()] == ["null", "null"]
+
+
+@pytest.mark.parametrize("call_id", ["call_0", CALL_ID])
+def test_a_call_that_was_asked_about_while_joined_stays_with_its_request(project, operator, ask, api, call_id):
+    captures = lines(response("b", call(call_id))), CAPTURES["c"]
+    for capture in captures:
+        store_bytes(project, capture)
+    api("ingest").post("/api/v1/events?session=ticket", b"".join(captures), "text/plain")
+    first = ask(call_id, "resp_b", {"amount": 10}, tool="pay").json()["id"]
+    operator.post(UNDO)
+    assert ask(call_id, "resp_b", {"amount": 10}, tool="pay").json()["id"] == first
+    assert sorted(summary(project)) == ["resp_c", "ticket"]
