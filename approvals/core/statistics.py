@@ -54,10 +54,11 @@ def by_rule(project: Project, since: datetime) -> list[tuple[str, Tally]]:
 
 
 def by_reviewer(project: Project, since: datetime) -> list[tuple[str, Tally]]:
+    """Someone who voted again after an edit is counted once, by the later vote."""
     tallies: defaultdict[str, Tally] = defaultdict(Tally)
     votes = Decision.objects.filter(request__project=project, request__created_at__gte=since)
-    for name, approve, asked_at, at in votes.values_list(
-        "member__user__username", "approve", "request__created_at", "at"
-    ):
+    columns = ("member__user__username", "request", "approve", "request__created_at", "at")
+    latest = {row[:2]: row for row in votes.order_by("revision").values_list(*columns)}
+    for name, _, approve, asked_at, at in latest.values():
         tallies[name].count(approve=approve, asked_at=asked_at, decided_at=at)
     return sorted(tallies.items())

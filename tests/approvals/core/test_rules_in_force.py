@@ -1,6 +1,8 @@
 """Quorums, groups, edits, escalation and freezes."""
 
+import re
 from datetime import timedelta
+from html import unescape
 
 import pytest
 from django.utils import timezone
@@ -180,6 +182,19 @@ def test_statistics_count_by_rule_and_by_reviewer(project, ask, reviewer, viewer
         viewer.get("/p/default/approvals/?show=history&status=denied&reviewer=reviewer").context["page"].paginator.count
         == 1
     )
+
+
+def test_a_reviewers_counts_equal_the_list_that_their_name_opens(project, ask, reviewer, reviewer_key, signed_in):
+    policy(project, TWO)
+    old, edited = (ask(call).json()["id"] for call in ("call_1", "call_2"))
+    for approval in (old, edited):
+        post(reviewer, approval, "decisions", APPROVE)
+    edit(browser := signed_in(reviewer_key("editor").member), edited, '{"amount": 11}')
+    post(reviewer, edited, "decisions", DENY | {"revision": 1})
+    ApprovalRequest.objects.filter(pk=old).update(created_at=timezone.now() - timedelta(days=7, minutes=-1))
+    page = browser.get("/p/default/approvals/statistics/?days=7")
+    [(_, tally)], [link] = page.context["reviewers"], re.findall(r'href="([^"]*reviewer=[^"]*)"', page.text)
+    assert (tally.approved, tally.denied, browser.get(unescape(link)).context["page"].paginator.count) == (0, 1, 1)
 
 
 @pytest.mark.django_db(transaction=True)
