@@ -30,8 +30,10 @@ class OtherPeriodForm(forms.Form):
 
 
 def compare(request: ProjectRequest) -> HttpResponse:
-    scope, context = toolbar(request)
+    scope, context = toolbar(request, "shown")
     by = request.GET["by"] if request.GET.get("by") in ("agent", "model") else "period"
+    if request.GET.get("by", by) not in (by, ""):
+        context["problems"]["by"] = "Choose period, agent or model."
     if by == "period":
         form = OtherPeriodForm(request.GET)
         context["problems"] |= {name: errors[0] for name, errors in form.errors.items()}
@@ -41,9 +43,13 @@ def compare(request: ProjectRequest) -> HttpResponse:
     else:
         if by in scope.filters:
             context["problems"][by] = f"Two {by}s are being compared."
-        context["choices"] = choices = context[f"{by}s"]
-        asked = [identifier(request.GET.get(side)) for side in "ab"]
-        names = [name if name in choices else usual for name, usual in zip(asked, [*choices, "", ""], strict=False)]
+        # The form sends the two agents along when its reader turns to models, and the other way round.
+        is_same_kind = request.GET.get("shown", by) == by
+        # A name with no tasks is compared all the same. It may also be one of more than the toolbar lists.
+        asked = [identifier(request.GET.get(side)) if is_same_kind else "" for side in "ab"]
+        usual = (each for each in context[f"{by}s"] if each not in asked)
+        names = [name or next(usual, "") for name in asked]
+        context["choices"] = list(filter(None, dict.fromkeys([*context[f"{by}s"], *names])))
         context["sides"] = list(zip("ab", names, strict=True))
         sides = [(name or "None", scope.where(by, name)) for name in names]
     means, lines = zip(*(_per_task(name, side) for name, side in sides), strict=True)

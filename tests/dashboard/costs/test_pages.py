@@ -157,6 +157,21 @@ def test_two_agents_are_compared_per_task(project, viewer):
     assert rows[:2] == [("Tasks", "2", "1", "−50%"), ("Mean cost", "$0.02", "$0.03", "+50%")]
 
 
+@pytest.mark.parametrize(
+    ("query", "names", "tasks"),
+    [
+        ("a=nobody&b=two", ["nobody", "two"], "0"),
+        ("b=one", ["two", "one"], "1"),
+        ("shown=model&a=m", ["one", "two"], "1"),
+    ],
+)
+def test_the_agents_that_were_asked_for_are_the_ones_compared(project, viewer, query, names, tasks):
+    for name in ("one", "two"):
+        store(project, session(name, name=name), turn(session_id=name, usage=usage(3000)))
+    page = viewer.get(f"/p/default/costs/compare/?{NOVEMBER}&by=agent&{query}").context
+    assert ([name for _, name in page["sides"]], page["rows"][0][1], page["problems"]) == (names, tasks, {})
+
+
 def test_what_an_agent_named_stays_text_in_a_chart(project, viewer):
     store(project, session(name="<a href='//x'>b</a>"), turn(usage=usage(1)))
     assert "<a" not in str(viewer.get(f"/p/default/costs/?{NOVEMBER}").context["by_group"].chart)
