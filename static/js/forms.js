@@ -71,6 +71,9 @@ function settleDrafts() {
     // A page with no navigation asks for a sign-in or reports a failure, so the form did not get through.
     if (!document.body.dataset.socket) {
       if (draft.state === "sent") sessionStorage.setItem(key, JSON.stringify({ ...draft, state: "interrupted" }));
+    } else if (draft.state === "displaced") {
+      sessionStorage.removeItem(key);
+      restoreDraft(draft);
     } else if (draft.state === "sent" && !returning) sessionStorage.removeItem(key);
     else if (draft.page === location.pathname) {
       if (returning || staying || draft.state === "interrupted") restoreDraft(draft);
@@ -95,9 +98,37 @@ function forgetThePost() {
   for (const form of postedForms()) saveDraft(form);
 }
 
-document.addEventListener("input", ({ target }) => isPosted(target.form) && saveDraft(target.form));
+// Each box of prose that has been typed in and not sent, with the key of its form's draft.
+const unsent = new Map();
+
+// A live update takes a form away when someone else acts first. If the next page has the form, it gets the text back.
+function showDisplaced() {
+  for (const [box, key] of unsent) {
+    if (box.isConnected) continue;
+    unsent.delete(box);
+    if (!box.value.trim()) continue;
+    const draft = JSON.parse(sessionStorage.getItem(key));
+    if (draft) sessionStorage.setItem(key, JSON.stringify({ ...draft, state: "displaced" }));
+    const banner = Object.assign(document.createElement("div"), { className: "banner plain displaced", role: "alert" });
+    banner.append(
+      Object.assign(document.createElement("strong"), { textContent: "What you typed was not saved" }),
+      Object.assign(document.createElement("p"), { className: "prose", dir: "auto", textContent: box.value }),
+    );
+    document.querySelector("main").prepend(banner);
+    banner.scrollIntoView({ block: "nearest" });
+  }
+}
+
+for (const name of ["htmx:afterSettle", "region-updated"]) document.addEventListener(name, showDisplaced);
+
+document.addEventListener("input", ({ target }) => {
+  if (!isPosted(target.form)) return;
+  saveDraft(target.form);
+  if (target.type === "textarea") unsent.set(target, draftKey(target.form));
+});
 
 document.addEventListener("submit", ({ target }) => {
+  for (const field of target.elements) unsent.delete(field);
   if ("signOut" in target.dataset) for (const key of draftKeys()) sessionStorage.removeItem(key);
   else if (isPosted(target)) saveDraft(target, "sent");
 });

@@ -155,6 +155,24 @@ def test_the_rest_of_a_reason_is_not_taken_for_shortcuts_when_its_box_goes(page,
     assert page.url == address
 
 
+def test_a_reason_stays_on_the_page_when_a_colleague_decides_first(page, open_inbox, ask):
+    request = ask()
+    open_inbox()
+    page.keyboard.type("dToo <b>much")
+    request.colleague_does("decide", decision="deny", reason="Paid already")
+    expect(page.get_by_role("alert").filter(has_text="was not saved")).to_contain_text("Too <b>much")
+
+
+def test_a_reason_is_put_back_once_an_edit_has_been_read(page, open_inbox, ask):
+    request = ask()
+    open_inbox()
+    page.keyboard.type("dWrong account")
+    request.colleague_does("edit", arguments='{"amount": 99}', revision=0)
+    expect(page.get_by_text("Wrong account")).to_be_visible()
+    page.get_by_role("link", name="Read the new revision").click()
+    expect(page.get_by_label("Reason")).to_have_value("Wrong account")
+
+
 def test_an_edit_takes_the_button_away_until_the_new_revision_is_read(page, open_inbox, ask):
     request = ask()
     open_inbox()
