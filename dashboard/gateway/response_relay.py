@@ -14,6 +14,7 @@ from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import mapping, sequence, text, whole_number
 from sessions.formats.response_objects import output_of
+from sessions.formats.responses import REWRITTEN
 
 ADDED, DONE = "response.output_item.added", "response.output_item.done"
 _ENDINGS = ("completed", "incomplete", "failed", "cancelled")
@@ -56,6 +57,9 @@ class ResponseRelay:
             if data in ("", "[DONE]"):
                 continue
             event = json_in(data)
+            event.pop(REWRITTEN, None)  # The upstream may be another gateway.
+            if not is_first:  # The application knows this round by the first one's id.
+                frame = b""
             kind, response = text(event.get("type")), mapping(event.get("response"))
             if kind == "error" or kind.removeprefix("response.") in _ENDINGS:
                 return self._end(event, frame, begun, log)
@@ -156,7 +160,7 @@ class ResponseRelay:
 
     async def _send(self, event: Json, frame: bytes = b"") -> None:
         if not frame or event.get("sequence_number", self._number) != self._number:
-            data = exact_json.dumps(event | {"sequence_number": self._number})
+            data = exact_json.dumps(event | {"sequence_number": self._number, REWRITTEN: True})
             frame = f"event: {exact_json.dumps(event.get('type'))[1:-1]}\ndata: {data}\n\n".encode()
         self._number += 1
         await self._caller.write(frame)

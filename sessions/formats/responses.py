@@ -44,6 +44,8 @@ from sessions.formats.response_objects import (
 )
 
 REQUEST, CREATE, COMPACTION, KEEPALIVE = "watchbill.request", "response.create", "response.compaction", "keepalive"
+REWRITTEN = "watchbill_rewritten"
+"""Marks an event that the gateway changed or made up. Only its own record of what the model sent counts."""
 STATUSES = ("queued", "in_progress", "completed", "incomplete", "cancelled", "failed")
 COUNTS_IN_TEXT = "Some token counts are text, not numbers, so their cost is unknown."
 _TEXT_EVENTS = {  # the item's type, and the field that holds the text
@@ -105,7 +107,7 @@ def is_mid_stream(body: Json) -> bool:
 
 def predecessors(body: Json) -> list[str]:
     """The response and the conversation that this record says its response continues."""
-    about = _response_in(body) or _request_in(body)
+    about = {} if body.get(REWRITTEN) else _response_in(body) or _request_in(body)
     conversation = about.get("conversation")
     named = text(about.get("previous_response_id")), text(conversation) or text(mapping(conversation).get("id"))
     return [response_key(name) for name in named if name]
@@ -115,6 +117,8 @@ def _identity(record: Record) -> str:
     body, number = record.body, whole_number(record.body.get("sequence_number"))
     if number is None:
         return f"{record.response_id} {CREATE}" if body.get("type") == CREATE else text(body.get("event_id"))
+    if body.get(REWRITTEN):
+        return f"{record.response_id} {number} rewritten"
     # What a WebSocket says about steering may be numbered apart from the response's own events.
     return f"{record.response_id} {number}" + " aside" * text(body.get("type")).startswith(_INTERJECTIONS)
 
@@ -126,6 +130,8 @@ def _warning(body: Json) -> str:
 
 def read_facts(record: Record) -> Iterator[Fact]:
     body, id, kind = record.body, identifier(record.response_id), text(record.body.get("type"))
+    if body.get(REWRITTEN):
+        return
     if kind in _TEXT_EVENTS:
         yield from openai_common.streamed_text(body, id, *_TEXT_EVENTS[kind], in_slot=True)
     elif _is_batch_line(body):
@@ -256,6 +262,8 @@ def _history(body: Json) -> History | None:
 
 
 def _marks(body: Json) -> Iterator[Mark]:
+    if body.get(REWRITTEN):
+        return
     if body.get("type") in (REQUEST, CREATE):
         request = _request_in(body)
         marks = () if request.get("previous_response_id") else response_history.of_request(request)
