@@ -8,11 +8,12 @@ from django.db import transaction
 from approvals.core.arguments import as_object, is_request_for
 from approvals.core.asking import ask
 from approvals.core.call_facts import with_the_rest
+from approvals.core.calls import digest_of
 from approvals.core.freezes import freeze_on
 from approvals.core.policy_versions import current_version, policy_in
 from approvals.core.releasing import claim, is_frozen, report, settle_before_claim
 from approvals.core.transitions import locked, withdraw
-from approvals.models import UNRELEASED, ApprovalRequest, Showing, Status
+from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Showing, Status
 from approvals.policy.facts import CallFacts, dotted_suffixes
 from approvals.policy.rules import Action, Call, Policy
 from approvals.policy.rulings import ruling_for
@@ -68,7 +69,13 @@ def request_for(project: Project, response_id: str, call_id: str) -> ApprovalReq
 def is_about_call(request: ApprovalRequest, call: Call) -> bool:
     """As the model made it, or as a history repeats it after an edit."""
     masked = Redactor(request.project).mask(as_object(call.arguments))
-    return is_request_for(request, call.tool, masked) or masked == request.arguments
+    return is_request_for(request, call.tool, masked) or (masked == request.arguments and call.tool == request.tool)
+
+
+def was_withheld(project: Project, call_id: str, call: Call) -> bool:
+    """For an id that recurs, such as `call_0`: whether any call just like this one was not released."""
+    digest = digest_of(call.tool, as_object(call.arguments))
+    return project.approval_requests.filter(call_id=call_id, digest=digest).exclude(status__in=RELEASED).exists()
 
 
 def would_be_held(project: Project, call: Call, is_readable: bool) -> bool:

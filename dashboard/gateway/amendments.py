@@ -4,21 +4,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 from itertools import islice
 
+from django.db import transaction
 from django.utils.crypto import salted_hmac
 
+from dashboard.gateway.continuing import require_not_erased
 from dashboard.gateway.models import Amendment
 from sessions.access.models import Project
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
+from sessions.domain.lenient import mapping, sequence
 from sessions.formats.openai_blocks import joined_text
 from sessions.formats.response_objects import is_the_applications
 from sessions.infrastructure import sql
 from sessions.infrastructure.encryption import decrypt, encrypt
 
 _ANCHORS_PER_QUERY = 5000
+_ALSO_SAID = ("instructions", "prompt", "previous_response_id", "conversation", "user", "safety_identifier")
 
 
 def save_amendments(project: Project, response_id: str, patches: Mapping[str, Json]) -> None:
+    if not patches:
+        return
     rows = [
         Amendment(
             project=project,
@@ -29,9 +35,11 @@ def save_amendments(project: Project, response_id: str, patches: Mapping[str, Js
         for anchor, patch in patches.items()
     ]
     replaced = ["response_id", "sealed_patch"]
-    Amendment.objects.bulk_create(
-        rows, update_conflicts=True, unique_fields=["project", "anchor"], update_fields=replaced
-    )
+    with transaction.atomic():
+        require_not_erased(project, response_id)
+        Amendment.objects.bulk_create(
+            rows, update_conflicts=True, unique_fields=["project", "anchor"], update_fields=replaced
+        )
 
 
 def find_amendments(project: Project, anchors: Iterable[str]) -> dict[str, Json]:
@@ -49,16 +57,18 @@ def forget_amendments(project: Project, anchors: Iterable[str]) -> None:
     project.amendments.filter(anchor__in=map(_keyed, anchors)).delete()
 
 
-def contexts(key_id: int, history: Iterable[Json]) -> Iterator[str]:
+def contexts(key_id: int, request: Json, history: Iterable[Json]) -> Iterator[str]:
     """Before each entry and after the last, a digest of all that the application has said so far.
 
     It stands in for the provider's ids where there are none, so that nobody is given another's denied call.
     """
-    said = sha256(b"%d" % key_id)
+    said = sha256(exact_json.canonical([key_id, *map(request.get, _ALSO_SAID)]).encode())
     for entry in history:
         yield said.hexdigest()
         if entry.get("role") in ("tool", "function") or is_the_applications(entry):
-            said.update(exact_json.dumps(joined_text(entry.get("content") or entry.get("output"))).encode())
+            content = entry.get("content") or entry.get("output")
+            attached = [part for part in sequence(content) if "text" not in mapping(part)]
+            said.update(exact_json.canonical([joined_text(content), attached]).encode())
     yield said.hexdigest()
 
 

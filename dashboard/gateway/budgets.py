@@ -1,11 +1,12 @@
-"""Refuse a request once a budget that stops is used up. These run on a database thread.
+"""Refuse a request once a budget that stops is used up.
 
 Each request reserves an estimate, which is released when its real usage is committed. So requests that are under way
 count, and one that never reports its usage stays counted.
 """
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from datetime import date
 from decimal import Decimal
 
@@ -19,7 +20,8 @@ from dashboard.costs.scope import NONE
 from dashboard.costs.spending import total_in
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.continuing import Continued
-from dashboard.gateway.errors import GatewayError
+from dashboard.gateway.database import query
+from dashboard.gateway.errors import GatewayError, UpstreamError, may_be_billed
 from dashboard.gateway.models import Reservation
 from sessions.access.models import Project
 from sessions.domain import exact_json
@@ -65,22 +67,44 @@ def reserve(admitted: Admitted, request: Json, continued: Continued, *, has_outp
     return id
 
 
-def settle_reservation(id: str, response_id: str, *, is_counted: bool) -> None:
-    """`is_counted` says that the response's usage has been committed, or that it was not billed."""
-    if is_counted:
-        Reservation.objects.filter(request_id=id).delete()
+def settle_reservation(project: Project, id: str, response_id: str, reply: Json) -> None:
+    """The reply has been committed. Its estimate stays unless its real cost now counts."""
+    if _has_a_cost(project, reply):
+        cancel_reservation(id)
     else:
         Reservation.objects.filter(request_id=id).update(response_id=response_id, has_reply=True)
 
 
-def release_reservations(project: Project, response_id: str) -> None:
-    """A later read of the response has had its usage, as a poll of one in the background does."""
-    Reservation.objects.filter(budget__project=project, response_id=response_id, has_reply=True).delete()
+def cancel_reservation(id: str) -> None:
+    Reservation.objects.filter(request_id=id).delete()
 
 
-def has_usage(reply: Json) -> bool:
-    """Some servers write zeros where they have not counted."""
-    return any(whole_number(count) for count in mapping(reply.get("usage")).values())
+@asynccontextmanager
+async def released_unless_billed(id: str) -> AsyncIterator[None]:
+    try:
+        yield
+    except (GatewayError, UpstreamError) as error:
+        if not may_be_billed(error):
+            await query(cancel_reservation, id)
+        raise
+
+
+def release_reservations(project: Project, response_id: str, reply: Json) -> None:
+    """A later read of the response can have its usage, as a poll of one in the background does."""
+    if _has_a_cost(project, reply):
+        Reservation.objects.filter(budget__project=project, response_id=response_id, has_reply=True).delete()
+
+
+def _has_a_cost(project: Project, reply: Json) -> bool:
+    """Some servers write zeros where they have not counted, or answer as another model than was asked for."""
+    if not any(whole_number(count) for count in mapping(reply.get("usage")).values()):
+        return False
+    book, today = price_book(project.pk), timezone.now().date()
+    return bool(book.price(label(reply.get("model")), Meter.INPUT, today, _tier_of(reply)))
+
+
+def _tier_of(body: Json) -> str:
+    return label(body.get("service_tier")).replace("auto", "") or STANDARD_TIER
 
 
 def _labels_of(admitted: Admitted, request: Json, session: Session | None) -> dict[str, str]:
@@ -93,16 +117,15 @@ def _labels_of(admitted: Admitted, request: Json, session: Session | None) -> di
 
 def _estimate(admitted: Admitted, request: Json, *, has_output: bool) -> Decimal:
     model, book, today = label(request.get("model")), price_book(admitted.project.pk), timezone.now().date()
-    tier = label(request.get("service_tier")).replace("auto", "") or STANDARD_TIER
+    tier = _tier_of(request)
     limits = (whole_number(request.get(name)) for name in _OUTPUT_LIMITS)
     tokens = {Meter.INPUT: len(exact_json.dumps(request)) // BYTES_PER_TOKEN}
     tokens |= {Meter.OUTPUT: min([OUTPUT_TOKENS, *filter(None, limits)])} if has_output else {}
     total = ZERO
     for meter, count in tokens.items():
         if not (price := book.price(model, meter, today, tier)):
-            what = f"{model or 'A request with no model'} has no price" + f" at the {tier} tier" * (
-                tier != STANDARD_TIER
-            )
+            at_tier = f" at the {tier} tier" if tier != STANDARD_TIER else ""
+            what = f"{model or 'A request with no model'} has no price{at_tier}"
             raise GatewayError(400, "model_not_priced", f"{what}, so a budget cannot count it. An admin can set one.")
         total += price.times(count)
     return total

@@ -52,13 +52,13 @@ def amendments(progress: Progress, decisions: list[Decision], key_id: int) -> di
     if progress.is_streamed:
         said = (text(message.get("content")) for message in (*instead, shown) if message.get("role") == "assistant")
         shown |= {"content": "".join(said)}
-    *_, context = contexts(key_id, _messages_in(progress.original))
+    *_, context = contexts(key_id, progress.original, _messages_in(progress.original))
     return {_anchor_of(shown, context): {"instead": instead + as_history(reply, answers), "notes": notes}}
 
 
 def anchors(request: Json, key_id: int) -> Iterator[str]:
     messages = _messages_in(request)
-    return filter(None, map(_anchor_of, messages, contexts(key_id, messages)))
+    return filter(None, map(_anchor_of, messages, contexts(key_id, request, messages)))
 
 
 def for_upstream(request: Json, patches: Mapping[str, Json], key_id: int) -> Json:
@@ -67,7 +67,7 @@ def for_upstream(request: Json, patches: Mapping[str, Json], key_id: int) -> Jso
     if not patches:
         return request
     messages, amended, notes = _messages_in(request), list[Json](), dict[str, str]()
-    for message, context in zip(messages, contexts(key_id, messages), strict=False):
+    for message, context in zip(messages, contexts(key_id, request, messages), strict=False):
         if patch := patches.get(_anchor_of(message, context)):
             amended += patch["instead"]
             notes = dict(patch["notes"])

@@ -10,6 +10,7 @@ from sessions.formats.registry import recognise
 from sessions.formats.responses import REQUEST
 from sessions.ingest.continuations import response_resent_by
 from sessions.projections.aliases import session_named
+from sessions.projections.locking import lock_session
 from sessions.projections.models import Session, Task
 
 
@@ -27,6 +28,13 @@ class Continued:
         turns = session.turns.filter(key=self.response_id) if self.response_id else session.turns.order_by("dated_at")
         last = turns.last()
         return session, session.tasks.filter(key=last.task_key).first() if last and last.awaits else None
+
+
+def require_not_erased(project: Project, response_id: str) -> None:
+    """Before a response's content is kept. No erasure can then begin until the caller's transaction ends."""
+    key = lock_session(project, response_id)
+    if project.sessions.filter(key=key).exclude(erased_at=None).exists():
+        raise erased(key)
 
 
 def continued_by(admitted: Admitted, request: Json) -> Continued:

@@ -1,6 +1,11 @@
 """The gateway's own errors, in OpenAI's shape so that its SDKs raise them properly."""
 
+import logging
+
+from dashboard.config.outages import outage_behind
 from sessions.domain.exact_json import Json
+
+logger = logging.getLogger(__name__)
 
 
 class GatewayError(Exception):
@@ -27,6 +32,21 @@ class UpstreamError(Exception):
 
 class CallerGone(Exception):
     pass
+
+
+def as_ours(error: Exception) -> GatewayError:
+    if isinstance(error, GatewayError):
+        return error
+    if outage := outage_behind(error):
+        logger.error("A request to the gateway was refused. %s.", outage.heading)
+        return GatewayError(503, outage.code, outage.detail)
+    logger.error("A request to the gateway failed.", exc_info=error)
+    return GatewayError(500, "server_error", "The gateway failed, and the server's log has the cause.")
+
+
+def may_be_billed(error: Exception) -> bool:
+    never_ran = isinstance(error, GatewayError) and error.code in ("upstream_unreachable", "upstream_redirect")
+    return not (never_ran or isinstance(error, UpstreamError))
 
 
 def unreadable(what: str) -> GatewayError:

@@ -1,6 +1,7 @@
 """One request for a reply from a model: send it, record it, hold its calls, and answer the application."""
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 
@@ -9,17 +10,18 @@ from django.utils import timezone
 
 from approvals.core.showing import screen_of
 from approvals.models import Status
+from dashboard.config.outages import outage_behind
 from dashboard.gateway import held_replies
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.amendments import find_amendments, forget_amendments, save_amendments
-from dashboard.gateway.budgets import has_usage, reserve, settle_reservation
+from dashboard.gateway.budgets import cancel_reservation, reserve, settle_reservation
 from dashboard.gateway.caller import JSON, Caller
 from dashboard.gateway.calls import Decision, ProposedCall
-from dashboard.gateway.continuing import continued_by
+from dashboard.gateway.continuing import continued_by, require_not_erased
 from dashboard.gateway.database import query
 from dashboard.gateway.dialect import Dialect
-from dashboard.gateway.errors import CallerGone, GatewayError, UpstreamError
-from dashboard.gateway.gating import Asked, ask_about, release, undecided
+from dashboard.gateway.errors import CallerGone, GatewayError, UpstreamError, as_ours, may_be_billed
+from dashboard.gateway.gating import Asked, ask_about, is_undecided, release
 from dashboard.gateway.held_replies import Hold
 from dashboard.gateway.progress import Progress, Round
 from dashboard.gateway.response_amendments import CONVERSATION
@@ -36,7 +38,9 @@ MAX_REFUSED_ROUNDS, MAX_ROUNDS = 3, 20
 KEEP_ALIVE_SECONDS = 5
 SILENT_HOLD_SECONDS = 30
 """After this, a reply that is not streamed is begun with spaces. Its status can then no longer be an error's."""
-FROZEN_RETRY_SECONDS = 2
+RETRY_SECONDS = 2
+"""Between looks at a frozen call, or at a database that is away."""
+logger = logging.getLogger(__name__)
 
 
 class Exchange:
@@ -56,13 +60,13 @@ class Exchange:
             progress = await self._begin()
             while not await self._play_round(progress):
                 pass
-        except (GatewayError, UpstreamError) as error:
-            if not (self._relay and self._caller.has_started):
+        except Exception as error:
+            if isinstance(error, CallerGone) or not (self._relay and self._caller.has_started):
                 raise
-            await self._relay.fail(error_in(error))
+            await self._relay.fail(error_in(error if isinstance(error, UpstreamError) else as_ours(error)))
         finally:
             if self._hold:
-                await query(self._hold.let_go)
+                await self._services.let_go(self._hold)
 
     async def _begin(self) -> Progress:
         request, is_held = await query(self._prepare)
@@ -126,26 +130,29 @@ class Exchange:
             sending = self._send(progress, log)
             reply = await (self._caller.while_here(sending) if self._relay else sending)
         except (GatewayError, UpstreamError, CallerGone) as error:
-            failure = dialect.failure(progress.request, error_in(error), may_be_billed=_may_be_billed(error))
+            is_billed = bool(log.response_id) or may_be_billed(error)  # An error can come after the reply has begun.
+            failure = dialect.failure(progress.request, error_in(error), may_be_billed=is_billed)
             log.name(dialect.id_of(failure))
             log.add(log.labelled(dialect.as_record(failure | {"id": log.response_id})))
-            await self._commit(log, is_counted=not _may_be_billed(error))
+            await self._commit(log, failure if is_billed else None)
             raise
         if not log.response_id:
             log.name(dialect.id_of(reply))
             log.add(log.labelled(dialect.as_record({"id": log.response_id} | reply)))
-        await self._commit(log, is_counted=has_usage(reply))
+        await self._commit(log, reply)
         progress.reply, progress.response_id = reply, log.response_id
-        if self._used_once:
+        if self._used_once and reply.get("status") != "failed":
             await query(forget_amendments, self._admitted.project, self._used_once)
             self._used_once = []
         if self._relay and self._raw_reply:  # The upstream ignored `stream`.
             await self._relay.replay(reply)
 
-    async def _commit(self, log: RoundLog, *, is_counted: bool) -> None:
+    async def _commit(self, log: RoundLog, billed: Json | None) -> None:
         await log.commit(with_pieces=True)
-        if self._reservation:
-            await query(settle_reservation, self._reservation, log.response_id, is_counted=is_counted)
+        if self._reservation and billed is None:
+            await query(cancel_reservation, self._reservation)
+        elif self._reservation and billed is not None:
+            await query(settle_reservation, self._admitted.project, self._reservation, log.response_id, billed)
         self._reservation = None
 
     async def _send(self, progress: Progress, log: RoundLog) -> Json:
@@ -166,35 +173,62 @@ class Exchange:
     async def _decide(self, progress: Progress, calls: list[ProposedCall]) -> list[Decision]:
         asked = await query(self._ask, progress, calls)
         with self._services.holding():
-            started = time.monotonic()
-            while (decisions := await query(self._settle, progress, asked)) is None:
-                while not await self._caller.while_here(self._wait(asked)):
-                    await self._keep_alive(time.monotonic() - started)
+            started, is_due = time.monotonic(), True
+            while not is_due or (decisions := await self._try_to_settle(progress, asked)) is None:
+                if (waited := time.monotonic() - started) >= RETRY_SECONDS:
+                    await self._keep_alive(waited)
+                is_due = await self._caller.while_here(self._wait(asked))
         return decisions
 
     def _ask(self, progress: Progress, calls: list[ProposedCall]) -> list[Asked]:
-        screen, asked = screen_of(self._admitted.project), [Asked(call) for call in calls]
-        if not any(screen.names(call.tool) for call in calls):
-            return asked
+        screen = screen_of(self._admitted.project)
+        # A reply that has been held can have requests, whatever has become of the rule or the freeze since.
+        if not (self._hold or any(screen.names(call.tool) for call in calls)):
+            return [Asked(call) for call in calls]
         with transaction.atomic():
             asked = ask_about(self._admitted, progress.response_id, calls, mapping(self._request.get("metadata")))
-            if not self._hold and undecided(asked):
-                self._hold = held_replies.hold(self._admitted, self._fingerprint, progress, self._services.process_id)
+            if not self._hold and is_undecided(asked):
+                self._keep(progress)
         return asked
+
+    def _keep(self, progress: Progress) -> None:
+        self._hold = held_replies.hold(self._admitted, self._fingerprint, progress, self._services.process_id)
+
+    async def _try_to_settle(self, progress: Progress, asked: list[Asked]) -> list[Decision] | None:
+        """A held reply outwaits the database's absence, or a reviewer's decision would be lost."""
+        try:
+            return await query(self._settle, progress, asked)
+        except Exception as error:
+            if not (self._hold and (outage := outage_behind(error))):
+                raise
+            logger.warning("A held reply goes on waiting. %s.", outage.heading)
+            await asyncio.sleep(RETRY_SECONDS)
+            return None
 
     def _settle(self, progress: Progress, asked: list[Asked]) -> list[Decision] | None:
         """Release all of the calls or, if any must still wait, none."""
-        if undecided(asked):
+        if is_undecided(asked):
             return None
+        if self._hold and not all(each.request for each in asked):  # A rule or a freeze may have come meanwhile.
+            asked[:] = self._ask(progress, [each.call for each in asked])
+            if is_undecided(asked):
+                return None
+        if not self._hold and self._caller.is_gone and any(each.request for each in asked):
+            self._keep(progress)  # For a retry, or else for the sweep that closes its calls.
         with suppress(Conflict), transaction.atomic():
+            if self._hold:
+                require_not_erased(self._admitted.project, progress.response_id)
             if self._caller.is_gone:
                 raise CallerGone
             if self._hold and not self._hold.end():
-                raise GatewayError(400, "hold_ended", "This reply's session was erased, or a retry has taken it over.")
+                raise GatewayError(400, "hold_ended", "This reply was given up, or a retry has taken it over.")
             decisions = release(self._admitted, progress.response_id, asked)
-            if not (self._is_left_to_us(decisions) and _has_rounds_left(progress)):
-                patches = self._dialect.amendments(progress, decisions, self._admitted.key.pk)
-                save_amendments(self._admitted.project, progress.response_id, patches)
+            patches = self._dialect.amendments(progress, decisions, self._admitted.key.pk)
+            if self._is_left_to_us(decisions) and _has_rounds_left(progress):
+                # Should the next round fail, its conversation would be left with calls that have no output.
+                patches = {anchor: patch for anchor, patch in patches.items() if anchor.startswith(CONVERSATION)}
+                self._used_once = list(patches)
+            save_amendments(self._admitted.project, progress.response_id, patches)
             transaction.on_commit(lambda: setattr(self, "_hold", None))
             return decisions
         return None
@@ -203,8 +237,7 @@ class Exchange:
         """Return whether it is time to look at the requests again."""
         pending = next((each.request for each in asked if each.request and each.request.status == Status.PENDING), None)
         if pending is None:  # They are approved, and frozen. Nothing announces a thaw to those who wait.
-            await asyncio.sleep(FROZEN_RETRY_SECONDS)
-            await self._keep_alive(SILENT_HOLD_SECONDS)
+            await asyncio.sleep(RETRY_SECONDS)
             return True
         with self._services.waiters.watch(pending.project_id, pending.id, Status.PENDING) as waiter:
             with suppress(TimeoutError):
@@ -241,11 +274,6 @@ def error_in(error: Exception) -> Json:
     said = error.body.decode(errors="replace")
     found = mapping(mapping(parsed(said)).get("error"))
     return found if text(found.get("message")) else {"code": f"http_{error.status}", "message": label(said, 500)}
-
-
-def _may_be_billed(error: Exception) -> bool:
-    never_ran = isinstance(error, GatewayError) and error.code in ("upstream_unreachable", "upstream_redirect")
-    return not (never_ran or isinstance(error, UpstreamError))
 
 
 def _has_rounds_left(progress: Progress) -> bool:

@@ -45,9 +45,10 @@ def ask_about(admitted: Admitted, response_id: str, calls: list[ProposedCall], m
     return asked
 
 
-def undecided(asked: list[Asked]) -> ApprovalRequest | None:
-    """A request that must still be waited for."""
-    return next((each.request for each in asked if each.request and not showing.is_decided(each.request)), None)
+def is_undecided(asked: list[Asked]) -> bool:
+    """It reads every request afresh, so that whoever then waits does not wait on a stale status."""
+    decided = [showing.is_decided(each.request) for each in asked if each.request]
+    return not all(decided)
 
 
 def release(admitted: Admitted, response_id: str, asked: list[Asked], *, again: bool = False) -> list[Decision]:
@@ -71,11 +72,11 @@ def release(admitted: Admitted, response_id: str, asked: list[Asked], *, again: 
 
 def as_it_may_be_read(admitted: Admitted, call: ProposedCall, response_id: str, metadata: Json) -> Json | None:
     """For a read, which claims nothing. `response_id` is empty if the call was listed apart from its response."""
-    request = showing.request_for(admitted.project, response_id, identifier(call.call_id))
-    if request is None:
-        is_held = showing.would_be_held(admitted.project, _as_policy_sees(call, admitted, metadata), bool(call.tool))
-        return None if is_held else call.item
-    is_same = showing.is_about_call(request, _as_policy_sees(call, admitted, metadata))
+    project, call_id, judged = admitted.project, identifier(call.call_id), _as_policy_sees(call, admitted, metadata)
+    if (request := showing.request_for(project, response_id, call_id)) is None:
+        was_held = not response_id and showing.was_withheld(project, call_id, judged)
+        return None if was_held or showing.would_be_held(project, judged, bool(call.tool)) else call.item
+    is_same = showing.is_about_call(request, judged)
     return _as_released(call, request, request.arguments).shown if is_same and request.status in RELEASED else None
 
 

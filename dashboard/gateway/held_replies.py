@@ -4,11 +4,13 @@ import secrets
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 
+from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from dashboard.gateway.admission import Admitted
+from dashboard.gateway.continuing import require_not_erased
 from dashboard.gateway.models import GatewayProcess, HeldReply
 from dashboard.gateway.progress import Progress, Round
 from sessions.domain import exact_json
@@ -35,11 +37,14 @@ class Hold:
 
 
 def fingerprint_of(admitted: Admitted, path: str, body: bytes) -> str:
-    about = exact_json.dumps([admitted.key.pk, admitted.upstream.pk, path, admitted.session_id, admitted.metadata])
+    labels = admitted.session_id, admitted.requested_by, admitted.metadata
+    about = exact_json.dumps([admitted.key.pk, admitted.upstream.pk, path, *labels])
     return salted_hmac("watchbill.retry", about.encode() + body, algorithm="sha256").hexdigest()
 
 
+@transaction.atomic
 def hold(admitted: Admitted, fingerprint: str, progress: Progress, process_id: str) -> Hold:
+    require_not_erased(admitted.project, progress.response_id)
     beat(process_id)
     sealed = encrypt(exact_json.dumps(asdict(progress)))
     fields = {"fingerprint": fingerprint, "response_id": progress.response_id, "sealed_progress": sealed}

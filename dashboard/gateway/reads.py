@@ -12,14 +12,14 @@ from approvals.models import RELEASED
 from dashboard.gateway import responses_api
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.amendments import find_amendments, save_amendments
-from dashboard.gateway.budgets import has_usage, release_reservations, reserve, settle_reservation
+from dashboard.gateway.budgets import release_reservations, released_unless_billed, reserve, settle_reservation
 from dashboard.gateway.caller import Caller
 from dashboard.gateway.calls import Decision, call_in
 from dashboard.gateway.continuing import continued_by
 from dashboard.gateway.database import query
-from dashboard.gateway.errors import GatewayError, UpstreamError
+from dashboard.gateway.errors import GatewayError
 from dashboard.gateway.exchange import MAX_REFUSED_ROUNDS, request_in
-from dashboard.gateway.gating import as_it_may_be_read, ask_about, release, undecided
+from dashboard.gateway.gating import as_it_may_be_read, ask_about, is_undecided, release
 from dashboard.gateway.progress import Progress
 from dashboard.gateway.round_log import RoundLog
 from dashboard.gateway.services import Services
@@ -29,6 +29,7 @@ from sessions.domain.exact_json import Json
 from sessions.domain.lenient import identifier, mapping, sequence, text
 from sessions.domain.records import response_key
 from sessions.domain.times import to_micros
+from sessions.formats.response_objects import output_of
 from sessions.infrastructure import sql
 from sessions.infrastructure.errors import Conflict
 
@@ -50,8 +51,8 @@ class Reads:
         output = await query(self._readable, sequence(reply.get("output")), "", {})
         await self._caller.answer(200, self._headers, reply | {"output": output})
 
-    async def items(self, path: str) -> None:
-        found = await self._fetch("GET", path)
+    async def items(self, path: str, body: bytes) -> None:
+        found = await self._fetch(self._caller.method, path, request_in(body) if body else None)
         if isinstance(found.get("data"), list):
             await self._caller.answer(200, self._headers, found | {"data": await query(self._readable, found["data"])})
         elif shown := await query(self._readable, [found]):
@@ -68,9 +69,10 @@ class Reads:
             id, rounds = later, rounds + 1
         reply = await self._fetch(self._caller.method, "/".join(["responses", id, *action]))
         response_id = await self._record(reply, None)
-        if has_usage(reply):
-            await query(release_reservations, self._admitted.project, response_id)
-        if reply.get("background") and reply.get("status") in ("completed", "incomplete"):
+        await query(release_reservations, self._admitted.project, response_id, reply)
+        if reply.get("status") in ("queued", "in_progress"):  # Half of a call cannot be judged.
+            reply |= {"output": [item for item in output_of(reply) if not call_in(item)]}
+        elif reply.get("background") and reply.get("status") in ("completed", "incomplete") and not action:
             reply = await self._first_showing(reply, rounds)
         else:
             metadata = mapping(reply.get("metadata"))
@@ -102,7 +104,7 @@ class Reads:
         if not any(screen.names(call.tool) for call in calls) and not self._has_requests(progress.response_id):
             return [Decision(call, call.item) for call in calls]
         asked = ask_about(self._admitted, progress.response_id, calls, mapping(reply.get("metadata")))
-        if undecided(asked) or self._caller.is_gone:
+        if is_undecided(asked) or self._caller.is_gone:
             return None
         with suppress(Conflict), transaction.atomic():
             decisions = release(self._admitted, progress.response_id, asked, again=True)
@@ -144,12 +146,9 @@ class Reads:
     async def _pay_for(self, path: str, request: Json) -> Json:
         admitted = self._admitted
         reservation = await query(lambda: reserve(admitted, request, continued_by(admitted, request)))
-        try:
+        async with released_unless_billed(reservation):
             reply = await self._fetch("POST", path, request)
-        except UpstreamError:
-            await query(settle_reservation, reservation, "", is_counted=True)
-            raise
-        await query(settle_reservation, reservation, await self._record(reply, request), is_counted=has_usage(reply))
+        await query(settle_reservation, admitted.project, reservation, await self._record(reply, request), reply)
         return reply
 
     async def _fetch(self, method: str, path: str, request: Json | None = None) -> Json:

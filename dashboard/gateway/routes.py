@@ -29,8 +29,9 @@ _ROUTES = [
         (Route.READ_RESPONSE, "GET", "responses/ID"),
         (Route.READ_RESPONSE, "POST", "responses/ID/cancel"),
         (Route.READ_ITEMS, "GET", "responses/ID/input_items|conversations/ID/items(/ID)?"),
+        (Route.READ_ITEMS, "POST", "conversations/ID/items"),  # A reference to an item is answered with the item.
         (Route.PASS, "DELETE", "responses/ID|conversations/ID(/items/ID)?"),
-        (Route.PASS, "POST", "responses/input_tokens|conversations(/ID(/items)?)?|moderations"),
+        (Route.PASS, "POST", "responses/input_tokens|conversations(/ID)?|moderations"),
         (Route.PASS, "GET", "conversations/ID|models(/ID)*"),
         (Route.PASS, "GET POST DELETE", "(files|uploads|containers|skills|vector_stores)(/ID)*"),
     )

@@ -7,10 +7,11 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 
 from approvals.core.waiting import Waiters
+from dashboard.config.outages import outage_behind
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.caller import Caller
 from dashboard.gateway.database import query
-from dashboard.gateway.held_replies import BEAT, beat
+from dashboard.gateway.held_replies import BEAT, Hold, beat
 from dashboard.gateway.recording import Recorder
 from dashboard.gateway.upstream_client import Reply, UpstreamClient
 
@@ -41,6 +42,16 @@ class Services:
             yield
         finally:
             self._holding -= 1
+
+    async def let_go(self, hold: Hold) -> None:
+        """Until this is noted no retry can take the reply over, so it outwaits the database's absence."""
+        while True:
+            try:
+                return await query(hold.let_go)
+            except Exception as error:
+                if not outage_behind(error):
+                    raise
+                await asyncio.sleep(BEAT.total_seconds())
 
     async def _beat(self) -> None:
         while self._holding:

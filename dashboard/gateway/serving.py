@@ -1,23 +1,20 @@
 """Admit a request, give it to its route, and answer whatever goes wrong in OpenAI's shape."""
 
-import logging
 from collections.abc import AsyncIterator
 
 from dashboard.config.body_limit import Message, Receive, Send
-from dashboard.config.outages import RETRY_AFTER_SECONDS, outage_behind
+from dashboard.config.outages import RETRY_AFTER_SECONDS
 from dashboard.gateway import chat_api, responses_api
 from dashboard.gateway.admission import Admitted, admit
-from dashboard.gateway.budgets import reserve
+from dashboard.gateway.budgets import released_unless_billed, reserve
 from dashboard.gateway.caller import Caller
 from dashboard.gateway.continuing import Continued
 from dashboard.gateway.database import query
-from dashboard.gateway.errors import CallerGone, GatewayError, UpstreamError
+from dashboard.gateway.errors import CallerGone, GatewayError, UpstreamError, as_ours
 from dashboard.gateway.exchange import Exchange, request_in
 from dashboard.gateway.reads import Reads
 from dashboard.gateway.routes import Route, route_for
 from dashboard.gateway.services import Services
-
-logger = logging.getLogger(__name__)
 
 
 async def serve(services: Services, scope: Message, receive: Receive, send: Send, *, upstream: str, path: str) -> None:
@@ -29,7 +26,7 @@ async def serve(services: Services, scope: Message, receive: Receive, send: Send
     except Exception as error:
         # Once a reply has begun, all that can be done is to leave it unfinished, which its SDK sees as a failure.
         if not isinstance(error, UpstreamError):
-            await _refuse(caller, _as_ours(error))
+            await _refuse(caller, as_ours(error))
         elif not caller.has_started:
             await caller.answer(error.status, error.headers, error.body)
     finally:
@@ -50,12 +47,13 @@ async def _route(services: Services, caller: Caller, admitted: Admitted, path: s
         case Route.COMPACTION:
             await reads.compact(body)
         case Route.EMBEDDING:  # It is not recorded, so a budget goes on counting its estimate.
-            await query(reserve, admitted, request_in(body), Continued(), has_output=False)
-            await _pass_through(services, caller, admitted, path, body)
+            reservation = await query(reserve, admitted, request_in(body), Continued(), has_output=False)
+            async with released_unless_billed(reservation):
+                await _pass_through(services, caller, admitted, path, body)
         case Route.READ_RESPONSE:
             await reads.response(path)
         case Route.READ_ITEMS:
-            await reads.items(path)
+            await reads.items(path, body)
 
 
 async def _pass_through(
@@ -63,21 +61,11 @@ async def _pass_through(
 ) -> None:
     async with services.send(admitted, caller, caller.method, path, body) as reply:
         await caller.start(reply.status, reply.headers)
-        async for part in reply.parts():
+        async for part in reply.parts_without_key():
             if caller.is_gone:
                 return
             await caller.write(part)
     await caller.end()
-
-
-def _as_ours(error: Exception) -> GatewayError:
-    if isinstance(error, GatewayError):
-        return error
-    if outage := outage_behind(error):
-        logger.error("A request to the gateway was refused. %s.", outage.heading)
-        return GatewayError(503, outage.code, outage.detail)
-    logger.error("A request to the gateway failed.", exc_info=error)
-    return GatewayError(500, "server_error", "The gateway failed, and the server's log has the cause.")
 
 
 async def _refuse(caller: Caller, error: GatewayError) -> None:

@@ -12,6 +12,7 @@ from dashboard.gateway.amendments import save_amendments
 from dashboard.gateway.calls import refusal_of
 from dashboard.gateway.held_replies import abandoned, progress_in
 from dashboard.gateway.models import GatewayProcess, HeldReply
+from sessions.projections.locking import lock_session
 from sessions.projections.models import Session
 
 TIME_TO_RETRY = timedelta(minutes=2)
@@ -22,6 +23,7 @@ def give_up_abandoned_replies() -> None:
     gone = HeldReply.objects.filter(abandoned(timezone.now() - TIME_TO_RETRY, TIME_TO_RETRY))
     for row in gone.select_related("project"):
         with transaction.atomic():
+            lock_session(row.project, row.response_id)  # First, as an erasure does.
             if gone.filter(pk=row.pk, holder=row.holder).delete()[0]:
                 withdraw_unshown(row.project, row.response_id, _CALLER_GONE)
                 _close_its_calls(row)

@@ -15,6 +15,8 @@ from sessions.domain.limits import MIB, RECORD_BYTES
 
 CONNECT_SECONDS, SILENT_SECONDS = 10, 900
 REPLY_BYTES = RECORD_BYTES - MIB
+STREAM_BYTES = 128 * MIB
+"""An item's pieces are kept until it ends, so a stream that never ends must be cut off."""
 _SENT_ON = re.compile(
     r"content-type|accept|user-agent|openai-beta|idempotency-key|originator|session-id|thread-id"
     r"|x-client-request-id|x-codex-[\w-]+"
@@ -44,11 +46,20 @@ class Reply:
     def parts(self) -> AsyncIterator[bytes]:
         return self._response.content.iter_any()
 
+    async def parts_without_key(self) -> AsyncIterator[bytes]:
+        rest = b""
+        async for part in self.parts():
+            joined = self._without_key(rest + part)
+            cut = max(0, len(joined) - len(self._key))  # The key can straddle two parts.
+            rest = joined[cut:]
+            yield joined[:cut]
+        yield rest
+
     async def read(self) -> bytes:
         body = bytearray()
         async for part in self.parts():
             body += part
-            _require_within_limit(len(body))
+            _require_within(REPLY_BYTES, len(body))
         return self._without_key(bytes(body))
 
     async def events(self) -> AsyncIterator[Event]:
@@ -60,7 +71,8 @@ class Reply:
                 yield self._event(bytes(unread[start:end]))
                 start = end
             del unread[:start]
-            _require_within_limit(len(unread))
+            _require_within(REPLY_BYTES, len(unread))
+            _require_within(STREAM_BYTES, self._response.content.total_bytes)
         if unread.strip():
             yield self._event(bytes(unread) + b"\n\n")
 
@@ -119,6 +131,6 @@ def json_in(content: bytes | str) -> Json:
     return value
 
 
-def _require_within_limit(size: int) -> None:
-    if size > REPLY_BYTES:
-        raise unreadable(f"The upstream's reply is larger than {REPLY_BYTES // MIB} MiB")
+def _require_within(limit: int, size: int) -> None:
+    if size > limit:
+        raise unreadable(f"The upstream's reply is larger than {limit // MIB} MiB")

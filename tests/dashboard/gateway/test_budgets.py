@@ -9,6 +9,7 @@ import openai
 import pytest
 
 from dashboard.demo.simulator.script import Script
+from tests.dashboard.gateway.scripted import frames
 from tests.dashboard.gateway.support import FIND, Application
 from tests.support.programs import eventually
 from tests.support.responses import response, said
@@ -96,3 +97,25 @@ def test_requests_under_way_count_so_that_many_at_once_overshoot_by_one_estimate
     eventually(lambda: sum(each.done() for each in running) == 4)
     go_on.set()
     assert sum(each.result() for each in running) == len(scripted.requests) == 2
+
+
+def test_a_reply_from_a_model_with_no_price_counts_at_the_estimate(limited, scripted):
+    scripted.replies += [response(secrets.token_hex(12), said("Hi"), model="their-name-for-it") for _ in range(3)]
+    client = limited("0.01", "day", "scripted")
+    assert answered(lambda: client.responses.create(model=MODEL, input="Hi"), 3) == 1
+
+
+def test_a_chat_stream_that_ends_in_an_error_counts_at_the_estimate(limited, scripted):
+    scripted.stream(frames({"choices": [{"index": 0, "delta": {"content": "Hi"}}]}, {"error": {"message": "Oops"}}))
+    client, request = limited("0.01", "day", "scripted"), {"model": MODEL, "messages": [], "stream": True}
+    for why in ("Oops", "used up"):
+        with pytest.raises(openai.APIError, match=why):
+            list(client.chat.completions.create(**request))
+
+
+def test_an_embedding_that_the_upstream_refuses_reserves_nothing(gateway, limited, scripted):
+    scripted.replies.append((400, {}, [b"{}"]))
+    client, before = limited("0.01", "day", "scripted"), gateway.sql("SELECT count(*) FROM dashboard_reservation")
+    with pytest.raises(openai.BadRequestError):
+        client.embeddings.create(model=MODEL, input="Hi")
+    assert (len(scripted.requests), gateway.sql("SELECT count(*) FROM dashboard_reservation")) == (1, before)
