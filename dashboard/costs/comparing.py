@@ -47,7 +47,8 @@ def compare(request: ProjectRequest) -> HttpResponse:
         is_same_kind = request.GET.get("shown", by) == by
         # A name with no tasks is compared all the same. It may also be one of more than the toolbar lists.
         asked = [identifier(request.GET.get(side)) if is_same_kind else "" for side in "ab"]
-        usual = (each for each in context[f"{by}s"] if each not in asked)
+        busiest = [row.key for row in sorted(spending(scope, by), key=lambda row: -row.tasks) if row.key]
+        usual = (each for each in dict.fromkeys([*busiest, *context[f"{by}s"]]) if each not in asked)
         names = [name or next(usual, "") for name in asked]
         context["choices"] = list(filter(None, dict.fromkeys([*context[f"{by}s"], *names])))
         context["sides"] = list(zip("ab", names, strict=True))

@@ -166,6 +166,7 @@ def test_two_agents_are_compared_per_task(project, viewer):
     ],
 )
 def test_the_agents_that_were_asked_for_are_the_ones_compared(project, viewer, query, names, tasks):
+    store(project, session("idle", name="idle"))
     for name in ("one", "two"):
         store(project, session(name, name=name), turn(session_id=name, usage=usage(3000)))
     page = viewer.get(f"/p/default/costs/compare/?{NOVEMBER}&by=agent&{query}").context
