@@ -11,9 +11,11 @@ _TOO_MANY = f"The session id was not used. To join more than {MAX_SESSIONS:,} se
 
 
 def summary_of(report: Report, empty_files: list[str]) -> Json:
-    summary, refused = report.as_json(), defaultdict(list)
+    summary, refused = report.as_json(), defaultdict[str, list[Json]](list)
     for each in summary.pop("refused"):
-        refused[each.get("file", "")].append({"line": each["line"], "reason": each["reason"]})
+        # The items of one list share a line, and are often refused for one reason.
+        refusal, of_file = {"line": each["line"], "reason": each["reason"]}, refused[each.get("file", "")]
+        of_file += [] if refusal in of_file else [refusal]
     too_many = len(report.left_unnamed) > MAX_SESSIONS
     failures = [
         {"file": name, "count": count, "refused": refused[name][:REFUSALS_OF_EACH_FILE]}

@@ -81,6 +81,11 @@ def test_a_file_of_another_kind_gets_one_sentence(project, operator, start, said
     assert [each["count"] for each in project.uploads.get().report["failures"]] == [1]
 
 
+def test_items_that_are_refused_for_one_reason_get_one_sentence(operator):
+    items = lines({"object": "list", "data": [command("exec_1"), command("exec_2")]})
+    assert drop(operator, {"items.json": items}).count("is not stored") == 1
+
+
 def test_the_summary_that_an_earlier_release_kept_is_shown(project, operator):
     report = {"stored": 2, "refused": [{"line": 3, "reason": "Cut off."}], "sessions": ["sess_1"], "session_count": 1}
     project.uploads.create(file_name="old.jsonl", size=1, status="done", report=report)
