@@ -18,6 +18,8 @@ CAPTURE = lines(
     session("b", "gpt-6-sol", name="research"),
     turn("turn_2", T0 + 86_400, session_id="b", usage=usage(200_000)),
     message("n", "Compare kettles", "user", turn_id="turn_2"),
+    session("long", "m" * 150),
+    turn("turn_3", T0 - 400 * 86_400, session_id="long", usage=usage(1)),
 )
 MIDNIGHT = T0 // 86_400 * 86_400
 BILL = {
@@ -99,3 +101,10 @@ def test_figures_and_fields_stay_inside_their_card_on_a_phone(phone, page, resum
         "all => all.map(it => it.getBoundingClientRect().right - it.closest('.card').getBoundingClientRect().right)"
     )
     assert max(overhangs) <= 0
+
+
+def test_a_long_models_name_does_not_widen_a_sessions_page_on_a_phone(phone, page, resume_as, install):
+    resume_as("staff")
+    page.goto(f"{install.url}/p/default/sessions/long/costs/")
+    expect(page.locator(".charges")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 320

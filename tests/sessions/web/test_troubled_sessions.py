@@ -104,3 +104,9 @@ def test_a_step_names_its_subagent_and_that_ones_parent(project, viewer):
     own, root = (viewer.get("/p/default/sessions/sess_1/", {"step": key}).text for key in ("own", "root"))
     assert re.search("By the subagent <a [^>]*>Birch</a>, under <a [^>]*>Ash</a>", own)
     assert "By the subagent" not in root
+
+
+def test_a_failure_is_shown_without_its_colour_codes(project, member, signed_in):
+    store(project, session(), turn(status="failed", error={"code": "build", "message": "\x1b[31mran dry\x1b[0m"}))
+    page = signed_in(member("viewer")).get("/p/default/sessions/sess_1/").text
+    assert ("ran dry" in page, "\x1b" in page) == (True, False)
