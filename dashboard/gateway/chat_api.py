@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dashboard.gateway.amendments import contexts
 from dashboard.gateway.calls import Decision
 from dashboard.gateway.chat_messages import as_history, as_shown, calls_in, choices_in, tool_calls_in
-from dashboard.gateway.chat_relay import ChatRelay as relay_to
-from dashboard.gateway.chat_relay import id_of
+from dashboard.gateway.chat_relay import ChatRelay, id_of
+from dashboard.gateway.dialect import Dialect
 from dashboard.gateway.progress import Progress
 from sessions.domain import exact_json
 from sessions.domain.call_ids import is_provider_call_id
@@ -16,15 +16,12 @@ from sessions.domain.exact_json import Json, parsed
 from sessions.domain.lenient import mapping, sequence, text
 from sessions.formats.openai_blocks import joined_text
 
-__all__ = ["as_shown", "calls_in", "id_of", "relay_to"]
-PATH = "chat/completions"
-
 
 def as_record(reply: Json) -> Json:
     return reply | {"object": "chat.completion"}
 
 
-def failure(request: Json, error: Json, *, may_be_billed: bool) -> Json:
+def failure(request: Json, error: Json, may_be_billed: bool) -> Json:
     usage = None if may_be_billed else {"prompt_tokens": 0, "completion_tokens": 0}
     about = {
         "id": f"chatcmpl-failed{secrets.token_hex(12)}",
@@ -95,3 +92,18 @@ def _anchor_of(message: Json, context: str) -> str:
 
 def _messages_in(request: Json) -> list[Json]:
     return list(map(mapping, sequence(request.get("messages"))))
+
+
+DIALECT = Dialect(
+    path="chat/completions",
+    relay_to=ChatRelay,
+    anchors=anchors,
+    for_upstream=for_upstream,
+    amendments=amendments,
+    id_of=id_of,
+    as_record=as_record,
+    failure=failure,
+    calls_in=calls_in,
+    as_shown=as_shown,
+    next_request=next_request,
+)

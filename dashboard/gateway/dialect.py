@@ -1,6 +1,7 @@
 """What the gateway needs to know of an API whose replies hold calls."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Protocol
 
 from dashboard.gateway.caller import Caller
@@ -33,31 +34,27 @@ class Relay(Protocol):
     async def fail(self, error: Json) -> None: ...
 
 
-class Dialect(Protocol):
-    """Each is a module."""
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """Where one of these takes a number, it is the id of the caller's key."""
 
-    PATH: str
+    path: str
+    relay_to: Callable[[Caller, Json], Relay]
+    """For a request that is streamed."""
 
-    @property
-    def relay_to(self) -> Callable[[Caller, Json], Relay]: ...
+    anchors: Callable[[Json, int], Iterator[str]]
+    """All that a request names or resends, by which its amendments are found."""
+    for_upstream: Callable[[Json, Mapping[str, Json], int], Json]
+    """The application's request, with those amendments made."""
+    amendments: Callable[[Progress, list[Decision], int], dict[str, Json]]
+    """By anchor, what later requests will need after these decisions."""
 
-    def for_upstream(self, request: Json, patches: Mapping[str, Json], key_id: int) -> Json:
-        """The application's request, with the amendments that its `anchors` found."""
+    id_of: Callable[[Json], str]
+    as_record: Callable[[Json], Json]
+    failure: Callable[[Json, Json, bool], Json]
+    """From a request, an error and whether it may be billed, a reply that stands for one that did not come."""
 
-    def anchors(self, request: Json, key_id: int) -> Iterator[str]: ...
-
-    def amendments(self, progress: Progress, decisions: list[Decision], key_id: int) -> dict[str, Json]: ...
-
-    def id_of(self, reply: Json) -> str: ...
-
-    def as_record(self, reply: Json) -> Json: ...
-
-    def failure(self, request: Json, error: Json, *, may_be_billed: bool) -> Json:
-        """A reply that stands for one that did not come."""
-
-    def calls_in(self, reply: Json) -> list[ProposedCall]: ...
-
-    def as_shown(self, reply: Json, decisions: list[Decision]) -> Json: ...
-
-    def next_request(self, progress: Progress, answers: dict[str, list[Json]]) -> Json:
-        """`answers` are by call id."""
+    calls_in: Callable[[Json], list[ProposedCall]]
+    as_shown: Callable[[Json, list[Decision]], Json]
+    next_request: Callable[[Progress, dict[str, list[Json]]], Json]
+    """With the gateway's own answers, by call id."""

@@ -47,7 +47,7 @@ class Exchange:
     def __init__(self, services: Services, caller: Caller, admitted: Admitted, dialect: Dialect, body: bytes) -> None:
         self._services, self._caller, self._admitted, self._dialect = services, caller, admitted, dialect
         self._body, self._request = body, request_in(body)
-        self._fingerprint = held_replies.fingerprint_of(admitted, dialect.PATH, body)
+        self._fingerprint = held_replies.fingerprint_of(admitted, dialect.path, body)
         self._relay = dialect.relay_to(caller, self._request) if self._request.get("stream") is True else None
         self._headers, self._raw_reply = list[tuple[bytes, bytes]](), b""
         self._used_once: list[str] = []
@@ -80,7 +80,7 @@ class Exchange:
                 return progress
             is_held = await query(held_replies.may_be_abandoned, self._fingerprint, process_id, arrived_at)
             await asyncio.sleep(0.25 * is_held)
-        return Progress(self._dialect.PATH, self._request, request)
+        return Progress(self._dialect.path, self._request, request)
 
     def _prepare(self) -> tuple[Json, bool]:
         """The request for the upstream, and whether one just like it is being held."""
@@ -131,7 +131,7 @@ class Exchange:
             reply = await (self._caller.while_here(sending) if self._relay else sending)
         except (GatewayError, UpstreamError, CallerGone) as error:
             is_billed = bool(log.response_id) or may_be_billed(error)  # An error can come after the reply has begun.
-            failure = dialect.failure(progress.request, error_in(error), may_be_billed=is_billed)
+            failure = dialect.failure(progress.request, error_in(error), is_billed)
             log.name(dialect.id_of(failure))
             log.add(log.labelled(dialect.as_record(failure | {"id": log.response_id})))
             await self._commit(log, failure if is_billed else None)
@@ -163,7 +163,7 @@ class Exchange:
             return True
 
         body = self._body if progress.request is self._request else exact_json.dumps(progress.request).encode()
-        async with self._services.send(self._admitted, self._caller, "POST", self._dialect.PATH, body) as reply:
+        async with self._services.send(self._admitted, self._caller, "POST", self._dialect.path, body) as reply:
             self._headers, self._raw_reply = reply.headers, b""
             if self._relay and reply.is_stream:
                 return await self._relay.relay(reply, log, may_pass)

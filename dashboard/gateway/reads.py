@@ -9,7 +9,6 @@ from django.utils import timezone
 
 from approvals.core.showing import request_for, screen_of
 from approvals.models import RELEASED
-from dashboard.gateway import responses_api
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.amendments import find_amendments, save_amendments
 from dashboard.gateway.budgets import release_reservations, released_unless_billed, reserve, settle_reservation
@@ -21,6 +20,7 @@ from dashboard.gateway.errors import GatewayError
 from dashboard.gateway.exchange import MAX_REFUSED_ROUNDS, request_in
 from dashboard.gateway.gating import as_it_may_be_read, ask_about, is_undecided, release
 from dashboard.gateway.progress import Progress
+from dashboard.gateway.responses_api import DIALECT as RESPONSES_API
 from dashboard.gateway.round_log import RoundLog
 from dashboard.gateway.services import Services
 from dashboard.gateway.upstream_client import json_in
@@ -45,8 +45,8 @@ class Reads:
     async def compact(self, body: bytes) -> None:
         """Its output repeats only what the application sent, and what an amendment has added to that."""
         request, key_id = request_in(body), self._admitted.key.pk
-        patches = await query(find_amendments, self._admitted.project, responses_api.anchors(request, key_id))
-        request = responses_api.for_upstream(request, patches, key_id)
+        patches = await query(find_amendments, self._admitted.project, RESPONSES_API.anchors(request, key_id))
+        request = RESPONSES_API.for_upstream(request, patches, key_id)
         reply = await self._pay_for("responses/compact", request)
         output = await query(self._readable, sequence(reply.get("output")), "", {})
         await self._caller.answer(200, self._headers, reply | {"output": output})
@@ -84,15 +84,15 @@ class Reads:
         """A poll is not kept waiting. Until its calls are decided, the response reads as still in progress."""
         waiting: Json = reply | {"status": "in_progress", "output": [], "usage": None, "completed_at": None}
         request = {name: reply[name] for name in _SETTINGS if reply.get(name) is not None} | {"background": True}
-        progress = Progress(responses_api.PATH, request, request, reply, response_key(text(reply.get("id"))))
+        progress = Progress(RESPONSES_API.path, request, request, reply, response_key(text(reply.get("id"))))
         if (decisions := await query(self._settle, progress)) is None:
             return waiting
         if not decisions or any(each.shown for each in decisions):
-            return responses_api.as_shown(reply, decisions)
+            return RESPONSES_API.as_shown(reply, decisions)
         if rounds >= MAX_REFUSED_ROUNDS and any(each.is_refusal for each in decisions):
             raise GatewayError(403, "calls_denied", "The model went on making calls that were denied.")
         if await query(self._take_turn, progress):
-            request = responses_api.next_request(progress, {each.call.call_id: each.answers for each in decisions})
+            request = RESPONSES_API.next_request(progress, {each.call.call_id: each.answers for each in decisions})
             later = await self._pay_for("responses", request)
             patch = {f"continued {reply.get('id')}": {"in": later.get("id")}}
             await query(save_amendments, self._admitted.project, progress.response_id, patch)
@@ -100,7 +100,7 @@ class Reads:
 
     def _settle(self, progress: Progress) -> list[Decision] | None:
         reply, screen = progress.reply or {}, screen_of(self._admitted.project)
-        calls = responses_api.calls_in(reply)
+        calls = RESPONSES_API.calls_in(reply)
         if not any(screen.names(call.tool) for call in calls) and not self._has_requests(progress.response_id):
             return [Decision(call, call.item) for call in calls]
         asked = ask_about(self._admitted, progress.response_id, calls, mapping(reply.get("metadata")))
@@ -109,7 +109,7 @@ class Reads:
         with suppress(Conflict), transaction.atomic():
             decisions = release(self._admitted, progress.response_id, asked, again=True)
             if any(each.shown for each in decisions):
-                patches = responses_api.amendments(progress, decisions, self._admitted.key.pk)
+                patches = RESPONSES_API.amendments(progress, decisions, self._admitted.key.pk)
                 save_amendments(self._admitted.project, progress.response_id, patches)
             return decisions
         return None
@@ -159,7 +159,7 @@ class Reads:
 
     async def _record(self, reply: Json, request: Json | None) -> str:
         log = RoundLog(self._services.recorder, self._admitted, request)
-        log.name(responses_api.id_of(reply))
-        log.add(log.labelled(responses_api.as_record(reply)))
+        log.name(RESPONSES_API.id_of(reply))
+        log.add(log.labelled(RESPONSES_API.as_record(reply)))
         await log.commit()
         return log.response_id

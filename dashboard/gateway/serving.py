@@ -41,9 +41,9 @@ async def _route(services: Services, caller: Caller, admitted: Admitted, path: s
     body, reads = await caller.read_body(), Reads(services, caller, admitted)
     match route:
         case Route.RESPONSE:
-            await Exchange(services, caller, admitted, responses_api, body).run()
+            await Exchange(services, caller, admitted, responses_api.DIALECT, body).run()
         case Route.CHAT:
-            await Exchange(services, caller, admitted, chat_api, body).run()
+            await Exchange(services, caller, admitted, chat_api.DIALECT, body).run()
         case Route.COMPACTION:
             await reads.compact(body)
         case Route.EMBEDDING:  # It is not recorded, so a budget goes on counting its estimate.

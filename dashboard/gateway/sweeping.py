@@ -7,11 +7,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from approvals.core.showing import withdraw_unshown
-from dashboard.gateway import responses_api
 from dashboard.gateway.amendments import save_amendments
 from dashboard.gateway.calls import refusal_of
 from dashboard.gateway.held_replies import abandoned, progress_in
 from dashboard.gateway.models import GatewayProcess, HeldReply
+from dashboard.gateway.responses_api import DIALECT as RESPONSES_API
 from sessions.projections.locking import lock_session
 from sessions.projections.models import Session
 
@@ -32,10 +32,10 @@ def give_up_abandoned_replies() -> None:
 
 def _close_its_calls(row: HeldReply) -> None:
     """The upstream would refuse to go on with a conversation in which a call has no output."""
-    if (progress := progress_in(row)).path == responses_api.PATH:
-        calls = responses_api.calls_in(progress.reply or {})
+    if (progress := progress_in(row)).path == RESPONSES_API.path:
+        calls = RESPONSES_API.calls_in(progress.reply or {})
         refusals = [refusal_of(call, f"This call did not run. {_CALLER_GONE}") for call in calls]
-        patches = responses_api.amendments(progress, refusals, 0)
+        patches = RESPONSES_API.amendments(progress, refusals, 0)
         save_amendments(row.project, row.response_id, patches)
 
 
