@@ -18,6 +18,7 @@ usage: watchbill COMMAND [OPTIONS]
   demo        Run the dashboard on simulated sessions
   ingest      Store captures from files, folders or standard input
   connect     Follow the OpenAI project of OPENAI_API_KEY
+  upstream    Name a service for the gateway
   policy      Load or check the rules for approvals
   bill        Import a reply of OpenAI's Costs API
   user        Add an account, or make a link to reset its password

@@ -137,7 +137,11 @@ def test_a_call_that_is_not_answered_is_logged(wb, respond, ran, caplog, step):
 
 
 @pytest.mark.parametrize("is_async", [True, False])
-def test_only_an_async_calls_request_outlives_later_responses(server, sdk, wb, respond, reviewer, is_async):
+def test_only_an_async_calls_request_outlives_later_responses(
+    server, sdk, wb, respond, reviewer, is_async, monkeypatch
+):
+    # OpenAI refuses to go on past a call that has no output and is not async. A compatible server may not.
+    monkeypatch.setattr("dashboard.demo.simulator.responses.check_items", lambda *_: None)
     response = respond(Emit([FUNCTION | {"async": is_async}]))
     with server.api("ask") as api:
         question = {"session_id": response.id, "call_id": response.output[0].call_id, "tool": "refund"}
