@@ -33,16 +33,16 @@ def session(random: Random, tasks: int) -> list[Json]:
     start = time.time() - random.uniform(3_600, MONTH)
     recording = Recording(random.choice(AGENTS), {"team": random.choice(WORDS[:8])}, start, random)
     for _ in range(tasks):
-        helper = Helper("Checker", _text(random, 12), [*_commands(random, 4), Say(_text(random, 20), final=True)])
-        steps = [Say(_text(random, 45)), *_commands(random, 5), Delegate([helper]), Say(_text(random, 80), final=True)]
-        recording.play(Script(_text(random, 12), steps))
+        helper = Helper("Checker", text(random, 12), [*_commands(random, 4), Say(text(random, 20), final=True)])
+        steps = [Say(text(random, 45)), *_commands(random, 5), Delegate([helper]), Say(text(random, 80), final=True)]
+        recording.play(Script(text(random, 12), steps))
     recording.read_saved_objects()
     return recording.envelopes
 
 
 def _commands(random: Random, count: int) -> list[Step]:
-    return [Run(_text(random, 4), _text(random, 120), int(random.random() < 0.05)) for _ in range(count)]
+    return [Run(text(random, 4), text(random, 120), int(random.random() < 0.05)) for _ in range(count)]
 
 
-def _text(random: Random, words: int) -> str:
+def text(random: Random, words: int) -> str:
     return " ".join(random.choices(WORDS, cum_weights=_WEIGHTS, k=words))
