@@ -1,4 +1,4 @@
-"""Which provider's price list a model's name points to. docs/guides/costs.md states these rules for users."""
+"""Which provider's price list a model's name points to. docs/reference/pricing.md states these rules for users."""
 
 import re
 from functools import cache, lru_cache

@@ -1,4 +1,4 @@
-"""Turn a task's quantities into charges. docs/guides/costs.md states these rules for users."""
+"""Turn a task's quantities into charges. docs/reference/pricing.md states these rules for users."""
 
 import math
 from collections import defaultdict
