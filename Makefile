@@ -48,7 +48,6 @@ bench: install
 	$(BIN)/python -m benchmarks.small_batches
 	$(BIN)/python -m benchmarks.long_session
 	$(BIN)/python -m benchmarks.pages
-	$(BIN)/python -m benchmarks.figures
 	$(BIN)/python -m benchmarks.report_memory
 	$(BIN)/python -m benchmarks.live_latency
 	$(BIN)/python -m benchmarks.approval_latency
