@@ -9,21 +9,21 @@ from pathlib import Path
 from dashboard.as_code.document import MAX_BYTES, decode, read_sections, variables_in
 from dashboard.as_code.outcome import Outcome, Result
 from dashboard.as_code.remote import Server
+from sessions.changes.command_line import WAITING_EXIT_CODE, WAITING_MESSAGE
 from sessions.infrastructure.errors import Refused
 
 DESCRIPTION = "Keep a project's policy, groups, budgets, prices and alert routes in one YAML file."
-WAITS = 3
 _ACTIONS = {
     "export": "print the file",
     "check": "print what applying a file would change",
-    "apply": f"make the project match a file, and exit with {WAITS} if that waits for a second admin",
+    "apply": f"make the project match a file, and exit with {WAITING_EXIT_CODE} if that waits for a second admin",
 }
 _ENDINGS = {
     Result.UNCHANGED: "The project matches the file. There is nothing to change.",
     Result.WOULD_APPLY: "Nothing was changed. `watchbill config apply` would make these changes.",
     Result.WOULD_WAIT: "Nothing was changed. These changes would wait for a second admin.",
     Result.APPLIED: "These changes were applied.",
-    Result.WAITING: "Nothing has changed yet. Change {change_id} waits for a second admin's approval: {change_url}",
+    Result.WAITING: WAITING_MESSAGE,
 }
 
 
@@ -59,7 +59,7 @@ def report(outcome: Outcome) -> None:
     ending = _ENDINGS[outcome.status].format(**vars(outcome))
     write(outcome.difference + "\n" * bool(outcome.difference) + "\n".join([*outcome.effects, ending, ""]))
     if outcome.status == Result.WAITING:
-        sys.exit(WAITS)
+        sys.exit(WAITING_EXIT_CODE)
 
 
 def run_if_remote(arguments: list[str]) -> None:

@@ -20,6 +20,7 @@ from dashboard.config.restore_files import FOLDERS
 from dashboard.operations.backups import back_up_automatically
 from sessions.access.models import Project
 from sessions.access.projects import create_project
+from sessions.changes.command_line import WAITING_EXIT_CODE, WAITING_MESSAGE
 from sessions.changes.models import Change
 from sessions.infrastructure import redis_sender
 from sessions.infrastructure.errors import Refused
@@ -39,7 +40,7 @@ class ChangeWaits(Exception):
 
     def __init__(self, change: Change) -> None:
         address = public_address() + change.get_absolute_url()
-        super().__init__(f"Nothing has changed yet. Change {change.pk} waits for a second admin's approval: {address}")
+        super().__init__(WAITING_MESSAGE.format(change_id=change.pk, change_url=address))
 
 
 class WatchbillCommand(BaseCommand):
@@ -67,7 +68,7 @@ class WatchbillCommand(BaseCommand):
             return super().execute(*args, **options)
         except ChangeWaits as waiting:
             print(waiting, file=options.get("stderr") or sys.stderr)
-            raise SystemExit(3) from None
+            raise SystemExit(WAITING_EXIT_CODE) from None
         except ValidationError as error:
             message = " ".join(error.messages)
         except (InterfaceError, OperationalError, sqlite3.OperationalError) as error:
