@@ -1,6 +1,6 @@
-"""What the gateway adds to a request, beside a direct connection and, with --litellm, LiteLLM's proxy.
+"""What the gateway adds to a request, beside a direct connection and LiteLLM's proxy.
 
-Run it from the repository's root: python -m benchmarks.gateway [--litellm PATH_TO_ITS_COMMAND]
+Run it from the repository's root: python -m benchmarks.gateway
 """
 
 import argparse
@@ -21,7 +21,8 @@ from typing import Any, NamedTuple
 import aiohttp
 from aiohttp import web
 
-from benchmarks.harness import installed, print_machine
+from benchmarks import peers
+from benchmarks.harness import backlog, installed, print_machine
 from dashboard.demo.simulator.response_events import events_of
 from tests.support.install import Install
 from tests.support.programs import accepts_connections, eventually, free_port
@@ -31,7 +32,6 @@ ANSWER = {"type": "message", "role": "assistant", "content": [{"type": "output_t
 REFUND = {"type": "function_call", "name": "refund", "arguments": '{"amount": 900}'}
 USAGE = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
 WARM_UP_SECONDS = 2
-BEHIND = "SELECT count(*) FROM agent_sessions_stream WHERE unprojected_from IS NOT NULL"
 
 
 class Target(NamedTuple):
@@ -45,7 +45,6 @@ class Target(NamedTuple):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--litellm", type=Path)
     parser.add_argument("--streams", type=int, default=500)
     parser.add_argument("--held", type=int, default=1000)
     parser.add_argument("--rate-only", action="store_true", help="measure only requests a second")
@@ -67,10 +66,9 @@ def main() -> None:
             asyncio.run(_rate(target))
 
         measure(Target("Direct", direct, KEY, upstream.pid or 0))
-        if options.litellm:
-            with _litellm(options.litellm, direct, install.folder) as litellm:
-                measure(litellm)
-        measure(Target("Watchbill", gateway, key, server.pid, lambda: install.sql(BEHIND)))
+        with _litellm(peers.litellm(), direct, install.folder) as litellm:
+            measure(litellm)
+        measure(Target("Watchbill", gateway, key, server.pid, lambda: backlog(install)))
         if not options.rate_only:
             asyncio.run(_crowd(install, gateway, key, server.pid, options.streams, options.held))
     print_machine()

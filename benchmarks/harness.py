@@ -20,13 +20,26 @@ from tests.support.processes import WATCHBILL
 
 
 @contextmanager
-def installed() -> Iterator[Install]:
+def installed(command: Path | None = None) -> Iterator[Install]:
+    """`command` is that of another release."""
     with TemporaryDirectory(prefix="watchbill-bench-") as folder:
-        install = Install(Path(folder), cold=True)
+        install = Install(Path(folder), cold=True, command=command)
+        if command:
+            install.env.pop("PYTHONPATH", None)
         try:
             yield install
         finally:
             install.stop()
+
+
+def backlog(install: Install) -> int:
+    """How many sessions have records that are stored and not yet projected."""
+    return int(install.sql("SELECT count(*) FROM agent_sessions_stream WHERE unprojected_from IS NOT NULL"))
+
+
+def wait_until_projected(install: Install) -> None:
+    while backlog(install):
+        time.sleep(0.02)
 
 
 def serve_following(install: Install, simulator: Simulator) -> None:

@@ -1,4 +1,4 @@
-"""How fast records go in, by file and over HTTP, and what they take on disk and in memory.
+"""How fast a file is imported, and what its records take on disk and in memory.
 
 Run it from the repository's root: python -m benchmarks.ingest
 """
@@ -8,15 +8,11 @@ import hashlib
 import json
 import sqlite3
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 from benchmarks import workload
 from benchmarks.harness import installed, measured, print_machine
-
-CLIENTS, BATCH = 8, 50
 
 
 def main() -> None:
@@ -24,7 +20,6 @@ def main() -> None:
     parser.add_argument("--sessions", type=int, default=1_000)
     options = parser.parse_args()
     _by_file(options.sessions)
-    _over_http(options.sessions // 5)
     print_machine()
 
 
@@ -66,24 +61,6 @@ def _floor(capture: Path) -> tuple[int, float]:
                 store.commit()
         store.commit()
     return count, time.monotonic() - began
-
-
-def _over_http(count: int) -> None:
-    each = max(count // CLIENTS, 1)
-    work = [list(workload.lines(each, first=number * each)) for number in range(CLIENTS)]
-    with installed() as install, install.api("ingest") as api, ThreadPoolExecutor(CLIENTS) as clients:
-
-        def send(lines: list[bytes]) -> int:
-            unsent, stored = iter(lines), 0
-            while batch := b"".join(islice(unsent, BATCH)):
-                stored += api.post("/events", content=batch).raise_for_status().json()["stored"]
-            return stored
-
-        install.serve()
-        began = time.monotonic()
-        stored = sum(clients.map(send, work))
-        rate = stored / (time.monotonic() - began)
-        print(f"HTTP: {rate:,.0f} records a second, from {CLIENTS} clients in batches of {BATCH}")
 
 
 if __name__ == "__main__":

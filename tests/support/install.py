@@ -6,6 +6,7 @@ import sqlite3
 import ssl
 import subprocess
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,11 +31,11 @@ def printed_links(process):
 class Install:
     """A `cold` one is just what a new user has: no database yet, and commands that start from nothing."""
 
-    def __init__(self, folder, *, cold=False):
+    def __init__(self, folder, *, cold=False, command=None):
         self.folder, self.processes, self.port = folder, [], free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = os.environ | {"WATCHBILL_HOME": str(folder / "home")}
-        self._start = start_cold if cold else Forked
+        self._start = partial(start_cold, command=command) if cold else Forked
         if server := os.environ.get("DATABASE_URL"):
             self.env["DATABASE_URL"] = new_postgresql_database(server, migrated=not cold)
         elif not cold:

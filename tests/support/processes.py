@@ -16,10 +16,11 @@ _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["tests.support.preloaded"])
 
 
-def start_cold(arguments, env, folder, streams):
+def start_cold(arguments, env, folder, streams, command=None):
     """The installed script, exactly as a shell starts it. `streams` are the files for input, output and errors."""
     with streams[0].open() as stdin, streams[1].open("a") as stdout, streams[2].open("a") as stderr:
-        return subprocess.Popen([WATCHBILL, *arguments], env=env, cwd=folder, stdin=stdin, stdout=stdout, stderr=stderr)
+        command = [command or WATCHBILL, *arguments]
+        return subprocess.Popen(command, env=env, cwd=folder, stdin=stdin, stdout=stdout, stderr=stderr)
 
 
 class Forked:
