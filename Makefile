@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Python compiles what it imports, once. That saves pip minutes of compiling what nothing ever imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow test-fast lint soak bench
+.PHONY: install demo test test-slow test-fast lint schema soak bench
 
 install: .venv/installed
 
@@ -37,6 +37,11 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/watchbill makemigrations --check --dry-run
+	$(BIN)/python -m tests.support.schemas --check
+
+# After adding a migration. It needs PostgreSQL's programs.
+schema: install
+	$(BIN)/python -m tests.support.schemas
 
 # Not part of CI. KILLS and SEED change the run.
 soak: install

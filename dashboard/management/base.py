@@ -2,21 +2,18 @@ import os
 import sqlite3
 import sys
 from argparse import ArgumentParser
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, call_command
 from django.db import InterfaceError, OperationalError, connection, connections
 from django.db.migrations.recorder import MigrationRecorder
 from filelock import FileLock
-from tqdm import tqdm
 
 from dashboard.config.pooled_sqlite.base import DatabaseWrapper
 from dashboard.config.restore_files import FOLDERS
+from dashboard.config.schema import create_tables, migration_names
 from dashboard.operations.backups import back_up_automatically
 from sessions.access.models import Project
 from sessions.access.projects import create_project
@@ -112,26 +109,32 @@ def require_redis() -> None:
         raise CommandError("Set REDIS_URL first. Without it, `watchbill serve` does this work itself.")
 
 
-def _migration_names() -> Iterator[tuple[str, str]]:
-    """Each with its app. Django would import them all to tell, which is a tenth of a command's time."""
-    for app in apps.get_app_configs():
-        yield from ((app.label, file.stem) for file in Path(app.path, "migrations").glob("[0-9]*.py"))
-
-
 def prepare_database() -> None:
     with FileLock(settings.WATCHBILL_HOME / "migration.lock"):
-        applied = MigrationRecorder(connection).applied_migrations()
-        if any(each not in applied for each in _migration_names()):
-            if applied and not os.environ.get("DATABASE_URL"):
-                saved = back_up_automatically("upgrade", FOLDERS[:1])
-                print(f"Upgrading the database. It was saved first, as {saved}.", file=sys.stderr)
-            call_command("migrate", verbosity=0, skip_checks=True)
+        migrate()
         update_price_book()
         if sessions_to_upgrade().exists():
-            print(
-                "Reading the log into the new tables. If this is interrupted, it carries on next time.", file=sys.stderr
-            )
-            for _ in tqdm(upgrade_sessions(), total=sessions_to_upgrade().count(), disable=None):
-                pass
+            _upgrade_sessions()
         if not Project.objects.exists():
             create_project(DEFAULT_PROJECT, "Default", by=COMMAND_LINE)
+
+
+def migrate() -> None:
+    recorder = MigrationRecorder(connection)
+    applied = recorder.applied_migrations()
+    if is_new := not applied:
+        create_tables()
+        applied = recorder.applied_migrations()
+    if any(each not in applied for each in migration_names()):
+        if not is_new and not os.environ.get("DATABASE_URL"):
+            saved = back_up_automatically("upgrade", FOLDERS[:1])
+            print(f"Upgrading the database. It was saved first, as {saved}.", file=sys.stderr)
+        call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def _upgrade_sessions() -> None:
+    from tqdm import tqdm
+
+    print("Reading the log into the new tables. If this is interrupted, it carries on next time.", file=sys.stderr)
+    for _ in tqdm(upgrade_sessions(), total=sessions_to_upgrade().count(), disable=None):
+        pass

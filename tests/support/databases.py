@@ -1,4 +1,4 @@
-"""Migrated, empty databases. Migrating takes seconds, so it is done once a run and the result is copied."""
+"""Migrated, empty databases. One is made in each run, with its price book, and the rest are copies."""
 
 import os
 import sqlite3
@@ -15,12 +15,12 @@ from filelock import FileLock
 TEMPLATE = "migrated"
 _MIGRATE = """
 import django
-from django.core.management import call_command
 
 django.setup()
+from dashboard.management.base import migrate
 from sessions.projections.costs.published import update_price_book
 
-call_command("migrate", verbosity=0, skip_checks=True)
+migrate()
 update_price_book()
 """
 

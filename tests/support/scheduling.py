@@ -35,6 +35,7 @@ ON_BOTH_DATABASES = (
     "tests/sessions/projections/",
     # Erasure, verification and upgrades.
     "tests/dashboard/operations/",
+    "tests/dashboard/test_starting.py",
     "tests/releases/",
     # NUL bytes, and numbers that a column cannot hold.
     "tests/dashboard/web/test_hostile_text.py",
