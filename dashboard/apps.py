@@ -6,8 +6,6 @@ class DashboardConfig(AppConfig):
     name = "dashboard"
 
     def ready(self) -> None:
-        # Loading the Celery app makes it the one that every task is sent through.
-        import dashboard.celery  # noqa: F401
         from dashboard.as_code import applying  # noqa: F401 (its kinds of change)
         from dashboard.config import write_queue
         from dashboard.costs.budgets.watching import after_ingest

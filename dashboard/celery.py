@@ -1,9 +1,13 @@
-from celery import Celery
+"""What a worker runs, and when."""
 
-app = Celery("watchbill")
-app.config_from_object("django.conf:settings", namespace="CELERY")
+import os
+
+from sessions.infrastructure.celery_app import app
+
+__all__ = ["SWEEPS", "app"]
+
+os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would load every page into each worker.
 app.autodiscover_tasks()
-app.set_default()
 
 SWEEPS = {  # seconds between runs
     "approvals.tasks.expire_requests": 5,

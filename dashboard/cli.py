@@ -1,13 +1,14 @@
 """The `watchbill` command. Its subcommands are Django management commands."""
 
-import gc
 import os
 import sys
 from importlib.metadata import version
 
+import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
+from dashboard.config.collector import lasting_objects
 from dashboard.config.home import data_folder
 from dashboard.config.restore_files import finish_restore
 
@@ -62,12 +63,11 @@ def main() -> None:
         run_if_remote(sys.argv[2:])
     if command == "demo":
         _keep_apart_from_real_data()
-    # Parsed records are many small objects with no cycles. By default the collector runs after every 700 new ones.
-    gc.set_threshold(20_000)
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     try:
         finish_restore(data_folder())
-        import dashboard.settings  # noqa: F401
+        with lasting_objects():
+            django.setup()
     except OSError as error:
         sys.exit(f"The data folder {data_folder()} cannot be used: {error.strerror}. Set WATCHBILL_HOME to another.")
     except ImproperlyConfigured as error:

@@ -1,6 +1,7 @@
 """Django's settings. With no environment variables, they use SQLite and run Celery and Channels inside the server."""
 
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -39,6 +40,8 @@ WATCHBILL_SEALING_KEY = home.secret(WATCHBILL_HOME, "sealing-key", lambda: Ferne
 # A wheel carries templates and static files inside this package. A checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parent
 _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+# The API's page needs only Ninja's files. As an installed app, it would have every command import Pydantic.
+_NINJA = Path(getattr(find_spec("ninja"), "origin", "")).parent
 
 INSTALLED_APPS = [
     "dashboard",
@@ -48,7 +51,6 @@ INSTALLED_APPS = [
     "allauth.account",
     "allauth.mfa",
     "allauth.socialaccount",
-    "allauth.socialaccount.providers.openid_connect",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -57,8 +59,6 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django.forms",
     "django_htmx",
-    "ninja",
-    "template_partials",
 ]
 MIDDLEWARE = [
     "dashboard.web.api_errors.errors_as_json",
@@ -79,12 +79,14 @@ MIDDLEWARE = [
     "dashboard.web.time_zones.viewer_time_zone",
 ]
 ROOT_URLCONF = "dashboard.web.urls"
+_LOADERS = ["django.template.loaders.filesystem.Loader", "django.template.loaders.app_directories.Loader"]
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [_ASSETS / "templates"],
-        "APP_DIRS": True,
+        "DIRS": [_ASSETS / "templates", _NINJA / "templates"],
         "OPTIONS": {
+            # As the partials' own app would set them, without its import of Django's admin site.
+            "loaders": [("template_partials.loader.Loader", [("django.template.loaders.cached.Loader", _LOADERS)])],
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
@@ -178,6 +180,7 @@ MFA_TOTP_TOLERANCE = 1  # A code that is typed just as it changes still works, o
 SOCIALACCOUNT_ADAPTER = "sessions.web.access.single_sign_on.InvitedOrLinked"
 SOCIALACCOUNT_PROVIDERS: dict[str, Any] = {}
 if _OIDC_ISSUER := _address("WATCHBILL_OIDC_ISSUER", "https://", "http://").rstrip("/"):
+    INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
     _provider = {
         "provider_id": "sso",
         "name": env.str("WATCHBILL_OIDC_NAME", "single sign-on"),
@@ -224,7 +227,7 @@ FILE_UPLOAD_HANDLERS = [
     "dashboard.config.encrypted_bodies.EncryptingUploadHandler",
 ]
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [_ASSETS / "static"]
+STATICFILES_DIRS = [_ASSETS / "static", _NINJA / "static"]
 WHITENOISE_USE_FINDERS = True  # So that there is no collectstatic step.
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 

@@ -10,8 +10,10 @@ from contextlib import suppress
 import uvicorn
 from django.conf import settings
 from django.core.management import CommandError
+from django.urls import reverse
 
 from approvals.slack import listening
+from dashboard.config.collector import lasting_objects
 from dashboard.config.embedded import start_background_work
 from dashboard.config.pooled_sqlite.base import DatabaseWrapper
 from dashboard.config.restore_files import last_restore
@@ -54,6 +56,9 @@ def run_server(listener: socket.socket, greeting: str) -> None:
         "dashboard.asgi:application", lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=3
     )
     with suppress(KeyboardInterrupt):
+        with lasting_objects():
+            config.load()
+            reverse("home")  # It loads every page, which the first request would otherwise wait for.
         (server := _Server(config, greeting)).run([listener])
         if _last_restore() != server.restored:
             listener.close()

@@ -7,7 +7,7 @@ from typing import Any
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import RequestDataTooBig
 from django.http import Http404, HttpRequest, HttpResponse
-from ninja import NinjaAPI, Swagger
+from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.parser import Parser
@@ -23,6 +23,7 @@ from dashboard.findings.api import router as findings
 from dashboard.health.api import router as health
 from dashboard.operations.metrics import router as metrics
 from dashboard.tools.api import router as tools
+from dashboard.web.api_docs import Swagger
 from dashboard.web.api_errors import document_errors
 from sessions.access.keys import find_key
 from sessions.domain import exact_json, limits

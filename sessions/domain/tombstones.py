@@ -6,9 +6,9 @@ from typing import Any
 
 from sessions.domain.exact_json import Json
 from sessions.domain.facts import SessionErased, Stage
+from sessions.domain.lazy_packing import structure
 from sessions.domain.merging import merge
 from sessions.domain.money import exact
-from sessions.domain.packing import structure
 from sessions.domain.records import Entry
 from sessions.domain.rows import Erasure, Task
 from sessions.domain.state import State

@@ -1,10 +1,8 @@
 import logging
 from functools import partial
 
-from celery import current_app
 from django.conf import settings
 from django.db import transaction
-from kombu.exceptions import OperationalError
 
 from sessions.infrastructure import redis_sender
 
@@ -13,10 +11,14 @@ logger = logging.getLogger(__name__)
 
 def wake_worker(task: str) -> None:
     """Have a worker run a task once this transaction commits. If the broker is down, the next sweep does the work."""
+    # Here, since most commands wake no worker and Celery is slow to import.
+    from kombu.exceptions import OperationalError
+
+    from sessions.infrastructure.celery_app import app
 
     def send() -> None:
         try:
-            current_app.send_task(task, retry=False, ignore_result=True)
+            app.send_task(task, retry=False, ignore_result=True)
         except OperationalError:
             logger.warning("No worker could be woken for %s.", task)
 

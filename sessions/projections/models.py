@@ -15,10 +15,10 @@ from sessions.access.models import Project
 from sessions.domain import exact_json, rows
 from sessions.domain.call_ids import ANSWERED_KINDS, Place
 from sessions.domain.facts import SessionFacts, SubagentFacts, TurnFacts
+from sessions.domain.lazy_packing import structure
 from sessions.domain.merging import Facts, ItemContent
 from sessions.domain.money import ZERO
 from sessions.domain.notes import NoteFacts
-from sessions.domain.packing import structure
 from sessions.domain.records import short_address
 from sessions.domain.rows import Verdict
 from sessions.domain.steps import Step, ToolCall

@@ -7,8 +7,8 @@ from django.db.models import Model
 
 from sessions.domain import exact_json, rows
 from sessions.domain.exact_json import Json
+from sessions.domain.lazy_packing import packer
 from sessions.domain.lenient import label, printable, text
-from sessions.domain.packing import packer
 from sessions.domain.state import State, Table
 from sessions.infrastructure import sql
 from sessions.infrastructure.compression import compress

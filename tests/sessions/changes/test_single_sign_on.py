@@ -5,6 +5,8 @@ import time
 import httpx2
 import pytest
 from allauth.mfa.totp.internal.auth import TOTP, format_hotp_value, generate_totp_secret, hotp_value
+from allauth.socialaccount.providers import registry
+from allauth.socialaccount.providers.openid_connect.provider import OpenIDConnectProvider
 from django.test import Client
 
 from sessions.access.links import issue_link
@@ -32,6 +34,7 @@ def sign_on(provider, settings, monkeypatch):
     app = {"provider_id": "sso", "name": "Acme", "client_id": CLIENT_ID, "secret": CLIENT_SECRET}
     app["settings"] = {"server_url": f"{provider.url}/.well-known/openid-configuration", "oauth_pkce_enabled": True}
     settings.SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [app]}}
+    monkeypatch.setitem(registry.provider_map, "openid_connect", OpenIDConnectProvider)  # As its app would.
 
     def through_the_provider(subject, path="/p/default/"):
         provider.subject, browser = subject, Client()

@@ -7,7 +7,7 @@ from kombu.common import ignore_errors
 from kombu.utils import functional
 
 from dashboard.celery import app
-from sessions.infrastructure import workers
+from sessions.infrastructure import celery_app, workers
 from tests.support.programs import redis
 
 
@@ -17,7 +17,7 @@ def test_a_writer_does_not_wait_for_a_redis_that_is_away(transactional_db, monke
         deaf.bind(("127.0.0.1", 0))
         sender.conf.broker_url = f"redis://127.0.0.1:{deaf.getsockname()[1]}"
         sender.conf.broker_transport_options = app.conf.broker_transport_options
-        monkeypatch.setattr(workers, "current_app", sender)
+        monkeypatch.setattr(celery_app, "app", sender)
         workers.wake_worker("sessions.tasks.run_errands")
     assert "No worker could be woken" in caplog.text
 
