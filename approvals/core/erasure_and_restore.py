@@ -42,11 +42,12 @@ def erase_requests(session: Session) -> None:
     )
     requests.update(**emptied, **dict.fromkeys(("arguments_json", "metadata_json", "output_json"), "null"))
     requests.update(later_askers_json="[]", limits_json="[]")
-    erase_tallies(session.project, requests, _names_of(session))
     requests.filter(status=Status.DENIED).update(refusal="This call was denied.")
     Decision.objects.filter(request__in=requests).update(reason="")
     Edit.objects.filter(request__in=requests).update(replaced_json="null")
     _erase_from_other_requests(session)
+    # Last, because an ask in one of those other sessions holds its session while it waits for the tallies.
+    erase_tallies(session.project, requests, _names_of(session))
 
 
 def _erase_from_other_requests(session: Session) -> None:

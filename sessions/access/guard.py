@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from sessions.access.models import Membership, Project, Role, User
+from sessions.infrastructure import sql
 from sessions.infrastructure.errors import Forbidden
 from sessions.log.models import Stream
 from sessions.log.segments import lock_streams
@@ -89,6 +90,16 @@ def admins_of(project: Project | int) -> list[Membership]:
 
 def _admin_ids(project_id: int) -> set[int]:
     return {each.user_id for each in admins_of(project_id)}
+
+
+def lock_project(project: Project) -> None:
+    """Lock the project's row until the transaction ends, as updating it would.
+
+    Take it before any stream's lock, that of `lock_rules` included. An ask or a join holds this row while it waits
+    for a session, and that session's erasure holds the session while it waits to log.
+    """
+    if sql.has_row_locks():
+        sql.fetch(f"SELECT 1 FROM {Project._meta.db_table} WHERE id = %s FOR NO KEY UPDATE", project.pk)
 
 
 def lock_rules(project: Project) -> None:

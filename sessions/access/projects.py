@@ -1,6 +1,6 @@
 from django.db import transaction
 
-from sessions.access.guard import guard
+from sessions.access.guard import guard, lock_project
 from sessions.access.models import Project
 from sessions.log.segments import log_administration
 
@@ -16,6 +16,7 @@ def create_project(slug: str, name: str, *, by: str) -> Project:
 
 @transaction.atomic
 def change_project(project: Project, *, by: str, **settings: object) -> None:
+    lock_project(project)
     if settings.keys() & {"second_admin", "requires_second_factor"}:
         guard(project)
     vars(project).update(settings)

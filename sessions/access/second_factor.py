@@ -3,7 +3,7 @@
 from allauth.mfa.models import Authenticator
 from django.db import transaction
 
-from sessions.access.guard import guard, lock_rules
+from sessions.access.guard import guard, lock_project, lock_rules
 from sessions.access.models import Membership, Project
 from sessions.infrastructure.errors import Conflict
 from sessions.infrastructure.live import announce
@@ -33,6 +33,7 @@ def is_required(project: Project) -> bool:
 
 @transaction.atomic
 def require_second_factor(project: Project, required: bool, *, by: str) -> None:
+    lock_project(project)
     lock_rules(project)
     if required == is_required(project):
         return

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sessions.access import names, second_factor
+from sessions.access.guard import lock_project
 from sessions.access.models import Project
 from sessions.changes.kinds import Kind, register
 from sessions.changes.people import OfMember, access_of, membership
@@ -39,6 +40,9 @@ class RequireSecondFactor(Kind):
 
     def state(self, project: Project, arguments: Json) -> str:
         return f"A second factor is {'required' if second_factor.is_required(project) else 'optional'}"
+
+    def lock_first(self, project: Project, arguments: Json) -> None:
+        lock_project(project)
 
     def apply(self, project: Project, arguments: Json, by: str) -> None:
         second_factor.require_second_factor(project, arguments["required"], by=by)

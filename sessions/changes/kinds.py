@@ -52,7 +52,7 @@ class Kind(ABC):
         return cautions
 
     def lock_first(self, project: Project, arguments: Json) -> None:  # noqa: B027 (most kinds have none)
-        """Take the locks that other code takes before the project's own, since the other order can deadlock."""
+        """Take the locks that other code takes before `lock_rules`, since the other order can deadlock."""
 
     def preview(self, project: Project, arguments: Json) -> dict[str, Any]:
         return {}

@@ -2,7 +2,7 @@
 
 from django.db import transaction
 
-from sessions.access.guard import ADMINS_NEEDED, admins_of, guard, lock_rules, needs_second_admin
+from sessions.access.guard import ADMINS_NEEDED, admins_of, guard, lock_project, lock_rules, needs_second_admin
 from sessions.access.links import revoke_open_links
 from sessions.access.models import Project
 from sessions.changes.kinds import Kind, register
@@ -14,6 +14,7 @@ from sessions.log.segments import log_administration
 @transaction.atomic
 def turn_on(project: Project, *, by: str) -> int:
     """Return how many open links that withdrew. One admin issued each alone, and may have kept it."""
+    lock_project(project)
     lock_rules(project)
     if needs_second_admin(project):
         return 0
@@ -32,6 +33,9 @@ class TurnOff(Kind):
 
     def state(self, project: Project, arguments: Json) -> str:
         return f"Changes to the rules need {'two admins' if needs_second_admin(project) else 'one admin'}"
+
+    def lock_first(self, project: Project, arguments: Json) -> None:
+        lock_project(project)
 
     def apply(self, project: Project, arguments: Json, by: str) -> None:
         if needs_second_admin(project):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from sessions.access.guard import lock_project
 from sessions.access.models import Project
 from sessions.domain.exact_json import Json
 from sessions.domain.grouping import Grouping
@@ -44,8 +45,7 @@ def on_join(hook: JoinHook) -> None:
 
 def lock_joins(project: Project) -> None:
     """Until the transaction ends. Take it before any stream's lock."""
-    if sql.has_row_locks():
-        sql.fetch(f"SELECT 1 FROM {Project._meta.db_table} WHERE id = %s FOR NO KEY UPDATE", project.pk)
+    lock_project(project)
 
 
 def join_sessions(project: Project, batch: Mapping[str, list[Record]]) -> Joins:
