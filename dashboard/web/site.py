@@ -8,7 +8,9 @@ from django.views import defaults
 
 from dashboard.config.outages import outage_behind
 from sessions.access.models import Project
+from sessions.ingest.separating import separated_from
 from sessions.web.rendering import render
+from sessions.web.sessions.separation import LISTED
 
 
 def home(request: HttpRequest) -> HttpResponse:
@@ -19,6 +21,12 @@ def home(request: HttpRequest) -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """Undoing a join can remove the session whose pages the browser's Back leads to. Those say where its parts are."""
+    project, match = getattr(request, "project", None), request.resolver_match
+    name = match.kwargs.get("session_id") if match and request.method == "GET" else None
+    if project and name and (parts := separated_from(project, name)):
+        context = {"name": name, "listed": parts[:LISTED], "unlisted": len(parts[LISTED:])}
+        return render(request, "sessions/separated.html", context, 410)
     return render(request, "404.html", {}, 404)
 
 

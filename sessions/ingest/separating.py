@@ -94,6 +94,15 @@ def separate(project: Project, key: str, *, by: str) -> list[str]:
     return list(parts)
 
 
+def separated_from(project: Project, key: str) -> list[Session]:
+    """Return the sessions that were joined under this name, if undoing that left no session with it."""
+    stream = project.streams.filter(name=Stream.SESSION_PREFIX + key, session=None).first()
+    if stream is None or not was_only_a_name(stream):
+        return []
+    keys = {each.record.body["session_id"] for each in read_actions(stream)}
+    return list(project.sessions.filter(key__in=keys).order_by("key"))
+
+
 def _give_back_ids(session: Session, parts: dict[str, set[str]]) -> None:
     owners, moving = {id: part for part, ids in parts.items() for id in ids}, defaultdict(list)
     aliases = session.project.aliases.filter(session_key=session.key)

@@ -189,3 +189,14 @@ def test_a_call_that_was_asked_about_while_joined_stays_with_its_request(project
     operator.post(UNDO)
     assert ask(call_id, "resp_b", {"amount": 10}, tool="pay").json()["id"] == first
     assert sorted(summary(project)) == ["resp_c", "ticket"]
+
+
+def test_going_back_after_undoing_leads_to_the_separated_sessions(project, operator, stored, join):
+    join()
+    operator.post(UNDO)
+    for left_behind in (UNDO, "/p/default/sessions/ticket/log/", "/p/default/sessions/ticket/"):
+        page = operator.get(left_behind)
+        assert (page.status_code, "That join has been undone" in page.text) == (410, True)
+        assert all(f'href="/p/default/sessions/{key}/"' in page.text for key in APART)
+    assert operator.get("/p/default/sessions/never-seen/separate/").status_code == 404
+    assert operator.get("/p/default/sessions/resp_a/log/999/").status_code == 404
