@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from yaml import Node
 
+from approvals.policy.nodes import Reader, line_of, one_of, refuse
 from dashboard.as_code import nodes
 from dashboard.as_code.document import Section, variable_name
 from dashboard.as_code.plan import Plan, require_valid
@@ -34,7 +35,7 @@ def plan(plan: Plan, section: Section) -> None:
     for node in nodes.items(section.value):
         destination = _meant(node, entry := _read(node), stored)
         if (identity := destination or entry["name"]) in seen:
-            nodes.refuse(node, f"this destination is on line {nodes.line_of(seen[identity])} already")
+            refuse(node, f"this destination is on line {line_of(seen[identity])} already")
         seen[identity] = node
         route = {name: sorted(entry.get(name, ())) for name in ("kinds", "groups")}
         route["url_env"] = entry.get("url_env", destination.url_env if destination else "")
@@ -49,11 +50,11 @@ def plan(plan: Plan, section: Section) -> None:
 def _read(node: Node) -> Json:
     for name, key, _ in nodes.pairs(node, _EXAMPLE):
         if name == "url":
-            nodes.refuse(key, "an address is a secret. Put it in an environment variable, and name that in `url_env`")
-    readers: dict[str, nodes.Reader] = {
+            refuse(key, "an address is a secret. Put it in an environment variable, and name that in `url_env`")
+    readers: dict[str, Reader] = {
         "name": nodes.text,
         "url_env": variable_name,
-        "kinds": lambda each: nodes.one_or_more(each, nodes.one_of(AlertKind.values)),
+        "kinds": lambda each: nodes.one_or_more(each, one_of(AlertKind.values)),
         "groups": lambda each: nodes.one_or_more(each, _group_name),
         "id": nodes.whole_number,
     }
@@ -62,31 +63,31 @@ def _read(node: Node) -> Json:
 
 def _group_name(node: Node) -> str:
     """Checked here, since the refusal of an unknown group repeats it, and this could be a pasted address."""
-    return name if re.fullmatch(r"[\w-]+", name := nodes.text(node)) else nodes.refuse(node, "expected a group's name")
+    return name if re.fullmatch(r"[\w-]+", name := nodes.text(node)) else refuse(node, "expected a group's name")
 
 
 def _meant(node: Node, entry: Json, stored: list[Destination]) -> Destination | None:
     found = [each for each in stored if each.name == entry["name"] and each.pk == entry.get("id", each.pk)]
     if len(found) > 1:
-        nodes.refuse(node, f"{len(found)} destinations have this name. Add the `id` that an export gives it")
+        refuse(node, f"{len(found)} destinations have this name. Add the `id` that an export gives it")
     if "id" in entry and not found:
-        nodes.refuse(node, "no destination has this name and this `id`. For a new one, leave the `id` out")
+        refuse(node, "no destination has this name and this `id`. For a new one, leave the `id` out")
     return found[0] if found else None
 
 
 def _new_address(plan: Plan, node: Node, entry: Json, destination: Destination | None) -> str:
     """Nothing, if it keeps the one that it has."""
     if (variable := entry.get("url_env")) is None:
-        return "" if destination else nodes.refuse(node, "this destination is new, so it needs `url_env`")
+        return "" if destination else refuse(node, "this destination is new, so it needs `url_env`")
     if not (url := plan.secrets.get(variable, "").strip()):
         if not (destination and destination.url_env == variable):
-            nodes.refuse(node, f"{variable} has no value. Set it where you run `watchbill config`")
+            refuse(node, f"{variable} has no value. Set it where you run `watchbill config`")
         plan.warn(node, f"{variable} has no value, so {label(destination.name)} keeps the address that it has")
         return ""
     if destination and has_address(destination, url):
         return ""
     if not (url.isprintable() and _is_address(url)):
-        nodes.refuse(node, f"{variable} does not hold an address that alerts can go to, such as https://…")
+        refuse(node, f"{variable} does not hold an address that alerts can go to, such as https://…")
     return url
 
 

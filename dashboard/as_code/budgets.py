@@ -6,6 +6,7 @@ from typing import Any
 
 from yaml import Node
 
+from approvals.policy.nodes import Reader, line_of, one_of, refuse
 from dashboard.as_code import nodes
 from dashboard.as_code.document import Section
 from dashboard.as_code.plan import Plan, require_valid
@@ -37,7 +38,7 @@ def export(project: Project) -> str:
 
 def plan(plan: Plan, section: Section) -> None:
     if len(nodes.items(section.value)) > MAX_BUDGETS:
-        nodes.refuse(section.key, f"a file can have {MAX_BUDGETS} budgets at most")
+        refuse(section.key, f"a file can have {MAX_BUDGETS} budgets at most")
     wanted = [(node, _terms(_read(node))) for node in nodes.items(section.value)]
     stored = {budget.pk: _terms(_entry(budget)) for budget in plan.project.budgets.order_by("pk")}
     matches = _matches([terms for _, terms in wanted], stored)
@@ -49,8 +50,8 @@ def plan(plan: Plan, section: Section) -> None:
             continue  # It is not checked again, since its key or its connection may have gone since it was added.
         for other, theirs in wanted[:index] + wanted[index + 1 :]:
             if theirs == terms or (terms["name"] and theirs["name"] == terms["name"]):
-                first, second = sorted((node, other), key=nodes.line_of)
-                nodes.refuse(second, f"this budget, or its name, is on line {nodes.line_of(first)} already")
+                first, second = sorted((node, other), key=line_of)
+                refuse(second, f"this budget, or its name, is on line {line_of(first)} already")
         plan.add(node, _SET.step(budget=matches.get(index), terms=terms))
 
 
@@ -67,15 +68,15 @@ def _matches(wanted: list[Json], stored: dict[int, Json]) -> dict[int, int]:
 
 
 def _read(node: Node) -> Json:
-    readers: dict[str, nodes.Reader] = {
+    readers: dict[str, Reader] = {
         "name": nodes.text,
-        "per": nodes.one_of(Budget.Per.values),
+        "per": one_of(Budget.Per.values),
         "limit": nodes.dollars(places=2),
         "agent": nodes.text,
         "key": nodes.text,
         "metadata": _metadata,
         "alert_at": lambda each: nodes.one_or_more(each, nodes.whole_number),
-        "action": lambda each: nodes.one_or_more(each, nodes.one_of(("alert", "cancel", "stop"))),
+        "action": lambda each: nodes.one_or_more(each, one_of(("alert", "cancel", "stop"))),
     }
     entry = nodes.fields(node, readers, "`{per: day, limit: 50}`", required=("per", "limit"))
     return entry | {"limit": Decimal(entry["limit"])}
@@ -84,7 +85,7 @@ def _read(node: Node) -> Json:
 def _metadata(node: Node) -> dict[str, str]:
     found = {name: nodes.text(value) for name, _, value in nodes.pairs(node, "`{team: support}`")}
     if len(found) != 1 or "=" in next(iter(found)):
-        nodes.refuse(node, "`metadata` takes one name with its value, such as {team: support}")
+        refuse(node, "`metadata` takes one name with its value, such as {team: support}")
     return found
 
 

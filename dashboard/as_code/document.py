@@ -1,13 +1,12 @@
 """The file, from bytes to its sections. No Django, so that the command can read one without a store."""
 
-import json
 import re
 from dataclasses import dataclass
 
 from yaml import MappingNode, Node, SequenceNode
 
-from approvals.policy.reading import read_nodes
-from dashboard.as_code.nodes import known_pairs, pairs, refuse, text
+from approvals.policy.nodes import decode_file, parse_yaml, refuse
+from dashboard.as_code.nodes import known_pairs, pairs, text
 from sessions.infrastructure.errors import Refused, TooLarge
 
 SECTIONS = ("policy", "groups", "budgets", "prices", "alerts")
@@ -28,16 +27,12 @@ class Section:
 def decode(content: bytes) -> str:
     if len(content) > MAX_BYTES:
         raise TooLarge(f"A configuration file can be {MAX_BYTES // 2**20} MiB at most.")
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise Refused(f"Line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    return decode_file(content)
 
 
 def read_sections(source: str) -> dict[str, Section]:
     source = re.sub("\r\n?", "\n", source)
-    if (root := read_nodes(source, "file")) is None:
+    if (root := parse_yaml(source, "file")) is None:
         raise Refused("The file is empty. `watchbill config export` writes one to start from.")
     if isinstance(root, MappingNode) and root.value and root.value[0][0].value == "rules":
         refuse(root, "this is a policy on its own. Indent it under `policy:`, or use `watchbill policy load`")

@@ -2,8 +2,9 @@
 
 from yaml import Node
 
+from approvals.policy.nodes import refuse
 from dashboard.as_code.document import Section
-from dashboard.as_code.nodes import items, pairs, refuse, text
+from dashboard.as_code.nodes import items, pairs, text
 from dashboard.as_code.plan import Plan
 from dashboard.as_code.writing import inline
 from sessions.access.models import Membership, Project, Role

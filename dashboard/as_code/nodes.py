@@ -1,27 +1,18 @@
-"""Strict readers of YAML nodes. A node knows its line, and keeps `no` a word and `0.10` its digits."""
+"""Strict readers of the configuration file's values. A node keeps `0.10` its digits."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import date
 from decimal import Decimal
-from difflib import get_close_matches
-from typing import Any, NoReturn
+from typing import Any
 
-from yaml import MappingNode, Node, ScalarNode, SequenceNode
+from yaml import MappingNode, Node, SequenceNode
 
+from approvals.policy.nodes import Reader, line_of, refuse, refuse_unknown, require_keys
+from approvals.policy.nodes import text as any_text
 from sessions.domain.money import exact
 from sessions.infrastructure.errors import Refused
-
-Reader = Callable[[Node], Any]
-
-
-def line_of(node: Node) -> int:
-    return int(node.start_mark.line) + 1
-
-
-def refuse(node: Node, problem: str) -> NoReturn:
-    raise Refused(f"Line {line_of(node)}: {problem}.")
 
 
 @contextmanager
@@ -50,16 +41,13 @@ def pairs(node: Node, example: str) -> Iterator[tuple[str, Node, Node]]:
 def known_pairs(node: Node, known: Collection[str], example: str) -> Iterator[tuple[str, Node, Node]]:
     for name, key, value in pairs(node, example):
         if name not in known:
-            likely = get_close_matches(name[:40].lower(), known, 1) or known
-            refuse(key, f"{_named(name)} is not known here. Use {' or '.join(likely)}")
+            refuse_unknown(key, _named(name), known)
         yield name, key, value
 
 
 def fields(node: Node, readers: Mapping[str, Reader], example: str, *, required: Collection[str]) -> dict[str, Any]:
     found = {name: readers[name](value) for name, _, value in known_pairs(node, readers, example)}
-    for name in required:
-        if name not in found:
-            refuse(node, f"`{name}` is missing")
+    require_keys(node, found, required)
     return found
 
 
@@ -80,24 +68,11 @@ def one_or_more(node: Node, read: Reader) -> list[Any]:
 
 
 def text(node: Node) -> str:
-    if (node.start_mark.buffer or "").startswith("!", node.start_mark.pointer):
-        refuse(node, "put this value in quotes, because it starts with !")
-    if not isinstance(node, ScalarNode):
-        refuse(node, "expected a single value here")
-    if not node.value.strip():
-        refuse(node, "a value is missing here")
+    """Read one value. Unlike a policy, this file does not take `null` or `~` for a word."""
+    value = any_text(node)
     if node.tag.endswith(":null"):
         refuse(node, f"`{node.value}` means no value. Leave it out, or put it in quotes")
-    if re.search("[\0\ud800-\udfff]", node.value):
-        refuse(node, "this has an escape for a NUL or for half a character")
-    return str(node.value.strip())
-
-
-def one_of(choices: Collection[str]) -> Reader:
-    def read(node: Node) -> str:
-        return text(node) if text(node) in choices else refuse(node, f"this must be one of {', '.join(choices)}")
-
-    return read
+    return value
 
 
 def dollars(places: int) -> Reader:

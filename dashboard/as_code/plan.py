@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from django import forms
 from yaml import Node
 
+from approvals.policy.nodes import line_of
 from dashboard.as_code.document import Section
-from dashboard.as_code.nodes import line_of
 from sessions.access.models import Project
 from sessions.changes.kinds import Step
 from sessions.infrastructure.errors import Refused

@@ -9,10 +9,10 @@ from yaml import ScalarNode
 from approvals.core.policy_changes import SAVE_POLICY
 from approvals.core.policy_preview import preview
 from approvals.core.policy_versions import current_version, policy_in, warnings_about
+from approvals.policy.nodes import line_of
 from approvals.policy.reading import read_policy
 from approvals.policy.rules import Policy
 from dashboard.as_code.document import Section, read_sections
-from dashboard.as_code.nodes import line_of
 from dashboard.as_code.plan import Plan
 from dashboard.as_code.writing import inline
 from sessions.access.models import Project

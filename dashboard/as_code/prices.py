@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from yaml import Node, SequenceNode
 
+from approvals.policy.nodes import Reader, line_of, one_of, refuse
 from dashboard.as_code import nodes
 from dashboard.as_code.document import Section
 from dashboard.as_code.plan import Plan, require_valid
@@ -47,9 +48,7 @@ def plan(plan: Plan, section: Section) -> None:
         price, changed = _read(node), {}
         for slot, amount in _slots(price).items():
             if slot in given:
-                nodes.refuse(
-                    node, f"line {nodes.line_of(given[slot])} has the `{slot.meter}` price for that day already"
-                )
+                refuse(node, f"line {line_of(given[slot])} has the `{slot.meter}` price for that day already")
             given[slot] = node
             if not ((rate := standing.get(slot)) and (_amount(rate), rate.source) == (amount, price["source"])):
                 changed[slot.meter] = amount
@@ -64,23 +63,21 @@ def _read(node: Node) -> Json:
     """In `amounts`, a meter whose own price ends has None."""
     kinds = [name for name, _, _ in nodes.pairs(node, _EXAMPLE) if name in KINDS]
     if len(kinds) != 1:
-        nodes.refuse(node, f"a price is for exactly one of {', '.join(KINDS)}, as in {_EXAMPLE}")
+        refuse(node, f"a price is for exactly one of {', '.join(KINDS)}, as in {_EXAMPLE}")
     [kind] = kinds
     meters = [meter.value for meter in meters_of(kind)]
 
     def ended(each: Node) -> list[str]:
         if isinstance(each, SequenceNode):
-            return nodes.one_or_more(each, nodes.one_of(meters))
-        return (
-            meters if nodes.text(each).lower() == "true" else nodes.refuse(each, "write `ends: true`, or leave it out")
-        )
+            return nodes.one_or_more(each, one_of(meters))
+        return meters if nodes.text(each).lower() == "true" else refuse(each, "write `ends: true`, or leave it out")
 
-    readers: dict[str, nodes.Reader] = {kind: nodes.text, "from": nodes.day, "source": nodes.text, "ends": ended}
+    readers: dict[str, Reader] = {kind: nodes.text, "from": nodes.day, "source": nodes.text, "ends": ended}
     readers |= dict.fromkeys(meters, nodes.dollars(places=6)) | ({"tier": nodes.text} if kind == "model" else {})
     entry = nodes.fields(node, readers, _EXAMPLE, required=["from"])
     amounts = {meter: entry[meter] for meter in meters if meter in entry}
     if bool(amounts) == ("ends" in entry):
-        nodes.refuse(node, f"either give a price for {' or '.join(meters)}, or write `ends: true`")
+        refuse(node, f"either give a price for {' or '.join(meters)}, or write `ends: true`")
     return {
         "kind": kind,
         "name": entry[kind],

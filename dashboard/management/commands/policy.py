@@ -1,4 +1,3 @@
-import json
 import sys
 from argparse import ArgumentParser
 from importlib.resources import files
@@ -12,6 +11,7 @@ from approvals.core.policy_changes import SAVE_POLICY
 from approvals.core.policy_preview import preview
 from approvals.core.policy_versions import current_version, policy_in, warnings_about
 from approvals.core.unapproved_calls import check_history
+from approvals.policy.nodes import decode_file
 from approvals.policy.reading import MAX_POLICY_CHARACTERS, read_policy
 from approvals.policy.rules import Action, Rule
 from dashboard.management.base import ChangeWaits, WatchbillCommand, add_project_option
@@ -57,11 +57,7 @@ class Command(WatchbillCommand):
 def _read(file: Path) -> str:
     with file.open("rb") as opened:
         content = opened.read(4 * MAX_POLICY_CHARACTERS + 8)
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise CommandError(f"Line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    return decode_file(content)
 
 
 def _describe(rule: Rule | None) -> str:
