@@ -202,6 +202,11 @@ class ApprovalRequest(models.Model):
         return list(exact_json.loads(self.limits_json))
 
     @property
+    def rule_names(self) -> list[str]:
+        """The rule that decides it, then its further rules."""
+        return [self.rule, *(each["rule"] for each in self.further_rules)]
+
+    @property
     def can_be_edited(self) -> bool:
         return self.kind == Kind.FUNCTION and self.editable != []
 
@@ -232,9 +237,8 @@ class ApprovalRequest(models.Model):
     @property
     def shown(self) -> str:
         """The arguments that its rules name in `show`, in a line. Nothing if they name none."""
-        held = {self.rule, *(each["rule"] for each in self.further_rules)}
         rules = read_policy(self.policy.source).rules if self.policy and self.rule and not self.is_erased else ()
-        names = dict.fromkeys(name for rule in rules if rule.name in held for name in rule.show)
+        names = dict.fromkeys(name for rule in rules if rule.name in self.rule_names for name in rule.show)
         return named_in_a_line(self.arguments, names) if names else ""
 
     @property

@@ -51,6 +51,12 @@ class Usage:
         }
 
 
+def usage_in_words(stored: Json, whose: str = "") -> str:
+    """Word one of a request's `limits`. `whose` names its key, for a caller that has not named it already."""
+    used, amount = (stored[name] or "an unknown amount" for name in ("used", "amount"))
+    return f"{used} of {stored['over']} used{whose} within {stored['within']}, and this adds {amount}"
+
+
 def exceeded_in(usages: Iterable[Usage]) -> set[str]:
     return {usage.rule.name for usage in usages if usage.is_exceeded}
 

@@ -113,7 +113,7 @@ def require_unchanged(request: ApprovalRequest, revision: int) -> None:
 def _require_no_stricter_rule(request: ApprovalRequest, arguments: Any) -> None:
     """Otherwise a small refund could be edited into a large one, and pass with a small one's approvals."""
     if ruling := stricter_ruling(request, request_facts(request, arguments)):
-        held = {request.rule, *(each["rule"] for each in request.further_rules)}
+        held = request.rule_names
         name = next((rule.name for rule in (ruling.rule, *ruling.further) if rule.name not in held), request.rule)
         raise Refused(f"Those arguments fall under the stricter rule “{name}”. Deny this and say what to ask for.")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from approvals.core.erasure_and_restore import recent_blind_restore
+from approvals.core.limits import usage_in_words
 from approvals.core.requesters import Directory
 from approvals.core.reviewers import needs_in_words, standing_votes
 from approvals.models import ApprovalRequest, Status
@@ -86,7 +87,7 @@ def _facts(request: ApprovalRequest) -> Iterator[tuple[str, str]]:
         names = (str(each.person or f"{each.name} (not a person of this project)") for each in named)
         yield "On behalf of", ", ".join(names) or "Unknown"
     yield "Reason given", request.reason
-    yield "Rule", ", and ".join([request.rule, *(each["rule"] for each in request.further_rules)])
+    yield "Rule", ", and ".join(request.rule_names)
     if pending:
         passed_first = sorted(request.limits, key=lambda each: not each["exceeded"])
         yield from (("Limit", _usage(each)) for each in passed_first[:MAX_LIMITS])
@@ -101,8 +102,7 @@ def _facts(request: ApprovalRequest) -> Iterator[tuple[str, str]]:
 
 def _usage(limit: Json) -> str:
     whose = f" for {label(limit['key'], 60)}" if limit["key"] else ""
-    used, adds = (limit[name] or "an unknown amount" for name in ("used", "amount"))
-    return f"{limit['rule']}: {used} of {limit['over']} used{whose} within {limit['within']}, and this adds {adds}."
+    return f"{limit['rule']}: {usage_in_words(limit, whose)}."
 
 
 def _message(request: ApprovalRequest, parts: list[Json], *votes: Json) -> Json:

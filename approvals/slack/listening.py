@@ -19,6 +19,7 @@ from approvals.slack.models import HEARTBEAT, SlackWorkspace
 from approvals.slack.web_api import REQUEST_SECONDS, proxy, refusal_in
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import mapping
+from sessions.infrastructure.async_tasks import cancel_all
 from sessions.infrastructure.encryption import decrypt
 from sessions.infrastructure.errors import Refused
 from sessions.infrastructure.live import announce
@@ -42,18 +43,12 @@ async def listen(tick: float = TICK_SECONDS) -> None:
         while True:
             with suppress(DatabaseError):  # The sockets stay as they are until it is back.
                 workspaces = await _in_thread(lambda: SlackWorkspace.objects.in_bulk())
-                await _stop([sockets.pop(pk) for pk in sockets.keys() - workspaces.keys()])
+                await cancel_all([sockets.pop(pk) for pk in sockets.keys() - workspaces.keys()])
                 for pk in workspaces.keys() - sockets.keys():
                     sockets[pk] = asyncio.create_task(_Socket(workspaces[pk], tick).keep_open())
             await asyncio.sleep(tick)
     finally:
-        await _stop(list(sockets.values()))
-
-
-async def _stop(tasks: list[asyncio.Task[None]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(list(sockets.values()))
 
 
 async def _in_thread(work: Callable[[], Result]) -> Result:

@@ -17,7 +17,7 @@ def policy_uses_slack(request: ApprovalRequest) -> bool:
 
 def is_for_slack(request: ApprovalRequest) -> bool:
     """Whether every rule that holds it has opted in, and none has opted out since."""
-    named = {request.rule, *(each["rule"] for each in request.further_rules)}
+    named = set(request.rule_names)
     if not named <= _opted_in(policy_in(request.policy)) or _opted_out_since(request, named):
         return False
     # A rule that another outdoes is not named on the request, and has its say all the same.

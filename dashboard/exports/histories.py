@@ -5,7 +5,7 @@ from datetime import datetime
 
 from approvals.models import RELEASED, ApprovalRequest
 from dashboard.exports.chunks import Chunk
-from dashboard.exports.wording import in_words, json_line, lines, moment
+from dashboard.exports.wording import in_words, lines, moment
 from sessions.domain import exact_json
 from sessions.domain.notes import ApprovalStep
 
@@ -62,4 +62,4 @@ def _steps(request: ApprovalRequest, chunk: Chunk) -> Iterator[tuple[datetime, s
 
 def _because(what: str, reason: str | None) -> str:
     # Quoted as JSON, so that a line break in a reason cannot pass for another step.
-    return f"{what}: {json_line(reason)}" if reason else what
+    return f"{what}: {exact_json.line(reason)}" if reason else what

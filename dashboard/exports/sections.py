@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from approvals.core.limits import usage_in_words
 from approvals.core.reviewers import Quorum
 from approvals.core.unapproved_calls import UNAPPROVED
 from approvals.models import ApprovalRequest
@@ -15,7 +16,8 @@ from dashboard.exports.histories import arguments_in_full, history
 from dashboard.exports.selection import Selection
 from dashboard.exports.statements import statement_rows
 from dashboard.exports.totals import Totals
-from dashboard.exports.wording import dollars, estimate, in_words, json_line, lines, moment
+from dashboard.exports.wording import dollars, estimate, in_words, lines, moment
+from sessions.domain import exact_json
 from sessions.domain.findings.kinds import kind_of
 from sessions.domain.prices import Meter
 from sessions.domain.rows import Erasure
@@ -55,10 +57,9 @@ def _tasks(chunk: Chunk) -> Iterator[Row]:
 
 def _approvals(chunk: Chunk) -> Iterator[Row]:
     for request in chunk.requests:
-        gone = not request.digest and request.arguments is None  # An erasure takes both.
         yield (
             lines(request.id, request.session_id, request.call_id),
-            lines(request.tool, "(arguments erased)" if gone else arguments_in_full(request, chunk)),
+            lines(request.tool, "(arguments erased)" if request.is_erased else arguments_in_full(request, chunk)),
             _terms(request),
             lines(_on_behalf_of(request, chunk), history(request, chunk)),
             in_words(request.status),
@@ -68,7 +69,7 @@ def _approvals(chunk: Chunk) -> Iterator[Row]:
 def _on_behalf_of(request: ApprovalRequest, chunk: Chunk) -> str:
     # Quoted as JSON, so that a line break in a name cannot pass for a step.
     named = [
-        f"{json_line(name)}, who is {person.actor if person else 'not known'}"
+        f"{exact_json.line(name)}, who is {person.actor if person else 'not known'}"
         for name, person in chunk.requesters[request.id]
     ]
     return f"On behalf of {', and '.join(named)}" if named else ""
@@ -87,10 +88,8 @@ def _terms(request: ApprovalRequest) -> str:
 
 
 def _limit(limit: dict[str, Any]) -> str:
-    used, amount = (limit[name] or "unknown" for name in ("used", "amount"))
     whose = f" for {limit['key']}" if limit["key"] else ""
-    told = f"{used} of {limit['over']} used within {limit['within']}, and this adds {amount}"
-    return f"Limit {limit['rule']}{whose}: {told}"
+    return f"Limit {limit['rule']}{whose}: {usage_in_words(limit)}"
 
 
 def _finding(finding: Finding, chunk: Chunk) -> Row:
@@ -174,7 +173,7 @@ def _policies(selection: Selection, _: Totals) -> Iterator[Row]:
 
 def _changes(selection: Selection, _: Totals) -> Iterator[Row]:
     for entry, action in administration.changes(selection):
-        details = (f"{name}: {json_line(value)}" for name, value in administration.details_of(action).items())
+        details = (f"{name}: {exact_json.line(value)}" for name, value in administration.details_of(action).items())
         yield moment(entry.observed_at, selection.zone), entry.origin.actor, action["type"], ", ".join(details)
 
 

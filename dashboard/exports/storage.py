@@ -1,10 +1,7 @@
 """Stored reports: handing one out, and deleting them."""
 
-import asyncio
 import shutil
-from collections.abc import AsyncIterator
 from functools import partial
-from typing import BinaryIO
 
 from django.db import transaction
 from django.db.models import Q
@@ -13,11 +10,11 @@ from django.utils.http import content_disposition_header
 
 from dashboard.exports.models import Format, Report, ReportedSession
 from sessions.access.models import Project
-from sessions.domain.limits import MIB
 from sessions.infrastructure.errors import Conflict
 from sessions.infrastructure.live import announce
 from sessions.log.segments import WATCHBILL, log_administration
 from sessions.projections.models import Session
+from sessions.web.downloads import chunks_of
 
 _MEDIA_TYPES: dict[str, str] = {Format.HTML: "text/html; charset=utf-8", Format.PDF: "application/pdf"}
 _NO_FILE: dict[str, str] = {
@@ -47,7 +44,7 @@ def download(report: Report, *, by: str) -> StreamingHttpResponse:
         "Cache-Control": "no-store",
     }
     media_type = _MEDIA_TYPES.get(report.format, "application/zip")
-    return StreamingHttpResponse(_chunks(file), content_type=media_type, headers=headers)
+    return StreamingHttpResponse(chunks_of(file), content_type=media_type, headers=headers)
 
 
 @transaction.atomic
@@ -85,10 +82,3 @@ def _erase_reports(project: Project, session_key: str) -> None:
         Report.objects.filter(pk=report.pk).update(status=Report.Status.ERASED)
         report.covered.all().delete()
         remove_files(report)
-
-
-async def _chunks(file: BinaryIO) -> AsyncIterator[bytes]:
-    # Under ASGI, Django would read an ordinary file whole before sending any of it.
-    with file:
-        while chunk := await asyncio.to_thread(file.read, MIB):
-            yield chunk

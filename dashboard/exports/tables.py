@@ -14,7 +14,8 @@ from dashboard.exports.histories import earlier_arguments, history
 from dashboard.exports.selection import Selection
 from dashboard.exports.statements import statement_cells
 from dashboard.exports.totals import Cost
-from dashboard.exports.wording import json_line, lines
+from dashboard.exports.wording import lines
+from sessions.domain import exact_json
 from sessions.domain.findings.kinds import kind_of
 from sessions.domain.prices import Meter
 
@@ -37,7 +38,7 @@ def _sessions(chunk: Chunk) -> Iterator[Cells]:
         cost, capture = costs[pk], chunk.completeness[pk]
         yield (
             *(each.key, each.started_at, each.title, each.agent, each.model, each.environment_type),
-            *(each.status, each.verdict, json_line(chunk.metadata[pk])),
+            *(each.status, each.verdict, exact_json.line(chunk.metadata[pk])),
             *(tasks[pk], known(cost.total_cost, cost), cost.cost_complete),
             *(capture.source if capture.root_turns else None, len(capture.gaps), each.erased_at),
         )
@@ -67,9 +68,9 @@ def _calls(chunk: Chunk) -> Iterator[Cells]:
         yield (
             *(item.session.key, turn and turn.task_key, turn and turn.subagent_key, item.key, item.call_id),
             *(item.happened_at, item.kind, item.tool, chunk.title_of(item)),
-            None if call.arguments is None else json_line(call.arguments),
+            None if call.arguments is None else exact_json.line(call.arguments),
             *(item.outcome, item.problem, item.seconds, lines(*outputs)),
-            json_line(edit.arguments) if edit and edit.released else None,
+            exact_json.line(edit.arguments) if edit and edit.released else None,
         )
 
 
@@ -79,7 +80,7 @@ def _approvals(chunk: Chunk) -> Iterator[Cells]:
         as_asked, named = dict(earlier_arguments(each, chunk)).get(0), chunk.requesters[each.id]
         yield (
             *(each.id, each.session_id, each.call_id, each.created_at, each.tool),
-            *(None if value is None else json_line(value) for value in (each.arguments, as_asked)),
+            *(None if value is None else exact_json.line(value) for value in (each.arguments, as_asked)),
             *(each.asker, each.requested_by, each.reason),
             *(each.rule, each.policy and each.policy.number, each.approvals_needed, each.status),
             ", ".join(vote.member.actor for vote in votes if vote.approve),
@@ -87,8 +88,8 @@ def _approvals(chunk: Chunk) -> Iterator[Cells]:
             ", ".join(vote.member.actor for vote in votes if not vote.approve),
             ", ".join(chunk.editors[each.id]),
             history(each, chunk),
-            json_line(each.further_rules) if each.further_rules else None,
-            json_line(each.limits) if each.limits else None,
+            exact_json.line(each.further_rules) if each.further_rules else None,
+            exact_json.line(each.limits) if each.limits else None,
             ", ".join(dict.fromkeys(person.actor for _, person in named if person)),
             None if each.is_erased else all_known(named),
         )
@@ -141,7 +142,7 @@ def _policies(selection: Selection) -> Iterator[Cells]:
 def _changes(selection: Selection) -> Iterator[Cells]:
     for entry, action in administration.changes(selection):
         who = entry.origin.actor, ", ".join(action.get("approved_by", ()))
-        yield entry.observed_at, *who, action["type"], json_line(administration.details_of(action))
+        yield entry.observed_at, *who, action["type"], exact_json.line(administration.details_of(action))
 
 
 TABLES = (

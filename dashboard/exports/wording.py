@@ -4,7 +4,6 @@ from datetime import datetime, tzinfo
 from decimal import Decimal
 
 from dashboard.costs.amounts import as_price
-from sessions.domain import exact_json
 from sessions.web.display import Costed
 
 
@@ -25,9 +24,6 @@ def estimate(spend: Costed) -> str:
 
 def in_words(name: str) -> str:
     return name.replace("_", " ").capitalize()
-
-
-json_line = exact_json.line
 
 
 def lines(*parts: str | None) -> str:

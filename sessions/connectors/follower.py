@@ -13,6 +13,7 @@ from sessions.connectors.models import Connection, Watch
 from sessions.connectors.pace import Pace
 from sessions.connectors.store import Store, Writer
 from sessions.connectors.watcher import Shared, Watcher
+from sessions.infrastructure.async_tasks import cancel_all
 from sessions.infrastructure.errors import Refused
 
 MAX_STREAMS = 2000
@@ -31,20 +32,14 @@ async def follow(pace: Pace | None = None, *, only_upstreams: bool = False) -> N
     try:
         while True:
             connections = await store.run(lambda: followed.select_related("project").in_bulk())
-            await _stop([following.pop(pk) for pk in following.keys() - connections.keys()])
+            await cancel_all([following.pop(pk) for pk in following.keys() - connections.keys()])
             for pk, connection in connections.items():
                 if pk not in following or following[pk].done():
                     following[pk] = asyncio.create_task(_follow_project(connection, store, leases, pace))
             await asyncio.sleep(pace.tick * 2)
     finally:
-        await _stop(list(following.values()))
+        await cancel_all(list(following.values()))
         store.close()
-
-
-async def _stop(tasks: list[asyncio.Task[None]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _follow_project(connection: Connection, store: Store, leases: Leases, pace: Pace) -> None:

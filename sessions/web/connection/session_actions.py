@@ -1,8 +1,6 @@
 """What an operator can do to a session at OpenAI."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from django.contrib import messages
 from django.http import Http404, HttpResponse, StreamingHttpResponse
@@ -14,10 +12,10 @@ from sessions.access.models import Role
 from sessions.connectors.archiving import archive_artifacts, archive_path
 from sessions.connectors.cancelling import cancel_turn
 from sessions.domain.lenient import identifier, label
-from sessions.domain.limits import MIB
 from sessions.domain.notes import Artifact, NoteKind
 from sessions.infrastructure.errors import Refused
 from sessions.web.access.middleware import ProjectRequest, requires
+from sessions.web.downloads import chunks_of
 
 
 @requires(Role.OPERATOR)
@@ -53,11 +51,4 @@ def download_artifact(request: ProjectRequest, session_id: str) -> StreamingHttp
         raise Http404
     name = PurePosixPath(label(artifact.path)).name or "artifact"
     headers = {"Content-Disposition": content_disposition_header(True, name), "Content-Length": path.stat().st_size}
-    return StreamingHttpResponse(_chunks(path), content_type="application/octet-stream", headers=headers)
-
-
-async def _chunks(path: Path) -> AsyncIterator[bytes]:
-    # Under ASGI, Django would read an ordinary file whole before sending any of it.
-    with path.open("rb") as file:
-        while chunk := await asyncio.to_thread(file.read, MIB):
-            yield chunk
+    return StreamingHttpResponse(chunks_of(path.open("rb")), content_type="application/octet-stream", headers=headers)
