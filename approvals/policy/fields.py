@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from approvals.policy.nodes import Reader, one_of, refuse, refuse_unknown, require_keys, text
-from sessions.domain.lenient import label
+from approvals.policy.nodes import Reader, one_of, refuse, refuse_unknown, require_keys, scalar_text
+from sessions.domain.lenient import label, printable
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
@@ -30,6 +30,13 @@ def read_fields(node: Node, readers: dict[str, Reader], *, required: list[str]) 
         fields[name] = readers[name](value)
     require_keys(node, fields, required)
     return fields
+
+
+def text(node: Node) -> str:
+    """Read one value. A character that reorders text is refused too, since it could disguise a rule."""
+    if printable(value := scalar_text(node)) != value:
+        refuse(node, "this has a character that reorders text")
+    return value
 
 
 def texts(node: Node) -> tuple[str, ...]:

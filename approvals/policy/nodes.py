@@ -1,6 +1,7 @@
 """Read YAML as nodes, so that an error can name its line and `no` stays a word. Shared with the configuration file."""
 
 import json
+import re
 from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from typing import Any, NoReturn
@@ -8,7 +9,6 @@ from typing import Any, NoReturn
 import yaml
 from yaml import Node, ScalarNode
 
-from sessions.domain.lenient import printable
 from sessions.infrastructure.errors import Refused
 
 _QUOTE_IT = "Put a value in quotes if it starts with * or !, or has a colon and a space in it."
@@ -43,7 +43,7 @@ def _advice(source: str, line: int) -> str:
     return _QUOTE_IT
 
 
-def text(node: Node) -> str:
+def scalar_text(node: Node) -> str:
     # YAML takes a leading ! as a tag and drops it, which would turn a condition into its opposite.
     if (node.start_mark.buffer or "").startswith("!", node.start_mark.pointer):
         refuse(node, "put this value in quotes, because it starts with !")
@@ -51,7 +51,7 @@ def text(node: Node) -> str:
         refuse(node, "expected a single value here")
     if not node.value.strip():
         refuse(node, "a value is missing here")
-    if printable(node.value) != node.value:
+    if re.search("[\0\ud800-\udfff]", node.value):
         refuse(node, "this has an escape for a NUL or for half a character")
     return str(node.value.strip())
 
@@ -69,14 +69,18 @@ def line_of(node: Node) -> int:
 
 def one_of(choices: Collection[str]) -> Reader:
     def read(node: Node) -> str:
-        return text(node) if text(node) in choices else refuse(node, f"this must be one of {', '.join(choices)}")
+        return (
+            scalar_text(node)
+            if scalar_text(node) in choices
+            else refuse(node, f"this must be one of {', '.join(choices)}")
+        )
 
     return read
 
 
 def refuse_unknown(key: Node, shown_as: str, known: Collection[str]) -> NoReturn:
     """Refuse a mapping's key, and suggest the known one that is most like it."""
-    likely = get_close_matches(text(key)[:40].lower(), known, 1) or known
+    likely = get_close_matches(scalar_text(key)[:40].lower(), known, 1) or known
     refuse(key, f"{shown_as} is not known here. Use {' or '.join(likely)}")
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from yaml import Node, ScalarNode, SequenceNode
 
-from approvals.policy.fields import choice, one_or_more, read_fields, rule_name, texts
+from approvals.policy.fields import choice, one_or_more, read_fields, rule_name, text, texts
 from approvals.policy.limits import Limit
-from approvals.policy.nodes import Reader, line_of, parse_yaml, refuse, text
+from approvals.policy.nodes import Reader, line_of, parse_yaml, refuse
 from approvals.policy.reading_examples import read_examples
 from approvals.policy.rules import Action, Place, Policy, Requester, Response, Rule
 from sessions.infrastructure.errors import Refused

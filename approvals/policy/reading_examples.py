@@ -7,8 +7,8 @@ from typing import Any
 from yaml import MappingNode, Node, SequenceNode
 
 from approvals.policy.examples import Example
-from approvals.policy.fields import choice, read_fields, rule_name
-from approvals.policy.nodes import Reader, refuse, text
+from approvals.policy.fields import choice, read_fields, rule_name, text
+from approvals.policy.nodes import Reader, refuse
 from approvals.policy.rules import Action, Call
 from sessions.domain import exact_json
 from sessions.domain.limits import NESTING

@@ -9,8 +9,7 @@ from typing import Any
 
 from yaml import MappingNode, Node, SequenceNode
 
-from approvals.policy.nodes import Reader, line_of, refuse, refuse_unknown, require_keys
-from approvals.policy.nodes import text as any_text
+from approvals.policy.nodes import Reader, line_of, refuse, refuse_unknown, require_keys, scalar_text
 from sessions.domain.money import exact
 from sessions.infrastructure.errors import Refused
 
@@ -69,7 +68,7 @@ def one_or_more(node: Node, read: Reader) -> list[Any]:
 
 def text(node: Node) -> str:
     """Read one value. Unlike a policy, this file does not take `null` or `~` for a word."""
-    value = any_text(node)
+    value = scalar_text(node)
     if node.tag.endswith(":null"):
         refuse(node, f"`{node.value}` means no value. Leave it out, or put it in quotes")
     return value
@@ -94,7 +93,7 @@ def day(node: Node) -> str:
     if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", written := text(node)):
         with suppress(ValueError):
             return date.fromisoformat(written).isoformat()
-    refuse(node, "write a day of the calendar as YYYY-MM-DD")
+    return refuse(node, "write a day of the calendar as YYYY-MM-DD")
 
 
 def _named(key: str) -> str:
