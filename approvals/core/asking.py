@@ -124,6 +124,7 @@ def ask(
     request.masked_digest = masked_digest(call.tool, mask(call.arguments))
     vars(request).update({} if gateway_turn == session_id else _find_listing(request))
     vars(request).update({"showing": Showing.BY_GATEWAY, "turn_id": gateway_turn} if by_gateway else {})
+    # `lock_totals` read the policy too, but a stricter one can have been saved while we waited for the locks.
     facts, version = with_the_rest(CallFacts.of(call), request), current_version(project)
     request.holds_totals = holds_totals
     ruling, usages = judge(request, facts, version, only_if_matched=only_if_matched)

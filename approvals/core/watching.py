@@ -157,8 +157,9 @@ def _notice(
             with locked(twin):
                 _mark_listed(twin, session, action)
         return
-    is_behind_gateway = bool(upstream_of(project.pk, session.key))
-    if action.kind != Kind.FUNCTION and is_behind_gateway and is_left_to_application(session, action):
+    # A function that no rule matches gets no request here wherever it came from, so its upstream is not looked up.
+    is_behind_gateway = action.kind != Kind.FUNCTION and bool(upstream_of(project.pk, session.key))
+    if is_behind_gateway and is_left_to_application(session, action):
         return
     facts = _facts_of(action, request)
     ruling, usages = judge(request, facts, version, only_if_matched=is_behind_gateway)
