@@ -1,4 +1,4 @@
-"""Opening a request, and withdrawing one that no longer needs an answer."""
+"""Open a request for a call, or add an asker to the request that it has."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
 from django.utils import timezone
 
 from approvals.core.arguments import (
@@ -19,27 +18,26 @@ from approvals.core.arguments import (
 )
 from approvals.core.call_facts import with_the_rest
 from approvals.core.calls import digest_of
+from approvals.core.dead_calls import why_dead_anywhere, withdraw_if_dead
 from approvals.core.freezes import freeze_on
 from approvals.core.limits import Usage, exceeded_in, limits_column, logged_limits, tally, usages_of
-from approvals.core.pairing import is_about, was_asked_as
+from approvals.core.notifying import alert
 from approvals.core.policy_versions import current_version, policy_in
 from approvals.core.requesters import requester_refusal
 from approvals.core.reviewers import needs_in_words
 from approvals.core.same_call import RELEASED_ELSEWHERE, sessions_with_call, was_released
 from approvals.core.tallies import lock_totals
 from approvals.core.tightening import TERMS, reassess, terms_of
-from approvals.core.transitions import alert, current, forbid, log, move, update, withdraw
+from approvals.core.transitions import current, forbid, log, move, update, withdraw
 from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Showing, Status
 from approvals.policy.facts import CallFacts, same_tool
 from approvals.policy.rules import ONLY_COUNTED, Action, Call
 from approvals.policy.rulings import Ruling, ruling_for
 from sessions.access.models import Project
 from sessions.domain import exact_json
-from sessions.domain.call_ids import is_provider_call_id, with_results
-from sessions.domain.facts import ENDED, RequiredAction
+from sessions.domain.call_ids import is_provider_call_id
+from sessions.domain.facts import RequiredAction
 from sessions.domain.lenient import identifier, label, printable
-from sessions.domain.notes import ApprovalStep, NoteKind
-from sessions.domain.rows import AGENTS_SDK, CODEX, MODEL_APIS
 from sessions.infrastructure import sql
 from sessions.infrastructure.errors import Conflict
 from sessions.ingest.joining import UNNAMED, lock_joins
@@ -47,7 +45,7 @@ from sessions.ingest.redaction import Redactor
 from sessions.log.segments import WATCHBILL
 from sessions.projections.aliases import is_erased, joined_on_content, own_key
 from sessions.projections.locking import lock_session
-from sessions.projections.models import Item, Session
+from sessions.projections.models import Session
 
 SIGN_IN_LASTS = timedelta(minutes=5)
 MAX_ASKERS = 10
@@ -238,82 +236,3 @@ def open_request(
         forbid(request)
     else:
         alert(request, "Approval needed", f"{request.agent or 'An agent'} is waiting for {needs_in_words(request)}.")
-
-
-def withdraw_if_dead(request: ApprovalRequest) -> None:
-    """The caller holds the lock of the request's session."""
-    if request.status in UNRELEASED and (reason := why_dead_anywhere(request)):
-        withdraw(request, reason)
-
-
-def why_dead_anywhere(request: ApprovalRequest) -> str:
-    """An application can ask under a name of its own, while the call's fate is captured in another session."""
-    return next(filter(None, (why_dead(session, request) for session in sessions_with_call(request))), "")
-
-
-def why_dead(session: Session, request: ApprovalRequest) -> str:
-    """Why nothing is waiting for this request's answer any more, or nothing if something may be."""
-    items = own_items(session, request)
-    turn_ids = {request.turn_id, *(item.turn.key for item in items if item.turn)}
-    if any(item.kind == "result" for item in items) and session.runtime != AGENTS_SDK:
-        return "Someone else answered the call."
-    if session.runtime in MODEL_APIS:
-        # A response ends as soon as it has made its call, which stays open until another follows, or if it is
-        # async until it has an output.
-        followed = session.turns.filter(follows__in=turn_ids - {""}).exists()
-        return "A later response followed it." if followed and not any(item.call.is_async for item in items) else ""
-    if session.runtime == AGENTS_SDK:
-        return ""  # A run ends at its interruptions, and is resumed.
-    ended = session.turns.filter(key__in=turn_ids, status__in=ENDED)
-    # A response that the gateway recorded in a Codex thread has ended too, while its call is still held.
-    if any(session.runtime != CODEX or not turn.facts.request for turn in ended):
-        return "Its turn ended."
-    if session.status in ("failed", "expired"):
-        return f"Its session {session.status}."
-    waiting_for = {action.id for action in session.facts.required_actions or ()}
-    was_listed = request.listed and session.key == request.waiting_session_id
-    return "OpenAI is no longer waiting for an answer." if was_listed and request.call_id not in waiting_for else ""
-
-
-def own_items(session: Session, request: ApprovalRequest) -> list[Item]:
-    """The request's call and its result. Responses can use an id again, and then they are the latest that it fits."""
-    items = list(session.items.filter(call_id=request.call_id).select_related("turn").order_by(*Item.ORDER))
-    calls = [item for item in items if item.kind != "result"]
-    if session.runtime not in MODEL_APIS or is_provider_call_id(request.call_id) or not calls:
-        return items
-    own = [call for call in calls if is_about(request, call) and (not call.tool or was_asked_as(call, request))][-1:]
-    return own + [result for call, result in with_results(items) if call in own]
-
-
-def move_requests(project: Project, old_key: str, new_key: str) -> None:
-    """When one session is joined to another. A call that was asked about in both is released once at most."""
-    requests = project.approval_requests
-    requests.filter(status__in=UNRELEASED, listed_in=old_key).update(listed_in=new_key)
-    if not requests.filter(session_id__in=[old_key, new_key]).exists():
-        return
-    if joined_on_content(project.pk, new_key):
-        _move_apart(project, old_key, new_key)
-        return
-    taken = requests.filter(session_id=new_key).values("call_id")
-    requests.filter(session_id=old_key).exclude(call_id__in=taken).update(session_id=new_key)
-    # One that was released stays under the id that it had, if the session already has a request for its call.
-    old_keys = project.aliases.filter(session_key=new_key).values("key")
-    released = requests.filter(session_id__in=old_keys, status__in=RELEASED).values("call_id")
-    surplus = Q(session_id=old_key) | Q(session_id=new_key, call_id__in=released)
-    for repeated in requests.filter(surplus, status__in=UNRELEASED):
-        withdraw(repeated, "The same call was asked about under another of the session's ids.")
-
-
-def _move_apart(project: Project, old_key: str, new_key: str) -> None:
-    """Content alone does not show that two calls are one, so each request goes on being about its own response."""
-    for request in project.approval_requests.filter(session_id__in=[old_key, new_key]):
-        response_id = request.response_id or ("" if is_provider_call_id(request.call_id) else request.session_id)
-        moved = {"session_id": new_key, "response_id": response_id}
-        if not project.approval_requests.filter(call_id=request.call_id, **moved).exists():
-            project.approval_requests.filter(pk=request.pk).update(**moved)
-
-
-def return_requests(project: Project, old_key: str, session: Session) -> None:
-    """When a session is separated from another again. Its log says which requests are its own."""
-    ids = {note.facts_as(ApprovalStep).approval_id for note in session.notes.filter(kind=NoteKind.APPROVAL)}
-    project.approval_requests.filter(session_id=old_key, pk__in=ids).update(session_id=session.key)

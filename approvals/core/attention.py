@@ -1,6 +1,6 @@
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from approvals.core.transitions import ANSWER, webhook_posts
+from approvals.core.notifying import ANSWER, webhook_posts
 from approvals.models import ApprovalRequest, Requests, Status
 from sessions.access.models import Project
 from sessions.outbox.models import Message

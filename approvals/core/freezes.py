@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from django.db import transaction
 
 from approvals.core.call_facts import request_facts
-from approvals.core.transitions import ANSWER
+from approvals.core.notifying import ANSWER
 from approvals.models import ApprovalRequest, Freeze, Kind, Status
 from approvals.policy.facts import CallFacts
 from sessions.access.models import Project

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.utils.crypto import constant_time_compare
 
 from approvals.core.arguments import released_arguments
-from approvals.core.asking import withdraw_if_dead
+from approvals.core.dead_calls import withdraw_if_dead
 from approvals.core.freezes import freeze_on_request, keep_freezes_as_they_are
 from approvals.core.reviewers import has_its_approvals
 from approvals.core.same_call import RELEASED_ELSEWHERE, has_twin_that_is, take_release, was_released

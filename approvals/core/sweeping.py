@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from approvals.core.asking import why_dead_anywhere
 from approvals.core.attention import with_failed_delivery
+from approvals.core.dead_calls import why_dead_anywhere
+from approvals.core.notifying import deliveries_of
 from approvals.core.tallies import forget_old_tallies
-from approvals.core.transitions import current, deliveries_of, locked, withdraw
+from approvals.core.transitions import current, locked, withdraw
 from approvals.models import UNRELEASED, ApprovalRequest
 from sessions.connectors.calls import close_call
 from sessions.connectors.models import Watch

@@ -16,11 +16,12 @@ from approvals.core.limits import (
     unchecked_usages,
     usages_of,
 )
+from approvals.core.notifying import alert, deliveries_of
 from approvals.core.policy_versions import policy_in
 from approvals.core.requesters import requester_refusal
 from approvals.core.reviewers import has_its_approvals, needs_in_words
 from approvals.core.tallies import tallies_of
-from approvals.core.transitions import alert, deliveries_of, forbid, lapse, log, update
+from approvals.core.transitions import forbid, lapse, log, update
 from approvals.models import UNRELEASED, ApprovalRequest, Status
 from approvals.policy.facts import CallFacts
 from approvals.policy.rules import ONE_APPROVAL, ONLY_COUNTED, Action, Call, Rule

@@ -7,10 +7,12 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from approvals.core.arguments import is_request_for
-from approvals.core.asking import judge, listing, open_request, own_items, why_dead, why_dead_anywhere, withdraw_if_dead
+from approvals.core.asking import judge, listing, open_request
 from approvals.core.call_facts import with_the_rest
 from approvals.core.calls import CALL_KINDS
+from approvals.core.dead_calls import own_items, why_dead, why_dead_anywhere, withdraw_if_dead
 from approvals.core.freezes import freeze_on
+from approvals.core.notifying import answer_openai
 from approvals.core.pairing import pair_with_requests, was_asked_as
 from approvals.core.policy_versions import current_version, policy_in
 from approvals.core.releasing import report
@@ -18,7 +20,7 @@ from approvals.core.requesters import unmet_demand
 from approvals.core.same_call import twins_of
 from approvals.core.showing import report_result
 from approvals.core.tightening import reassess
-from approvals.core.transitions import answer_openai, current, locked, update
+from approvals.core.transitions import current, locked, update
 from approvals.core.unapproved_calls import HISTORY_AFTER, flag_new_calls
 from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Showing, Status
 from approvals.policy.facts import CallFacts

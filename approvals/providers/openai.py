@@ -5,8 +5,9 @@ from enum import StrEnum
 from django.db.models import Q
 
 from approvals.core.calls import digest_of
+from approvals.core.notifying import ANSWER, alert
 from approvals.core.releasing import claim
-from approvals.core.transitions import ANSWER, alert, current, lapse, locked, log, move, withdraw
+from approvals.core.transitions import current, lapse, locked, log, move, withdraw
 from approvals.models import UNRELEASED, WITHHELD, ApprovalRequest, Kind, Status
 from approvals.policy.facts import same_tool
 from sessions.connectors.calls import OpenAICall, input_key, send_input

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 from standardwebhooks import Webhook as Signer
 
-from approvals.core.transitions import WEBHOOK, webhook_posts
+from approvals.core.notifying import WEBHOOK, webhook_posts
 from approvals.models import ApprovalRequest, Webhook
 from sessions.access.models import Project
 from sessions.domain.exact_json import Json

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from approvals.core.erasure_and_restore import recent_blind_restore
 from approvals.core.limits import usage_in_words
 from approvals.core.requesters import Directory
+from approvals.core.restoring import recent_blind_restore
 from approvals.core.reviewers import needs_in_words, standing_votes
 from approvals.models import ApprovalRequest, Status
 from approvals.slack.legibility import MAX_TOOL_CHARACTERS, as_text, show_call

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from approvals.core.erasure_and_restore import requests_of
+from approvals.core.erasure import requests_of
 from approvals.core.transitions import current
 from approvals.models import ApprovalRequest, Status
 from approvals.slack import blocks

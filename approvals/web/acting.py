@@ -9,7 +9,8 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from approvals.core import releasing, voting
-from approvals.core.transitions import deliveries_of, locked, log, webhook_posts
+from approvals.core.notifying import deliveries_of, webhook_posts
+from approvals.core.transitions import locked, log
 from approvals.models import ApprovalRequest, Status
 from sessions.access.models import Role
 from sessions.domain import exact_json, limits

@@ -10,9 +10,10 @@ from django.urls import reverse
 from django.utils import timezone
 
 from approvals.core.earlier_calls import context_of
-from approvals.core.erasure_and_restore import recent_blind_restore
 from approvals.core.freezes import freeze_on_request
+from approvals.core.notifying import deliveries_of, webhook_posts
 from approvals.core.requesters import Directory, all_known
+from approvals.core.restoring import recent_blind_restore
 from approvals.core.reviewers import (
     needs_in_words,
     objection_to_approving,
@@ -20,7 +21,7 @@ from approvals.core.reviewers import (
     standing_votes,
 )
 from approvals.core.staffing import why_stranded
-from approvals.core.transitions import bring_up_to_date, current, deliveries_of, webhook_posts
+from approvals.core.transitions import bring_up_to_date, current
 from approvals.models import RELEASED, ApprovalRequest, Requests, Status
 from approvals.web.filters import NEWEST_FIRST, RequestFilter, Sifted, sift
 from approvals.web.spreadsheet import as_csv

@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from approvals.core.erasure_and_restore import erase_requests
+from approvals.core.erasure import erase_requests
 from approvals.slack.posting import erase_posts
 from dashboard.exports.storage import forget_session
 from dashboard.gateway.sweeping import forget_exchanges

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from approvals.core.erasure_and_restore import blind_restore_warning, void_open_requests
 from approvals.core.freezes import freeze
+from approvals.core.restoring import blind_restore_warning, void_open_requests
 from approvals.models import Freeze
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
 from dashboard.operations.integrity import copy_outside

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from approvals.core.erasure_and_restore import blind_restore_warning
+from approvals.core.restoring import blind_restore_warning
 from approvals.models import BlindRestore
 from dashboard.management.base import WatchbillCommand
 from dashboard.operations.backups import restore

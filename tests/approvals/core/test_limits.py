@@ -16,9 +16,9 @@ from django.utils import timezone
 
 from approvals.core import releasing, showing, voting
 from approvals.core.asking import ask
-from approvals.core.erasure_and_restore import void_open_requests
 from approvals.core.policy_preview import preview
 from approvals.core.policy_versions import policy_in, warnings_about
+from approvals.core.restoring import void_open_requests
 from approvals.core.sweeping import sweep_requests
 from approvals.core.tallies import catch_up
 from approvals.core.unapproved_calls import check_history

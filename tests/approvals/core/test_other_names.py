@@ -4,7 +4,7 @@ import pytest
 from django.core.management import call_command
 
 from approvals.core.attention import needing_an_operator
-from approvals.core.transitions import deliveries_of
+from approvals.core.notifying import deliveries_of
 from approvals.core.verifying import approvals_fault
 from approvals.models import ApprovalRequest
 from dashboard.demo.simulator.script import Call, Say, Script

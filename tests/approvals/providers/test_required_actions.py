@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from approvals.core import transitions
+from approvals.core import notifying
 from approvals.core.attention import needing_an_operator
 from approvals.core.freezes import freeze, lift_freeze
 from approvals.models import ApprovalRequest
@@ -130,7 +130,7 @@ def test_with_no_application_asking_a_denial_and_an_expiry_reach_the_agent(proje
 def test_an_applications_request_joins_and_its_denial_is_delivered_if_it_has_gone(
     project, simulator, play, reviewer, ask, monkeypatch
 ):
-    monkeypatch.setattr(transitions, "ASKERS_HEAD_START_SECONDS", 0.1)
+    monkeypatch.setattr(notifying, "ASKERS_HEAD_START_SECONDS", 0.1)
     policy(project, "tool: issue_refund, action: review")
     simulated, approval = play(REFUND), opened()
     call_id = simulated.object["required_actions"][0]["call_id"]

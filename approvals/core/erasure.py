@@ -1,22 +1,14 @@
-"""What an erasure and a restore each need of approvals."""
-
-from datetime import datetime, timedelta
+"""Erase what approvals hold of a session's content."""
 
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
-from approvals.core.tallies import count_as_released, erase_tallies
-from approvals.core.transitions import lapse, locked, update, withdraw
+from approvals.core.tallies import erase_tallies
+from approvals.core.transitions import locked, update, withdraw
 from approvals.models import UNRELEASED, ApprovalRequest, Decision, Edit, Status
-from sessions.access.models import Project
-from sessions.connectors.calls import calls_of
 from sessions.domain import exact_json
 from sessions.domain.call_ids import is_provider_call_id
 from sessions.outbox.alerts import erase_alerts
-from sessions.outbox.models import Message
 from sessions.projections.models import Session
-
-BLIND_RESTORE_SHOWN_FOR = timedelta(days=1)
 
 
 def requests_of(session: Session) -> QuerySet[ApprovalRequest]:
@@ -70,31 +62,3 @@ def _erase_from_other_requests(session: Session) -> None:
             update(request, later_askers_json=exact_json.dumps(kept))
             if metadata and first["metadata"] == metadata:  # It is copied from the capture if the asker gives none.
                 update(request, metadata_json="null", limits_json="[]")
-
-
-def void_open_requests(project: Project) -> None:
-    """After a restore. Any of them may have been released since the backup was made."""
-    for request in project.approval_requests.filter(status__in=(*UNRELEASED, Status.CLAIMED)):
-        with locked(request):
-            if request.status == Status.CLAIMED:
-                lapse(request)
-            elif request.status in UNRELEASED:
-                if request.status == Status.APPROVED:
-                    count_as_released(request)
-                withdraw(request, "Watchbill was restored from a backup, and the call may have run since.")
-    calls_of(project).filter(status=Message.Status.WAITING).update(
-        status=Message.Status.FAILED, due_at=None, problem="Watchbill was restored from a backup."
-    )
-    project.blind_restores.create()
-
-
-def recent_blind_restore(project: Project) -> datetime | None:
-    recent = project.blind_restores.filter(at__gt=timezone.now() - BLIND_RESTORE_SHOWN_FOR)
-    return recent.order_by("at").values_list("at", flat=True).last()
-
-
-def blind_restore_warning(project: Project) -> str:
-    return (
-        f"Warning: in the project {project.slug}, calls that were released after the backup was made are not on "
-        "record, and could be released again. For a day, every request says so."
-    )
