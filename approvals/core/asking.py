@@ -16,11 +16,11 @@ from approvals.core.arguments import (
     masked_digest,
     sealed_text_of,
 )
-from approvals.core.call_facts import with_the_rest
+from approvals.core.call_facts import with_other_sources
 from approvals.core.calls import digest_of
 from approvals.core.dead_calls import why_dead_anywhere, withdraw_if_dead
 from approvals.core.freezes import freeze_on
-from approvals.core.limits import Usage, exceeded_in, limits_column, logged_limits, tally, usages_of
+from approvals.core.limits import LimitUsage, exceeded_in, limits_column, logged_limits, save_tallies, usages_of
 from approvals.core.notifying import alert
 from approvals.core.policy_versions import current_version, policy_in
 from approvals.core.requesters import requester_refusal
@@ -28,7 +28,7 @@ from approvals.core.reviewers import needs_in_words
 from approvals.core.same_call import RELEASED_ELSEWHERE, sessions_with_call, was_released
 from approvals.core.tallies import lock_totals
 from approvals.core.tightening import TERMS, reassess, terms_of
-from approvals.core.transitions import current, forbid, log, move, update, withdraw
+from approvals.core.transitions import apply_deadlines, change_status, deny_by_policy, log_step, update, withdraw
 from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Showing, Status
 from approvals.policy.facts import CallFacts, same_tool
 from approvals.policy.rules import ONLY_COUNTED, Action, Call
@@ -47,7 +47,7 @@ from sessions.projections.aliases import is_erased, joined_on_content, own_key
 from sessions.projections.locking import lock_session
 from sessions.projections.models import Session
 
-SIGN_IN_LASTS = timedelta(minutes=5)
+SIGN_IN_LIFETIME = timedelta(minutes=5)
 MAX_ASKERS = 10
 """Who each say something different of one call. Every combination of what they say is evaluated."""
 MAX_WAITING_SESSIONS = 100
@@ -67,7 +67,7 @@ def ask(
     gateway_turn: str | None = None,
     turn_id: str = "",
     editable: list[str] | None = None,
-    patience: timedelta | None = None,
+    expires_in: timedelta | None = None,
     only_if_matched: bool = False,
 ) -> tuple[ApprovalRequest, bool]:
     """Return the call's request, and whether this opened it.
@@ -106,14 +106,14 @@ def ask(
             update(known, showing=Showing.BY_GATEWAY, turn_id=gateway_turn)
         elif was_shown and not by_gateway and known.showing == Showing.BY_GATEWAY:
             update(known, showing=Showing.OFFERED)
-        if not current(known).asker:
+        if not apply_deadlines(known).asker:
             kept_text = said["sealed_text"] if known.deadline else ""
             kept = {"reason": said["reason"] or known.reason, "sealed_text": kept_text}
             update(known, **said | kept | {"requested_by": known.requested_by or said["requested_by"]})
-            log(known, "joined", by, requested_by=requested_by, reason=reason)
+            log_step(known, "joined", by, requested_by=requested_by, reason=reason)
         _limit_edits(known, editable)
         known.holds_totals = holds_totals
-        _hear(known, own_key(project, session_id), call, said["requested_by"])
+        _add_asker(known, own_key(project, session_id), call, said["requested_by"])
         known.holds_totals = False
         withdraw_if_dead(known)
         return known, False
@@ -123,11 +123,11 @@ def ask(
     vars(request).update({} if gateway_turn == session_id else _find_listing(request))
     vars(request).update({"showing": Showing.BY_GATEWAY, "turn_id": gateway_turn} if by_gateway else {})
     # `lock_totals` read the policy too, but a stricter one can have been saved while we waited for the locks.
-    facts, version = with_the_rest(CallFacts.of(call), request), current_version(project)
+    facts, version = with_other_sources(CallFacts.of(call), request), current_version(project)
     request.holds_totals = holds_totals
     ruling, usages = judge(request, facts, version, only_if_matched=only_if_matched)
-    if patience:
-        ruling = replace(ruling, rule=replace(ruling.rule, expires_in=min(ruling.rule.expires_in, patience)))
+    if expires_in:
+        ruling = replace(ruling, rule=replace(ruling.rule, expires_in=min(ruling.rule.expires_in, expires_in)))
     open_request(request, facts, ruling, version, usages, dead=why_dead_anywhere(request))
     request.holds_totals = False
     return request, True
@@ -135,7 +135,7 @@ def ask(
 
 def judge(
     request: ApprovalRequest, facts: CallFacts, version: PolicyVersion | None, *, only_if_matched: bool
-) -> tuple[Ruling, list[Usage]]:
+) -> tuple[Ruling, list[LimitUsage]]:
     """For a request that is about to be opened."""
     usages = usages_of(request, policy := policy_in(version), facts)
     ruling = ruling_for(policy, facts, exceeded=exceeded_in(usages))
@@ -160,11 +160,11 @@ def _find_listing(request: ApprovalRequest) -> dict[str, Any]:
     for session in chain(sessions_with_call(request), others):
         for action in session.facts.required_actions or ():
             if action.id == request.call_id and is_request_for(request, action.tool, action.arguments):
-                return listing(request, session, action)
+                return listing_columns(request, session, action)
     return {}
 
 
-def listing(request: ApprovalRequest, session: Session, action: RequiredAction) -> dict[str, Any]:
+def listing_columns(request: ApprovalRequest, session: Session, action: RequiredAction) -> dict[str, Any]:
     """The columns that say where OpenAI is waiting for the request's answer."""
     elsewhere = session.key if session.key != request.session_id else ""
     return {"listed": True, "listed_in": elsewhere, "turn_id": action.turn_id}
@@ -180,7 +180,7 @@ def _session_that_holds(project: Project, session_id: str, call_id: str) -> str:
     return holders[0] if holders and own_key(project, session_id) not in holders else session_id
 
 
-def _hear(request: ApprovalRequest, session_id: str, call: Call, requested_by: str) -> None:
+def _add_asker(request: ApprovalRequest, session_id: str, call: Call, requested_by: str) -> None:
     """What a later asker says of the call counts like the first one's word."""
     if request.status not in UNRELEASED:
         return
@@ -199,7 +199,7 @@ def open_request(
     facts: CallFacts,
     ruling: Ruling,
     version: PolicyVersion | None,
-    usages: list[Usage],
+    usages: list[LimitUsage],
     *,
     dead: str = "",
 ) -> None:
@@ -214,25 +214,25 @@ def open_request(
     request.metadata_json = exact_json.dumps(mask(next(iter(facts.metadata), None)))
     request.policy, request.use_within, request.report_within = version, rule.use_within, rule.report_within
     request.created_at, request.escalates_at = now, now + rule.escalate_after if rule.escalate_after else None
-    to_decide = min(rule.expires_in, SIGN_IN_LASTS) if request.kind == Kind.SIGN_IN else rule.expires_in
+    to_decide = min(rule.expires_in, SIGN_IN_LIFETIME) if request.kind == Kind.SIGN_IN else rule.expires_in
     request.expires_at = request.deadline = now + to_decide
     request.fully_evaluated, request.requester_rule = True, ruling.requester_rule
     request.limits_json = limits_column(request, usages)
     request.save(force_insert=True)
-    tally(request, usages)
+    save_tallies(request, usages)
 
     logged = ("kind", "digest", "requested_by", "reason", *TERMS)
     details = {name: getattr(request, name) for name in logged} | {"arguments": facts.arguments}
     details |= logged_limits(request)
-    log(request, "requested", request.asker or WATCHBILL, policy=version and version.number, **details)
+    log_step(request, "requested", request.asker or WATCHBILL, policy=version and version.number, **details)
     if dead or was_released(request):
         withdraw(request, dead or RELEASED_ELSEWHERE)
     elif rule.action != Action.DENY and (refusal := requester_refusal(request)):
-        forbid(request, refusal)
+        deny_by_policy(request, refusal)
     elif rule.action == Action.ALLOW:
         why = f"Allowed by the rule “{rule.name}”." if rule.name else "No rule or limit holds it back."
-        move(request, Status.APPROVED, WATCHBILL, reason=why)
+        change_status(request, Status.APPROVED, WATCHBILL, reason=why)
     elif rule.action == Action.DENY:
-        forbid(request)
+        deny_by_policy(request)
     else:
         alert(request, "Approval needed", f"{request.agent or 'An agent'} is waiting for {needs_in_words(request)}.")

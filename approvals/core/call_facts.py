@@ -51,10 +51,10 @@ def _agent_names(session: Session) -> dict[str, str]:
 
 
 def request_facts(request: ApprovalRequest, arguments: Any) -> CallFacts:
-    return with_the_rest(with_askers(CallFacts(arguments), request), request)
+    return with_other_sources(with_askers(CallFacts(arguments), request), request)
 
 
-def with_the_rest(facts: CallFacts, request: ApprovalRequest) -> CallFacts:
+def with_other_sources(facts: CallFacts, request: ApprovalRequest) -> CallFacts:
     """Add what is known of the request's call from anywhere but the request itself."""
     twins = list(twins_of(request))
     for twin in twins:

@@ -19,7 +19,7 @@ from sessions.domain.lenient import label
 from sessions.ingest.redaction import Redactor
 
 SAME_ARGUMENTS_WITHIN = timedelta(days=30)
-LISTED = 10
+MAX_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -62,18 +62,18 @@ def context_of(request: ApprovalRequest) -> Context:
     before = ApprovalRequest.objects.filter(project=project, created_at__lte=request.created_at).exclude(pk=request.pk)
     as_asked_or_edited = {request.digest, digest_of(request.tool, request.arguments)}
     recent = before.filter(digest__in=as_asked_or_edited, created_at__gt=request.created_at - SAME_ARGUMENTS_WITHIN)
-    earlier = [_summed_up(recent, "arguments", None, f"{SAME_ARGUMENTS_WITHIN.days}d")]
+    earlier = [_summarise(recent, "arguments", None, f"{SAME_ARGUMENTS_WITHIN.days}d")]
     for rule, share in shares_under(policy, facts):
         if (limit := rule.its_limit).per and share.key is not None:
             tallies = tallies_under(project, rule, share).filter(at__gt=request.created_at - limit.within)
             keyed = before.filter(pk__in=tallies.values("call"))
-            earlier.append(_summed_up(keyed, limit.per.source, Share(mask(share.key), None).key_in_words, limit.window))
+            earlier.append(_summarise(keyed, limit.per.source, Share(mask(share.key), None).key_in_words, limit.window))
     distinct = {(each.same, each.key, each.within): each for each in earlier if each.count}
     metadata = [mask(each) for each in facts.metadata if each]
     return Context(limits, list(distinct.values()), metadata)
 
 
-def _summed_up(requests: Requests, same: str, key: str | None, within: str) -> EarlierCalls:
+def _summarise(requests: Requests, same: str, key: str | None, within: str) -> EarlierCalls:
     counts = requests.aggregate(count=Count("pk"), released=Count("pk", filter=Q(status__in=RELEASED)))
-    latest = list(requests.select_related("project", "policy").order_by("-created_at")[:LISTED])
+    latest = list(requests.select_related("project", "policy").order_by("-created_at")[:MAX_LISTED])
     return EarlierCalls(same, key, within, latest=latest, **counts)

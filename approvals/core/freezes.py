@@ -45,7 +45,7 @@ def lift_freeze(frozen: Freeze, *, by: str) -> None:
     retry(project.outbox.filter(kind=ANSWER, subject__in=held.values("call_id")))
 
 
-def keep_freezes_as_they_are(project: Project) -> None:
+def lock_freezes_shared(project: Project) -> None:
     """Until the transaction ends, so that no freeze is acknowledged while a claim that missed it is under way."""
     sql.lock(f"freezes {project.pk}", shared=True)
 

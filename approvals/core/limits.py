@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from django.db.models import Q, QuerySet
 
-from approvals.core.tallies import catch_up, keys_of, may_still_be_released, tallies_for, tallies_of
+from approvals.core.tallies import keys_of, may_still_be_released, tallies_for, tallies_of, tally_missing_calls
 from approvals.models import ApprovalRequest, Status, Tally
 from approvals.policy.facts import CallFacts
 from approvals.policy.limits import Share, total
@@ -20,7 +20,7 @@ from sessions.ingest.redaction import Redactor
 
 
 @dataclass(frozen=True)
-class Usage:
+class LimitUsage:
     """One limit and one key, apart from the call that is being judged."""
 
     rule: Rule
@@ -57,7 +57,7 @@ def usage_in_words(stored: Json, whose: str = "") -> str:
     return f"{used} of {stored['over']} used{whose} within {stored['within']}, and this adds {amount}"
 
 
-def exceeded_in(usages: Iterable[Usage]) -> set[str]:
+def exceeded_in(usages: Iterable[LimitUsage]) -> set[str]:
     return {usage.rule.name for usage in usages if usage.is_exceeded}
 
 
@@ -66,12 +66,12 @@ def exceeded_by(request: ApprovalRequest) -> set[str]:
     return {each["rule"] for each in request.limits if each["exceeded"]}
 
 
-def usages_of(request: ApprovalRequest, policy: Policy, facts: CallFacts) -> list[Usage]:
+def usages_of(request: ApprovalRequest, policy: Policy, facts: CallFacts) -> list[LimitUsage]:
     """Without the totals' lock these can be too low, so the request is judged again when it is decided or claimed."""
     return list(_usages(request, shares_under(policy, facts)))
 
 
-def unchecked_usages(request: ApprovalRequest, policy: Policy, facts: CallFacts) -> list[Usage]:
+def unchecked_usages(request: ApprovalRequest, policy: Policy, facts: CallFacts) -> list[LimitUsage]:
     """An approved call keeps the room that it was given, whatever has been approved after it."""
     shares = shares_under(policy, facts)
     if shares and request.status == Status.APPROVED:
@@ -84,21 +84,21 @@ def _identity(tally: Tally) -> tuple[str, str, str]:
     return tally.measure, tally.key, tally.amount
 
 
-def _usages(request: ApprovalRequest, shares: list[tuple[Rule, Share]]) -> Iterator[Usage]:
+def _usages(request: ApprovalRequest, shares: list[tuple[Rule, Share]]) -> Iterator[LimitUsage]:
     project, now = request.project, request.now
     for rule in dict.fromkeys(rule for rule, _ in shares) if request.holds_totals else ():
-        catch_up(project, rule, now)
+        tally_missing_calls(project, rule, now)
     for rule, share in shares:
         others = Tally.objects.filter(key__in=keys_of(project, rule, share)).exclude(call=request.id)
         # In this order, so that a call which is claimed in between is seen twice rather than never.
         approved = others.filter(call__in=may_still_be_released(project, now).values("pk"))
         released = others.filter(project=project, state=Tally.State.RELEASED, at__gt=now - rule.its_limit.within)
-        yield _added_up(rule, share, approved, released)
+        yield _sum_usage(rule, share, approved, released)
 
 
 def usages_when_it_ran(
     project: Project, policy: Policy, facts: CallFacts, *, call: str, session_id: str, at: datetime
-) -> list[Usage]:
+) -> list[LimitUsage]:
     """For a captured call that nobody released. It counts in later calls' findings, and holds up no request."""
     usages, own = [], project.tallies.filter(call=call)
     for rule, share in shares_under(policy, facts):
@@ -107,7 +107,7 @@ def usages_when_it_ran(
             first = Tally.objects.bulk_create(tallies_for(project, rule, share, **columns))[0]
         ran = tallies_under(project, rule, share).exclude(state=Tally.State.ASKED).exclude(call=call)
         before = Q(at__lt=first.at) | Q(at=first.at, pk__lt=first.pk)
-        usages.append(_added_up(rule, share, ran.filter(before, at__gt=first.at - rule.its_limit.within)))
+        usages.append(_sum_usage(rule, share, ran.filter(before, at__gt=first.at - rule.its_limit.within)))
     return usages
 
 
@@ -115,10 +115,10 @@ def tallies_under(project: Project, rule: Rule, share: Share) -> QuerySet[Tally]
     return project.tallies.filter(key__in=keys_of(project, rule, share))
 
 
-def _added_up(rule: Rule, share: Share, *found: QuerySet[Tally]) -> Usage:
+def _sum_usage(rule: Rule, share: Share, *found: QuerySet[Tally]) -> LimitUsage:
     """A call that has several rows counts once, for the most that any of them says."""
     if share.key is None:
-        return Usage(rule, share, None)
+        return LimitUsage(rule, share, None)
     amounts, calls, any_erased = dict[str, Decimal](), set[str](), False
     for tallies in found:
         for call, amount, erased in tallies.values_list("call", "amount", "erased"):
@@ -127,11 +127,13 @@ def _added_up(rule: Rule, share: Share, *found: QuerySet[Tally]) -> Usage:
             if amount:
                 amounts[call] = max(Decimal(amount), amounts.get(call, Decimal()))
     if not rule.its_limit.sum:
-        return Usage(rule, share, Decimal(len(calls)), len(calls))
-    return Usage(rule, share, None if any_erased else total(amounts.values()), len(calls), len(calls) - len(amounts))
+        return LimitUsage(rule, share, Decimal(len(calls)), len(calls))
+    return LimitUsage(
+        rule, share, None if any_erased else total(amounts.values()), len(calls), len(calls) - len(amounts)
+    )
 
 
-def limits_column(request: ApprovalRequest, usages: list[Usage]) -> str:
+def limits_column(request: ApprovalRequest, usages: list[LimitUsage]) -> str:
     """What these say, over what it had. The figures with which it passed a limit are kept, as they are the reason."""
     kept = {(each["rule"], each["key"]): each for each in request.limits}
     for each in (usage.as_json(request.project) for usage in usages):
@@ -144,7 +146,7 @@ def logged_limits(request: ApprovalRequest) -> Json:
     return {"limits": request.limits} if request.limits else {}
 
 
-def tally(request: ApprovalRequest, usages: list[Usage]) -> None:
+def save_tallies(request: ApprovalRequest, usages: list[LimitUsage]) -> None:
     """They count from when it is approved."""
     columns = {"call": request.id, "at": request.created_at, "checked": request.holds_totals}
     rows = [row for each in usages for row in tallies_for(request.project, each.rule, each.share, **columns)]

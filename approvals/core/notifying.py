@@ -52,7 +52,7 @@ def alert(request: ApprovalRequest, title: str, text: str, kind: AlertKind = Ale
     )
 
 
-def notify(request: ApprovalRequest) -> None:
+def queue_webhook(request: ApprovalRequest) -> None:
     if request.asker and Webhook.objects.filter(project=request.project_id).exists():
         enqueue(request.project, WEBHOOK, request.id, status=request.status, at=timezone.now().isoformat())
 

@@ -5,10 +5,10 @@ from django.db.models import Q
 from approvals.core.arguments import is_request_for, masked_digest
 from approvals.core.calls import CALL_KINDS
 from approvals.core.same_call import own_response
-from approvals.core.transitions import log, update
+from approvals.core.transitions import log_step, update
 from approvals.models import RELEASED, UNRELEASED, WITHHELD, ApprovalRequest, Status
 from approvals.policy.facts import same_tool
-from approvals.policy.spelling import flattened
+from approvals.policy.flattened_names import flattened
 from sessions.access.models import Project
 from sessions.domain.call_ids import is_provider_call_id
 from sessions.domain.lenient import identifier, mapping
@@ -97,7 +97,7 @@ def pair_with_requests(project: Project, session: Session, items: list[Item]) ->
         if matching and all(each.item_key != item.key for each in requests):
             unused.remove(request := next(filter(_let_run, matching), matching[0]))
             update(request, item_key=item.key)
-            log(request, "used", WATCHBILL)
+            log_step(request, "used", WATCHBILL)
 
 
 def _could_cover(request: ApprovalRequest, item: Item) -> bool:

@@ -11,7 +11,7 @@ from approvals.core.call_facts import recorded_facts, with_askers, with_session
 from approvals.core.calls import CALL_KINDS, call_identity, sessions_of
 from approvals.models import RELEASED, ApprovalRequest, Status
 from approvals.policy.facts import CallFacts
-from approvals.policy.limits import EXACT, spelling_of
+from approvals.policy.limits import EXACT, canonical_key
 from approvals.policy.rules import Action, Call, Policy, Rule
 from approvals.policy.rulings import Ruling, ruling_for, shares_under
 from sessions.access.models import Project
@@ -57,7 +57,9 @@ def _replay(policy: Policy, calls: list[Recorded]) -> Iterator[Ruling]:
     """Oldest first. A call that goes to review adds to the totals unless its real request was never approved."""
     windows = defaultdict[tuple[str, str], _Window](_Window)
     for call in calls:
-        shares = [(*each, windows[each[0].name, spelling_of(each[1].key)]) for each in shares_under(policy, call.facts)]
+        shares = [
+            (*each, windows[each[0].name, canonical_key(each[1].key)]) for each in shares_under(policy, call.facts)
+        ]
         exceeded = {
             rule.name
             for rule, share, window in shares

@@ -7,12 +7,12 @@ from django.utils.crypto import constant_time_compare
 
 from approvals.core.arguments import released_arguments
 from approvals.core.dead_calls import withdraw_if_dead
-from approvals.core.freezes import freeze_on_request, keep_freezes_as_they_are
+from approvals.core.freezes import freeze_on_request, lock_freezes_shared
 from approvals.core.reviewers import has_its_approvals
 from approvals.core.same_call import RELEASED_ELSEWHERE, has_twin_that_is, take_release, was_released
 from approvals.core.tallies import count_as_released
 from approvals.core.tightening import reassess
-from approvals.core.transitions import locked, log, move, said, update, withdraw
+from approvals.core.transitions import change_status, locked, log_step, status_in_words, update, withdraw
 from approvals.models import RELEASED, ApprovalRequest, Kind, Showing, Status
 from sessions.domain import exact_json
 from sessions.domain.lenient import digest
@@ -47,21 +47,23 @@ def claim(request: ApprovalRequest, *, by: str, idempotency_key: str = "", by_ga
         again = is_offered or (key_digest and constant_time_compare(key_digest, request.claim_digest))
         if request.status != Status.APPROVED and not (request.status == Status.CLAIMED and again):
             refusal = AlreadyClaimed if request.status in RELEASED or was_released(request) else NotApproved
-            raise refusal(f"This request is {said(request)}, so it cannot be claimed. {request.refusal}".strip())
-        keep_freezes_as_they_are(request.project)
+            raise refusal(
+                f"This request is {status_in_words(request)}, so it cannot be claimed. {request.refusal}".strip()
+            )
+        lock_freezes_shared(request.project)
         if settings.WATCHBILL_RESTORING.exists():
             raise Frozen("Watchbill is being restored from a backup.")
         if freeze := freeze_on_request(request):
             raise Frozen(f"An operator has frozen {freeze}: {freeze.reason}")
         if is_offered:
             update(request, showing=Showing.TAKEN, claim_digest=key_digest)
-            log(request, "handed_over", by)
+            log_step(request, "handed_over", by)
         if request.status == Status.CLAIMED:
             return released_arguments(request)
         if take_release(request):
             update(request, claim_digest=key_digest, released_at=request.now)
             count_as_released(request)
-            move(request, Status.CLAIMED, by, revision=request.revision)
+            change_status(request, Status.CLAIMED, by, revision=request.revision)
             return released_arguments(request)
         _void_approval(request, RELEASED_ELSEWHERE)
     raise AlreadyClaimed(request.refusal)
@@ -94,17 +96,17 @@ def report(request: ApprovalRequest, *, by: str, success: bool, output: Any = No
         if request.status == status:
             return
         if request.status not in (Status.CLAIMED, Status.OUTCOME_UNKNOWN) or request.kind != Kind.FUNCTION:
-            raise Conflict(f"This request is {said(request)}, so it takes no result.")
+            raise Conflict(f"This request is {status_in_words(request)}, so it takes no result.")
         if not is_erased(request.project, request.session_id):
             update(request, output_json=exact_json.dumps(Redactor(request.project).mask(output)))
-        move(request, status, by, output=output)
+        change_status(request, status, by, output=output)
 
 
 def record_outcome(request: ApprovalRequest, *, by: str, success: bool, note: str) -> None:
     """An operator's word on a call that was released and never reported."""
     with locked(request):
         if request.status != Status.OUTCOME_UNKNOWN:
-            raise Conflict(f"This request is {said(request)}, so there is nothing to record.")
+            raise Conflict(f"This request is {status_in_words(request)}, so there is nothing to record.")
         if not note.strip():
             raise Refused("Describe how you confirmed the outcome.")
-        move(request, Status.SUCCEEDED if success else Status.FAILED, by, reason=note.strip())
+        change_status(request, Status.SUCCEEDED if success else Status.FAILED, by, reason=note.strip())

@@ -42,7 +42,7 @@ class Requester(NamedTuple):
     person: Membership | None
 
 
-class _Holding(NamedTuple):
+class _NamePeriod(NamedTuple):
     name: str
     member: Membership
     until: datetime | None
@@ -56,34 +56,34 @@ class Directory:
 
     def holder_of(self, name: str, *, at: datetime | None = None) -> Membership | None:
         """With `at`, whoever had it then, although they have since given it up and it may be another's."""
-        holdings = (self._by_masked_name if MARK.search(name) else self._by_name).get(fold(name), ())
-        return next((each.member for each in holdings if not each.until or (at and at <= each.until)), None)
+        periods = (self._by_masked_name if MARK.search(name) else self._by_name).get(fold(name), ())
+        return next((each.member for each in periods if not each.until or (at and at <= each.until)), None)
 
     def identify(self, request: ApprovalRequest, sessions: Mapping[str, Session] | None = None) -> list[Requester]:
         return [Requester(name, self.holder_of(name, at=request.created_at)) for name in requesters(request, sessions)]
 
     @cached_property
-    def _holdings(self) -> list[_Holding]:
+    def _periods(self) -> list[_NamePeriod]:
         """In the order in which they ended, with the present ones last."""
         given_up = MemberAlias.objects.filter(member__project=self._project).exclude(removed_at=None)
         given_up = given_up.select_related("member__user").order_by("removed_at")
-        present = (_Holding(name, member, None) for name, member in people_by_name(self._project).items())
-        return [*(_Holding(each.name, each.member, each.removed_at) for each in given_up), *present]
+        present = (_NamePeriod(name, member, None) for name, member in people_by_name(self._project).items())
+        return [*(_NamePeriod(each.name, each.member, each.removed_at) for each in given_up), *present]
 
     @cached_property
-    def _by_name(self) -> dict[str, list[_Holding]]:
+    def _by_name(self) -> dict[str, list[_NamePeriod]]:
         return self._indexed(lambda name: [fold(name)])
 
     @cached_property
-    def _by_masked_name(self) -> dict[str, list[_Holding]]:
+    def _by_masked_name(self) -> dict[str, list[_NamePeriod]]:
         """Apart, because masking everybody's names is slow and seldom needed."""
         return self._indexed(lambda name: _spellings(self._project, [name]))
 
-    def _indexed(self, spellings_of: Callable[[str], Iterable[str]]) -> dict[str, list[_Holding]]:
+    def _indexed(self, spellings_of: Callable[[str], Iterable[str]]) -> dict[str, list[_NamePeriod]]:
         found = defaultdict(list)
-        for holding in self._holdings:
-            for spelling in spellings_of(holding.name):
-                found[spelling].append(holding)
+        for period in self._periods:
+            for spelling in spellings_of(period.name):
+                found[spelling].append(period)
         return found
 
 
@@ -92,7 +92,7 @@ def all_known(named: list[Requester]) -> bool:
     return bool(named) and all(each.person for each in named)
 
 
-def unmet_demand(request: ApprovalRequest, rule: str) -> str:
+def why_requester_unknown(request: ApprovalRequest, rule: str) -> str:
     """Why the call fails a rule that demands a known requester. It names nobody, since it outlasts an erasure."""
     if not rule:
         return ""
@@ -108,7 +108,7 @@ def requester_refusal(request: ApprovalRequest) -> str:
     """Why it must be denied now for want of a known requester, or nothing."""
     if not request.requester_rule or may_yet_be_named(request):
         return ""
-    return unmet_demand(request, request.requester_rule)
+    return why_requester_unknown(request, request.requester_rule)
 
 
 def may_yet_be_named(request: ApprovalRequest) -> bool:

@@ -12,7 +12,7 @@ NO_RULE = "No rule"
 
 
 @dataclass
-class Tally:
+class DecisionCounts:
     approved: int = 0
     denied: int = 0
     expired: int = 0
@@ -36,9 +36,9 @@ class Tally:
         return max(self.waits, default=None)
 
 
-def by_rule(project: Project, since: datetime) -> list[tuple[str, Tally]]:
+def by_rule(project: Project, since: datetime) -> list[tuple[str, DecisionCounts]]:
     """A request's wait runs to the deciding vote."""
-    tallies: defaultdict[str, Tally] = defaultdict(Tally)
+    tallies: defaultdict[str, DecisionCounts] = defaultdict(DecisionCounts)
     requests = project.approval_requests.filter(created_at__gte=since)
     denied_at = dict(Decision.objects.filter(request__in=requests, approve=False).values_list("request", "at"))
     columns = ("id", "rule", "status", "approvals_needed", "created_at", "approved_at")
@@ -53,9 +53,9 @@ def by_rule(project: Project, since: datetime) -> list[tuple[str, Tally]]:
     return sorted(tallies.items())
 
 
-def by_reviewer(project: Project, since: datetime) -> list[tuple[str, Tally]]:
+def by_reviewer(project: Project, since: datetime) -> list[tuple[str, DecisionCounts]]:
     """Someone who voted again after an edit is counted once, by the later vote."""
-    tallies: defaultdict[str, Tally] = defaultdict(Tally)
+    tallies: defaultdict[str, DecisionCounts] = defaultdict(DecisionCounts)
     votes = Decision.objects.filter(request__project=project, request__created_at__gte=since)
     columns = ("member__user__username", "request", "approve", "request__created_at", "at")
     latest = {row[:2]: row for row in votes.order_by("revision").values_list(*columns)}

@@ -9,8 +9,8 @@ from django.utils import timezone
 from approvals.core.attention import with_failed_delivery
 from approvals.core.dead_calls import why_dead_anywhere
 from approvals.core.notifying import deliveries_of
-from approvals.core.tallies import forget_old_tallies
-from approvals.core.transitions import current, locked, withdraw
+from approvals.core.tallies import delete_old_tallies
+from approvals.core.transitions import apply_deadlines, locked, withdraw
 from approvals.models import UNRELEASED, ApprovalRequest
 from sessions.connectors.calls import close_call
 from sessions.connectors.models import Watch
@@ -23,10 +23,10 @@ def sweep_requests() -> None:
     requests = ApprovalRequest.objects.select_related("project")
     waiting_there = Q(session_id=OuterRef("session_id")) | Q(session_id=OuterRef("listed_in"))
     gone = Watch.objects.filter(waiting_there, project=OuterRef("project"), gone_at__isnull=False)
-    _for_each(requests.due(), current)
+    _for_each(requests.due(), apply_deadlines)
     _for_each(requests.filter(Exists(gone), deadline__gt=timezone.now(), listed=True), _withdraw_orphan)
     _for_each(requests.filter(with_failed_delivery(Message.objects.all())), _close_needless_delivery)
-    forget_old_tallies()
+    delete_old_tallies()
 
 
 def _for_each(requests: Iterable[ApprovalRequest], settle: Callable[[ApprovalRequest], object]) -> None:

@@ -19,7 +19,7 @@ from approvals.core.calls import digest_of, sessions_of
 from approvals.core.policy_versions import current_version, policy_in
 from approvals.models import UNRELEASED, ApprovalRequest, Meter, PolicyVersion, Requests, Status, Tally
 from approvals.policy.facts import CallFacts
-from approvals.policy.limits import Share, spelling_of
+from approvals.policy.limits import Share, canonical_key
 from approvals.policy.rules import Rule
 from approvals.policy.rulings import shares_in
 from sessions.access.models import Project
@@ -29,7 +29,7 @@ from sessions.ingest.redaction import Redactor
 
 OVERLAP = timedelta(minutes=5)
 """How far a meter reads back over what it has read, for a claim that was under way or a clock that is behind."""
-_AT_ONCE = 500
+_BATCH_SIZE = 500
 
 
 def lock_totals(project: Project, version: PolicyVersion | None = None) -> bool:
@@ -46,7 +46,7 @@ def keys_of(project: Project, rule: Rule, share: Share) -> list[str]:
     """With any secret in it and without, since a call that has settled is known only with its secrets masked."""
     if share.key is None:
         return []
-    spellings = {spelling_of(share.key), spelling_of(Redactor(project).mask(share.key))}
+    spellings = {canonical_key(share.key), canonical_key(Redactor(project).mask(share.key))}
     return sorted(digest_of(rule.measure, each) for each in spellings)
 
 
@@ -68,7 +68,7 @@ def count_as_released(request: ApprovalRequest) -> None:
     tallies_of(request).update(state=Tally.State.RELEASED, at=request.now)
 
 
-def catch_up(project: Project, rule: Rule, now: datetime) -> None:
+def tally_missing_calls(project: Project, rule: Rule, now: datetime) -> None:
     """Tally the calls that count towards this rule's limit and have not been. The caller holds the totals' lock."""
     _lock_against_erasure(project, shared=True)
     within = rule.its_limit.within
@@ -87,7 +87,7 @@ def catch_up(project: Project, rule: Rule, now: datetime) -> None:
 def _tally(project: Project, rule: Rule, requests: Requests) -> None:
     tools = requests.tools_named(rule.covers)
     ids = iter(list(requests.filter(tool__in=tools).values_list("pk", flat=True)))
-    while batch := list(islice(ids, _AT_ONCE)):
+    while batch := list(islice(ids, _BATCH_SIZE)):
         Tally.objects.bulk_create(_read(project, rule, list(project.approval_requests.filter(pk__in=batch))))
 
 
@@ -107,7 +107,7 @@ def prepare_limits(version: PolicyVersion) -> None:
     for rule in policy_in(version).limited:
         with transaction.atomic():
             lock_totals(version.project, version)
-            catch_up(version.project, rule, timezone.now())
+            tally_missing_calls(version.project, rule, timezone.now())
 
 
 def erase_tallies(project: Project, requests: QuerySet[Any], session_ids: Iterable[str]) -> None:
@@ -124,7 +124,7 @@ def _lock_against_erasure(project: Project, *, shared: bool) -> None:
     sql.lock(f"tallies {project.pk}", shared=shared)
 
 
-def forget_old_tallies() -> None:
+def delete_old_tallies() -> None:
     for meter in Meter.objects.all():
         still_open = ApprovalRequest.objects.filter(project=meter.project_id, status__in=UNRELEASED).values("pk")
         old = Tally.objects.filter(project=meter.project_id, measure=meter.measure)

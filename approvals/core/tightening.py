@@ -7,12 +7,12 @@ from typing import Any
 from approvals.core.arguments import real_arguments
 from approvals.core.call_facts import request_facts
 from approvals.core.limits import (
-    Usage,
+    LimitUsage,
     exceeded_by,
     exceeded_in,
     limits_column,
     logged_limits,
-    tally,
+    save_tallies,
     unchecked_usages,
     usages_of,
 )
@@ -21,7 +21,7 @@ from approvals.core.policy_versions import policy_in
 from approvals.core.requesters import requester_refusal
 from approvals.core.reviewers import has_its_approvals, needs_in_words
 from approvals.core.tallies import tallies_of
-from approvals.core.transitions import forbid, lapse, log, update
+from approvals.core.transitions import deny_by_policy, lapse, log_step, update
 from approvals.models import UNRELEASED, ApprovalRequest, Status
 from approvals.policy.facts import CallFacts
 from approvals.policy.rules import ONE_APPROVAL, ONLY_COUNTED, Action, Call, Rule
@@ -59,7 +59,7 @@ def stricter_ruling(
     return None if unchanged and ruling.rule.action != Action.DENY else ruling
 
 
-def present_ruling(request: ApprovalRequest) -> Ruling:
+def current_ruling(request: ApprovalRequest) -> Ruling:
     """On all that is known of the call now."""
     facts = request_facts(request, real_arguments(request))
     return ruling_for(policy_in(request.policy), facts, _held_rules(request), exceeded=exceeded_by(request))
@@ -88,12 +88,12 @@ def reassess(request: ApprovalRequest, asked: Call | None = None) -> None:
         facts = facts.including(asked.tool, asked.agent, asked.metadata)
     facts, exceeded = replace(facts, arguments=real_arguments(request)), exceeded_by(request)
     if has_limits:
-        _record(request, unchecked_usages(request, policy_in(request.policy), facts))
+        _save_usages(request, unchecked_usages(request, policy_in(request.policy), facts))
     if is_as_opened and exceeded == exceeded_by(request):
         return
-    _hold_to(request, facts)
+    _apply_stricter_terms(request, facts)
     if not request.fully_evaluated and request.status in UNRELEASED and (legible := _without_masked(facts)) != facts:
-        _hold_to(request, legible)
+        _apply_stricter_terms(request, legible)
 
 
 def _denied_for_its_requester(request: ApprovalRequest) -> bool:
@@ -101,7 +101,7 @@ def _denied_for_its_requester(request: ApprovalRequest) -> bool:
     if refusal := requester_refusal(request):
         update(request, approved_at=None)
         deliveries_of(request).delete()
-        forbid(request, refusal)
+        deny_by_policy(request, refusal)
     return bool(refusal)
 
 
@@ -109,11 +109,13 @@ def recount(request: ApprovalRequest) -> None:
     """After an edit, which can change both what the call adds and to whose total."""
     tallies_of(request).delete()
     update(request, limits_json="[]")
-    _record(request, usages_of(request, policy_in(request.policy), request_facts(request, real_arguments(request))))
+    _save_usages(
+        request, usages_of(request, policy_in(request.policy), request_facts(request, real_arguments(request)))
+    )
 
 
-def _record(request: ApprovalRequest, usages: list[Usage]) -> None:
-    tally(request, usages)
+def _save_usages(request: ApprovalRequest, usages: list[LimitUsage]) -> None:
+    save_tallies(request, usages)
     if (limits_json := limits_column(request, usages)) != request.limits_json:
         update(request, limits_json=limits_json)
 
@@ -125,7 +127,7 @@ def _without_masked(facts: CallFacts) -> CallFacts:
     return replace(facts, agents=agents, metadata=metadata)
 
 
-def _hold_to(request: ApprovalRequest, facts: CallFacts) -> None:
+def _apply_stricter_terms(request: ApprovalRequest, facts: CallFacts) -> None:
     ruling = stricter_ruling(request, facts, exceeded := exceeded_by(request))
     afresh = ruling_for(policy_in(request.policy), facts, exceeded=exceeded)
     if afresh.requester_rule and not request.requester_rule:
@@ -138,7 +140,9 @@ def _hold_to(request: ApprovalRequest, facts: CallFacts) -> None:
         _tighten(request, ruling)
     elif shorter:
         terms = {name: getattr(request, name) for name in TERMS}
-        log(request, "tightened", WATCHBILL, **terms, reason="New information about this call shortens its deadline.")
+        log_step(
+            request, "tightened", WATCHBILL, **terms, reason="New information about this call shortens its deadline."
+        )
     if request.is_overdue(request.now):
         lapse(request)
 
@@ -170,9 +174,9 @@ def _tighten(request: ApprovalRequest, ruling: Ruling) -> None:
     elif request.approved_at and request.deadline:
         update(request, deadline=min(request.deadline, request.approved_at + request.use_within))
     terms = {name: getattr(request, name) for name in TERMS}
-    log(request, "tightened", WATCHBILL, **terms, **logged_limits(request), reason=_why(rule))
+    log_step(request, "tightened", WATCHBILL, **terms, **logged_limits(request), reason=_why(rule))
     if rule.action == Action.DENY:
-        forbid(request)
+        deny_by_policy(request)
     elif request.status == Status.PENDING:
         alert(request, "Approval needed", f"{_why(rule)} It is waiting for {needs_in_words(request)}.")
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from approvals.core.notifying import alert, answer_openai, notify
+from approvals.core.notifying import alert, answer_openai, queue_webhook
 from approvals.core.tallies import lock_totals
 from approvals.models import UNRELEASED, ApprovalRequest, Requests, Status
 from sessions.domain.exact_json import Json
@@ -35,7 +35,7 @@ def locked(request: ApprovalRequest, first: Callable[[ApprovalRequest], None] | 
     `first` judges the request, so with it the limits' totals are held too, and the caller must hold no session yet.
     """
     refusal = None
-    with transaction.atomic(), _at_one_moment(request, judging=bool(first)):
+    with transaction.atomic(), _locked_and_reloaded(request, judging=bool(first)):
         if request.is_overdue(request.now):
             lapse(request)
         elif request.is_due_to_escalate(request.now):
@@ -52,7 +52,7 @@ def locked(request: ApprovalRequest, first: Callable[[ApprovalRequest], None] | 
 
 
 @contextmanager
-def _at_one_moment(request: ApprovalRequest, *, judging: bool) -> Iterator[None]:
+def _locked_and_reloaded(request: ApprovalRequest, *, judging: bool) -> Iterator[None]:
     holds_totals = judging and lock_totals(request.project, request.policy)
     lock_session(request.project, request.session_id)
     request.refresh_from_db()
@@ -63,7 +63,7 @@ def _at_one_moment(request: ApprovalRequest, *, judging: bool) -> Iterator[None]
         request.locked_at, request.holds_totals = None, False
 
 
-def current(request: ApprovalRequest) -> ApprovalRequest:
+def apply_deadlines(request: ApprovalRequest) -> ApprovalRequest:
     """A deadline counts from the moment that it passes, and not from the next sweep."""
     if request.is_overdue(now := timezone.now()) or request.is_due_to_escalate(now):
         with locked(request):
@@ -73,19 +73,19 @@ def current(request: ApprovalRequest) -> ApprovalRequest:
 
 def bring_up_to_date(requests: Requests) -> None:
     for overdue in requests.due():
-        current(overdue)
+        apply_deadlines(overdue)
 
 
-def move(request: ApprovalRequest, status: Status, by: str, *, refusal: str = "", **details: Any) -> None:
+def change_status(request: ApprovalRequest, status: Status, by: str, *, refusal: str = "", **details: Any) -> None:
     now, was = request.now, request.status
     within = {Status.APPROVED: request.use_within, Status.CLAIMED: request.report_within}.get(status)
     changes: dict[str, Any] = {"deadline": within and now + within, "escalates_at": None, "refusal": printable(refusal)}
     if not within:
         changes |= {"sealed_arguments": "", "sealed_text": ""}
     update(request, status=status, **changes, **({"approved_at": now} if status == Status.APPROVED else {}))
-    log(request, status, by, **details)
+    log_step(request, status, by, **details)
     if was in UNRELEASED and status != Status.CLAIMED:
-        notify(request)
+        queue_webhook(request)
         answer_openai(request, by_a_person=by != WATCHBILL)
 
 
@@ -96,7 +96,7 @@ def update(request: ApprovalRequest, **changes: Any) -> None:
     vars(request).update(changes)
 
 
-def log(request: ApprovalRequest, step: str, by: str, **details: Any) -> None:
+def log_step(request: ApprovalRequest, step: str, by: str, **details: Any) -> None:
     about: Json = {
         "approval_id": request.id,
         "call_id": request.call_id,
@@ -120,28 +120,28 @@ def on_step(hook: Callable[[ApprovalRequest], None]) -> None:
 
 def lapse(request: ApprovalRequest) -> None:
     status, refusal = _LAPSES[Status(request.status)]
-    move(request, status, WATCHBILL, refusal=refusal)
+    change_status(request, status, WATCHBILL, refusal=refusal)
     if status == Status.OUTCOME_UNKNOWN:
         text = "It was released and no result came. An operator must find out what happened."
         alert(request, "Outcome unknown", text, AlertKind.OUTCOME)
 
 
-def forbid(request: ApprovalRequest, reason: str = "") -> None:
+def deny_by_policy(request: ApprovalRequest, reason: str = "") -> None:
     reason = reason or f"The rule “{request.rule}” forbids this call."
-    move(request, Status.DENIED, WATCHBILL, refusal=reason, reason=reason)
+    change_status(request, Status.DENIED, WATCHBILL, refusal=reason, reason=reason)
 
 
 def withdraw(request: ApprovalRequest, reason: str) -> None:
-    move(
+    change_status(
         request, Status.WITHDRAWN, WATCHBILL, refusal=f"The request for approval was withdrawn. {reason}", reason=reason
     )
 
 
-def said(request: ApprovalRequest) -> str:
+def status_in_words(request: ApprovalRequest) -> str:
     return "past the time for its result" if request.status == Status.OUTCOME_UNKNOWN else request.status
 
 
 def _escalate(request: ApprovalRequest) -> None:
     update(request, escalated=True, escalates_at=None)
-    log(request, "escalated", WATCHBILL, to=request.escalate_to)
+    log_step(request, "escalated", WATCHBILL, to=request.escalate_to)
     alert(request, "Still waiting for approval", f"It has been escalated to {', '.join(request.escalate_to)}.")

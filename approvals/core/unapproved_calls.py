@@ -138,7 +138,7 @@ def _unapproved_calls(project: Project, changed: Changed, version: PolicyVersion
             continue
         if is_counted:
             usages = usages_when_it_ran(
-                project, policy, facts, call=_name_of(item), session_id=session.key, at=_ran_at(item)
+                project, policy, facts, call=_tally_id(item), session_id=session.key, at=_ran_at(item)
             )
             ruling = ruling_for(policy, facts, exceeded=exceeded_in(usages).union(*map(exceeded_by, requests)))
         if ruling.withholds:
@@ -149,7 +149,7 @@ def _ran_at(item: Item) -> datetime:
     return min(item.started_at or to_datetime(item.seen_at), timezone.now())
 
 
-def _name_of(item: Item) -> str:
+def _tally_id(item: Item) -> str:
     """One for all the captures of a call, as far as its id shows them to be one."""
     return digest(item.call_id if is_provider_call_id(item.call_id) else f"{item.session.key} {item.key}").hex()
 

@@ -7,10 +7,10 @@ from approvals.core.arguments import changes_more_than, columns_for, real_argume
 from approvals.core.call_facts import request_facts
 from approvals.core.limits import exceeded_in, usages_of
 from approvals.core.policy_versions import policy_in
-from approvals.core.requesters import unmet_demand
+from approvals.core.requesters import why_requester_unknown
 from approvals.core.reviewers import has_its_approvals, objection_to_approving, objection_to_deciding, standing_votes
 from approvals.core.tightening import reassess, recount, stricter_ruling
-from approvals.core.transitions import locked, log, move, said, update
+from approvals.core.transitions import change_status, locked, log_step, status_in_words, update
 from approvals.models import ApprovalRequest, Kind, Status
 from approvals.policy.rulings import ruling_for
 from sessions.access.models import Membership
@@ -21,7 +21,7 @@ from sessions.infrastructure.errors import Conflict, Forbidden, Refused
 from sessions.ingest.redaction import Redactor
 
 
-class Elsewhere(NamedTuple):
+class ExternalVote(NamedTuple):
     """Where a vote was cast, if not in Watchbill itself."""
 
     place: str
@@ -37,7 +37,7 @@ def decide(
     approve: bool,
     reason: str = "",
     revision: int | None = None,
-    via: Elsewhere | None = None,
+    via: ExternalVote | None = None,
 ) -> None:
     """`revision` is the one that the reviewer saw. Leaving it out approves only arguments that were never edited."""
     with locked(request, reassess):
@@ -55,12 +55,12 @@ def decide(
         vote["voted_at"] = to_micros(request.decisions.create(member=by, approve=approve, at=request.now, **vote).at)
         vote |= {"via": via.place, "account": via.account} if via else {}
         if not approve:
-            move(request, Status.DENIED, by.actor, refusal=f"A reviewer denied this call: {reason}", **vote)
+            change_status(request, Status.DENIED, by.actor, refusal=f"A reviewer denied this call: {reason}", **vote)
         elif has_its_approvals(request):
             approvers = [each.member.actor for each in standing_votes(request)]
-            move(request, Status.APPROVED, by.actor, approvers=approvers, **vote)
+            change_status(request, Status.APPROVED, by.actor, approvers=approvers, **vote)
         else:
-            log(request, "voted", by.actor, **vote)
+            log_step(request, "voted", by.actor, **vote)
 
 
 def edit(request: ApprovalRequest, arguments: Any, *, by: Membership, revision: int) -> None:
@@ -79,11 +79,11 @@ def edit(request: ApprovalRequest, arguments: Any, *, by: Membership, revision: 
         if changes_more_than(request.editable, real_arguments(request), arguments):
             raise Refused(f"Only {', '.join(request.editable or ())} can be edited. Leave the rest as it was.")
         _require_no_stricter_rule(request, arguments)
-        _carry_demand_for_requester(request, arguments)
+        _apply_requester_rule(request, arguments)
         request.edits.create(member=by, replaced_json=request.arguments_json)
         update(request, **columns_for(request, arguments, request.revision + 1))
         recount(request)
-        log(request, "edited", by.actor, arguments=arguments, revision=request.revision)
+        log_step(request, "edited", by.actor, arguments=arguments, revision=request.revision)
 
 
 def objection_to_editing(request: ApprovalRequest) -> str:
@@ -99,13 +99,13 @@ def reveal(request: ApprovalRequest, *, by: Membership) -> Any:
             raise Forbidden(objection)
         if not request.sealed_arguments:
             raise Conflict("Nothing is hidden in this request, or it has settled and its secrets are gone.")
-        log(request, "revealed", by.actor, revision=request.revision)
+        log_step(request, "revealed", by.actor, revision=request.revision)
         return real_arguments(request)
 
 
 def require_unchanged(request: ApprovalRequest, revision: int) -> None:
     if request.status != Status.PENDING:
-        raise Conflict(f"It is too late: this request is {said(request)}. {request.refusal}".strip())
+        raise Conflict(f"It is too late: this request is {status_in_words(request)}. {request.refusal}".strip())
     if revision != request.revision:
         raise Conflict(f"The arguments were edited, so that did not count. Read revision {request.revision} first.")
 
@@ -118,9 +118,9 @@ def _require_no_stricter_rule(request: ApprovalRequest, arguments: Any) -> None:
         raise Refused(f"Those arguments fall under the stricter rule “{name}”. Deny this and say what to ask for.")
 
 
-def _carry_demand_for_requester(request: ApprovalRequest, arguments: Any) -> None:
+def _apply_requester_rule(request: ApprovalRequest, arguments: Any) -> None:
     policy, facts = policy_in(request.policy), request_facts(request, arguments)
     if rule := ruling_for(policy, facts, exceeded=exceeded_in(usages_of(request, policy, facts))).requester_rule:
-        if unmet := unmet_demand(request, rule):
+        if unmet := why_requester_unknown(request, rule):
             raise Refused(f"Those arguments would be denied. {unmet}")
         update(request, requester_rule=request.requester_rule or rule)

@@ -7,8 +7,8 @@ from sessions.domain import exact_json
 from sessions.domain.details import with_names
 
 ABSENT = object()
-LONGEST_VALUE = 80
-_BETWEEN = " · "
+MAX_VALUE_CHARACTERS = 80
+_SEPARATOR = " · "
 
 
 def argument_named(arguments: Any, name: str) -> Any:
@@ -21,18 +21,18 @@ def argument_named(arguments: Any, name: str) -> Any:
 
 
 def named_in_a_line(arguments: Any, names: Iterable[str]) -> str:
-    return _BETWEEN.join(f"{name} {_briefly(argument_named(arguments, name))}" for name in names)
+    return _SEPARATOR.join(f"{name} {_shortened(argument_named(arguments, name))}" for name in names)
 
 
 def all_in_a_line(arguments: Any) -> str:
     pairs = arguments.items() if isinstance(arguments, dict) else [("", arguments)]
-    return _BETWEEN.join(f"{name} {with_names(value)[:LONGEST_VALUE]}".strip() for name, value in pairs)[:200]
+    return _SEPARATOR.join(f"{name} {with_names(value)[:MAX_VALUE_CHARACTERS]}".strip() for name, value in pairs)[:200]
 
 
-def _briefly(value: Any) -> str:
+def _shortened(value: Any) -> str:
     if value is ABSENT:
         return "(not given)"
     text = with_names(value)
-    text = text if len(text) <= LONGEST_VALUE else text[: LONGEST_VALUE - 1] + "…"
+    text = text if len(text) <= MAX_VALUE_CHARACTERS else text[: MAX_VALUE_CHARACTERS - 1] + "…"
     # In quotes, so that one value cannot pass for two arguments.
-    return exact_json.pretty(text) if _BETWEEN.strip() in text else text
+    return exact_json.pretty(text) if _SEPARATOR.strip() in text else text

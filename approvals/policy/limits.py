@@ -61,7 +61,7 @@ def total(amounts: Iterable[Decimal]) -> Decimal:
     return reduce(EXACT.add, amounts, Decimal()).normalize(EXACT)
 
 
-def spelling_of(key: Any) -> str:
+def canonical_key(key: Any) -> str:
     """One text for what an application would take as one key: 1042, 1042.0, "1042" and " 1042"."""
     return exact_json.canonical(_plain(key))
 

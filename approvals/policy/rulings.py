@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from approvals.policy.facts import CallFacts
-from approvals.policy.limits import Share, spelling_of
+from approvals.policy.limits import Share, canonical_key
 from approvals.policy.rules import ONE_APPROVAL, ONLY_COUNTED, Action, Place, Policy, Requester, Response, Rule
 
 
@@ -36,14 +36,14 @@ def shares_in(rule: Rule, facts: CallFacts) -> list[Share]:
     counted = filter(rule.applies_to, facts.readings([*facts.tools, *facts.bare_names]))
     shares = (rule.its_limit.share_of(call.variables) for call in counted)
     by_amount = sorted(shares, key=lambda share: (share.amount is None, share.amount or 0))
-    return list({spelling_of(share.key): share for share in by_amount}.values())
+    return list({canonical_key(share.key): share for share in by_amount}.values())
 
 
 def shares_under(policy: Policy, facts: CallFacts) -> list[tuple[Rule, Share]]:
     return [(rule, share) for rule in policy.limited for share in shares_in(rule, facts)]
 
 
-def has_a_say(policy: Policy, facts: CallFacts) -> bool:
+def policy_applies(policy: Policy, facts: CallFacts) -> bool:
     """Whether a rule matches the call or demands its requester, or a limit would count it."""
     ruling = ruling_for(policy, facts)
     return bool(ruling.matched or ruling.requester_rule or shares_under(policy, facts))

@@ -7,7 +7,7 @@ from django.db.models import Q
 from approvals.core.calls import digest_of
 from approvals.core.notifying import ANSWER, alert
 from approvals.core.releasing import claim
-from approvals.core.transitions import current, lapse, locked, log, move, withdraw
+from approvals.core.transitions import apply_deadlines, change_status, lapse, locked, log_step, withdraw
 from approvals.models import UNRELEASED, WITHHELD, ApprovalRequest, Kind, Status
 from approvals.policy.facts import same_tool
 from sessions.connectors.calls import OpenAICall, input_key, send_input
@@ -47,7 +47,7 @@ def _is_to_be_sent(message: Message) -> bool:
 
 
 def _prepare(message: Message) -> None:
-    request, progress, held = current(_request(message)), _progress(message), ""
+    request, progress, held = apply_deadlines(_request(message)), _progress(message), ""
     if request.status in (Status.APPROVED, Status.CLAIMED) and _is_to_be_sent(message):
         try:
             claim(request, by=WATCHBILL, idempotency_key=str(message.idempotency_key))
@@ -136,14 +136,16 @@ def _conclude(message: Message) -> None:
     with locked(request):
         released = request.status == Status.CLAIMED
         if message.status == Message.Status.FAILED:
-            log(request, "not_delivered", WATCHBILL, reason=message.problem)
+            log_step(request, "not_delivered", WATCHBILL, reason=message.problem)
             alert(request, "A decision was not delivered", message.problem, AlertKind.OUTCOME)
         elif progress == Progress.ACCEPTED:
-            log(request, "delivered", WATCHBILL)
+            log_step(request, "delivered", WATCHBILL)
             if request.status == Status.OUTCOME_UNKNOWN and "lapsed" in message.details:
-                move(request, Status.FAILED, WATCHBILL, reason="The approval expired, so OpenAI was told to refuse.")
+                change_status(
+                    request, Status.FAILED, WATCHBILL, reason="The approval expired, so OpenAI was told to refuse."
+                )
             elif released or request.status == Status.OUTCOME_UNKNOWN:
-                move(request, Status.SUCCEEDED, WATCHBILL, reason="OpenAI took the approval.")
+                change_status(request, Status.SUCCEEDED, WATCHBILL, reason="OpenAI took the approval.")
         elif released and progress == Progress.SENDING:
             lapse(request)
         elif released or request.status in UNRELEASED:

@@ -8,8 +8,8 @@ from approvals.core.requesters import Directory
 from approvals.core.restoring import recent_blind_restore
 from approvals.core.reviewers import needs_in_words, standing_votes
 from approvals.models import ApprovalRequest, Status
+from approvals.slack.eligibility import NOT_IN_SLACK, is_for_slack, objection_to_offering_approve
 from approvals.slack.legibility import MAX_TOOL_CHARACTERS, as_text, show_call
-from approvals.slack.offers import NOT_IN_SLACK, is_for_slack, objection_to_offering_approve
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label
 from sessions.outbox.alerts import inert, public_address

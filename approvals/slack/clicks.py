@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from approvals.core.reviewers import objection_to_deciding
-from approvals.core.transitions import current
-from approvals.core.voting import Elsewhere, decide, require_unchanged
+from approvals.core.transitions import apply_deadlines
+from approvals.core.voting import ExternalVote, decide, require_unchanged
 from approvals.models import ApprovalRequest
 from approvals.policy.rules import Place
 from approvals.slack import blocks
+from approvals.slack.eligibility import NOT_IN_SLACK, is_for_slack, objection_to_offering_approve
 from approvals.slack.models import SlackPost, SlackWorkspace
-from approvals.slack.offers import NOT_IN_SLACK, is_for_slack, objection_to_offering_approve
 from approvals.slack.posting import refresh_posts
 from approvals.slack.web_api import as_bot
 from sessions.access.models import Membership, Project
@@ -47,7 +47,7 @@ def on_button(workspace: SlackWorkspace, payload: Json) -> None:
         else:
             _ask_for_a_reason(workspace, click, text(payload.get("trigger_id")), target)
     except Exception as error:
-        _tell(workspace, channel_id, _user_id(payload), _in_words(error))
+        _send_ephemeral(workspace, channel_id, _user_id(payload), _in_words(error))
         if click:  # The message may be offering what it no longer should.
             refresh_posts(click.request)
 
@@ -65,7 +65,7 @@ def on_denial(workspace: SlackWorkspace, payload: Json) -> Json | None:
 
 
 def _read(workspace: SlackWorkspace, payload: Json, target: str) -> Click:
-    member = _who(workspace, payload)
+    member = _clicking_member(workspace, payload)
     match identifier(target).split(" "):
         case [request_id, revision, channel_id, ts] if ts and revision.isdecimal():
             posts = SlackPost.objects.filter(request__project=workspace.project_id, app_id=workspace.app_id)
@@ -74,7 +74,7 @@ def _read(workspace: SlackWorkspace, payload: Json, target: str) -> Click:
     raise Refused("Watchbill has no record of this message. Open the request in Watchbill.")
 
 
-def _who(workspace: SlackWorkspace, payload: Json) -> Membership:
+def _clicking_member(workspace: SlackWorkspace, payload: Json) -> Membership:
     if not SlackWorkspace.objects.filter(pk=workspace.pk, app_id=identifier(payload.get("api_app_id"))).exists():
         raise Forbidden("This Slack app is not connected to the project.")
     # In a shared channel, someone from another workspace can click.
@@ -94,7 +94,7 @@ def _user_id(payload: Json) -> str:
 
 
 def _vote(click: Click, *, approve: bool, reason: str = "") -> None:
-    place = Elsewhere(Place.SLACK, click.member.slack_id, partial(_objection, approve=approve))
+    place = ExternalVote(Place.SLACK, click.member.slack_id, partial(_objection, approve=approve))
     decide(click.request, by=click.member, approve=approve, reason=reason, revision=click.revision, via=place)
 
 
@@ -106,7 +106,7 @@ def _objection(request: ApprovalRequest, *, approve: bool) -> str:
 
 def _ask_for_a_reason(workspace: SlackWorkspace, click: Click, trigger_id: str, target: str) -> None:
     """Nobody is asked to write one that is sure to be refused."""
-    if objection := objection_to_deciding(current(click.request), click.member):
+    if objection := objection_to_deciding(apply_deadlines(click.request), click.member):
         raise Forbidden(objection)
     require_unchanged(click.request, click.revision)
     with as_bot(workspace) as slack:
@@ -120,7 +120,7 @@ def _in_words(error: Exception) -> str:
     return _FAILED
 
 
-def _tell(workspace: SlackWorkspace, channel_id: str, user_id: str, words: str) -> None:
+def _send_ephemeral(workspace: SlackWorkspace, channel_id: str, user_id: str, words: str) -> None:
     """At once and not through the outbox: Slack shows it only to someone who is still there."""
     try:
         with as_bot(workspace) as slack:

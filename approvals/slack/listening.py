@@ -32,7 +32,7 @@ Result = TypeVar("Result")
 
 TICK_SECONDS = 2.0
 CONNECT_SECONDS = 20
-LONGEST_RETRY_SECONDS = 60
+MAX_RETRY_SECONDS = 60
 logger = logging.getLogger(__name__)
 
 
@@ -80,7 +80,7 @@ class _Socket:
             logger.warning("Not listening to the Slack workspace %s. %s", self.workspace.team_id, problem)
             await self._note(heard_at=None, problem=problem)
             await asyncio.sleep(self.pause)
-            self.pause = min(self.pause * 2, LONGEST_RETRY_SECONDS)
+            self.pause = min(self.pause * 2, MAX_RETRY_SECONDS)
 
     async def _hold(self) -> None:
         from slack_sdk.socket_mode.aiohttp import SocketModeClient

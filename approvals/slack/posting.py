@@ -10,11 +10,11 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from approvals.core.erasure import requests_of
-from approvals.core.transitions import current
+from approvals.core.transitions import apply_deadlines
 from approvals.models import ApprovalRequest, Status
 from approvals.slack import blocks
+from approvals.slack.eligibility import channels_for, is_for_slack, policy_uses_slack
 from approvals.slack.models import SlackPost, SlackWorkspace
-from approvals.slack.offers import channels_for, is_for_slack, policy_uses_slack
 from approvals.slack.web_api import SlackRefused, SlackUnavailable, as_bot
 from sessions.access.models import Project
 from sessions.domain.exact_json import Json
@@ -38,7 +38,7 @@ class SlackMessage(Kind):
     lease = LEASE
 
     def send(self, message: Message) -> Sequence[Json]:
-        with _to_ourselves(SlackPost.objects.filter(pk=message.subject)) as post:
+        with _leased(SlackPost.objects.filter(pk=message.subject)) as post:
             try:
                 if post:
                     _bring_up_to_date(post)
@@ -65,7 +65,7 @@ def refresh_posts(request: ApprovalRequest) -> None:
 
 
 @transaction.atomic
-def catch_up(project: Project) -> None:
+def post_what_is_missing(project: Project) -> None:
     """Post what is waiting and has nowhere been shown to its group, and try again whatever is out of date."""
     for request in ApprovalRequest.objects.filter(project=project).awaiting_decision().select_related("policy"):
         _queue(project, _add_posts(request))
@@ -103,7 +103,7 @@ def _queue(project: Project, posts: Iterable[SlackPost]) -> None:
 
 
 @contextmanager
-def _to_ourselves(row: QuerySet[SlackPost]) -> Iterator[SlackPost | None]:
+def _leased(row: QuerySet[SlackPost]) -> Iterator[SlackPost | None]:
     """Give the post as it is once no other worker has it, or None if it has gone."""
     now = timezone.now()
     if not row.filter(Q(busy_until=None) | Q(busy_until__lt=now)).update(busy_until=now + LEASE) and row.exists():
@@ -115,7 +115,7 @@ def _to_ourselves(row: QuerySet[SlackPost]) -> Iterator[SlackPost | None]:
 
 
 def _bring_up_to_date(post: SlackPost) -> None:
-    request, problem = current(post.request), "Watchbill failed. The server's log has the cause."
+    request, problem = apply_deadlines(post.request), "Watchbill failed. The server's log has the cause."
     workspace = SlackWorkspace.objects.filter(project=request.project_id, app_id=post.app_id).first()
     try:
         if not post.ts and not _is_wanted(post, workspace):
@@ -131,7 +131,7 @@ def _bring_up_to_date(post: SlackPost) -> None:
         raise
     finally:
         if problem != post.problem:
-            _note(post, problem=problem)
+            _update(post, problem=problem)
             announce(request.project_id, "slack", f"approval/{request.id}")
 
 
@@ -163,12 +163,12 @@ def _write(post: SlackPost, workspace: SlackWorkspace) -> None:
         with as_bot(workspace) as slack:
             quiet: Json = {"unfurl_links": False, "unfurl_media": False, "mrkdwn": False, "parse": "none"}
             posted = slack.chat_postMessage(channel=post.channel_id, **blocks.announcement(post.request), **quiet)
-        _note(post, ts=posted["ts"])
+        _update(post, ts=posted["ts"])
     content = (blocks.erased_message if post.erased else blocks.message)(post.request)
     if (shown := digest(json.dumps(content)).hex()) != post.shown:
-        _note(post, shown="")  # Slack may take an update whose reply never comes.
+        _update(post, shown="")  # Slack may take an update whose reply never comes.
         _replace(post, workspace, content)
-        _note(post, shown=shown)
+        _update(post, shown=shown)
 
 
 def _replace(post: SlackPost, workspace: SlackWorkspace, content: Json) -> None:
@@ -193,6 +193,6 @@ def _unless_deleted() -> Iterator[None]:
             raise
 
 
-def _note(post: SlackPost, **changes: str) -> None:
+def _update(post: SlackPost, **changes: str) -> None:
     vars(post).update(changes)
     SlackPost.objects.filter(pk=post.pk).update(**changes)

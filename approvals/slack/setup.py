@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from django.db import transaction
 
 from approvals.slack.models import SlackWorkspace
-from approvals.slack.posting import catch_up
+from approvals.slack.posting import post_what_is_missing
 from sessions.access.guard import guard, lock_rules
 from sessions.access.models import Project, ReviewerGroup
 from sessions.access.names import set_slack_id
@@ -39,7 +39,7 @@ def connect(
     for each in channels:
         workspace.channels.create(group=each.group, channel_id=each.channel_id, name=each.name)
     log_administration(project, "slack.connected", by=by, workspace=name, team_id=team_id, app_id=app_id)
-    catch_up(project)
+    post_what_is_missing(project)
     return workspace
 
 
@@ -64,7 +64,7 @@ def set_channel(workspace: SlackWorkspace, group: ReviewerGroup | None, channel_
     if channel_id:
         workspace.channels.create(group=group, channel_id=channel_id, name=name)
         log_administration(project, "slack.channel_set", by=by, group=whose, channel=f"#{name}", channel_id=channel_id)
-        catch_up(project)
+        post_what_is_missing(project)
     else:
         log_administration(project, "slack.channel_removed", by=by, group=whose)
 

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from slack_sdk.errors import SlackApiError
 
 REQUEST_SECONDS = 5
-DEFAULT_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 30, 3600
-_PASSING = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
+DEFAULT_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 30, 3600
+_TEMPORARY_ERRORS = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
 _ADVICE = {
     ("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"): "Connect with new tokens.",
     ("missing_scope", "not_allowed_token_type"): "Make the app and its tokens as the settings page describes.",
@@ -76,9 +76,9 @@ def refusal_in(error: "SlackApiError") -> Refused:
     code = label(reply.data.get("error"), 60) if isinstance(reply.data, dict) else ""
     if reply.status_code == 429 or code in ("ratelimited", "rate_limited"):
         asked = str(reply.headers.get("Retry-After", ""))[:9]
-        seconds = min(max(int(asked), 1), LONGEST_PAUSE_SECONDS) if asked.isdecimal() else DEFAULT_PAUSE_SECONDS
+        seconds = min(max(int(asked), 1), MAX_PAUSE_SECONDS) if asked.isdecimal() else DEFAULT_PAUSE_SECONDS
         return SlackUnavailable(f"Slack's rate limit was reached. It asked for a pause of {seconds} s.", seconds)
     # What is not one of Slack's codes is some proxy's page.
-    if reply.status_code >= 500 or code in _PASSING or not code.isidentifier():
+    if reply.status_code >= 500 or code in _TEMPORARY_ERRORS or not code.isidentifier():
         return SlackUnavailable(f"Slack is not answering properly (HTTP {reply.status_code}).")
     return SlackRefused(code)

@@ -13,7 +13,7 @@ from approvals.core.calls import sessions_of
 from approvals.core.earlier_calls import context_of
 from approvals.core.requesters import Directory, all_known
 from approvals.core.restoring import recent_blind_restore
-from approvals.core.transitions import bring_up_to_date, current
+from approvals.core.transitions import apply_deadlines, bring_up_to_date
 from approvals.models import ApprovalRequest, Status
 from approvals.policy.rules import Call
 from approvals.web.filters import NEWEST_FIRST, RequestFilter, sift
@@ -54,7 +54,7 @@ def ask(request: KeyRequest, response: HttpResponse, question: Question) -> Any:
     namespace = question.namespace or ""
     tool = qualified(namespace, question.tool.removeprefix(f"{namespace}.") if namespace else question.tool)
     project, call_id = request.auth.project, identifier(question.call_id)
-    tool = screening.as_the_project_spells(project, tool) if question.flattened_name else tool
+    tool = screening.unflattened_name(project, tool) if question.flattened_name else tool
     call = Call(identifier(tool), question.arguments, label(question.agent) or None, question.metadata)
     if question.only_if_matched and not screening.needs_request(project, question.session_id, call_id, call):
         response["Watchbill-Policy"] = "unmatched"  # So that a proxy's own 204 is not taken for leave to run.
@@ -69,7 +69,7 @@ def ask(request: KeyRequest, response: HttpResponse, question: Question) -> Any:
         reason=question.reason or "",
         turn_id=identifier(question.turn_id or ""),
         editable=question.editable_names,
-        patience=timedelta(seconds=question.expires_in) if question.expires_in else None,
+        expires_in=timedelta(seconds=question.expires_in) if question.expires_in else None,
         only_if_matched=question.only_if_matched,
     )
     return Reply(201 if opened else 200, _json(approval))
@@ -117,7 +117,7 @@ def get_approval(
     With `quiet=true`, a wait that runs out may be answered with 204 and no body, which means "ask again".
     """
     # The waiting is over by now: `dashboard.web.long_poll` does it before Django gives the request a thread.
-    approval = current(_find(request, approval_id))
+    approval = apply_deadlines(_find(request, approval_id))
     if not {Scope.READ, Scope.REVIEW} & set(request.auth.scopes):  # Such a key cannot read sessions.
         return _json(approval)
     context = context_of(approval)

@@ -11,8 +11,8 @@ from django import forms
 from django.http import QueryDict
 
 from approvals.models import ApprovalRequest, Requests, Status
+from approvals.policy.cached_conditions import CachedCondition
 from approvals.policy.conditions import Condition
-from approvals.policy.thresholds import Judge
 from sessions.domain.lenient import identifier
 from sessions.infrastructure.days import between_days, find_zone
 from sessions.projections.search.filters import DayFilter, ZoneFilter, without_empty_values
@@ -21,7 +21,7 @@ from sessions.web.parameters import refuse_unreadable
 SECONDS_TO_SIFT = 3
 NEWEST_FIRST = ("-created_at", "id")
 # Any reader can write one, and each loop inside another multiplies the work.
-_LONGEST_CONDITION, _MOST_LOOPS = 500, 2
+_MAX_CONDITION_LENGTH, _MAX_LOOPS = 500, 2
 
 
 class ConditionField(forms.CharField):
@@ -35,8 +35,8 @@ class ConditionField(forms.CharField):
             raise forms.ValidationError(f"{problem[0].upper()}{problem[1:]}.") from None
         if condition.used - {"args", "tool"}:
             raise forms.ValidationError("It can use only `args` and `tool`.")
-        if condition.loops > _MOST_LOOPS:
-            raise forms.ValidationError(f"It can loop over lists at most {_MOST_LOOPS} times.")
+        if condition.loops > _MAX_LOOPS:
+            raise forms.ValidationError(f"It can loop over lists at most {_MAX_LOOPS} times.")
         return condition
 
 
@@ -44,7 +44,7 @@ class ConditionFilter(filters.Filter):
     field_class = ConditionField
 
 
-class _Together(forms.Form):
+class _CrossFieldChecks(forms.Form):
     def clean(self) -> None:
         if self.cleaned_data.get("only") and not self.data.get("where"):
             self.add_error("only", "It needs a condition in `where`.")
@@ -63,11 +63,11 @@ class RequestFilter(filters.FilterSet):
     session_id = filters.CharFilter(method="in_session", strip=False)
     to = DayFilter(method="until_day")
     tz = ZoneFilter(method="unfiltered")
-    where = ConditionFilter(method="unfiltered", max_length=_LONGEST_CONDITION)
+    where = ConditionFilter(method="unfiltered", max_length=_MAX_CONDITION_LENGTH)
     only = filters.ChoiceFilter(method="unfiltered", choices=[("unevaluated", "unevaluated")])
 
     class Meta:
-        form = _Together
+        form = _CrossFieldChecks
 
     def __init__(self, query: QueryDict, requests: Requests, zone: tzinfo) -> None:
         super().__init__(without_empty_values(query), requests)
@@ -120,7 +120,7 @@ class Sifted:
 
 
 def verdicts(requests: Requests, condition: Condition) -> Iterator[tuple[ApprovalRequest, bool | None]]:
-    judge, columns = Judge(condition), ("created_at", "tool", "arguments_json", "digest")
+    judge, columns = CachedCondition(condition), ("created_at", "tool", "arguments_json", "digest")
     for each in requests.select_related(None).prefetch_related(None).only(*columns).iterator(chunk_size=200):
         # Erased arguments are unknown, which is not the same as null.
         yield each, judge.holds({"tool": each.tool} | ({} if each.is_erased else {"args": each.arguments}))

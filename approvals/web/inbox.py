@@ -14,14 +14,14 @@ from approvals.core.freezes import freeze_on_request
 from approvals.core.notifying import deliveries_of, webhook_posts
 from approvals.core.requesters import Directory, all_known
 from approvals.core.restoring import recent_blind_restore
+from approvals.core.reviewer_shortages import why_unapprovable
 from approvals.core.reviewers import (
     needs_in_words,
     objection_to_approving,
     objection_to_deciding,
     standing_votes,
 )
-from approvals.core.staffing import why_stranded
-from approvals.core.transitions import bring_up_to_date, current
+from approvals.core.transitions import apply_deadlines, bring_up_to_date
 from approvals.models import RELEASED, ApprovalRequest, Requests, Status
 from approvals.web.filters import NEWEST_FIRST, RequestFilter, Sifted, sift
 from approvals.web.spreadsheet import as_csv
@@ -110,7 +110,7 @@ def _filters(applied: dict[str, str], shown: Requests, history: bool) -> list[tu
 
 
 def detail(request: ProjectRequest, approval: ApprovalRequest) -> dict[str, Any]:
-    session = get_object_or_404(session_named(request.project, current(approval).session_id))
+    session = get_object_or_404(session_named(request.project, apply_deadlines(approval).session_id))
     votes = standing_votes(approval) if approval.status == Status.PENDING else []
     voted = approval.decisions.filter(member=request.member, revision=approval.revision).exists()
     return _surroundings(session, approval) | {
@@ -123,7 +123,7 @@ def detail(request: ProjectRequest, approval: ApprovalRequest) -> dict[str, Any]
         "objection": "You have approved this." if voted else objection_to_approving(approval, request.member),
         "votes": votes,
         "needs": needs_in_words(approval),
-        "stranded": why_stranded(approval),
+        "stranded": why_unapprovable(approval),
         "requesters": (named := Directory(request.project).identify(approval)),
         "requester_known": all_known(named),
         "is_behind_gateway": bool(upstream_of(request.project.pk, approval.waiting_session_id)),

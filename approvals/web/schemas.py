@@ -11,9 +11,9 @@ from sessions.domain.limits import ID_LENGTH
 from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, shortened
 from sessions.web.paging import Paging
 
-REASON_LENGTH = 10_000
-LONGEST_PATIENCE = 365 * 86_400
-LONGEST_CALL_ID = 10_000
+MAX_REASON_LENGTH = 10_000
+MAX_EXPIRES_IN_SECONDS = 365 * 86_400
+MAX_CALL_ID_LENGTH = 10_000
 """Some gateways put encrypted reasoning in a call's id. A long one is stored shortened, as in a capture."""
 
 
@@ -42,9 +42,9 @@ def _namespace(text: str) -> str:
 
 Name = Annotated[str, _length(1, ID_LENGTH), Field(json_schema_extra={"minLength": 1, "maxLength": ID_LENGTH})]
 CallId = Annotated[
-    str, _length(1, LONGEST_CALL_ID), Field(json_schema_extra={"minLength": 1, "maxLength": LONGEST_CALL_ID})
+    str, _length(1, MAX_CALL_ID_LENGTH), Field(json_schema_extra={"minLength": 1, "maxLength": MAX_CALL_ID_LENGTH})
 ]
-Reason = Annotated[str, _length(0, REASON_LENGTH), Field(json_schema_extra={"maxLength": REASON_LENGTH})]
+Reason = Annotated[str, _length(0, MAX_REASON_LENGTH), Field(json_schema_extra={"maxLength": MAX_REASON_LENGTH})]
 SessionId = Annotated[str, AfterValidator(_session_id), Field(json_schema_extra={"pattern": f"^{SESSION_ID.pattern}$"})]
 
 
@@ -64,7 +64,7 @@ class Question(Schema):
     editable: StrictBool | Annotated[list[Name], Field(max_length=100)] = Field(
         True, description="False if the call can only run as it was made, or the arguments that a reviewer may change"
     )
-    expires_in: Annotated[StrictInt, Field(ge=1, le=LONGEST_PATIENCE)] | None = Field(
+    expires_in: Annotated[StrictInt, Field(ge=1, le=MAX_EXPIRES_IN_SECONDS)] | None = Field(
         None, description="Seconds for which you will wait. It can shorten the rule's time to decide"
     )
     turn_id: Name | None = Field(None, description="The request is withdrawn when this turn is captured as ended")

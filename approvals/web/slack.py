@@ -10,9 +10,9 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from approvals.core.policy_versions import current_version, policy_in
 from approvals.policy.rules import Place
-from approvals.slack import directory, setup
+from approvals.slack import lookups, setup
 from approvals.slack.models import SlackWorkspace
-from approvals.slack.posting import catch_up, posts_behind
+from approvals.slack.posting import post_what_is_missing, posts_behind
 from sessions.access.models import Project, Role
 from sessions.access.names import clean_slack_id
 from sessions.access.people import find_member
@@ -39,7 +39,7 @@ def slack(request: ProjectRequest) -> HttpResponse:
     form = TokensForm(request.POST if action == "connect" else None)
     if form.is_valid():
         with refusals_on(form):
-            step = setup.CONNECT.step(**form.cleaned_data, **directory.identify(**form.cleaned_data))
+            step = setup.CONNECT.step(**form.cleaned_data, **lookups.identify(**form.cleaned_data))
             return _submit(request, step, f"Connected to {step.arguments['name']}.")
     elif action and action != "connect":
         try:
@@ -61,7 +61,7 @@ def _act(request: ProjectRequest, action: str, workspace: SlackWorkspace | None)
         case "disconnect":
             return _submit(request, setup.DISCONNECT.step(), "Slack was disconnected.")
         case "retry":
-            catch_up(request.project)
+            post_what_is_missing(request.project)
             messages.success(request, "The messages are being sent again.")
             return _back(request)
     raise Http404
@@ -71,7 +71,7 @@ def _choose_channel(request: ProjectRequest, workspace: SlackWorkspace) -> HttpR
     group_name = label(request.POST.get("group"))
     wanted = label(request.POST.get(f"channel:{group_name}"))
     group = get_object_or_404(request.project.groups, name=group_name) if group_name else None
-    channel_id, name = directory.find_channel(workspace, wanted) if wanted else ("", "")
+    channel_id, name = lookups.find_channel(workspace, wanted) if wanted else ("", "")
     setup.set_channel(workspace, group, channel_id, name, by=request.member.actor)
     where = f"go to #{name}" if name else "are not posted"
     messages.success(request, f"Requests for {group or 'any reviewer'} {where}.")
@@ -84,7 +84,7 @@ def _link(request: ProjectRequest, workspace: SlackWorkspace, action: str) -> Ht
         return _submit(request, setup.LINK.step(user=user, slack_id=""), f"{user} is no longer linked to Slack.")
     if not (slack_id := clean_slack_id(request.POST.get(f"slack_id:{user}", ""))):
         raise Refused("Paste the member ID from their profile in Slack.")
-    step = setup.LINK.step(user=user, slack_id=slack_id, known_as=directory.describe_person(workspace, slack_id))
+    step = setup.LINK.step(user=user, slack_id=slack_id, known_as=lookups.describe_person(workspace, slack_id))
     if action == "look_up":
         return _page(request, workspace, form=TokensForm(), vouching=step.arguments)
     return _submit(request, step, f"{user} can now vote from Slack.")

@@ -16,8 +16,8 @@ from approvals.core.calls import sessions_of
 from approvals.core.requesters import Directory, all_known
 from approvals.core.unapproved_calls import ran_unapproved
 from approvals.models import ApprovalRequest, Decision, Kind, Status
+from approvals.policy.cached_conditions import arguments_read_by
 from approvals.policy.excerpts import ABSENT, argument_named
-from approvals.policy.thresholds import arguments_read_by
 from approvals.web.filters import NEWEST_FIRST, RequestFilter, verdicts
 from sessions.access.models import Project
 from sessions.domain import exact_json
@@ -28,7 +28,7 @@ from sessions.projections.models import Session
 
 BATCH = 500
 # A spreadsheet keeps fifteen digits of a number. Excel's cell has 32,767 places, and a character can take two.
-MOST_DIGITS, LONGEST_CELL = 15, 16_000
+MAX_DIGITS, MAX_CELL_CHARACTERS = 15, 16_000
 _BEFORE_ARGUMENTS = ("approval_id", "asked_utc", "condition", "tool")
 _AFTER_ARGUMENTS = (
     *("status", "what_happened", "rule", "policy_version", "approvals_needed", "approved_by", "approved_utc"),
@@ -106,7 +106,7 @@ def _rows(
             *_who_asked(request, directory, sessions),
             *_call(request),
         )
-        yield list(map(_fitted, cells))
+        yield list(map(_truncated, cells))
 
 
 def _what_happened(request: ApprovalRequest, is_flagged: bool) -> str:
@@ -153,12 +153,12 @@ def _figure(value: Any) -> object:
         return None
     if isinstance(value, int | Decimal) and not isinstance(value, bool):
         number = Decimal(value)
-        fits = len(number.as_tuple().digits) <= MOST_DIGITS and abs(number.adjusted()) < MOST_DIGITS
+        fits = len(number.as_tuple().digits) <= MAX_DIGITS and abs(number.adjusted()) < MAX_DIGITS
         return number if fits else "'" + exact_json.line(value)
     return value if isinstance(value, str) else exact_json.line(value)
 
 
-def _fitted(cell: object) -> object:
-    if isinstance(cell, str) and len(cell) > LONGEST_CELL:
-        return f"[The first {LONGEST_CELL:,} of {len(cell):,} characters. The link has them all.] {cell[:LONGEST_CELL]}"
+def _truncated(cell: object) -> object:
+    if isinstance(cell, str) and len(cell) > MAX_CELL_CHARACTERS:
+        return f"[The first {MAX_CELL_CHARACTERS:,} of {len(cell):,} characters. The link has them all.] {cell[:MAX_CELL_CHARACTERS]}"
     return cell

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from approvals.web import acting, freezes, inbox, policy, slack, statistics, webhook
+from approvals.web import actions, freezes, inbox, policy, slack, statistics, webhook
 
 urlpatterns = [
     path("approvals/", inbox.inbox, name="approvals"),
@@ -13,11 +13,11 @@ urlpatterns = [
     path("approvals/freezes/<int:freeze_id>/lift/", freezes.lift_freeze, name="lift-freeze"),
     path("approvals/statistics/", statistics.statistics, name="approval-statistics"),
     path("approvals/<slug:approval_id>/", inbox.inbox, name="approval"),
-    path("approvals/<slug:approval_id>/decide/", acting.decide, name="decide"),
-    path("approvals/<slug:approval_id>/edit/", acting.edit, name="edit-arguments"),
-    path("approvals/<slug:approval_id>/reveal/", acting.reveal, name="reveal"),
-    path("approvals/<slug:approval_id>/outcome/", acting.record_outcome, name="record-outcome"),
-    path("approvals/<slug:approval_id>/deliver/", acting.deliver_again, name="deliver-again"),
+    path("approvals/<slug:approval_id>/decide/", actions.decide, name="decide"),
+    path("approvals/<slug:approval_id>/edit/", actions.edit, name="edit-arguments"),
+    path("approvals/<slug:approval_id>/reveal/", actions.reveal, name="reveal"),
+    path("approvals/<slug:approval_id>/outcome/", actions.record_outcome, name="record-outcome"),
+    path("approvals/<slug:approval_id>/deliver/", actions.deliver_again, name="deliver-again"),
     path("settings/slack/", slack.slack, name="slack"),
     path("settings/webhook/", webhook.webhook, name="decision-webhook"),
 ]

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 from django.conf import settings
 
-from approvals.slack import directory, setup
+from approvals.slack import lookups, setup
 from dashboard.demo.reviews import REVIEWERS, SIMULATOR
 from dashboard.demo.simulator.slack import SimulatedSlack
 from dashboard.demo.simulator.slack_workspace import APP_TOKEN, BOT_TOKEN
@@ -46,7 +46,7 @@ def _route_alerts(project: Project, url: str) -> None:
 def _set_up(project: Project, channels: dict[str, str], people: dict[str, str]) -> None:
     if setup.workspace_of(project):
         return
-    workspace = setup.connect(project, BOT_TOKEN, APP_TOKEN, **directory.identify(BOT_TOKEN, APP_TOKEN), by=SIMULATOR)
+    workspace = setup.connect(project, BOT_TOKEN, APP_TOKEN, **lookups.identify(BOT_TOKEN, APP_TOKEN), by=SIMULATOR)
     for group in project.groups.filter(name__in=channels):
         setup.set_channel(workspace, group, channels[group.name], group.name, by=SIMULATOR)
     for username, slack_id in people.items():

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from approvals.core import showing_actions
-from approvals.core.showing import request_for
-from approvals.core.showing_actions import Visibility
+from approvals.core import gateway_actions
+from approvals.core.gateway_actions import Visibility
+from approvals.core.gateway_calls import request_for
 from approvals.models import RELEASED, ApprovalRequest, Kind
 from approvals.policy.rules import Call
 from dashboard.gateway.admission import Admitted
@@ -98,15 +98,15 @@ class SessionGate:
     def _visibility(self, session: Session, entry: Json, call_id: str, is_pending: bool) -> Visibility:
         admitted, kind, turn_id = self._admitted, text(entry.get("type")), identifier(entry.get("turn_id"))
         if kind.endswith("_output"):
-            return showing_actions.show_result(session, call_id)
+            return gateway_actions.show_result(session, call_id)
         if (action := next(required_actions([entry]), None)) and action.kind != Kind.FUNCTION:
-            return showing_actions.show_approval_request(session, action)
+            return gateway_actions.show_approval_request(session, action)
         is_readable = kind == "function_call" and bool(text(entry.get("name")))
         call = self._as_policy_sees(entry, session, is_readable)
         if not is_pending:
-            return showing_actions.show_past_call(session, turn_id, call_id, call, is_readable=is_readable)
+            return gateway_actions.show_past_call(session, turn_id, call_id, call, is_readable=is_readable)
         requested_by = session.facts.requested_by or admitted.requested_by
-        return showing_actions.show_pending_call(
+        return gateway_actions.show_pending_call(
             session, turn_id, call_id, call, by=admitted.key.actor, requested_by=requested_by, is_readable=is_readable
         )
 

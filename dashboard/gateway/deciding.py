@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from django.db import transaction
 
-from approvals.core.showing import prepare_to_claim, screen_of
+from approvals.core.gateway_calls import prepare_to_claim, screen_of
 from approvals.models import Status
 from dashboard.config.outages import outage_behind
 from dashboard.gateway.admission import Admitted
@@ -65,7 +65,7 @@ class Deciding(ABC):
     def _ask(self, progress: Progress, calls: list[ProposedCall]) -> list[Asked]:
         screen = screen_of(self._admitted.project)
         # A reply that has been held can have requests, whatever has become of the rule or the freeze since.
-        if not (self._is_kept() or any(screen.names(call.tool) for call in calls)):
+        if not (self._is_kept() or any(screen.may_hold(call.tool) for call in calls)):
             return [Asked(call) for call in calls]
         with transaction.atomic():
             asked = ask_about(self._admitted, progress.response_id, calls, mapping(progress.original.get("metadata")))

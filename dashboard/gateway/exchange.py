@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from approvals.core.showing import screen_of
+from approvals.core.gateway_calls import screen_of
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.amendments import find_amendments, forget_amendments
 from dashboard.gateway.background import Background
@@ -63,7 +63,7 @@ class Exchange:
         """The request for the upstream, and whether one just like it is being held."""
         project, key_id = self._admitted.project, self._admitted.key.pk
         has_choices = self._request.get("n") not in (None, 1) and self._request.keys() & {"tools", "functions"}
-        if has_choices and screen_of(project).names(""):
+        if has_choices and screen_of(project).may_hold(""):
             raise GatewayError(400, "several_choices", "Calls cannot be held in several choices. Leave `n` at 1.")
         patches = find_amendments(project, self._dialect.anchors(self._request, key_id))
         self._holding.used_once = [anchor for anchor in patches if anchor.startswith(CONVERSATION)]
@@ -144,7 +144,7 @@ class Exchange:
 
     async def _send(self, progress: Progress, log: RoundLog) -> Json:
         async def may_pass(call: ProposedCall) -> bool:
-            if not log.response_id or (await query(screen_of, self._admitted.project)).names(call.tool):
+            if not log.response_id or (await query(screen_of, self._admitted.project)).may_hold(call.tool):
                 return False
             await log.commit()
             return True

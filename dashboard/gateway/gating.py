@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.db.models import Q
 
-from approvals.core import showing
+from approvals.core import gateway_calls
 from approvals.core.releasing import report
 from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Showing, Status
 from approvals.policy.rules import Call
@@ -39,7 +39,7 @@ def ask_about(admitted: Admitted, response_id: str, calls: list[ProposedCall], m
             asked.append(Asked(call, refusal="Another call has the same id, so this one did not run."))
             continue
         try:
-            request = showing.ask_before_showing(
+            request = gateway_calls.ask_before_showing(
                 admitted.project,
                 response_id,
                 identifier(call.call_id),
@@ -56,7 +56,7 @@ def ask_about(admitted: Admitted, response_id: str, calls: list[ProposedCall], m
 
 def is_undecided(asked: list[Asked]) -> bool:
     """It reads every request afresh, so that whoever then waits does not wait on a stale status."""
-    decided = [showing.is_decided(each.request) for each in asked if each.request]
+    decided = [gateway_calls.is_decided(each.request) for each in asked if each.request]
     return not all(decided)
 
 
@@ -82,10 +82,10 @@ def release(admitted: Admitted, response_id: str, asked: list[Asked], *, again: 
 def as_it_may_be_read(admitted: Admitted, call: ProposedCall, response_id: str, metadata: Json) -> Json | None:
     """For a read, which claims nothing. `response_id` is empty if the call was listed apart from its response."""
     project, call_id, judged = admitted.project, identifier(call.call_id), _as_policy_sees(call, admitted, metadata)
-    if (request := showing.request_for(project, response_id, call_id)) is None:
-        was_held = not response_id and showing.was_withheld(project, call_id, judged)
-        return None if was_held or showing.would_be_held(project, judged, bool(call.tool)) else call.item
-    is_same = showing.is_about_call(request, judged)
+    if (request := gateway_calls.request_for(project, response_id, call_id)) is None:
+        was_held = not response_id and gateway_calls.was_withheld(project, call_id, judged)
+        return None if was_held or gateway_calls.would_be_held(project, judged, bool(call.tool)) else call.item
+    is_same = gateway_calls.is_about_call(request, judged)
     if not (is_same and request.status in RELEASED):
         return None
     return _as_released(call, request, _released_arguments(request)).shown
@@ -108,7 +108,7 @@ def confirm_mcp_approvals(admitted: Admitted, response_id: str, call_ids: list[s
 
 def _claim(admitted: Admitted, call: ProposedCall, request: ApprovalRequest) -> Decision:
     require_key_in_force(admitted)
-    arguments = showing.claim_by_showing(request, by=admitted.key.actor)
+    arguments = gateway_calls.claim_by_showing(request, by=admitted.key.actor)
     if request.revision and request.sealed_arguments:  # The request forgets its secrets when it ends.
         save_amendments(admitted.project, request.session_id, {f"released {request.id}": {"arguments": arguments}})
     if (decision := _as_released(call, request, arguments)).is_refusal:  # No application will say how it went.

@@ -2,7 +2,7 @@
 
 from urllib.parse import parse_qsl, urlencode
 
-from approvals.core.showing import request_for
+from approvals.core.gateway_calls import request_for
 from approvals.models import RELEASED
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.amendments import find_amendment, find_amendments

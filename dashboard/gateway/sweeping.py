@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from approvals.core.showing import withdraw_unshown
+from approvals.core.gateway_calls import withdraw_unshown
 from dashboard.gateway.amendments import save_amendments
 from dashboard.gateway.calls import refusal_of
 from dashboard.gateway.held_replies import abandoned, progress_in

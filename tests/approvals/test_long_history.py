@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 from django.db import connection
 
-from approvals.core import releasing, showing
+from approvals.core import gateway_calls, releasing
 from approvals.core.asking import ask
 from approvals.models import Tally
 from approvals.policy.rules import Call
@@ -28,7 +28,7 @@ def test_a_call_under_a_limit_reads_nothing_of_other_customers(project, call_id)
         try:
             request, _ = ask(project, *ids, Call("pay", {"customer": customer}), by="app")
             releasing.claim(request, by="app")
-            assert showing.request_for(project, *ids) == request
+            assert gateway_calls.request_for(project, *ids) == request
         finally:
             connection.connection.set_progress_handler(None, 1)
         return request, len(steps)

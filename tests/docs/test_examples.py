@@ -15,7 +15,7 @@ from django.http import HttpResponse
 import watchbill_client
 from approvals.core.policy_versions import save_policy
 from approvals.providers.webhooks import send_due_webhooks, set_webhook
-from approvals.slack.offers import is_for_slack
+from approvals.slack.eligibility import is_for_slack
 from dashboard.as_code.applying import apply_configuration, export_configuration
 from dashboard.demo.simulator.script import Call, Emit, Run, Say, Script
 from sessions.domain.failures.occurrences import failure_of

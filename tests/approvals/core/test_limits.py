@@ -14,13 +14,13 @@ from django.db import connection, connections, transaction
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from approvals.core import releasing, showing, voting
+from approvals.core import gateway_calls, releasing, voting
 from approvals.core.asking import ask
 from approvals.core.policy_preview import preview
 from approvals.core.policy_versions import policy_in, warnings_about
 from approvals.core.restoring import void_open_requests
 from approvals.core.sweeping import sweep_requests
-from approvals.core.tallies import catch_up
+from approvals.core.tallies import tally_missing_calls
 from approvals.core.unapproved_calls import check_history
 from approvals.core.verifying import approvals_fault
 from approvals.models import Tally
@@ -210,7 +210,7 @@ def test_an_erasure_takes_an_amount_that_a_new_limit_is_just_reading(project, pa
     policy(project, ALLOW)
     pay(123, run=True)
     with ThreadPoolExecutor(1) as pool, transaction.atomic():
-        catch_up(project, read_policy(f"rules: [{{{REVIEW}}}]").rules[0], timezone.now())
+        tally_missing_calls(project, read_policy(f"rules: [{{{REVIEW}}}]").rules[0], timezone.now())
         erasing = pool.submit(erase)
         eventually(lambda: erasing.done() or sql.fetch("SELECT 1 FROM pg_locks WHERE NOT granted"))
     erasing.result()
@@ -243,9 +243,11 @@ def test_a_limit_alone_counts_the_hooks_calls_and_holds_only_the_one_that_passes
 def test_the_gateway_counts_what_it_shows_and_a_read_shows_no_uncounted_call(project):
     policy(project, DENY)
     call, asker = Call("pay", '{"amount": 300, "customer": "c1"}'), {"by": "app", "requested_by": ""}
-    made = [showing.ask_before_showing(project, f"resp_{n}", "c", call, is_readable=True, **asker) for n in range(2)]
+    made = [
+        gateway_calls.ask_before_showing(project, f"resp_{n}", "c", call, is_readable=True, **asker) for n in range(2)
+    ]
     assert [each.status for each in made] == ["approved", "denied"]
-    assert showing.would_be_held(project, call, is_readable=True)
+    assert gateway_calls.would_be_held(project, call, is_readable=True)
 
 
 @pytest.mark.django_db(transaction=True)

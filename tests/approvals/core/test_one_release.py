@@ -100,7 +100,7 @@ def test_a_freeze_is_acknowledged_only_after_a_claim_that_is_under_way(project, 
         freeze(project, "project", "", "Incident", by="a test")
         order.append("frozen")
 
-    monkeypatch.setattr(releasing, "move", slow_move)
+    monkeypatch.setattr(releasing, "change_status", slow_move)
     together(lambda: post(application, approval, "claim"), operate)
     assert order == ["claimed", "frozen"]
 

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from approvals.core import voting
+from approvals.core.gateway_calls import ask_before_showing, would_be_held
 from approvals.core.policy_preview import preview
-from approvals.core.showing import ask_before_showing, would_be_held
 from approvals.models import ApprovalRequest
 from approvals.policy.reading import read_policy
 from approvals.policy.rules import Call

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from approvals.policy.limits import spelling_of
+from approvals.policy.limits import canonical_key
 from approvals.policy.reading import read_policy
 from sessions.domain.exact_json import loads
 from sessions.infrastructure.errors import Refused
@@ -53,7 +53,7 @@ def test_one_key_can_be_written_in_several_ways():
     limit = limited("per: [args.shop, args.order], within: 1h, over: 5").rules[0].limit
 
     def key(order):
-        return spelling_of(limit.share_of({"args": {"shop": "a", "order": loads(order)}}).key)
+        return canonical_key(limit.share_of({"args": {"shop": "a", "order": loads(order)}}).key)
 
     assert len(set(map(key, ["1042", "1042.0", "1.042e3", '"1042"', '" 1042 "', '"1042.00"']))) == 1
     assert len(set(map(key, ["1042", '"01042"', "10420", "1", "true", '"a"', '"A"']))) == 7

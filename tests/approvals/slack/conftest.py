@@ -1,6 +1,6 @@
 import pytest
 
-from approvals.slack import directory, setup
+from approvals.slack import lookups, setup
 from dashboard.demo.simulator.slack import SimulatedSlack
 from dashboard.demo.simulator.slack_workspace import APP_TOKEN, BOT_TOKEN
 from sessions.access.names import set_slack_id
@@ -20,7 +20,7 @@ def slack(settings, monkeypatch):
 @pytest.fixture
 def chat(project, slack):
     """A connected workspace, with a channel for finance and one for leads, and a rule that needs two of finance."""
-    found = directory.identify(BOT_TOKEN, APP_TOKEN)
+    found = lookups.identify(BOT_TOKEN, APP_TOKEN)
     workspace = setup.connect(project, BOT_TOKEN, APP_TOKEN, **found, by="a test")
     for name in ("finance", "leads"):
         group = ensure_group(project, name, by="a test")

@@ -1,6 +1,6 @@
 import pytest
 
-from approvals.slack import directory, setup
+from approvals.slack import lookups, setup
 from approvals.slack.models import SlackChannel, SlackWorkspace
 from dashboard.demo.simulator.slack_workspace import APP_TOKEN, BOT_TOKEN
 from sessions.access.guard import NeedsSecondAdmin
@@ -48,7 +48,7 @@ def test_a_wrong_token_is_refused(slack, act, tokens, told):
 
 
 def test_two_projects_cannot_share_an_app(slack, act, other_project):
-    setup.connect(other_project, **TOKENS, **directory.identify(**TOKENS), by="a test")
+    setup.connect(other_project, **TOKENS, **lookups.identify(**TOKENS), by="a test")
     assert "Another project uses this Slack app" in act("connect", **TOKENS)
 
 

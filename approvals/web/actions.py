@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 
 from approvals.core import releasing, voting
 from approvals.core.notifying import deliveries_of, webhook_posts
-from approvals.core.transitions import locked, log
+from approvals.core.transitions import locked, log_step
 from approvals.models import ApprovalRequest, Status
 from sessions.access.models import Role
 from sessions.domain import exact_json, limits
@@ -112,7 +112,7 @@ def record_outcome(request: ProjectRequest, approval_id: str) -> HttpResponse:
 @require_POST
 def deliver_again(request: ProjectRequest, approval_id: str) -> HttpResponse:
     with locked(approval := _find(request, approval_id)):
-        log(approval, "delivery_retried", request.member.actor)
+        log_step(approval, "delivery_retried", request.member.actor)
         retry(webhook_posts(request.project).filter(subject=approval.id))
         retry(deliveries_of(approval))
     return redirect(approval)

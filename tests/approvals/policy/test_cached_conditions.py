@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from approvals.policy.cached_conditions import CachedCondition, arguments_read_by
 from approvals.policy.conditions import Condition
-from approvals.policy.thresholds import Judge, arguments_read_by
 from sessions.domain.exact_json import Number
 
 VALUES = [
@@ -23,14 +23,14 @@ comparisons = st.builds(
 @given(st.sampled_from(["{0}", "!({0})", "{0} && {1}", "({0}) || {1}"]), comparisons, comparisons)
 def test_it_answers_as_the_condition_does(shape, one, other):
     condition = Condition(shape.format(one, other))
-    assert list(map(Judge(condition).holds, CALLS)) == list(map(condition.holds, CALLS))
+    assert list(map(CachedCondition(condition).holds, CALLS)) == list(map(condition.holds, CALLS))
 
 
 def test_calls_on_the_same_side_of_every_constant_are_evaluated_once(monkeypatch):
     condition, asked = Condition("args.amount > 500 && args.currency == 'USD'"), []
     holds = condition.holds
     monkeypatch.setattr(condition, "holds", lambda variables: asked.append(variables) or holds(variables))
-    judge = Judge(condition)
+    judge = CachedCondition(condition)
     assert sum(judge.holds({"args": {"amount": amount, "currency": "USD"}}) for amount in range(1000)) == 499
     assert len(asked) == 3
 

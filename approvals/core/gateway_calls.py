@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from approvals.core.arguments import as_object, is_request_for
 from approvals.core.asking import ask
-from approvals.core.call_facts import with_the_rest
+from approvals.core.call_facts import with_other_sources
 from approvals.core.calls import digest_of
 from approvals.core.freezes import freeze_on
 from approvals.core.policy_versions import current_version, policy_in
@@ -18,7 +18,7 @@ from approvals.core.transitions import locked, withdraw
 from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Showing, Status
 from approvals.policy.facts import CallFacts, dotted_suffixes
 from approvals.policy.rules import Call, Policy
-from approvals.policy.rulings import has_a_say, ruling_for, shares_under
+from approvals.policy.rulings import policy_applies, ruling_for, shares_under
 from sessions.access.models import Project
 from sessions.domain.call_ids import is_provider_call_id
 from sessions.domain.steps import Outcome
@@ -30,20 +30,20 @@ from sessions.projections.models import Item
 
 
 @dataclass(frozen=True)
-class Screen:
+class ToolScreen:
     """Tells by a call's name alone, which comes before its arguments, whether it might be held."""
 
     policy: Policy
     has_freezes: bool
 
-    def names(self, tool: str) -> bool:
+    def may_hold(self, tool: str) -> bool:
         """`tool` is empty for a call that cannot be read, which could be any rule's."""
         names = [tool, *dotted_suffixes(tool)]
         return self.has_freezes or any(not tool or any(map(rule.covers, names)) for rule in self.policy.rules)
 
 
-def screen_of(project: Project) -> Screen:
-    return Screen(policy_in(current_version(project)), project.freezes.exists())
+def screen_of(project: Project) -> ToolScreen:
+    return ToolScreen(policy_in(current_version(project)), project.freezes.exists())
 
 
 @transaction.atomic
@@ -62,8 +62,8 @@ def ask_before_showing(
     lock_joins(project)
     draft = ApprovalRequest(project=project, session_id=lock_session(project, response_id), call_id=call_id)
     draft.tool, draft.response_id, draft.showing = call.tool, response_id * (turn_id is None), Showing.BY_GATEWAY
-    facts, policy = with_the_rest(_facts_of(call), draft), policy_in(current_version(project))
-    applies = has_a_say(policy, facts) or freeze_on(project, facts) or (policy.rules and not is_readable)
+    facts, policy = with_other_sources(_facts_of(call), draft), policy_in(current_version(project))
+    applies = policy_applies(policy, facts) or freeze_on(project, facts) or (policy.rules and not is_readable)
     if not (applies or request_for(project, response_id, call_id)):
         return None
     turn_id = response_id if turn_id is None else turn_id

@@ -1,7 +1,7 @@
 """What may be done with a request in Slack. The message and the click both ask here."""
 
 from approvals.core.policy_versions import current_version, policy_in
-from approvals.core.tightening import present_ruling
+from approvals.core.tightening import current_ruling
 from approvals.models import ApprovalRequest, Kind
 from approvals.policy.rules import Place, Policy
 from approvals.slack.legibility import show_call
@@ -21,7 +21,7 @@ def is_for_slack(request: ApprovalRequest) -> bool:
     if not named <= _opted_in(policy_in(request.policy)) or _opted_out_since(request, named):
         return False
     # A rule that another outdoes is not named on the request, and has its say all the same.
-    return Place.SLACK in present_ruling(request).rule.decide_in
+    return Place.SLACK in current_ruling(request).rule.decide_in
 
 
 def _opted_in(policy: Policy) -> set[str]:

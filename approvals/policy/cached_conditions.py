@@ -32,7 +32,7 @@ def arguments_read_by(condition: Condition) -> list[str]:
     return list(dict.fromkeys(filter(None, paths)))
 
 
-class Judge:
+class CachedCondition:
     def __init__(self, condition: Condition) -> None:
         self._condition = condition
         self._answers: dict[object, bool | None] = {}

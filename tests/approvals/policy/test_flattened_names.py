@@ -1,7 +1,7 @@
 import pytest
 
+from approvals.policy.flattened_names import respelled
 from approvals.policy.rules import Action, Policy, Rule
-from approvals.policy.spelling import respelled
 
 
 @pytest.mark.parametrize(

@@ -7,25 +7,25 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from approvals.core.arguments import is_request_for
-from approvals.core.asking import judge, listing, open_request
-from approvals.core.call_facts import with_the_rest
+from approvals.core.asking import judge, listing_columns, open_request
+from approvals.core.call_facts import with_other_sources
 from approvals.core.calls import CALL_KINDS
 from approvals.core.dead_calls import own_items, why_dead, why_dead_anywhere, withdraw_if_dead
 from approvals.core.freezes import freeze_on
+from approvals.core.gateway_calls import report_result
 from approvals.core.notifying import answer_openai
 from approvals.core.pairing import pair_with_requests, was_asked_as
 from approvals.core.policy_versions import current_version, policy_in
 from approvals.core.releasing import report
-from approvals.core.requesters import unmet_demand
+from approvals.core.requesters import why_requester_unknown
 from approvals.core.same_call import twins_of
-from approvals.core.showing import report_result
 from approvals.core.tightening import reassess
-from approvals.core.transitions import current, locked, update
+from approvals.core.transitions import apply_deadlines, locked, update
 from approvals.core.unapproved_calls import HISTORY_AFTER, flag_new_calls
 from approvals.models import UNRELEASED, ApprovalRequest, Kind, PolicyVersion, Showing, Status
 from approvals.policy.facts import CallFacts
 from approvals.policy.rules import Action
-from approvals.policy.rulings import Ruling, has_a_say, ruling_for
+from approvals.policy.rulings import Ruling, policy_applies, ruling_for
 from sessions.access.models import Project
 from sessions.connectors.leases import request_read
 from sessions.connectors.models import connection_for, upstream_of
@@ -55,11 +55,11 @@ def after_ingest(project: Project, batch: list[Changed], origin: Origin) -> None
         # The provider's own clock, because a capture with no times of its own takes those of its import.
         fresh = not session.provider_clock or timezone.now() - to_datetime(session.provider_clock) < HISTORY_AFTER
         for request in unsettled[session.key]:
-            reassess(current(request))
+            reassess(apply_deadlines(request))
             withdraw_if_dead(request)
         if confirmed or fresh:
             for action in session.facts.required_actions or ():
-                _notice(project, session, RequiredAction(*map(unmask, action)), version, confirmed=confirmed)
+                _open_request_for(project, session, RequiredAction(*map(unmask, action)), version, confirmed=confirmed)
         pair_with_requests(project, session, items)
         _report_results(project, session, items)
         if version:
@@ -103,7 +103,7 @@ def _withdraw_those_asked_elsewhere(project: Project, sessions: list[Session]) -
 
 def _mark_listed(request: ApprovalRequest, session: Session, action: RequiredAction) -> None:
     if not request.listed:
-        update(request, **listing(request, session, action))
+        update(request, **listing_columns(request, session, action))
         answer_openai(request)
 
 
@@ -112,18 +112,20 @@ def is_left_to_application(session: Session, action: RequiredAction) -> bool:
     draft, version = _draft(session, action), current_version(session.project)
     facts, policy = _facts_of(action, draft), policy_in(version)
     ruling = ruling_for(policy, facts)
-    if action.kind == Kind.SIGN_IN and _lets_sign_in(ruling, draft, version):
+    if action.kind == Kind.SIGN_IN and _allows_sign_in(ruling, draft, version):
         return True  # Only the application has the credentials.
-    return not (has_a_say(policy, facts) or (action.nameless and policy.rules) or freeze_on(session.project, facts))
+    return not (
+        policy_applies(policy, facts) or (action.nameless and policy.rules) or freeze_on(session.project, facts)
+    )
 
 
 @transaction.atomic
-def notice_again(session: Session, action: RequiredAction) -> None:
+def recheck_action(session: Session, action: RequiredAction) -> None:
     """For one that the gateway has just read from OpenAI. A rule or a freeze can come after the follower passed it."""
     project = session.project
     session = project.sessions.get(key=lock_session(project, session.key))
     if any(listed.id == action.id for listed in session.facts.required_actions or ()):
-        _notice(project, session, action, current_version(project), confirmed=True)
+        _open_request_for(project, session, action, current_version(project), confirmed=True)
     else:
         request_read(project.pk, session.key)
 
@@ -134,17 +136,17 @@ def _draft(session: Session, action: RequiredAction) -> ApprovalRequest:
     return ApprovalRequest(project=session.project, session_id=session.key, listed=True, **about)
 
 
-def _lets_sign_in(ruling: Ruling, draft: ApprovalRequest, version: PolicyVersion | None) -> bool:
+def _allows_sign_in(ruling: Ruling, draft: ApprovalRequest, version: PolicyVersion | None) -> bool:
     draft.policy = version
-    return ruling.rule.action == Action.ALLOW and not unmet_demand(draft, ruling.requester_rule)
+    return ruling.rule.action == Action.ALLOW and not why_requester_unknown(draft, ruling.requester_rule)
 
 
 def _facts_of(action: RequiredAction, request: ApprovalRequest) -> CallFacts:
     facts = CallFacts(action.arguments, (action.tool,))
-    return with_the_rest(facts.including_captured(action.tool, is_function=action.kind == Kind.FUNCTION), request)
+    return with_other_sources(facts.including_captured(action.tool, is_function=action.kind == Kind.FUNCTION), request)
 
 
-def _notice(
+def _open_request_for(
     project: Project, session: Session, action: RequiredAction, version: PolicyVersion | None, *, confirmed: bool
 ) -> None:
     if known := project.approval_requests.filter(session_id=session.key, call_id=action.id).first():
@@ -170,7 +172,7 @@ def _notice(
         ruling, allowed = Ruling(), False  # It could be a tool that an earlier rule forbids.
     if action.kind == Kind.FUNCTION and (allowed or not ruling.matched):
         return
-    if action.kind == Kind.SIGN_IN and _lets_sign_in(ruling, request, version):
+    if action.kind == Kind.SIGN_IN and _allows_sign_in(ruling, request, version):
         return
     if why_dead(session, request):
         return

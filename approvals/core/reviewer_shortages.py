@@ -31,17 +31,17 @@ def _needs(quorums: list[Quorum], escalate_to: Collection[str], **whose: str) ->
         yield Need(1, frozenset(escalate_to), **whose)
 
 
-def why_stranded(request: ApprovalRequest) -> str:
+def why_unapprovable(request: ApprovalRequest) -> str:
     """Nothing, unless it is pending and cannot get its approvals from those who may give them."""
-    if request.status != Status.PENDING or request.kind == Kind.SIGN_IN or _within_reach(request):
+    if request.status != Status.PENDING or request.kind == Kind.SIGN_IN or _all_quorums_can_be_met(request):
         return ""
     (escalated := copy(request)).escalated = True
-    until = " until it escalates" if request.escalates_at and _within_reach(escalated) else ""
+    until = " until it escalates" if request.escalates_at and _all_quorums_can_be_met(escalated) else ""
     anybody = _can_be_met(Quorum(1, groups_for(request)), request)
     return f"{'Too few people' if anybody else 'Nobody'} can approve this{until}."
 
 
-def _within_reach(request: ApprovalRequest) -> bool:
+def _all_quorums_can_be_met(request: ApprovalRequest) -> bool:
     return all(_can_be_met(quorum, request) for quorum in quorums_of(request))
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from approvals.core import showing
+from approvals.core import gateway_calls
 from approvals.core.arguments import real_arguments
-from approvals.core.watching import is_left_to_application, notice_again
+from approvals.core.ingest_hook import is_left_to_application, recheck_action
 from approvals.models import RELEASED, UNRELEASED, ApprovalRequest, Status
 from approvals.policy.rules import Call
 from sessions.domain.facts import RequiredAction
@@ -35,14 +35,14 @@ def show_pending_call(
     """Ask about it if the policy has a say, and claim it if it has been approved."""
     asking: dict[str, Any] = {"by": by, "requested_by": requested_by, "is_readable": is_readable, "turn_id": turn_id}
     try:
-        request = showing.ask_before_showing(session.project, session.key, call_id, call, **asking)
+        request = gateway_calls.ask_before_showing(session.project, session.key, call_id, call, **asking)
     except Conflict as conflict:
         return Visibility(conflict=str(conflict))
     if request is None:
         return Visibility(is_shown=True)
     try:
-        if showing.is_decided(request) and request.status == Status.APPROVED:
-            showing.claim_by_showing(request, by=by)
+        if gateway_calls.is_decided(request) and request.status == Status.APPROVED:
+            gateway_calls.claim_by_showing(request, by=by)
     except Conflict:  # Another reader has claimed it, or it has just been frozen.
         request.refresh_from_db()
     return _as_decided(request, turn_id)
@@ -50,24 +50,24 @@ def show_pending_call(
 
 def show_past_call(session: Session, turn_id: str, call_id: str, call: Call, *, is_readable: bool) -> Visibility:
     """It claims nothing."""
-    if request := showing.request_for(session.project, session.key, call_id):
-        return _as_decided(request, turn_id) if showing.is_about_call(request, call) else Visibility()
-    return Visibility(is_shown=not showing.would_be_held(session.project, call, is_readable))
+    if request := gateway_calls.request_for(session.project, session.key, call_id):
+        return _as_decided(request, turn_id) if gateway_calls.is_about_call(request, call) else Visibility()
+    return Visibility(is_shown=not gateway_calls.would_be_held(session.project, call, is_readable))
 
 
 def show_result(session: Session, call_id: str) -> Visibility:
     """A denial's output would tell of the call."""
-    request = showing.request_for(session.project, session.key, call_id)
+    request = gateway_calls.request_for(session.project, session.key, call_id)
     return Visibility(is_shown=not request or request.status in RELEASED)
 
 
 def show_approval_request(session: Session, action: RequiredAction) -> Visibility:
     """For an MCP call or the browser. If the policy has a say, a request is opened and OpenAI is answered."""
-    if showing.request_for(session.project, session.key, action.id):
+    if gateway_calls.request_for(session.project, session.key, action.id):
         return Visibility()
     if is_left_to_application(session, action):
         return Visibility(is_shown=True)
-    notice_again(session, action)
+    recheck_action(session, action)
     return Visibility(is_awaited=True)
 
 
