@@ -69,7 +69,8 @@ def _counting_statements(title: str) -> Iterator[None]:
 async def _follow(records: list[Json]) -> None:
     """As a follower stores a stream: each few lines are committed before the next are given to it."""
     from sessions.access.models import Project
-    from sessions.connectors.store import Store, Writer
+    from sessions.connectors.store import Store
+    from sessions.connectors.writer import Writer
     from sessions.projections.locking import project_waiting
 
     store, session_id = Store(), records[0]["session_id"]

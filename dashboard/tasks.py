@@ -6,8 +6,7 @@ from dashboard.costs.statements.adjusting import post_due_adjustments
 from dashboard.exports.work import make_waiting_reports
 from dashboard.gateway.budgets import forget_spent_reservations
 from dashboard.gateway.sweeping import give_up_abandoned_replies
-from dashboard.operations.erasure import apply_retention
-from dashboard.operations.inherited_erasure import erase_inheritors
+from dashboard.operations.erasure import apply_retention, erase_inheritors
 from dashboard.operations.integrity import sign_every_project, verify_due_projects
 from dashboard.web.submissions.store import forget_old_submissions
 

@@ -11,7 +11,8 @@ from hypothesis import settings as hypothesis_settings
 from sessions.access.keys import create_key
 from sessions.access.people import add_member, create_user
 from sessions.access.projects import create_project
-from sessions.outbox.alerts import add_destination, alerts_of
+from sessions.outbox.alerts import alerts_of
+from sessions.outbox.destinations import add_destination
 from tests.support.databases import copy_sqlite_template, new_postgresql_database
 from tests.support.following import connection_to_openai, start_follower  # noqa: F401
 from tests.support.install import Install

@@ -16,7 +16,8 @@ from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label
 from sessions.infrastructure.encryption import mark_of
 from sessions.infrastructure.errors import Conflict, Refused
-from sessions.outbox.alerts import add_destination, change_destination, has_address, remove_destination, service_of
+from sessions.outbox.alert_services import service_of
+from sessions.outbox.destinations import add_destination, change_destination, has_address, remove_destination
 from sessions.outbox.models import AlertKind, Destination
 from sessions.web.alerts import DestinationForm
 

@@ -13,7 +13,7 @@ from sessions.access.models import Project
 from sessions.access.names import set_slack_id
 from sessions.access.people import find_member
 from sessions.infrastructure.errors import Refused
-from sessions.outbox.alerts import add_destination, change_destination
+from sessions.outbox.destinations import add_destination, change_destination
 from sessions.outbox.models import AlertKind
 
 ROUTES: dict[str, tuple[list[str], list[str]]] = {

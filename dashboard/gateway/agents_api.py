@@ -11,11 +11,10 @@ from dashboard.gateway.admission import Admitted
 from dashboard.gateway.agents_gating import TOOL_RESULT, SessionGate
 from dashboard.gateway.agents_relay import SessionRelay
 from dashboard.gateway.budgets import has_budget_that_stops, keep_until_counted, released_unless_billed, reserve
-from dashboard.gateway.caller import EVENT_STREAM, Caller
+from dashboard.gateway.caller import EVENT_STREAM, Caller, request_in
 from dashboard.gateway.continuing import Continued
 from dashboard.gateway.database import query
 from dashboard.gateway.errors import CallerGone, GatewayError, as_ours, unreadable
-from dashboard.gateway.exchange import request_in
 from dashboard.gateway.recording import Observed, observed
 from dashboard.gateway.services import Services
 from dashboard.gateway.upstream_client import Event, Reply, json_in

@@ -10,8 +10,7 @@ from approvals.policy.rules import Call
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.caller import Caller
 from dashboard.gateway.calls import note_of_edit
-from dashboard.gateway.errors import CallerGone, GatewayError
-from dashboard.gateway.recording import erased
+from dashboard.gateway.errors import CallerGone, GatewayError, erased
 from dashboard.gateway.revocation import require_key_in_force
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json

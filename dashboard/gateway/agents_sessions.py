@@ -9,8 +9,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from dashboard.gateway.admission import Admitted
-from dashboard.gateway.errors import unreadable
-from dashboard.gateway.recording import Observed, erased
+from dashboard.gateway.errors import erased, unreadable
+from dashboard.gateway.recording import Observed
 from dashboard.gateway.upstreams import connect_upstream
 from sessions.connectors.leases import request_read
 from sessions.domain.exact_json import Json

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from dashboard.config.body_limit import Message, Receive, Send
 from dashboard.gateway.errors import CallerGone, GatewayError
 from sessions.domain import exact_json
-from sessions.domain.exact_json import Json
+from sessions.domain.exact_json import Json, parsed
 from sessions.domain.limits import MIB, RECORD_BYTES
 
 Result = TypeVar("Result")
@@ -81,3 +81,9 @@ class Caller:
     def close(self) -> None:
         if self._hang_up:
             self._hang_up.cancel()
+
+
+def request_in(body: bytes) -> Json:
+    if not isinstance(request := parsed(body.decode(errors="replace")), dict):
+        raise GatewayError(400, "invalid_json", "The request's body must be a JSON object, and not compressed.")
+    return request

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dashboard.gateway.admission import Admitted
-from dashboard.gateway.recording import erased
+from dashboard.gateway.errors import erased
 from sessions.access.models import Project
 from sessions.domain.exact_json import Json
 from sessions.formats.registry import recognise

@@ -57,3 +57,7 @@ def calls_denied(reason: object) -> GatewayError:
 
 def unreadable(what: str) -> GatewayError:
     return GatewayError(502, "unreadable_reply", f"{what}, so it was not passed on.")
+
+
+def erased(session_id: str) -> GatewayError:
+    return GatewayError(400, "session_erased", f"Session {session_id} has been erased, so it cannot be continued.")

@@ -9,7 +9,7 @@ from dashboard.gateway.amendments import find_amendments, forget_amendments
 from dashboard.gateway.background import Background
 from dashboard.gateway.background_requests import Begun
 from dashboard.gateway.budgets import cancel_reservation, reserve, settle_reservation
-from dashboard.gateway.caller import JSON, UNBUFFERED, Caller
+from dashboard.gateway.caller import JSON, UNBUFFERED, Caller, request_in
 from dashboard.gateway.calls import Decision, ProposedCall, answers_in
 from dashboard.gateway.continuing import continued_by
 from dashboard.gateway.database import query
@@ -181,12 +181,6 @@ async def failing_in_the_stream(caller: Caller, relay: Relay | None) -> AsyncIte
         if isinstance(error, CallerGone) or not (relay and caller.has_started):
             raise
         await relay.fail(error_in(error if isinstance(error, UpstreamError) else as_ours(error)))
-
-
-def request_in(body: bytes) -> Json:
-    if not isinstance(request := parsed(body.decode(errors="replace")), dict):
-        raise GatewayError(400, "invalid_json", "The request's body must be a JSON object, and not compressed.")
-    return request
 
 
 def error_in(error: Exception) -> Json:

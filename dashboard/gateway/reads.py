@@ -9,11 +9,11 @@ from dashboard.gateway.amendments import find_amendment, find_amendments
 from dashboard.gateway.background import ANSWERED, Background
 from dashboard.gateway.background_requests import Begun, recall_request
 from dashboard.gateway.budgets import release_reservations
-from dashboard.gateway.caller import Caller
+from dashboard.gateway.caller import Caller, request_in
 from dashboard.gateway.calls import call_in
 from dashboard.gateway.database import query
 from dashboard.gateway.errors import GatewayError, unreadable
-from dashboard.gateway.exchange import failing_in_the_stream, request_in
+from dashboard.gateway.exchange import failing_in_the_stream
 from dashboard.gateway.fetching import Fetcher
 from dashboard.gateway.gating import as_it_may_be_read
 from dashboard.gateway.response_amendments import CONTINUED, anchors, for_upstream

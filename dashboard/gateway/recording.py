@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.database import query
-from dashboard.gateway.errors import GatewayError, unreadable
+from dashboard.gateway.errors import erased, unreadable
 from sessions.access.models import ApiKey
 from sessions.domain.exact_json import Json
 from sessions.domain.records import Channel, Origin, Record
@@ -32,10 +32,6 @@ logger = logging.getLogger(__name__)
 
 def observed(body: Json) -> Observed:
     return to_micros(timezone.now()), body
-
-
-def erased(session_id: str) -> GatewayError:
-    return GatewayError(400, "session_erased", f"Session {session_id} has been erased, so it cannot be continued.")
 
 
 @dataclass

@@ -8,11 +8,11 @@ from dashboard.gateway import chat_api, responses_api
 from dashboard.gateway.admission import Admitted, admit
 from dashboard.gateway.agents_api import AgentsApi
 from dashboard.gateway.budgets import released_unless_billed, reserve
-from dashboard.gateway.caller import Caller
+from dashboard.gateway.caller import Caller, request_in
 from dashboard.gateway.continuing import Continued
 from dashboard.gateway.database import query
 from dashboard.gateway.errors import CallerGone, GatewayError, UpstreamError, as_ours
-from dashboard.gateway.exchange import Exchange, request_in
+from dashboard.gateway.exchange import Exchange
 from dashboard.gateway.reads import Reads
 from dashboard.gateway.routes import Route, route_for
 from dashboard.gateway.services import Services

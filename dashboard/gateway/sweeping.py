@@ -1,9 +1,8 @@
-"""Give up on held replies whose callers have gone for good, and forget what an erased session left here."""
+"""Give up on held replies whose callers have gone for good."""
 
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Q
 from django.utils import timezone
 
 from approvals.core.gateway_calls import withdraw_unshown
@@ -13,7 +12,6 @@ from dashboard.gateway.held_replies import abandoned, progress_in
 from dashboard.gateway.models import GatewayProcess, HeldReply
 from dashboard.gateway.responses_api import DIALECT as RESPONSES_API
 from sessions.projections.locking import lock_session
-from sessions.projections.models import Session
 
 TIME_TO_RETRY = timedelta(minutes=2)
 _CALLER_GONE = "The application stopped waiting for it."
@@ -37,10 +35,3 @@ def _close_its_calls(row: HeldReply) -> None:
         refusals = [refusal_of(call, f"This call did not run. {_CALLER_GONE}") for call in calls]
         patches = RESPONSES_API.amendments(progress, refusals, 0)
         save_amendments(row.project, row.response_id, patches)
-
-
-def forget_exchanges(session: Session) -> None:
-    aliases = session.project.aliases.filter(session_key=session.key).values("key")
-    its_own = Q(response_id=session.key) | Q(response_id__in=aliases)
-    session.project.held_replies.filter(its_own).delete()
-    session.project.amendments.filter(its_own).delete()

@@ -1,9 +1,12 @@
 """Erase a session everywhere that Watchbill holds it, on request or at the end of the retention period."""
 
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
+from itertools import chain
 
 from django.db import connection, transaction
 from django.db.models import QuerySet
@@ -12,14 +15,27 @@ from django.utils import timezone
 from approvals.core.erasure import erase_requests
 from approvals.slack.posting import erase_posts
 from dashboard.exports.storage import forget_session
-from dashboard.gateway.sweeping import forget_exchanges
-from dashboard.operations.holds import checked_reason, erase_log_and_tables, require_no_hold, scrub_free_space
+from dashboard.gateway.erasure import forget_exchanges
+from dashboard.operations.holds import checked_reason, require_no_hold
+from dashboard.tools.triage import forget_emptied
 from sessions.access.models import Project
+from sessions.connectors.archiving import archive_path
+from sessions.domain import rows
+from sessions.domain.tombstones import remains_of_task
+from sessions.formats.actions import tombstone_fields
 from sessions.infrastructure.errors import Conflict
-from sessions.log.segments import WATCHBILL
+from sessions.infrastructure.live import announce
+from sessions.ingest.continuations import forget_content
+from sessions.log.reading import read_actions
+from sessions.log.segments import WATCHBILL, erase_stream, lock_streams, log_administration
+from sessions.outbox.alerts import erase_alerts
+from sessions.projections.aliases import joined_streams, keys_it_has_had
 from sessions.projections.costs.metering import meter_due_environments
-from sessions.projections.locking import lock_session
-from sessions.projections.models import Session
+from sessions.projections.daily.rolling import roll_up_stale_days
+from sessions.projections.locking import lock_session, lock_sessions
+from sessions.projections.models import Session, as_row
+from sessions.projections.rebuilding import rebuild_session
+from sessions.projections.search.index import compact_index
 
 # SQLite has one writer and no queue. Those who wait try again every tenth of a second.
 WORK_SECONDS, REST_SECONDS = 0.1, 0.11
@@ -83,3 +99,45 @@ def _erase(session: Session, reason: str, *, by: str) -> None:
     erase_log_and_tables(session, reason, by=by)
     session.project.outbox.filter(session_id=session.key).update(problem="")  # OpenAI's errors can quote content.
     forget_session(session.project, session.key)
+
+
+def erase_log_and_tables(session: Session, reason: str, *, by: str) -> None:
+    """Drop every body in the session's stream, leave a tombstone, and project the session again from that alone."""
+    project = session.project
+    joined = joined_streams(project.pk, session.key)
+    locked = lock_streams(project, [session.stream.name, *(each.name for each in joined)])
+    stream = locked.pop(session.stream.name)
+    session = lock_sessions(project, [session.key])[session.key]
+    tasks = session.tasks.filter(turn_count__gt=0).prefetch_related("charges").order_by("dated_at", "key")
+    kept = [remains_of_task(as_row(rows.Task, vars(task)), task.charges.all()) for task in tasks]
+    remains = tombstone_fields(session.row, kept, chain(*map(read_actions, [*joined, stream])), stream.pk)
+    for each in locked.values():
+        erase_stream(each, {"session": {}, "tasks": [], "acts": []}, reason, by)
+    erase_stream(session.stream, remains, reason, by)
+    rebuild_session(session)
+    forget_emptied(project)
+    forget_content(project, [session.key])
+    project.watches.filter(session_id=session.key).update(problem="")
+    project.outbox.filter(session_id=session.key, kind="archive").delete()
+    for key in keys_it_has_had(session):
+        project.uploads.filter(report__icontains=f'"{key}"').delete()
+        erase_alerts(project, key)
+    log_administration(project, "session.erased", by=by, session=session.key, reason=reason)
+    transaction.on_commit(partial(shutil.rmtree, archive_path(project, session.key, "-").parent, ignore_errors=True))
+    announce(project.pk, "sessions", "findings", "approvals", f"session/{session.key}")
+
+
+def scrub_free_space() -> None:
+    """After erasures commit. SQLite would otherwise keep old words in its index and old pages in its journal."""
+    roll_up_stale_days()  # They hold the names of tools.
+    if connection.vendor == "sqlite":
+        compact_index()
+        if not connection.in_atomic_block:
+            connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def erase_inheritors() -> None:
+    """Sessions that have turned out to be part of one that was erased. A hold puts this off."""
+    for session in Session.objects.filter(inherits_erasure=True, erased_at=None, held=False).select_related("project"):
+        with suppress(Conflict):
+            erase_session(session, "It is part of a session that was erased.", by=WATCHBILL)

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from approvals.core.verifying import approvals_fault
 from dashboard.costs.statements.verifying import statements_fault
+from dashboard.operations.checkpoint_copies import copy_outside
 from dashboard.operations.partial_verification import START_OF_PASS, check_new, check_slice
 from dashboard.operations.restore_watch import RestoredMeanwhile, RestoreWatch, watching_for_restore
 from sessions.access.models import Project
@@ -21,9 +22,8 @@ from sessions.infrastructure.errors import Refused
 from sessions.infrastructure.full_disk import disk_is_full
 from sessions.infrastructure.live import announce
 from sessions.log.checkpoints import make_checkpoint
-from sessions.log.models import Checkpoint, Integrity
+from sessions.log.models import Integrity
 from sessions.log.signed_notes import VerifierKey
-from sessions.log.signing import write_durably
 from sessions.log.verify import Verification, count_seals, failure, verify_log
 from sessions.outbox.alerts import raise_alert
 from sessions.outbox.models import AlertKind
@@ -107,28 +107,6 @@ def sign_every_project() -> None:
                 _note(project, watch, signing_fault=str(refusal))
             else:
                 _note(project, watch, signing_fault="", copy_problem=copy_outside(checkpoint))
-
-
-def copy_outside(checkpoint: Checkpoint) -> str:
-    """Return what went wrong, if anything did. A later checkpoint covers all that an earlier one did."""
-    folder, url = settings.WATCHBILL_CHECKPOINT_FOLDER, settings.WATCHBILL_CHECKPOINT_URL
-    if checkpoint.copied or not (folder or url):
-        return ""
-    import httpx2  # Slow to load, and most installs never need it.
-
-    try:
-        if folder:
-            (of_project := Path(folder) / checkpoint.project.slug).mkdir(parents=True, exist_ok=True)
-            write_durably(of_project / f"{checkpoint.at:%Y%m%dT%H%M%SZ}-{checkpoint.size}.txt", checkpoint.note)
-        headers = {"content-type": "text/plain; charset=utf-8"}
-        if url and not (reply := httpx2.post(url, content=checkpoint.note, headers=headers, timeout=10)).is_success:
-            return f"The webhook for checkpoints answered {reply.status_code}."
-    except OSError as error:
-        return f"The folder for checkpoints cannot be written: {error.strerror}."
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        return f"The webhook for checkpoints could not be reached ({type(error).__name__})."
-    Checkpoint.objects.filter(pk=checkpoint.pk).update(copied=True)
-    return ""
 
 
 def integrity_of(project: Project) -> Integrity:

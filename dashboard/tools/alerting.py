@@ -9,7 +9,8 @@ from sessions.access.models import Project
 from sessions.domain.failures.occurrences import Failure
 from sessions.domain.records import Channel, Origin
 from sessions.ingest.rechecking import HISTORY_AFTER
-from sessions.outbox.alerts import is_routed, raise_alert
+from sessions.outbox.alerts import raise_alert
+from sessions.outbox.destinations import is_routed
 from sessions.outbox.models import AlertKind
 from sessions.projections.hooks import Changed
 

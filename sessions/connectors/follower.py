@@ -11,8 +11,9 @@ from sessions.connectors.discovery import Discovery
 from sessions.connectors.leases import Leases
 from sessions.connectors.models import Connection, Watch
 from sessions.connectors.pace import Pace
-from sessions.connectors.store import Store, Writer
+from sessions.connectors.store import Store
 from sessions.connectors.watcher import Shared, Watcher
+from sessions.connectors.writer import Writer
 from sessions.infrastructure.async_tasks import cancel_all
 from sessions.infrastructure.errors import Refused
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from io import BufferedReader, BytesIO
 
 from sessions.connectors.remote import Remote, RemoteError
-from sessions.connectors.store import Writer
+from sessions.connectors.writer import Writer
 from sessions.domain import limits
 from sessions.domain.exact_json import Json
 from sessions.formats.reader import Refusal, read_objects

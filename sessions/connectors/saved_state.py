@@ -9,7 +9,7 @@ from typing import Any
 from sessions.connectors.pace import Pace
 from sessions.connectors.remote import Reading, Remote, RemoteError
 from sessions.connectors.settling import OpenTurn
-from sessions.connectors.store import Writer
+from sessions.connectors.writer import Writer
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import digest, mapping, text, whole_number

@@ -17,7 +17,8 @@ from sessions.connectors.models import Connection, Watch
 from sessions.connectors.pace import Pace
 from sessions.connectors.remote import Remote, RemoteError
 from sessions.connectors.saved_state import TRACES_REFUSED, Gone, SavedState
-from sessions.connectors.store import Store, Writer
+from sessions.connectors.store import Store
+from sessions.connectors.writer import Writer
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import text, whole_number
 from sessions.infrastructure.live import announce

@@ -21,7 +21,8 @@ from sessions.infrastructure.live import announce
 from sessions.infrastructure.workers import wake_worker
 from sessions.ingest.storing import record_action
 from sessions.log.segments import WATCHBILL
-from sessions.outbox.alerts import is_routed, raise_alert
+from sessions.outbox.alerts import raise_alert
+from sessions.outbox.destinations import is_routed
 from sessions.outbox.models import AlertKind
 from sessions.projections.costs.book import held_price_book
 from sessions.projections.faults import marking_faults

@@ -8,7 +8,8 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from sessions.access.models import Project, Role
-from sessions.outbox.alerts import add_destination, change_destination, remove_destination, send, unrouted
+from sessions.outbox.alerts import send
+from sessions.outbox.destinations import add_destination, change_destination, remove_destination, unrouted
 from sessions.outbox.models import AlertKind
 from sessions.web.access.forms import refusals_on, secret_field
 from sessions.web.access.middleware import ProjectRequest, requires

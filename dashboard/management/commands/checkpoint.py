@@ -7,7 +7,7 @@ from approvals.core.freezes import freeze
 from approvals.core.restoring import blind_restore_warning, void_open_requests
 from approvals.models import Freeze
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
-from dashboard.operations.integrity import copy_outside
+from dashboard.operations.checkpoint_copies import copy_outside
 from sessions.changes.deciding import void_waiting_changes
 from sessions.log import checkpoints, signing
 from sessions.log.segments import COMMAND_LINE

@@ -7,7 +7,7 @@ from dashboard.costs.statements.closing import close_month
 from dashboard.costs.statements.months import Month
 from dashboard.exports.wording import dollars, estimate
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
-from dashboard.operations.integrity import copy_outside
+from dashboard.operations.checkpoint_copies import copy_outside
 from sessions.log.segments import COMMAND_LINE
 
 

@@ -10,7 +10,7 @@ from sessions.access.models import Role
 from sessions.domain.findings.rules import RULES
 from sessions.domain.findings.settings import Settings
 from sessions.ingest.rechecking import change_finding_settings, sessions_to_recheck
-from sessions.outbox.alerts import is_routed
+from sessions.outbox.destinations import is_routed
 from sessions.outbox.models import AlertKind
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.editing import EditingForm

@@ -13,7 +13,7 @@ from sessions.access.people import deactivate, set_groups
 from sessions.changes.deciding import approve
 from sessions.infrastructure.encryption import decrypt
 from sessions.infrastructure.errors import Refused
-from sessions.outbox.alerts import add_destination
+from sessions.outbox.destinations import add_destination
 from sessions.projections.costs.repricing import reprice_due_sessions
 from tests.dashboard.as_code.support import FILE, HOOK, export, logged, put, status
 from tests.dashboard.costs.test_prices import set_price

@@ -7,7 +7,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from dashboard.operations.holds import erase_log_and_tables
+from dashboard.operations.erasure import erase_log_and_tables
 from sessions.ingest.storing import record_action
 from sessions.log.models import Stream
 from sessions.log.reading import read_entries

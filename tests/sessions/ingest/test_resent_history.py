@@ -6,8 +6,7 @@ from itertools import permutations
 import pytest
 from django.db import transaction
 
-from dashboard.operations.erasure import erase_session
-from dashboard.operations.inherited_erasure import erase_inheritors
+from dashboard.operations.erasure import erase_inheritors, erase_session
 from dashboard.operations.integrity import verify_project
 from sessions.formats.base import Role
 from sessions.ingest import joining

@@ -4,7 +4,8 @@ from django.utils import timezone
 from sessions.connectors.health import announce_stalls
 from sessions.connectors.models import STALLED_AFTER, Connection
 from sessions.infrastructure.errors import Refused
-from sessions.outbox.alerts import add_destination, raise_alert, send_due_alerts
+from sessions.outbox.alerts import raise_alert, send_due_alerts
+from sessions.outbox.destinations import add_destination
 from sessions.outbox.models import Message
 from tests.support.receiver import receiver
 

@@ -5,7 +5,8 @@ from sessions.access.people import delete_group, ensure_group, set_groups
 from sessions.infrastructure.errors import Refused
 from sessions.log.models import Stream
 from sessions.log.reading import read_entries
-from sessions.outbox.alerts import add_destination, alerts_of, change_destination, raise_alert
+from sessions.outbox.alerts import alerts_of, raise_alert
+from sessions.outbox.destinations import add_destination, change_destination
 from sessions.outbox.models import Destination
 
 PAGE, ADDRESS = "/p/default/settings/alerts/", "http://127.0.0.1:9/secret-token"

@@ -6,7 +6,8 @@ from approvals.providers.webhooks import WebhookPost
 from dashboard.celery import SWEEPS, app
 from dashboard.operations.erasure import erase_session
 from sessions.connectors.calls import OpenAICall
-from sessions.outbox.alerts import Alert, raise_alert, remove_destination
+from sessions.outbox.alerts import Alert, raise_alert
+from sessions.outbox.destinations import remove_destination
 from sessions.outbox.sending import KINDS, OnHold, TryAgain, enqueue, send_due
 from tests.support.captures import session, store
 

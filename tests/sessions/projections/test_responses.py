@@ -5,9 +5,8 @@ from itertools import permutations
 import pytest
 from django.db import transaction
 
-from dashboard.operations.erasure import erase_session
+from dashboard.operations.erasure import erase_inheritors, erase_session
 from dashboard.operations.holds import set_hold
-from dashboard.operations.inherited_erasure import erase_inheritors
 from dashboard.operations.integrity import verify_project
 from sessions.projections.locking import rebuild_project
 from tests.approvals.support import APPROVE, CALL_ID, policy, post, together

@@ -1,6 +1,6 @@
 import re
 
-from sessions.outbox.alerts import add_destination
+from sessions.outbox.destinations import add_destination
 
 
 def test_each_page_of_settings_marks_the_one_tab_that_it_is_under(project, member, signed_in):

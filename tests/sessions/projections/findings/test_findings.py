@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from dashboard.operations.holds import erase_log_and_tables
+from dashboard.operations.erasure import erase_log_and_tables
 from sessions.ingest.rechecking import check_due_sessions
 from sessions.ingest.storing import record_action
 from sessions.log.reading import read_entries

@@ -3,7 +3,7 @@ from itertools import permutations
 import pytest
 from django.db import transaction
 
-from dashboard.operations.holds import erase_log_and_tables
+from dashboard.operations.erasure import erase_log_and_tables
 from sessions.domain.findings.commands import skill_folders
 from sessions.domain.findings.skills import match_folders
 from sessions.formats.openai_common import read_skills

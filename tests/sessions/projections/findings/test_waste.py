@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from django.db import transaction
 
-from dashboard.operations.holds import erase_log_and_tables
+from dashboard.operations.erasure import erase_log_and_tables
 from sessions.domain.prices import Meter
 from sessions.ingest.rechecking import check_due_sessions
 from sessions.projections import loading
