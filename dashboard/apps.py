@@ -10,7 +10,7 @@ class DashboardConfig(AppConfig):
         from dashboard.config import write_queue
         from dashboard.costs.budgets.watching import after_ingest
         from dashboard.costs.statements.adjusting import mark_due
-        from dashboard.exports.storage import cover_separated
+        from dashboard.exports.storage import link_reports_to_separated
         from dashboard.tools.alerting import alert_of_failures
         from sessions.ingest.separating import on_separation
         from sessions.projections.daily.rolling import day_rolled_up
@@ -18,6 +18,6 @@ class DashboardConfig(AppConfig):
 
         on_projected(after_ingest)
         on_projected(alert_of_failures)
-        on_separation(cover_separated)
+        on_separation(link_reports_to_separated)
         day_rolled_up.connect(mark_due)
         connection_created.connect(write_queue.join)

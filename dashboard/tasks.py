@@ -3,12 +3,12 @@ from celery import shared_task
 from dashboard.costs.billing.fetching import read_due_bills
 from dashboard.costs.budgets.watching import check_due_sessions
 from dashboard.costs.statements.adjusting import post_due_adjustments
-from dashboard.exports.work import make_waiting_reports
-from dashboard.gateway.budgets import forget_spent_reservations
+from dashboard.exports.jobs import make_waiting_reports
+from dashboard.gateway.budgets import delete_spent_reservations
 from dashboard.gateway.sweeping import give_up_abandoned_replies
-from dashboard.operations.erasure import apply_retention, erase_inheritors
+from dashboard.operations.erasure import apply_inherited_erasures, apply_retention
 from dashboard.operations.integrity import sign_every_project, verify_due_projects
-from dashboard.web.submissions.store import forget_old_submissions
+from dashboard.web.submissions.store import delete_old_submissions
 
 
 @shared_task
@@ -38,9 +38,9 @@ def verify_logs() -> None:
 
 @shared_task
 def erase_old_sessions() -> None:
-    erase_inheritors()
+    apply_inherited_erasures()
     apply_retention()
-    forget_spent_reservations()
+    delete_spent_reservations()
 
 
 @shared_task
@@ -50,7 +50,7 @@ def make_reports() -> None:
 
 @shared_task
 def forget_submissions() -> None:
-    forget_old_submissions()
+    delete_old_submissions()
 
 
 @shared_task

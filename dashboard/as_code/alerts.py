@@ -34,7 +34,7 @@ def export(project: Project) -> str:
 def plan(plan: Plan, section: Section) -> None:
     stored, seen = list(plan.project.destinations.order_by("pk")), dict[object, Node]()
     for node in nodes.items(section.value):
-        destination = _meant(node, entry := _read(node), stored)
+        destination = _matching_destination(node, entry := _read(node), stored)
         if (identity := destination or entry["name"]) in seen:
             refuse(node, f"this destination is on line {line_of(seen[identity])} already")
         seen[identity] = node
@@ -67,7 +67,7 @@ def _group_name(node: Node) -> str:
     return name if re.fullmatch(r"[\w-]+", name := nodes.text(node)) else refuse(node, "expected a group's name")
 
 
-def _meant(node: Node, entry: Json, stored: list[Destination]) -> Destination | None:
+def _matching_destination(node: Node, entry: Json, stored: list[Destination]) -> Destination | None:
     found = [each for each in stored if each.name == entry["name"] and each.pk == entry.get("id", each.pk)]
     if len(found) > 1:
         refuse(node, f"{len(found)} destinations have this name. Add the `id` that an export gives it")

@@ -12,7 +12,7 @@ from django.db import transaction
 
 from dashboard.as_code import alerts, budgets, groups, policy, prices
 from dashboard.as_code.document import SECTIONS, Section, read_sections
-from dashboard.as_code.nodes import blaming
+from dashboard.as_code.nodes import with_line_of
 from dashboard.as_code.outcome import Outcome, Result
 from dashboard.as_code.plan import Plan
 from sessions.access.guard import lock_rules
@@ -76,7 +76,7 @@ def _apply(plan: Plan, outcome: Outcome, project: Project, steps: Sequence[Step]
     """Apply the plan's steps, and note in `outcome` what they do."""
     before, short = _export(project, plan.changed), shortages(project)
     for (node, _), step in zip(plan.steps, steps, strict=True):
-        with blaming(node):
+        with with_line_of(node):
             outcome.effects += KINDS[step.kind].apply_with_cautions(project, step.arguments, by)
     after = _export(project, plan.changed)
     outcome.difference = "".join(_difference(name, before[name], after[name]) for name in plan.changed)

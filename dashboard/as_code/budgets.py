@@ -24,7 +24,7 @@ from sessions.infrastructure.errors import Conflict
 MAX_BUDGETS = 500
 DEFAULT_THRESHOLDS = [80, 100]
 # A budget keeps what it has announced and reserved, so each entry looks for the stored one that is most like it.
-_LIKENESSES: tuple[Callable[[Json], object], ...] = (
+_MATCH_KEYS: tuple[Callable[[Json], object], ...] = (
     lambda terms: terms,
     lambda terms: terms["name"] or object(),
     lambda terms: terms | {"name": ""},
@@ -58,9 +58,9 @@ def plan(plan: Plan, section: Section) -> None:
 def _matches(wanted: list[Json], stored: dict[int, Json]) -> dict[int, int]:
     """The id of a stored budget for each place in the list that has one."""
     matches, free = {}, dict(stored)
-    for likeness in _LIKENESSES:
+    for match_key in _MATCH_KEYS:
         for index, terms in enumerate(wanted):
-            alike = (pk for pk, theirs in free.items() if likeness(theirs) == likeness(terms))
+            alike = (pk for pk, theirs in free.items() if match_key(theirs) == match_key(terms))
             if index not in matches and (pk := next(alike, None)):
                 matches[index] = pk
                 del free[pk]

@@ -15,7 +15,7 @@ from sessions.infrastructure.errors import Refused
 
 
 @contextmanager
-def blaming(node: Node) -> Iterator[None]:
+def with_line_of(node: Node) -> Iterator[None]:
     """Give the node's line to a refusal from code that knows nothing of the file."""
     try:
         yield

@@ -39,11 +39,11 @@ class Slot(NamedTuple):
 
 
 def export(project: Project) -> str:
-    return listed("prices", _entries(_standing(project)))
+    return listed("prices", _entries(_current_rates(project)))
 
 
 def plan(plan: Plan, section: Section) -> None:
-    standing, given = _standing(plan.project), dict[Slot, Node]()
+    standing, given = _current_rates(plan.project), dict[Slot, Node]()
     for node in nodes.items(section.value):
         price, changed = _read(node), {}
         for slot, amount in _slots(price).items():
@@ -93,7 +93,7 @@ def _slots(price: Json) -> dict[Slot, str | None]:
     return {Slot(*about, meter): amount for meter, amount in price["amounts"].items()}
 
 
-def _standing(project: Project) -> dict[Slot, Rate]:
+def _current_rates(project: Project) -> dict[Slot, Rate]:
     rates = project.rates.order_by("pk")
     return {Slot(rate.subject, rate.tier, rate.starts_on.isoformat(), rate.meter): rate for rate in rates}
 
@@ -145,7 +145,7 @@ class SetPrice(Kind):
 
     def state(self, project: Project, arguments: Json) -> str:
         slots = _slots(arguments)
-        standing = {slot: rate for slot, rate in _standing(project).items() if slot in slots}
+        standing = {slot: rate for slot, rate in _current_rates(project).items() if slot in slots}
         return "\n".join(map(inline, _entries(standing)))
 
     def lock_first(self, project: Project, arguments: Json) -> None:

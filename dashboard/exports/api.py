@@ -6,9 +6,9 @@ from django.urls import reverse
 from ninja import Field, Router, Schema, Status
 
 from dashboard.exports import storage
+from dashboard.exports.jobs import request_report
 from dashboard.exports.models import Format, Report
 from dashboard.exports.selection import Selection
-from dashboard.exports.work import request_report
 from sessions.access.models import Scope
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json

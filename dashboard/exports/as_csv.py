@@ -32,14 +32,14 @@ def write_tables(cover: Cover, found: Gathered, folder: Path, progress: Progress
 
     for table, rows in found.tables.items():
         name = f"{table.name}.csv"
-        write(name, table.headings, _fitted(table, tracked(rows, f"Writing {name}", progress), parts))
+        write(name, table.headings, _split_long_cells(table, tracked(rows, f"Writing {name}", progress), parts))
     if parts:
         write(LONG_CELLS, "file row column part text", parts)
     (folder / "about.txt").write_text(printable(_about(cover, counts)), encoding="utf-8")
     return {name: folder / name for name in ("about.txt", *counts)}
 
 
-def _fitted(table: Table, rows: Iterable[Cells], parts: Spool[Cells]) -> Iterator[Cells]:
+def _split_long_cells(table: Table, rows: Iterable[Cells], parts: Spool[Cells]) -> Iterator[Cells]:
     headings = table.headings.split()
     for number, row in enumerate(rows, 2):  # As Excel numbers them, below the headings.
         cells = list(row)

@@ -8,7 +8,7 @@ from datetime import datetime
 from dashboard.exports.gathering import Gathered
 from dashboard.exports.models import Report
 from dashboard.exports.totals import Cost
-from dashboard.exports.wording import dollars, estimate, in_words, lines, moment
+from dashboard.exports.wording import dollars, estimate, in_words, lines, timestamp
 from sessions.log.models import Checkpoint
 
 PURPOSE = (
@@ -41,7 +41,7 @@ def make_cover(report: Report, found: Gathered, checkpoint: Checkpoint, now: dat
     summary = [
         ("Project", f"{project.name} ({project.slug})" + ". Its sessions are simulated." * project.simulated),
         ("Scope", str(found.selection)),
-        ("Made", f"{moment(now, zone)} for {report.actor}, as {report.id}"),
+        ("Made", f"{timestamp(now, zone)} for {report.actor}, as {report.id}"),
         ("Sessions", f"{totals.sessions:,}"),
         ("Tasks", _broken_down(totals.verdicts)),
         ("Approvals", _broken_down(totals.outcomes)),
@@ -50,7 +50,7 @@ def make_cover(report: Report, found: Gathered, checkpoint: Checkpoint, now: dat
         ("Capture", _shares(totals.sources) or "No turns"),
     ]
     sealed = [
-        ("Sealed", moment(checkpoint.at, zone)),
+        ("Sealed", timestamp(checkpoint.at, zone)),
         ("Seals in the tree", f"{checkpoint.size:,}"),
         ("Root hash", b64encode(checkpoint.root).decode()),
     ]

@@ -39,7 +39,7 @@ def gather(report: Report, folder: Path, progress: Progress) -> Gathered:
     tables = TABLES if report.format in (Format.CSV, Format.BUNDLE) else ()
     found = Gathered(
         selection,
-        _cover(report, selection, Spool(folder / "keys")),
+        _record_sessions(report, selection, Spool(folder / "keys")),
         Totals(),
         {section: Spool(folder / f"{section.name}.section") for section in sections},
         {table: Spool(folder / f"{table.name}.table") for table in tables},
@@ -66,7 +66,7 @@ def tracked(rows: Spool[T], stage: str, progress: Progress, every: int = 1000) -
         yield row
 
 
-def _cover(report: Report, selection: Selection, keys: Spool[str]) -> Spool[str]:
+def _record_sessions(report: Report, selection: Selection, keys: Spool[str]) -> Spool[str]:
     """Fix the sessions, and record them before any is read, so that an erasure from now on finds this report."""
     keys.extend(selection.sessions().order_by("started_at", "pk").values_list("key", flat=True).iterator())
     report.covered.all().delete()

@@ -5,14 +5,14 @@ from datetime import datetime
 
 from approvals.models import RELEASED, ApprovalRequest
 from dashboard.exports.chunks import Chunk
-from dashboard.exports.wording import in_words, lines, moment
+from dashboard.exports.wording import in_words, lines, timestamp
 from sessions.domain import exact_json
 from sessions.domain.notes import ApprovalStep
 
 
 def history(request: ApprovalRequest, chunk: Chunk) -> str:
     steps = sorted(_steps(request, chunk), key=lambda step: step[0])
-    told = [f"{moment(at, chunk.selection.zone)}: {what}" for at, what in steps]
+    told = [f"{timestamp(at, chunk.selection.zone)}: {what}" for at, what in steps]
     logged_edits = sum(note.facts_as(ApprovalStep).step == "edited" for note in chunk.approval_steps[request.id])
     # An edit is named even if its step could not be read from the log.
     return lines(*told, *(f"Edited by {editor}" for editor in chunk.editors[request.id][logged_edits:]))

@@ -16,7 +16,7 @@ from dashboard.exports.histories import arguments_in_full, history
 from dashboard.exports.selection import Selection
 from dashboard.exports.statements import statement_rows
 from dashboard.exports.totals import Totals
-from dashboard.exports.wording import dollars, estimate, in_words, lines, moment
+from dashboard.exports.wording import dollars, estimate, in_words, lines, timestamp
 from sessions.domain import exact_json
 from sessions.domain.findings.kinds import kind_of
 from sessions.domain.prices import Meter
@@ -46,7 +46,7 @@ class Section:
 def _tasks(chunk: Chunk) -> Iterator[Row]:
     for task in chunk.tasks:
         yield (
-            moment(task.dated_at, chunk.selection.zone),
+            timestamp(task.dated_at, chunk.selection.zone),
             lines(task.session.key, task.key),
             "(erased)" if task.erased else task.display_title,
             lines(task.session.agent, task.model),
@@ -97,11 +97,11 @@ def _finding(finding: Finding, chunk: Chunk) -> Row:
     step = chunk.flagged_steps.get((finding.session_id, finding.item_key))
     fix = kind_of(finding.rule).fix.replace("`", "")
     wasted = f"Estimated cost: {cost(finding)}" if finding.kind.has_cost else ""
-    answer = lines(f"By {finding.acknowledged_by}", moment(seen, zone), finding.note) if seen else ""
+    answer = lines(f"By {finding.acknowledged_by}", timestamp(seen, zone), finding.note) if seen else ""
     if risk := finding.accepted:
         answer = lines(answer, f"Risk accepted by {risk.accepted_by} until {risk.until}", risk.reason)
     return (
-        moment(finding.at, zone),
+        timestamp(finding.at, zone),
         lines(finding.session.key, finding.item_key),
         lines(in_words(finding.rule), finding.severity.capitalize()),
         lines(finding.message, finding.evidence, wasted, step and f"The step: {step}", fix and f"To fix it: {fix}"),
@@ -121,12 +121,12 @@ def _notes(chunk: Chunk) -> Iterator[Row]:
     for each in chunk.comments:
         where = lines(chunk.sessions[each.session_id].key, each.item_key)
         step = chunk.title_of(each.item) if each.item else ""
-        yield moment(each.at, chunk.selection.zone), where, step, each.by, each.text
+        yield timestamp(each.at, chunk.selection.zone), where, step, each.by, each.text
 
 
 def _accepted_risks(selection: Selection, _: Totals) -> Iterator[Row]:
     for entry, action, end, withdrawn_by in administration.accepted_risks(selection):
-        start, until = moment(entry.observed_at, selection.zone), moment(end, selection.zone)
+        start, until = timestamp(entry.observed_at, selection.zone), timestamp(end, selection.zone)
         yield (
             in_words(action["rule"]),
             action["agent"] or "Not named",
@@ -153,20 +153,20 @@ def _costs(_: Selection, totals: Totals) -> Iterator[Row]:
 
 def _access(selection: Selection, _: Totals) -> Iterator[Row]:
     for each in administration.access_periods(selection):
-        until = moment(each.end, selection.zone) or "Still held"
-        yield each.holder, each.held, moment(each.start, selection.zone), until, each.given_by
+        until = timestamp(each.end, selection.zone) or "Still held"
+        yield each.holder, each.held, timestamp(each.start, selection.zone), until, each.given_by
 
 
 def _controls(selection: Selection, _: Totals) -> Iterator[Row]:
     for each in control_periods(selection):
-        start = lines(moment(each.start, selection.zone), f"By {each.set_by}")
-        until = lines(moment(each.end, selection.zone), f"By {each.ended_by}") if each.end else "Still in force"
+        start = lines(timestamp(each.start, selection.zone), f"By {each.set_by}")
+        until = lines(timestamp(each.end, selection.zone), f"By {each.ended_by}") if each.end else "Still in force"
         yield each.control, each.setting, start, until
 
 
 def _policies(selection: Selection, _: Totals) -> Iterator[Row]:
     for entry, action, end in administration.policies(selection):
-        start, until = moment(entry.observed_at, selection.zone), moment(end, selection.zone) or "Still in force"
+        start, until = timestamp(entry.observed_at, selection.zone), timestamp(end, selection.zone) or "Still in force"
         source = action["source"].replace("\r\n", "\n").strip()
         yield str(action["version"]), start, until, administration.authors(entry, action), source
 
@@ -174,7 +174,7 @@ def _policies(selection: Selection, _: Totals) -> Iterator[Row]:
 def _changes(selection: Selection, _: Totals) -> Iterator[Row]:
     for entry, action in administration.changes(selection):
         details = (f"{name}: {exact_json.line(value)}" for name, value in administration.details_of(action).items())
-        yield moment(entry.observed_at, selection.zone), entry.origin.actor, action["type"], ", ".join(details)
+        yield timestamp(entry.observed_at, selection.zone), entry.origin.actor, action["type"], ", ".join(details)
 
 
 def _gaps(chunk: Chunk) -> Iterator[Row]:
@@ -184,7 +184,7 @@ def _gaps(chunk: Chunk) -> Iterator[Row]:
         for gap in found.gaps:
             dropped = f"Records dropped: {gap.dropped:,}" if gap.dropped else ""
             why = lines(gap.reason or "No reason was given.", dropped)
-            yield session.key, moment(gap.start, zone) or "unknown", moment(gap.end, zone) or "unknown", why
+            yield session.key, timestamp(gap.start, zone) or "unknown", timestamp(gap.end, zone) or "unknown", why
         if found.lost_in_words:
             yield session.key, "", "", f"It left OpenAI before Watchbill had {', '.join(found.lost_in_words)}."
         if found.awaiting:
@@ -198,7 +198,7 @@ def _gaps(chunk: Chunk) -> Iterator[Row]:
 def _erasures(chunk: Chunk) -> Iterator[Row]:
     for session in chunk.erased:
         erasure = session.row.erasure or Erasure("", "")
-        yield session.key, moment(session.erased_at, chunk.selection.zone), erasure.by, erasure.reason
+        yield session.key, timestamp(session.erased_at, chunk.selection.zone), erasure.by, erasure.reason
 
 
 def _columns(*columns: tuple[str, int] | tuple[str, int, bool]) -> tuple[Column, ...]:

@@ -9,7 +9,7 @@ from dashboard.costs.statements.reading import Statement, statement_of
 from dashboard.costs.statements.spreadsheet import rows_of
 from dashboard.exports.selection import Selection
 from dashboard.exports.totals import Totals
-from dashboard.exports.wording import estimate, moment
+from dashboard.exports.wording import estimate, timestamp
 
 
 def statement_rows(selection: Selection, _: Totals) -> Iterator[tuple[str, ...]]:
@@ -18,9 +18,15 @@ def statement_rows(selection: Selection, _: Totals) -> Iterator[tuple[str, ...]]
         name, own, closing = str(statement.month), statement.own, statement.closing
         yield name, "The month's tasks", "", f"Tasks: {own.tasks:,}. Time zone: {statement.zone}.", estimate(own)
         for each in statement.adjustments:
-            yield name, f"Adjustment for {each.for_month}", moment(each.at, selection.zone), each.reason, estimate(each)
+            yield (
+                name,
+                f"Adjustment for {each.for_month}",
+                timestamp(each.at, selection.zone),
+                each.reason,
+                estimate(each),
+            )
         state = f"Closed by {closing.by}." if closing else still_open
-        yield name, "Total", moment(closing.at if closing else None, selection.zone), state, estimate(statement)
+        yield name, "Total", timestamp(closing.at if closing else None, selection.zone), state, estimate(statement)
 
 
 def statement_cells(selection: Selection) -> Iterator[tuple[object, ...]]:

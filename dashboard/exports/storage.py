@@ -55,14 +55,14 @@ def delete_report(report: Report, *, by: str) -> None:
     remove_files(report)
 
 
-def forget_session(project: Project, session_key: str) -> None:
+def erase_reports_of(project: Project, session_key: str) -> None:
     """Delete the file of every report that covers a session, and stop any that is being made. The rows remain."""
     _erase_reports(project, session_key)
     # Until the erasure commits, another report can start and still read the content.
     transaction.on_commit(partial(_erase_reports, project, session_key))
 
 
-def cover_separated(project: Project, old_key: str, session: Session) -> None:
+def link_reports_to_separated(project: Project, old_key: str, session: Session) -> None:
     """A report that was made while it was part of another session holds its content too."""
     reports = project.reports.filter(covered__key=old_key).exclude(covered__key=session.key).distinct()
     ReportedSession.objects.bulk_create(ReportedSession(report=each, key=session.key) for each in reports)

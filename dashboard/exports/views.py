@@ -5,9 +5,9 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_GET, require_POST
 
 from dashboard.exports import storage
+from dashboard.exports.jobs import request_report
 from dashboard.exports.models import Format
 from dashboard.exports.selection import Selection
-from dashboard.exports.work import request_report
 from sessions.access.models import Role
 from sessions.infrastructure.errors import Refused
 from sessions.projections.search.filters import REPEATABLE, SessionFilter

@@ -7,7 +7,7 @@ from dashboard.costs.amounts import as_price
 from sessions.web.display import Costed
 
 
-def moment(at: datetime | None, zone: tzinfo) -> str:
+def timestamp(at: datetime | None, zone: tzinfo) -> str:
     """With its offset, since an hour can come twice in a day."""
     return at.astimezone(zone).isoformat(" ", "seconds").replace("+00:00", " UTC") if at else ""
 

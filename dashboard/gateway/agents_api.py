@@ -14,7 +14,7 @@ from dashboard.gateway.budgets import has_budget_that_stops, keep_until_counted,
 from dashboard.gateway.caller import EVENT_STREAM, Caller, request_in
 from dashboard.gateway.continuing import Continued
 from dashboard.gateway.database import query
-from dashboard.gateway.errors import CallerGone, GatewayError, as_ours, unreadable
+from dashboard.gateway.errors import CallerGone, GatewayError, as_gateway_error, unreadable_reply
 from dashboard.gateway.recording import Observed, observed
 from dashboard.gateway.services import Services
 from dashboard.gateway.upstream_client import Event, Reply, json_in
@@ -126,7 +126,7 @@ class AgentsApi:
     async def _subscribe(self, session_id: str) -> None:
         async with self._services.send(self._admitted, self._caller, "GET", f"{SESSIONS}/{session_id}/events") as reply:
             if not reply.is_stream:
-                raise unreadable("The upstream's reply is not an event stream")
+                raise unreadable_reply("The upstream's reply is not an event stream")
             snapshot = await self._look_up(session_id)
             await query(agents_sessions.require_continuable, self._admitted, await query(self._follow, snapshot))
             await self._relay(reply, session_id, reply.events(), snapshot[1])
@@ -138,11 +138,11 @@ class AgentsApi:
         await self._caller.start(200, (dict(reply.headers) | dict(EVENT_STREAM)).items())
         try:
             await relay.receive(first or Event(b":\n\n", ""))
-            await self._caller.while_here(relay.run(events, session))
+            await self._caller.unless_disconnected(relay.run(events, session))
         except CallerGone:
             raise
         except Exception as error:
-            await relay.fail(as_ours(error).as_json())
+            await relay.fail(as_gateway_error(error).as_json())
         await self._caller.end()
 
     async def _read_or_update(self, path: str, changes: Json | None) -> None:
@@ -185,7 +185,7 @@ class AgentsApi:
         at = _now()
         session = await self._services.look_up(self._admitted, self._caller, f"{SESSIONS}/{session_id}")
         if session.get("id") != session_id:
-            raise unreadable("The upstream's reply is about another session")
+            raise unreadable_reply("The upstream's reply is about another session")
         return at, session
 
     def _follow(self, snapshot: Observed) -> str:

@@ -10,8 +10,8 @@ from approvals.policy.rules import Call
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.caller import Caller
 from dashboard.gateway.calls import note_of_edit
-from dashboard.gateway.errors import CallerGone, GatewayError, erased
-from dashboard.gateway.revocation import require_key_in_force
+from dashboard.gateway.errors import CallerGone, GatewayError, session_erased
+from dashboard.gateway.revocation import require_unrevoked_key
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import identifier, label, mapping, sequence, text
@@ -24,7 +24,7 @@ TOOL_RESULT = "agent.session.input.tool_result"
 _REFUSALS = ({"decision": "deny"}, {"decision": "cancel"}, {"action": "cancel"})
 
 
-class Judged(NamedTuple):
+class GatedEntry(NamedTuple):
     shown: Json | None
     """The entry as the application is to see it, if at all."""
     is_awaited: bool = False
@@ -43,28 +43,28 @@ class SessionGate:
     def __init__(self, admitted: Admitted, caller: Caller, session_id: str) -> None:
         self._admitted, self._caller, self._session_id = admitted, caller, session_id
 
-    def judge(self, entry: Json, *, is_pending: bool) -> Judged:
+    def judge(self, entry: Json, *, is_pending: bool) -> GatedEntry:
         """For an item or a required action. To show a pending call is to claim it."""
         if not (call_id := call_id_of(entry)):
-            return Judged(entry)
+            return GatedEntry(entry)
         if self._caller.is_gone:
             raise CallerGone
-        require_key_in_force(self._admitted)
+        require_unrevoked_key(self._admitted)
         session = self._admitted.project.sessions.get(key=self._session_id)
         if session.erased_at:
-            return Judged(None, impasse=erased(session.key))
+            return GatedEntry(None, impasse=session_erased(session.key))
         visibility = self._visibility(session, entry, call_id, is_pending)
         if visibility.conflict:
             said = f"The call {call_id} cannot be judged, so its turn must be cancelled. {visibility.conflict}"
-            return Judged(None, impasse=GatewayError(409, "call_conflict", said))
+            return GatedEntry(None, impasse=GatewayError(409, "call_conflict", said))
         if not visibility.is_shown:
-            return Judged(None, visibility.is_awaited, visibility.request)
-        require_key_in_force(self._admitted)  # Again, since the claim may have waited for the session's lock.
+            return GatedEntry(None, visibility.is_awaited, visibility.request)
+        require_unrevoked_key(self._admitted)  # Again, since the claim may have waited for the session's lock.
         if not visibility.is_edited:
-            return Judged(entry)
+            return GatedEntry(entry)
         as_text, arguments = isinstance(entry.get("arguments"), str), visibility.arguments
         arguments = exact_json.dumps(arguments) if as_text and not isinstance(arguments, str) else arguments
-        return Judged(entry | {"arguments": arguments, REWRITTEN: True} if "arguments" in entry else None)
+        return GatedEntry(entry | {"arguments": arguments, REWRITTEN: True} if "arguments" in entry else None)
 
     def is_kept_back(self, action: Json) -> bool:
         """Whether a pending call has yet to be shown to anyone. It claims nothing."""

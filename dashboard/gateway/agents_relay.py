@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from approvals.models import ApprovalRequest, Status
 from dashboard.config.outages import outage_behind
 from dashboard.gateway.admission import Admitted
-from dashboard.gateway.agents_gating import Judged, SessionGate, call_id_of, with_actions
+from dashboard.gateway.agents_gating import GatedEntry, SessionGate, call_id_of, with_actions
 from dashboard.gateway.agents_sessions import keep_following, record
 from dashboard.gateway.caller import Caller
 from dashboard.gateway.database import query
 from dashboard.gateway.recording import observed
-from dashboard.gateway.revocation import require_key_in_force
+from dashboard.gateway.revocation import require_unrevoked_key
 from dashboard.gateway.services import Services
 from dashboard.gateway.upstream_client import Event, json_in
 from sessions.domain import exact_json
@@ -62,7 +62,7 @@ class SessionRelay:
                     await self.receive(event)
                     reading = asyncio.ensure_future(anext(events, None))
                 for call_id in [call_id for call_id, held in self._held.items() if held.due.done()]:
-                    await self._look_again(call_id)
+                    await self._judge_again(call_id)
         finally:
             for task in (reading, *(held.due for held in self._held.values())):
                 task.cancel()
@@ -79,13 +79,13 @@ class SessionRelay:
         await self._pass(event, received.frame)
 
     async def fail(self, error: Json) -> None:
-        await self._send(self._made_up({"type": "error", "session_id": self._session_id, "error": error}))
+        await self._send(self._synthetic({"type": "error", "session_id": self._session_id, "error": error}))
 
     def _record(self, event: Json) -> None:
         record(self._admitted, self._session_id, observed(event))
         if "turn" in event:
             keep_following(self._admitted, self._session_id)
-            require_key_in_force(self._admitted)
+            require_unrevoked_key(self._admitted)
 
     async def _pass(self, event: Json, frame: bytes = b"") -> None:
         if item := mapping(event.get("item")):
@@ -104,7 +104,7 @@ class SessionRelay:
         shown = await self._judge(item, event, is_pending=is_pending)
         if shown is not item:  # Pieces of an edited call would be those of the original.
             self._hidden_items |= {identifier(item.get("id"))} - {""}
-        return shown and (event if shown is item else self._made_up(event | {"item": shown}))
+        return shown and (event if shown is item else self._synthetic(event | {"item": shown}))
 
     async def _shown_session(self, event: Json, session: Json) -> Json | None:
         actions = map(mapping, session["required_actions"])
@@ -112,7 +112,7 @@ class SessionRelay:
         if (shown := with_actions(session, judged)) is session:
             return event
         has_news = shown["required_actions"] or event.get("type") != REQUIRES_ACTION
-        return self._made_up(event | {"session": shown}) if has_news else None
+        return self._synthetic(event | {"session": shown}) if has_news else None
 
     async def _judge(self, entry: Json, event: Json, *, is_pending: bool) -> Json | None:
         """While the entry's call is held, `event` is kept for its release."""
@@ -131,10 +131,10 @@ class SessionRelay:
         if (kind := action.get("type")) == "function_call":  # The SDKs' tool handlers run on this event alone.
             item = action | {"id": action.get("call_id"), "status": "in_progress"}
             place = {"session_id": self._session_id, "turn_id": action.get("turn_id"), "output_index": None}
-            held.events[f"{ADDED} {kind}"] = self._made_up({"type": ADDED, "item": item} | place)
+            held.events[f"{ADDED} {kind}"] = self._synthetic({"type": ADDED, "item": item} | place)
         held.events[f"{REQUIRES_ACTION} {kind}"] = self._requiring(session, action)
 
-    async def _look_again(self, call_id: str) -> None:
+    async def _judge_again(self, call_id: str) -> None:
         held = self._held[call_id]
         try:
             judged = await query(self._gate.judge, held.entry, is_pending=True)
@@ -142,7 +142,7 @@ class SessionRelay:
             if not (outage := outage_behind(error)):
                 raise
             logger.warning("A held call goes on waiting. %s.", outage.heading)
-            judged = Judged(None, is_awaited=True)
+            judged = GatedEntry(None, is_awaited=True)
         if judged.impasse:
             raise judged.impasse
         if judged.is_awaited:
@@ -162,10 +162,10 @@ class SessionRelay:
     def _requiring(self, session: Json, action: Json) -> Json:
         """With this action alone, as the application may have run the others that were listed beside it."""
         waiting = session | {"status": "requires_action", "required_actions": [action]}
-        return self._made_up({"type": REQUIRES_ACTION, "session": waiting})
+        return self._synthetic({"type": REQUIRES_ACTION, "session": waiting})
 
     @staticmethod
-    def _made_up(event: Json) -> Json:
+    def _synthetic(event: Json) -> Json:
         """With an id of its own, or an SDK or the log would take it for a repeat of the upstream's."""
         return event | {"event_id": f"evt_{secrets.token_hex(16)}", REWRITTEN: True}
 

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from dashboard.gateway.admission import Admitted
-from dashboard.gateway.errors import erased, unreadable
+from dashboard.gateway.errors import session_erased, unreadable_reply
 from dashboard.gateway.recording import Observed
 from dashboard.gateway.upstreams import connect_upstream
 from sessions.connectors.leases import request_read
@@ -31,7 +31,7 @@ def is_followed(admitted: Admitted, session_id: str) -> bool:
 def start_following(admitted: Admitted, snapshot: Observed) -> str:
     """`snapshot` is timed from before it was asked for, so that it cannot outrank what came meanwhile."""
     if not SESSION_ID.fullmatch(session_id := agents_api.session_of(snapshot[1])):
-        raise unreadable("The upstream's reply names no session")
+        raise unreadable_reply("The upstream's reply names no session")
     connect_upstream(admitted.upstream)
     request_read(admitted.project.pk, session_id)
     admitted.project.watches.filter(session_id=session_id).update(upstream=admitted.upstream.name)
@@ -56,7 +56,7 @@ def record(admitted: Admitted, session_id: str, seen: Observed) -> None:
 
 def require_continuable(admitted: Admitted, session_id: str) -> None:
     if is_erased(admitted.project, session_id):
-        raise erased(session_id)
+        raise session_erased(session_id)
 
 
 def input_record(admitted: Admitted, events: list[Json], *, gives_work: bool) -> Json:

@@ -19,7 +19,7 @@ from sessions.infrastructure import sql
 from sessions.infrastructure.encryption import decrypt, encrypt
 
 _ANCHORS_PER_QUERY = 5000
-_ALSO_SAID = ("instructions", "prompt", "previous_response_id", "conversation", "user", "safety_identifier")
+_CONTEXT_FIELDS = ("instructions", "prompt", "previous_response_id", "conversation", "user", "safety_identifier")
 
 
 def save_amendments(project: Project, response_id: str, patches: Mapping[str, Json]) -> None:
@@ -57,16 +57,16 @@ def find_amendment(project: Project, anchor: str) -> Json:
     return find_amendments(project, [anchor]).get(anchor, {})
 
 
-def forget_amendments(project: Project, anchors: Iterable[str]) -> None:
+def delete_amendments(project: Project, anchors: Iterable[str]) -> None:
     project.amendments.filter(anchor__in=map(_keyed, anchors)).delete()
 
 
-def contexts(key_id: int, request: Json, history: Iterable[Json]) -> Iterator[str]:
+def context_digests(key_id: int, request: Json, history: Iterable[Json]) -> Iterator[str]:
     """Before each entry and after the last, a digest of all that the application has said so far.
 
     It stands in for the provider's ids where there are none, so that nobody is given another's denied call.
     """
-    said = sha256(exact_json.canonical([key_id, *map(request.get, _ALSO_SAID)]).encode())
+    said = sha256(exact_json.canonical([key_id, *map(request.get, _CONTEXT_FIELDS)]).encode())
     for entry in history:
         yield said.hexdigest()
         if entry.get("role") in ("tool", "function") or is_the_applications(entry):

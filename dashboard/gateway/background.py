@@ -6,15 +6,15 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from dashboard.gateway.amendments import find_amendment, forget_amendments, save_amendments
-from dashboard.gateway.background_deciding import BackgroundDeciding
-from dashboard.gateway.background_requests import Begun
+from dashboard.gateway.amendments import delete_amendments, find_amendment, save_amendments
+from dashboard.gateway.background_deciding import BackgroundDecider
+from dashboard.gateway.background_requests import BackgroundRequest
 from dashboard.gateway.budgets import release_reservations
 from dashboard.gateway.caller import Caller
-from dashboard.gateway.calls import Decision, answers_in, is_left_to_the_gateway
+from dashboard.gateway.calls import Decision, answers_in, needs_another_round
 from dashboard.gateway.database import query
 from dashboard.gateway.deciding import RETRY_SECONDS
-from dashboard.gateway.errors import GatewayError, UpstreamError, calls_denied, may_be_billed, unreadable
+from dashboard.gateway.errors import GatewayError, UpstreamError, calls_denied, may_be_billed, unreadable_reply
 from dashboard.gateway.fetching import Fetcher
 from dashboard.gateway.progress import MAX_REFUSED_ROUNDS, MAX_ROUNDS, Progress, Round
 from dashboard.gateway.response_amendments import CONTINUED
@@ -35,7 +35,7 @@ _TIME_TO_CONTINUE = timedelta(minutes=1)
 
 
 class Background:
-    def __init__(self, services: Services, caller: Caller, begun: Begun) -> None:
+    def __init__(self, services: Services, caller: Caller, begun: BackgroundRequest) -> None:
         self._services, self._caller = services, caller
         self._admitted, self._is_streamed = begun
 
@@ -44,8 +44,8 @@ class Background:
         if not (calls := calls_in(reply)):
             return reply
         progress = _progress_of(reply)
-        if decisions := await query(self._deciding().look, progress, calls):
-            if not is_left_to_the_gateway(decisions):
+        if decisions := await query(self._decider().look, progress, calls):
+            if not needs_another_round(decisions):
                 return as_shown(reply, decisions)
             await self._next_round(progress, decisions, rounds)
         return reply | {"status": "in_progress", "output": [], "usage": None, "completed_at": None}
@@ -62,17 +62,17 @@ class Background:
             progress.original, progress.earlier = progress.original | {"stream": True}, earlier
             if reply.get("status") not in ANSWERED or not (calls or earlier):
                 return await relay.finish(progress, [Decision(call) for call in calls])
-            decisions = await self._deciding().wait(progress, calls, lambda _: relay.keep_alive())
-            if not is_left_to_the_gateway(decisions):
+            decisions = await self._decider().wait(progress, calls, lambda _: relay.keep_alive())
+            if not needs_another_round(decisions):
                 return await relay.finish(progress, decisions)
             while not (later := await self._next_round(progress, decisions, len(earlier))):
-                await self._caller.while_here(asyncio.sleep(RETRY_SECONDS))
+                await self._caller.unless_disconnected(asyncio.sleep(RETRY_SECONDS))
                 await relay.keep_alive()
             earlier.append(Round(reply, answers_in(decisions), any(each.is_refusal for each in decisions)))
             reply = await self._relay_round(relay, later, options)
 
-    def _deciding(self) -> BackgroundDeciding:
-        return BackgroundDeciding(self._services, self._caller, self._admitted)
+    def _decider(self) -> BackgroundDecider:
+        return BackgroundDecider(self._services, self._caller, self._admitted)
 
     async def _relay_round(self, relay: ResponseRelay, id: str, options: str) -> Json:
         log = RoundLog(self._services.recorder, self._admitted, None)
@@ -82,8 +82,8 @@ class Background:
                 self._admitted, self._caller, "GET", f"responses/{id}", None, options
             ) as got:
                 if not got.is_stream:
-                    raise unreadable("The upstream's reply is not a stream")
-                reply = await self._caller.while_here(relay.relay(got, log))
+                    raise unreadable_reply("The upstream's reply is not a stream")
+                reply = await self._caller.unless_disconnected(relay.relay(got, log))
         finally:
             await log.commit(with_pieces=True)
         await query(release_reservations, self._admitted.project, log.response_id, reply)
@@ -94,21 +94,23 @@ class Background:
         if rounds >= (MAX_REFUSED_ROUNDS if any(each.is_refusal for each in decisions) else MAX_ROUNDS):
             raise calls_denied(decisions[-1].answers[0].get("output"))
         project, anchor = self._admitted.project, f"{CONTINUED} {(progress.reply or {}).get('id')}"
-        if (taken := await query(self._take_turn, anchor, progress.response_id)) is not None:
+        if (taken := await query(self._claim_next_round, anchor, progress.response_id)) is not None:
             return text(taken.get("in"))
         # The upstream streams only a response that was begun as a stream.
         request = next_request(progress, answers_in(decisions)) | ({"stream": True} if self._is_streamed else {})
         try:
-            later = await Fetcher(self._services, self._caller, self._admitted).pay_for(DIALECT.path, request, "")
+            later = await Fetcher(self._services, self._caller, self._admitted).fetch_and_charge(
+                DIALECT.path, request, ""
+            )
         except (GatewayError, UpstreamError) as error:
             if not may_be_billed(error) or (isinstance(error, GatewayError) and not error.may_be_retried):
-                await query(forget_amendments, project, [anchor])
+                await query(delete_amendments, project, [anchor])
             raise
         await query(save_amendments, project, progress.response_id, {anchor: {"in": later.get("id")}})
         return text(later.get("id"))
 
     @transaction.atomic
-    def _take_turn(self, anchor: str, response_id: str) -> Json | None:
+    def _claim_next_round(self, anchor: str, response_id: str) -> Json | None:
         """Of several readers, one gets None and asks the model again. If it fails to, a later one does."""
         project, now = self._admitted.project, timezone.now()
         sql.lock(f"{anchor} {project.pk}")

@@ -10,18 +10,18 @@ from sessions.domain.records import response_key
 _LABELS = ("session_id", "requested_by", "metadata", "place")
 
 
-class Begun(NamedTuple):
+class BackgroundRequest(NamedTuple):
     admitted: Admitted
     """The reader, with the labels that the request had. A reader's own could put a call under another rule."""
     is_streamed: bool
 
 
-def remember_request(admitted: Admitted, response_id: str, *, is_streamed: bool) -> None:
+def save_background_request(admitted: Admitted, response_id: str, *, is_streamed: bool) -> None:
     patch = {"labels": {name: getattr(admitted, name) for name in _LABELS}, "is_streamed": is_streamed}
     save_amendments(admitted.project, response_id, {f"background {response_id}": patch})
 
 
-def recall_request(reader: Admitted, id: str) -> Begun:
+def load_background_request(reader: Admitted, id: str) -> BackgroundRequest:
     """A response that was not begun here, or not in the background, has only its reader's labels."""
     patch = find_amendment(reader.project, f"background {response_key(id)}")
-    return Begun(replace(reader, **patch.get("labels", {})), patch.get("is_streamed", False))
+    return BackgroundRequest(replace(reader, **patch.get("labels", {})), patch.get("is_streamed", False))

@@ -91,7 +91,7 @@ def keep_until_counted(project: Project, id: str, session_id: str, sent_at: int)
         Reservation.objects.filter(request_id=id).update(session_id=session_id, since=since)
 
 
-def forget_spent_reservations() -> None:
+def delete_spent_reservations() -> None:
     """Those whose turns are counted now, and those of periods that no request can be charged to any more."""
     Reservation.objects.exclude(session_id="").filter(is_counted()).delete()
     Reservation.objects.filter(period__lt=timezone.now().date() - KEPT_AFTER_PERIOD).delete()

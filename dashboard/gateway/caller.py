@@ -49,7 +49,7 @@ class Caller:
     def is_gone(self) -> bool:
         return bool(self._hang_up and self._hang_up.done())
 
-    async def while_here(self, work: Awaitable[Result]) -> Result:
+    async def unless_disconnected(self, work: Awaitable[Result]) -> Result:
         """Abandon the work if the caller hangs up first."""
         task = asyncio.ensure_future(work)
         endings: list[asyncio.Future[Any]] = [task, self._hang_up] if self._hang_up else [task]

@@ -44,7 +44,7 @@ def note_of_edit(arguments: Any) -> str:
     return f"A reviewer edited this call. It ran with these arguments: {exact_json.dumps(parsed(arguments))}"
 
 
-def is_left_to_the_gateway(decisions: list[Decision]) -> bool:
+def needs_another_round(decisions: list[Decision]) -> bool:
     """Whether the model is waiting for answers, and the application has no call to answer."""
     return bool(decisions) and not any(each.shown for each in decisions)
 

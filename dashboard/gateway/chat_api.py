@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping
 
-from dashboard.gateway.amendments import contexts
+from dashboard.gateway.amendments import context_digests
 from dashboard.gateway.calls import Decision
 from dashboard.gateway.chat_messages import as_history, as_shown, calls_in, choices_in
 from dashboard.gateway.chat_relay import ChatRelay, id_of
@@ -50,13 +50,13 @@ def amendments(progress: Progress, decisions: list[Decision], key_id: int) -> di
     if progress.is_streamed:
         said = (text(message.get("content")) for message in (*instead, shown) if message.get("role") == "assistant")
         shown |= {"content": "".join(said)}
-    *_, context = contexts(key_id, progress.original, _messages_in(progress.original))
+    *_, context = context_digests(key_id, progress.original, _messages_in(progress.original))
     return {_anchor_of(shown, context): {"instead": instead + as_history(reply, answers), "notes": notes}}
 
 
 def anchors(request: Json, key_id: int) -> Iterator[str]:
     messages = _messages_in(request)
-    return filter(None, map(_anchor_of, messages, contexts(key_id, request, messages)))
+    return filter(None, map(_anchor_of, messages, context_digests(key_id, request, messages)))
 
 
 def for_upstream(request: Json, patches: Mapping[str, Json], key_id: int) -> Json:
@@ -65,7 +65,7 @@ def for_upstream(request: Json, patches: Mapping[str, Json], key_id: int) -> Jso
     if not patches:
         return request
     messages, amended, notes = _messages_in(request), list[Json](), dict[str, str]()
-    for message, context in zip(messages, contexts(key_id, request, messages), strict=False):
+    for message, context in zip(messages, context_digests(key_id, request, messages), strict=False):
         if patch := patches.get(_anchor_of(message, context)):
             amended += patch["instead"]
             notes = dict(patch["notes"])

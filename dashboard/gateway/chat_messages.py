@@ -1,7 +1,7 @@
 """The calls in a chat completion's messages, in the Responses API's terms and back."""
 
 from dashboard.gateway.calls import Decision, ProposedCall, call_in
-from dashboard.gateway.errors import unreadable
+from dashboard.gateway.errors import unreadable_reply
 from sessions.domain.exact_json import Json, parsed
 from sessions.domain.lenient import mapping, sequence
 from sessions.formats.chat_messages import LEGACY, call_item, tool_calls_in
@@ -16,7 +16,7 @@ def choices_in(completion: Json) -> list[Json]:
 def calls_in(completion: Json) -> list[ProposedCall]:
     messages = [mapping(choice.get("message")) for choice in choices_in(completion)]
     if not all(map(_has_one_reading, messages)):
-        raise unreadable("The upstream's reply has calls that can be read in two ways")
+        raise unreadable_reply("The upstream's reply has calls that can be read in two ways")
     items = (call_item(each) for message in messages for each in tool_calls_in(message))
     return [call_in(item) or ProposedCall(item, item["call_id"], "", item) for item in items]
 

@@ -19,14 +19,14 @@ from sessions.domain.lenient import mapping, sequence, text
 from sessions.formats.chat_chunks import Assembly
 from sessions.formats.chat_messages import LEGACY
 
-_SHORTEST_UNIQUE_ID = 16
+_MIN_UNIQUE_ID_LENGTH = 16
 _HEAD = ("id", "created", "model", "system_fingerprint", "service_tier")
 
 
 def id_of(completion: Json) -> str:
     """Some servers use a few hundred ids again and again. Without the prefix, one would pass for a session's name."""
     id = text(completion.get("id")).removeprefix("chatcmpl-")
-    return f"chatcmpl-{id if len(id) >= _SHORTEST_UNIQUE_ID else secrets.token_hex(12)}"
+    return f"chatcmpl-{id if len(id) >= _MIN_UNIQUE_ID_LENGTH else secrets.token_hex(12)}"
 
 
 class ChatRelay:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dashboard.gateway.admission import Admitted
-from dashboard.gateway.errors import erased
+from dashboard.gateway.errors import session_erased
 from sessions.access.models import Project
 from sessions.domain.exact_json import Json
 from sessions.formats.registry import recognise
@@ -37,7 +37,7 @@ def require_not_erased(project: Project, response_id: str) -> None:
     """Before a response's content is kept. No erasure can then begin until the caller's transaction ends."""
     key = lock_session(project, response_id)
     if is_erased(project, key):
-        raise erased(key)
+        raise session_erased(key)
 
 
 def continued_by(admitted: Admitted, request: Json) -> Continued:
@@ -51,5 +51,5 @@ def continued_by(admitted: Admitted, request: Json) -> Continued:
     names = tuple(dict.fromkeys(filter(None, [admitted.session_id, *named, previous])))
     for name in names:
         if is_erased(admitted.project, name):
-            raise erased(name)
+            raise session_erased(name)
     return Continued(names, previous, admitted.place.get("task_id", ""))

@@ -17,7 +17,7 @@ from dashboard.gateway.caller import Caller
 from dashboard.gateway.calls import Decision, ProposedCall
 from dashboard.gateway.database import query
 from dashboard.gateway.errors import CallerGone
-from dashboard.gateway.gating import Asked, ask_about, is_undecided
+from dashboard.gateway.gating import AskedCall, ask_about, is_undecided
 from dashboard.gateway.progress import Progress
 from dashboard.gateway.services import Services
 from sessions.domain.lenient import mapping
@@ -31,7 +31,7 @@ KeepAlive = Callable[[float], Awaitable[None]]
 logger = logging.getLogger(__name__)
 
 
-class Deciding(ABC):
+class CallDecider(ABC):
     """A subclass says where the reply is kept meanwhile. Methods that are not coroutines run on a database thread."""
 
     def __init__(self, services: Services, caller: Caller, admitted: Admitted) -> None:
@@ -45,7 +45,7 @@ class Deciding(ABC):
     def _keep(self, progress: Progress) -> None: ...
 
     @abstractmethod
-    def _release(self, progress: Progress, asked: list[Asked]) -> list[Decision]:
+    def _release(self, progress: Progress, asked: list[AskedCall]) -> list[Decision]:
         """In a transaction, which a `Conflict` rolls back."""
 
     async def wait(self, progress: Progress, calls: list[ProposedCall], keep_alive: KeepAlive) -> list[Decision]:
@@ -55,25 +55,25 @@ class Deciding(ABC):
             while not is_due or (decisions := await self._try_to_settle(progress, asked)) is None:
                 if (waited := time.monotonic() - started) >= RETRY_SECONDS:
                     await keep_alive(waited)
-                is_due = await self._caller.while_here(self._wait_for_news(asked))
+                is_due = await self._caller.unless_disconnected(self._wait_for_change(asked))
         return decisions
 
     def look(self, progress: Progress, calls: list[ProposedCall]) -> list[Decision] | None:
         """None if any call must still wait."""
         return self._settle(progress, self._ask(progress, calls))
 
-    def _ask(self, progress: Progress, calls: list[ProposedCall]) -> list[Asked]:
+    def _ask(self, progress: Progress, calls: list[ProposedCall]) -> list[AskedCall]:
         screen = screen_of(self._admitted.project)
         # A reply that has been held can have requests, whatever has become of the rule or the freeze since.
         if not (self._is_kept() or any(screen.may_hold(call.tool) for call in calls)):
-            return [Asked(call) for call in calls]
+            return [AskedCall(call) for call in calls]
         with transaction.atomic():
             asked = ask_about(self._admitted, progress.response_id, calls, mapping(progress.original.get("metadata")))
             if not self._is_kept() and is_undecided(asked):
                 self._keep(progress)
         return asked
 
-    async def _try_to_settle(self, progress: Progress, asked: list[Asked]) -> list[Decision] | None:
+    async def _try_to_settle(self, progress: Progress, asked: list[AskedCall]) -> list[Decision] | None:
         """A held reply outwaits the database's absence, or a reviewer's decision would be lost."""
         try:
             return await query(self._settle, progress, asked)
@@ -84,7 +84,7 @@ class Deciding(ABC):
             await asyncio.sleep(RETRY_SECONDS)
             return None
 
-    def _settle(self, progress: Progress, asked: list[Asked]) -> list[Decision] | None:
+    def _settle(self, progress: Progress, asked: list[AskedCall]) -> list[Decision] | None:
         """Release all of the calls or, if any must still wait, none."""
         if is_undecided(asked):
             return None
@@ -102,7 +102,7 @@ class Deciding(ABC):
             return decisions
         return None
 
-    async def _wait_for_news(self, asked: list[Asked]) -> bool:
+    async def _wait_for_change(self, asked: list[AskedCall]) -> bool:
         """Return whether it is time to look at the requests again."""
         pending = next((each.request for each in asked if each.request and each.request.status == Status.PENDING), None)
         if pending is None:  # They are approved, and frozen. Nothing announces a thaw to those who wait.

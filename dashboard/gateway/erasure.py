@@ -5,7 +5,7 @@ from django.db.models import Q
 from sessions.projections.models import Session
 
 
-def forget_exchanges(session: Session) -> None:
+def erase_exchanges(session: Session) -> None:
     aliases = session.project.aliases.filter(session_key=session.key).values("key")
     its_own = Q(response_id=session.key) | Q(response_id__in=aliases)
     session.project.held_replies.filter(its_own).delete()

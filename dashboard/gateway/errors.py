@@ -35,7 +35,7 @@ class CallerGone(Exception):
     pass
 
 
-def as_ours(error: Exception) -> GatewayError:
+def as_gateway_error(error: Exception) -> GatewayError:
     if isinstance(error, GatewayError):
         return error
     if outage := outage_behind(error):
@@ -55,9 +55,9 @@ def calls_denied(reason: object) -> GatewayError:
     return GatewayError(403, "calls_denied", f"The model went on making calls that were denied: {said}")
 
 
-def unreadable(what: str) -> GatewayError:
+def unreadable_reply(what: str) -> GatewayError:
     return GatewayError(502, "unreadable_reply", f"{what}, so it was not passed on.")
 
 
-def erased(session_id: str) -> GatewayError:
+def session_erased(session_id: str) -> GatewayError:
     return GatewayError(400, "session_erased", f"Session {session_id} has been erased, so it cannot be continued.")

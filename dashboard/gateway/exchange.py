@@ -5,18 +5,25 @@ from contextlib import asynccontextmanager
 
 from approvals.core.gateway_calls import screen_of
 from dashboard.gateway.admission import Admitted
-from dashboard.gateway.amendments import find_amendments, forget_amendments
+from dashboard.gateway.amendments import delete_amendments, find_amendments
 from dashboard.gateway.background import Background
-from dashboard.gateway.background_requests import Begun
+from dashboard.gateway.background_requests import BackgroundRequest
 from dashboard.gateway.budgets import cancel_reservation, reserve, settle_reservation
 from dashboard.gateway.caller import JSON, UNBUFFERED, Caller, request_in
 from dashboard.gateway.calls import Decision, ProposedCall, answers_in
 from dashboard.gateway.continuing import continued_by
 from dashboard.gateway.database import query
 from dashboard.gateway.dialect import Dialect, Relay
-from dashboard.gateway.errors import CallerGone, GatewayError, UpstreamError, as_ours, calls_denied, may_be_billed
+from dashboard.gateway.errors import (
+    CallerGone,
+    GatewayError,
+    UpstreamError,
+    as_gateway_error,
+    calls_denied,
+    may_be_billed,
+)
 from dashboard.gateway.gating import confirm_mcp_approvals, mcp_approvals_in
-from dashboard.gateway.holding import Holding
+from dashboard.gateway.holding import HeldReplyDecider
 from dashboard.gateway.progress import Progress, Round
 from dashboard.gateway.response_amendments import CONVERSATION
 from dashboard.gateway.response_relay import ResponseRelay
@@ -36,7 +43,7 @@ class Exchange:
         self._services, self._caller, self._admitted, self._dialect = services, caller, admitted, dialect
         self._body, self._request = body, request_in(body)
         self._relay = dialect.relay_to(caller, self._request) if self._request.get("stream") is True else None
-        self._holding = Holding(services, caller, admitted, dialect, self._relay, body)
+        self._decider = HeldReplyDecider(services, caller, admitted, dialect, self._relay, body)
         self._headers, self._raw_reply = list[tuple[bytes, bytes]](), b""
         self._reservation: str | None = None
         """None until this round has been admitted."""
@@ -48,11 +55,11 @@ class Exchange:
                 while not await self._play_round(progress):
                     pass
         finally:
-            await self._holding.let_go()
+            await self._decider.abandon()
 
     async def _begin(self) -> Progress:
-        request, has_twin = await query(self._prepare)
-        if not (has_twin and (progress := await self._holding.take_over())):
+        request, has_held_duplicate = await query(self._prepare)
+        if not (has_held_duplicate and (progress := await self._decider.take_over())):
             return Progress(self._dialect.path, self._request, request)
         if self._relay:
             for reply in (*(each.reply for each in progress.earlier), progress.reply):
@@ -66,11 +73,11 @@ class Exchange:
         if has_choices and screen_of(project).may_hold(""):
             raise GatewayError(400, "several_choices", "Calls cannot be held in several choices. Leave `n` at 1.")
         patches = find_amendments(project, self._dialect.anchors(self._request, key_id))
-        self._holding.used_once = [anchor for anchor in patches if anchor.startswith(CONVERSATION)]
+        self._decider.used_once = [anchor for anchor in patches if anchor.startswith(CONVERSATION)]
         request = self._dialect.for_upstream(self._request, patches, key_id)
-        if not (has_twin := self._holding.has_twin()):
+        if not (has_held_duplicate := self._decider.has_held_duplicate()):
             self._reserve(request)
-        return request, has_twin
+        return request, has_held_duplicate
 
     def _reserve(self, request: Json) -> None:
         self._reservation = reserve(self._admitted, request, continued_by(self._admitted, request))
@@ -78,15 +85,15 @@ class Exchange:
     async def _play_round(self, progress: Progress) -> bool:
         """Return whether the application has its answer."""
         if progress.reply is None:
-            await self._ask_the_model(progress)
+            await self._call_model(progress)
         reply, passed = progress.reply or {}, list(self._relay.passed if self._relay else ())
         if isinstance(self._relay, ResponseRelay) and self._relay.is_resumable:
-            background = Background(self._services, self._caller, Begun(self._admitted, is_streamed=True))
+            background = Background(self._services, self._caller, BackgroundRequest(self._admitted, is_streamed=True))
             await background.stream_on(self._relay, reply)
             return True
         calls = [call for call in self._dialect.calls_in(reply) if not _take(call, passed)]
-        decisions = await self._holding.wait(progress, calls, self._keep_alive) if calls or progress.earlier else []
-        if not self._holding.is_left_to_us(decisions):
+        decisions = await self._decider.wait(progress, calls, self._keep_alive) if calls or progress.earlier else []
+        if not self._decider.needs_another_round(decisions):
             await self._answer(progress, decisions)
             return True
         if not progress.has_rounds_left:
@@ -96,14 +103,14 @@ class Exchange:
         progress.reply = None
         return False
 
-    async def _ask_the_model(self, progress: Progress) -> None:
+    async def _call_model(self, progress: Progress) -> None:
         if self._reservation is None:
             await query(self._reserve, progress.request)
         log, dialect = RoundLog(self._services.recorder, self._admitted, progress.request), self._dialect
         try:
             # A whole reply is paid for even if its caller has gone, so it is awaited and recorded.
             sending = self._send(progress, log)
-            reply = await (self._caller.while_here(sending) if self._relay else sending)
+            reply = await (self._caller.unless_disconnected(sending) if self._relay else sending)
         except (GatewayError, UpstreamError, CallerGone) as error:
             if log.is_in_background:  # Only the stream has ended. A later read has the response's end and its usage.
                 await self._commit(log, {})
@@ -128,9 +135,9 @@ class Exchange:
 
     async def _note_delivery(self, request: Json, response_id: str) -> None:
         """The upstream now has what the gateway added to the request."""
-        if used := self._holding.used_once:
-            await query(forget_amendments, self._admitted.project, used)
-            self._holding.used_once = []
+        if used := self._decider.used_once:
+            await query(delete_amendments, self._admitted.project, used)
+            self._decider.used_once = []
         if request is not self._request and (approvals := mcp_approvals_in(request)):
             await query(confirm_mcp_approvals, self._admitted, response_id, approvals)
 
@@ -180,7 +187,7 @@ async def failing_in_the_stream(caller: Caller, relay: Relay | None) -> AsyncIte
     except Exception as error:
         if isinstance(error, CallerGone) or not (relay and caller.has_started):
             raise
-        await relay.fail(error_in(error if isinstance(error, UpstreamError) else as_ours(error)))
+        await relay.fail(error_in(error if isinstance(error, UpstreamError) else as_gateway_error(error)))
 
 
 def error_in(error: Exception) -> Json:

@@ -5,7 +5,7 @@ from dashboard.gateway.budgets import released_unless_billed, reserve, settle_re
 from dashboard.gateway.caller import Caller
 from dashboard.gateway.continuing import continued_by
 from dashboard.gateway.database import query
-from dashboard.gateway.errors import unreadable
+from dashboard.gateway.errors import unreadable_reply
 from dashboard.gateway.gating import confirm_mcp_approvals, mcp_approvals_in
 from dashboard.gateway.responses_api import as_record, id_of
 from dashboard.gateway.round_log import RoundLog
@@ -29,10 +29,10 @@ class Fetcher:
         async with self._services.send(self._admitted, self._caller, method, path, body, options) as reply:
             self.headers = reply.headers
             if reply.is_stream and mapping(request).get("background"):
-                return await _as_it_begins(reply)
+                return await _first_response(reply)
             return json_in(await reply.read())
 
-    async def pay_for(self, path: str, request: Json, options: str | None = None) -> Json:
+    async def fetch_and_charge(self, path: str, request: Json, options: str | None = None) -> Json:
         admitted = self._admitted
         reservation = await query(lambda: reserve(admitted, request, continued_by(admitted, request)))
         async with released_unless_billed(reservation):
@@ -52,9 +52,9 @@ class Fetcher:
         return log.response_id
 
 
-async def _as_it_begins(stream: Reply) -> Json:
+async def _first_response(stream: Reply) -> Json:
     """A response in the background goes on after its stream is closed."""
     async for _, data in stream.events():
         if data and (response := mapping(json_in(data).get("response"))):
             return response
-    raise unreadable("The upstream's stream has no response")
+    raise unreadable_reply("The upstream's stream has no response")

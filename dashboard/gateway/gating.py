@@ -12,7 +12,7 @@ from approvals.policy.rules import Call
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.amendments import find_amendment, save_amendments
 from dashboard.gateway.calls import MCP, Decision, ProposedCall, mcp_answer, refusal_of, with_arguments
-from dashboard.gateway.revocation import require_key_in_force
+from dashboard.gateway.revocation import require_unrevoked_key
 from sessions.domain.call_ids import is_provider_call_id
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import identifier, label
@@ -25,18 +25,18 @@ _DELIVERED = "The approval was given to the model's provider."
 
 
 @dataclass
-class Asked:
+class AskedCall:
     call: ProposedCall
     request: ApprovalRequest | None = None
     """None if no rule applies, or if it could not be opened."""
     refusal: str = ""
 
 
-def ask_about(admitted: Admitted, response_id: str, calls: list[ProposedCall], metadata: Json) -> list[Asked]:
-    asked = list[Asked]()
+def ask_about(admitted: Admitted, response_id: str, calls: list[ProposedCall], metadata: Json) -> list[AskedCall]:
+    asked = list[AskedCall]()
     for call in calls:
         if any(each.request and each.call.call_id == call.call_id for each in asked):
-            asked.append(Asked(call, refusal="Another call has the same id, so this one did not run."))
+            asked.append(AskedCall(call, refusal="Another call has the same id, so this one did not run."))
             continue
         try:
             request = gateway_calls.ask_before_showing(
@@ -48,19 +48,19 @@ def ask_about(admitted: Admitted, response_id: str, calls: list[ProposedCall], m
                 requested_by=admitted.requested_by,
                 is_readable=bool(call.tool),
             )
-            asked.append(Asked(call, request))
+            asked.append(AskedCall(call, request))
         except Conflict as conflict:
-            asked.append(Asked(call, refusal=f"This call did not run. {conflict}"))
+            asked.append(AskedCall(call, refusal=f"This call did not run. {conflict}"))
     return asked
 
 
-def is_undecided(asked: list[Asked]) -> bool:
+def is_undecided(asked: list[AskedCall]) -> bool:
     """It reads every request afresh, so that whoever then waits does not wait on a stale status."""
     decided = [gateway_calls.is_decided(each.request) for each in asked if each.request]
     return not all(decided)
 
 
-def release(admitted: Admitted, response_id: str, asked: list[Asked], *, again: bool = False) -> list[Decision]:
+def release(admitted: Admitted, response_id: str, asked: list[AskedCall], *, again: bool = False) -> list[Decision]:
     """The caller has a transaction open, and rolls it back on a `Conflict`.
 
     With `again`, as when a response is polled, a call that it has been shown with before is repeated.
@@ -79,7 +79,7 @@ def release(admitted: Admitted, response_id: str, asked: list[Asked], *, again: 
     return decisions
 
 
-def as_it_may_be_read(admitted: Admitted, call: ProposedCall, response_id: str, metadata: Json) -> Json | None:
+def readable_item(admitted: Admitted, call: ProposedCall, response_id: str, metadata: Json) -> Json | None:
     """For a read, which claims nothing. `response_id` is empty if the call was listed apart from its response."""
     project, call_id, judged = admitted.project, identifier(call.call_id), _as_policy_sees(call, admitted, metadata)
     if (request := gateway_calls.request_for(project, response_id, call_id)) is None:
@@ -107,7 +107,7 @@ def confirm_mcp_approvals(admitted: Admitted, response_id: str, call_ids: list[s
 
 
 def _claim(admitted: Admitted, call: ProposedCall, request: ApprovalRequest) -> Decision:
-    require_key_in_force(admitted)
+    require_unrevoked_key(admitted)
     arguments = gateway_calls.claim_by_showing(request, by=admitted.key.actor)
     if request.revision and request.sealed_arguments:  # The request forgets its secrets when it ends.
         save_amendments(admitted.project, request.session_id, {f"released {request.id}": {"arguments": arguments}})

@@ -17,8 +17,8 @@ from sessions.domain import exact_json
 from sessions.infrastructure import sql
 from sessions.infrastructure.encryption import decrypt, encrypt
 
-BEAT = timedelta(seconds=2)
-SILENT_FOR = 3 * BEAT
+HEARTBEAT = timedelta(seconds=2)
+DEAD_AFTER = 3 * HEARTBEAT
 """A process that has not been heard from for this long has died."""
 
 
@@ -27,7 +27,7 @@ class Hold:
     pk: int
     holder: str
 
-    def let_go(self) -> None:
+    def abandon(self) -> None:
         """Its caller has hung up."""
         HeldReply.objects.filter(pk=self.pk, holder=self.holder).update(left_at=timezone.now())
 
@@ -45,7 +45,7 @@ def fingerprint_of(admitted: Admitted, path: str, body: bytes) -> str:
 @transaction.atomic
 def hold(admitted: Admitted, fingerprint: str, progress: Progress, process_id: str) -> Hold:
     require_not_erased(admitted.project, progress.response_id)
-    beat(process_id)
+    record_heartbeat(process_id)
     sealed = encrypt(exact_json.dumps(asdict(progress)))
     fields = {"fingerprint": fingerprint, "response_id": progress.response_id, "sealed_progress": sealed}
     row = admitted.project.held_replies.create(**fields, holder=secrets.token_hex(16), process_id=process_id)
@@ -53,8 +53,8 @@ def hold(admitted: Admitted, fingerprint: str, progress: Progress, process_id: s
 
 
 def take_over(fingerprint: str, process_id: str) -> tuple[Hold, Progress] | None:
-    for row in HeldReply.objects.filter(abandoned(timezone.now(), SILENT_FOR), fingerprint=fingerprint).order_by("pk"):
-        beat(process_id)
+    for row in HeldReply.objects.filter(abandoned(timezone.now(), DEAD_AFTER), fingerprint=fingerprint).order_by("pk"):
+        record_heartbeat(process_id)
         taken = {"holder": (holder := secrets.token_hex(16)), "process_id": process_id, "left_at": None}
         if HeldReply.objects.filter(pk=row.pk, holder=row.holder).update(**taken):
             return Hold(row.pk, holder), progress_in(row)
@@ -76,7 +76,7 @@ def abandoned(left_before: datetime, silent_for: timedelta) -> Q:
     return Q(left_at__lte=left_before) | ~Q(process_id__in=living.values("id"))
 
 
-def beat(process_id: str) -> None:
+def record_heartbeat(process_id: str) -> None:
     row = GatewayProcess(id=process_id, heard_at=timezone.now())
     GatewayProcess.objects.bulk_create([row], update_conflicts=True, unique_fields=["id"], update_fields=["heard_at"])
 

@@ -9,20 +9,20 @@ from dashboard.gateway import held_replies
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.amendments import save_amendments
 from dashboard.gateway.caller import Caller
-from dashboard.gateway.calls import Decision, is_left_to_the_gateway
+from dashboard.gateway.calls import Decision, needs_another_round
 from dashboard.gateway.continuing import require_not_erased
 from dashboard.gateway.database import query
-from dashboard.gateway.deciding import Deciding
+from dashboard.gateway.deciding import CallDecider
 from dashboard.gateway.dialect import Dialect, Relay
 from dashboard.gateway.errors import GatewayError
-from dashboard.gateway.gating import Asked, release
+from dashboard.gateway.gating import AskedCall, release
 from dashboard.gateway.held_replies import Hold
 from dashboard.gateway.progress import Progress
 from dashboard.gateway.response_amendments import CONVERSATION
 from dashboard.gateway.services import Services
 
 
-class Holding(Deciding):
+class HeldReplyDecider(CallDecider):
     def __init__(
         self, services: Services, caller: Caller, admitted: Admitted, dialect: Dialect, relay: Relay | None, body: bytes
     ) -> None:
@@ -33,7 +33,7 @@ class Holding(Deciding):
         self.used_once: list[str] = []
         """The anchors of amendments that the next round delivers to a conversation, which then has them for good."""
 
-    def has_twin(self) -> bool:
+    def has_held_duplicate(self) -> bool:
         """Whether the reply to a request just like this one is being held."""
         return held_replies.is_held(self._fingerprint)
 
@@ -47,12 +47,12 @@ class Holding(Deciding):
         self._hold, progress = taken
         return progress
 
-    async def let_go(self) -> None:
+    async def abandon(self) -> None:
         if self._hold:
-            await self._services.let_go(self._hold)
+            await self._services.abandon(self._hold)
 
-    def is_left_to_us(self, decisions: list[Decision]) -> bool:
-        return is_left_to_the_gateway(decisions) and not (self._relay and self._relay.passed)
+    def needs_another_round(self, decisions: list[Decision]) -> bool:
+        return needs_another_round(decisions) and not (self._relay and self._relay.passed)
 
     def _is_kept(self) -> bool:
         return self._hold is not None
@@ -60,14 +60,14 @@ class Holding(Deciding):
     def _keep(self, progress: Progress) -> None:
         self._hold = held_replies.hold(self._admitted, self._fingerprint, progress, self._services.process_id)
 
-    def _release(self, progress: Progress, asked: list[Asked]) -> list[Decision]:
+    def _release(self, progress: Progress, asked: list[AskedCall]) -> list[Decision]:
         if self._hold:
             require_not_erased(self._admitted.project, progress.response_id)
             if not self._hold.end():
                 raise GatewayError(400, "hold_ended", "This reply was given up, or a retry has taken it over.")
         decisions = release(self._admitted, progress.response_id, asked)
         patches = self._dialect.amendments(progress, decisions, self._admitted.key.pk)
-        if self.is_left_to_us(decisions) and progress.has_rounds_left:
+        if self.needs_another_round(decisions) and progress.has_rounds_left:
             # Should the next round fail, its conversation would be left with calls that have no output.
             patches = {anchor: patch for anchor, patch in patches.items() if anchor.startswith(CONVERSATION)}
             self.used_once = list(patches)

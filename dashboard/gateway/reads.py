@@ -7,15 +7,15 @@ from approvals.models import RELEASED
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.amendments import find_amendment, find_amendments
 from dashboard.gateway.background import ANSWERED, Background
-from dashboard.gateway.background_requests import Begun, recall_request
+from dashboard.gateway.background_requests import BackgroundRequest, load_background_request
 from dashboard.gateway.budgets import release_reservations
 from dashboard.gateway.caller import Caller, request_in
 from dashboard.gateway.calls import call_in
 from dashboard.gateway.database import query
-from dashboard.gateway.errors import GatewayError, unreadable
+from dashboard.gateway.errors import GatewayError, unreadable_reply
 from dashboard.gateway.exchange import failing_in_the_stream
 from dashboard.gateway.fetching import Fetcher
-from dashboard.gateway.gating import as_it_may_be_read
+from dashboard.gateway.gating import readable_item
 from dashboard.gateway.response_amendments import CONTINUED, anchors, for_upstream
 from dashboard.gateway.response_relay import ResponseRelay
 from dashboard.gateway.services import Services
@@ -35,7 +35,7 @@ class Reads:
         """Its output repeats only what the application sent, and what an amendment has added to that."""
         request, key_id, fetcher = request_in(body), self._admitted.key.pk, self._fetcher()
         patches = await query(find_amendments, self._admitted.project, anchors(request, key_id))
-        reply = await fetcher.pay_for("responses/compact", for_upstream(request, patches, key_id))
+        reply = await fetcher.fetch_and_charge("responses/compact", for_upstream(request, patches, key_id))
         output = await query(self._readable, sequence(reply.get("output")))
         await self._caller.answer(200, fetcher.headers, reply | {"output": output})
 
@@ -58,11 +58,13 @@ class Reads:
                 return page | {"data": shown} | ({"first_id": first, "last_id": last} if shown != listed else {})
             after = text(page.get("last_id")) or text(mapping(listed[-1]).get("id"))
             page = await fetcher.fetch("GET", path, options=urlencode([*self._options_but("after"), ("after", after)]))
-        raise unreadable(f"The upstream's list has {MAX_HIDDEN_PAGES} pages in a row of calls that were not released")
+        raise unreadable_reply(
+            f"The upstream's list has {MAX_HIDDEN_PAGES} pages in a row of calls that were not released"
+        )
 
     async def response(self, path: str) -> None:
         id, *action = path.split("/")[1:]
-        begun = await query(recall_request, self._admitted, id)
+        begun = await query(load_background_request, self._admitted, id)
         self._admitted = begun.admitted
         if not action and any(name == "stream" and value != "false" for name, value in parse_qsl(self._caller.query)):
             await self._resume(id, begun)
@@ -83,7 +85,7 @@ class Reads:
             reply |= {"output": output}
         await self._caller.answer(200, fetcher.headers, reply)
 
-    async def _resume(self, id: str, begun: Begun) -> None:
+    async def _resume(self, id: str, begun: BackgroundRequest) -> None:
         """The numbers of any other stream depended on the policy and on how long its calls were held."""
         if not begun.is_streamed:
             raise GatewayError(400, "cannot_resume", _CANNOT_RESUME)
@@ -107,7 +109,7 @@ class Reads:
         shown = list[Json | None]()
         for item in map(mapping, items):
             if call := call_in(item):
-                shown.append(as_it_may_be_read(self._admitted, call, response_id, metadata or {}))
+                shown.append(readable_item(self._admitted, call, response_id, metadata or {}))
             elif call_id := identifier(item.get("call_id") or item.get("approval_request_id")):
                 request = request_for(self._admitted.project, response_id, call_id)
                 shown.append(None if request and request.showing and request.status not in RELEASED else item)

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.database import query
-from dashboard.gateway.errors import erased, unreadable
+from dashboard.gateway.errors import session_erased, unreadable_reply
 from sessions.access.models import ApiKey
 from sessions.domain.exact_json import Json
 from sessions.domain.records import Channel, Origin, Record
@@ -60,7 +60,7 @@ class Recorder:
         if not self._writing or self._writing.done():
             self._writing = asyncio.create_task(self._write_all())
         if (outcome := await asyncio.shield(waiting.outcome)).erased:
-            raise erased(outcome.session_key)
+            raise session_erased(outcome.session_key)
 
     async def _write_all(self) -> None:
         while self._waiting:
@@ -117,6 +117,6 @@ def _record(admitted: Admitted, response_id: str, at: int, body: Json) -> Record
     envelope = {"session_id": admitted.session_id, "response_id": response_id, "event": body}
     found = next(unwrap(Found(0, envelope, 0)), None)
     if found is None or isinstance(found, Refusal):
-        raise unreadable(f"The upstream's reply cannot be recorded ({found and found.reason.rstrip('.')})")
+        raise unreadable_reply(f"The upstream's reply cannot be recorded ({found and found.reason.rstrip('.')})")
     found.record.at = at
     return found.record

@@ -7,7 +7,7 @@ it keeps the history, a request needs only the missing outputs. A history that i
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
-from dashboard.gateway.amendments import contexts
+from dashboard.gateway.amendments import context_digests
 from dashboard.gateway.calls import Decision, call_in, instruction
 from dashboard.gateway.progress import Progress
 from sessions.domain import exact_json
@@ -36,7 +36,7 @@ def amendments(progress: Progress, decisions: list[Decision], key_id: int) -> di
 def _for_a_resent_history(
     progress: Progress, decisions: list[Decision], answers: dict[str, list[Json]], key_id: int
 ) -> dict[str, Json]:
-    *_, context = contexts(key_id, progress.original, input_of(progress.original))
+    *_, context = context_digests(key_id, progress.original, input_of(progress.original))
     patches, unplaced, reply = dict[str, Json](), list[Json](), progress.reply or {}
 
     def patch(item: Json, **changes: object) -> None:
@@ -70,7 +70,7 @@ def _for_a_resent_history(
 def anchors(request: Json, key_id: int) -> Iterator[str]:
     yield from filter(None, [_conversation_in(request), _previous_in(request)])
     items = input_of(request)
-    for item, context in zip(items, contexts(key_id, request, items), strict=False):
+    for item, context in zip(items, context_digests(key_id, request, items), strict=False):
         yield from _anchors_of(item, context)
 
 
@@ -82,7 +82,7 @@ def for_upstream(request: Json, patches: Mapping[str, Json], key_id: int) -> Jso
     given = {_identity(item) for item in items if is_provider_call_id(text(item.get("call_id")))}
     amended += [item for item in kept_there.get("answers", ()) if _identity(item) not in given]
     moved, told = set[int](), list[Json]()
-    for place, (item, context) in enumerate(zip(items, contexts(key_id, request, items), strict=False)):
+    for place, (item, context) in enumerate(zip(items, context_digests(key_id, request, items), strict=False)):
         patch = next((patches[anchor] for anchor in _anchors_of(item, context) if anchor in patches), {})
         notes |= patch.get("notes", {})
         if text(item.get("type")).endswith("_output") and (note := notes.pop(with_call_id(item).get("call_id"), "")):

@@ -81,7 +81,7 @@ class ResponseRelay:
             elif (index := whole_number(event.get("output_index"))) is not None:
                 await self._relay_part(index, (event, frame), log, may_pass)
             elif not kind.startswith(_PIECES_OF_CALLS) and "item" not in event:
-                await self._send(event, frame, is_passing=kind == KEEPALIVE)
+                await self._send(event, frame, is_transient=kind == KEEPALIVE)
         raise GatewayError(502, "upstream_failed", "The upstream's stream closed before the response ended.")
 
     async def _relay_part(self, index: int, pending: Pending, log: RoundLog, may_pass: MayPass | None) -> None:
@@ -139,7 +139,7 @@ class ResponseRelay:
 
     async def keep_alive(self) -> None:
         """Codex does not count a comment as a sign of life."""
-        await self._send({"type": "response.in_progress", "response": self._begun}, is_passing=True)
+        await self._send({"type": "response.in_progress", "response": self._begun}, is_transient=True)
 
     async def finish(self, progress: Progress, decisions: list[Decision]) -> None:
         for decision in decisions:
@@ -152,7 +152,7 @@ class ResponseRelay:
             # The SDKs refuse a stream whose id changes. An amendment leads from that id to the last round's.
             whole = reply | {"id": self._begun.get("id") if progress.earlier else reply.get("id")}
             event, frame = event | {"response": whole | {"output": earlier + output_of(reply)}}, b""
-        await self._send(event, frame, is_passing=event["type"] == "error")
+        await self._send(event, frame, is_transient=event["type"] == "error")
         await self._caller.end()
 
     async def fail(self, error: Json) -> None:
@@ -160,7 +160,7 @@ class ResponseRelay:
         raised = {"type": "error", "code": error.get("code"), "message": error.get("message"), "error": error}
         failed = {"type": "response.failed", "response": self._begun | {"status": "failed", "error": error}}
         for event in (raised, failed):
-            await self._send(event, is_passing=True)
+            await self._send(event, is_transient=True)
         await self._caller.end()
 
     async def _send_item(self, item: Json) -> None:
@@ -168,9 +168,9 @@ class ResponseRelay:
             await self._send(event | {"output_index": self._item_count})
         self._item_count += 1
 
-    async def _send(self, event: Json, frame: bytes = b"", *, is_passing: bool = False) -> None:
-        """`is_passing` if the event would not be there if the stream were relayed again."""
-        if is_passing and self.is_resumable:
+    async def _send(self, event: Json, frame: bytes = b"", *, is_transient: bool = False) -> None:
+        """`is_transient` if the event would not be there if the stream were relayed again."""
+        if is_transient and self.is_resumable:
             number = max(self._number - 1, self._seen_until)
         else:
             number, self._number = self._number, self._number + 1

@@ -4,6 +4,6 @@ from dashboard.gateway.admission import Admitted
 from dashboard.gateway.errors import GatewayError
 
 
-def require_key_in_force(admitted: Admitted) -> None:
+def require_unrevoked_key(admitted: Admitted) -> None:
     if not admitted.project.keys.filter(pk=admitted.key.pk, revoked_at=None).exclude(owner__active=False).exists():
         raise GatewayError(401, "invalid_api_key", "This key has been revoked.")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from dashboard.gateway.admission import Admitted
-from dashboard.gateway.background_requests import remember_request
+from dashboard.gateway.background_requests import save_background_request
 from dashboard.gateway.database import query
 from dashboard.gateway.recording import Observed, Recorder, observed
 from sessions.domain.exact_json import Json
@@ -61,7 +61,7 @@ class RoundLog:
         ):
             await self.commit()
             is_streamed = self._asked.get("stream") is True
-            await query(remember_request, self._admitted, self.response_id, is_streamed=is_streamed)
+            await query(save_background_request, self._admitted, self.response_id, is_streamed=is_streamed)
             self.is_in_background = True
 
     async def commit(self, *, with_pieces: bool = False) -> None:

@@ -11,7 +11,7 @@ from dashboard.config.outages import outage_behind
 from dashboard.gateway.admission import Admitted
 from dashboard.gateway.caller import Caller
 from dashboard.gateway.database import query
-from dashboard.gateway.held_replies import BEAT, Hold, beat
+from dashboard.gateway.held_replies import HEARTBEAT, Hold, record_heartbeat
 from dashboard.gateway.recording import Recorder
 from dashboard.gateway.upstream_client import Reply, UpstreamClient, json_in
 from sessions.domain.exact_json import Json
@@ -24,7 +24,7 @@ class Services:
         self.process_id = secrets.token_hex(16)
         self.recorder, self.waiters, self._client = Recorder(), Waiters(), UpstreamClient()
         self._holding = 0
-        self._beating: asyncio.Task[None] | None = None
+        self._heartbeats: asyncio.Task[None] | None = None
 
     def send(
         self,
@@ -52,27 +52,27 @@ class Services:
     def holding(self) -> Iterator[None]:
         """While any reply is held here, other processes are told that this one lives."""
         self._holding += 1
-        if not self._beating or self._beating.done():
-            self._beating = asyncio.create_task(self._beat())
+        if not self._heartbeats or self._heartbeats.done():
+            self._heartbeats = asyncio.create_task(self._send_heartbeats())
         try:
             yield
         finally:
             self._holding -= 1
 
-    async def let_go(self, hold: Hold) -> None:
+    async def abandon(self, hold: Hold) -> None:
         """Until this is noted no retry can take the reply over, so it outwaits the database's absence."""
         while True:
             try:
-                return await query(hold.let_go)
+                return await query(hold.abandon)
             except Exception as error:
                 if not outage_behind(error):
                     raise
-                await asyncio.sleep(BEAT.total_seconds())
+                await asyncio.sleep(HEARTBEAT.total_seconds())
 
-    async def _beat(self) -> None:
+    async def _send_heartbeats(self) -> None:
         while self._holding:
-            await asyncio.sleep(BEAT.total_seconds())
+            await asyncio.sleep(HEARTBEAT.total_seconds())
             try:
-                await query(beat, self.process_id)
+                await query(record_heartbeat, self.process_id)
             except Exception as error:
                 logger.warning("The gateway could not note that it is alive (%s).", type(error).__name__)

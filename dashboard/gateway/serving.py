@@ -11,7 +11,7 @@ from dashboard.gateway.budgets import released_unless_billed, reserve
 from dashboard.gateway.caller import Caller, request_in
 from dashboard.gateway.continuing import Continued
 from dashboard.gateway.database import query
-from dashboard.gateway.errors import CallerGone, GatewayError, UpstreamError, as_ours
+from dashboard.gateway.errors import CallerGone, GatewayError, UpstreamError, as_gateway_error
 from dashboard.gateway.exchange import Exchange
 from dashboard.gateway.reads import Reads
 from dashboard.gateway.routes import Route, route_for
@@ -27,7 +27,7 @@ async def serve(services: Services, scope: Message, receive: Receive, send: Send
     except Exception as error:
         # Once a reply has begun, all that can be done is to leave it unfinished, which its SDK sees as a failure.
         if not isinstance(error, UpstreamError):
-            await _refuse(caller, as_ours(error))
+            await _refuse(caller, as_gateway_error(error))
         elif not caller.has_started:
             await caller.answer(error.status, error.headers, error.body)
     finally:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import aiohttp
 from yarl import URL
 
-from dashboard.gateway.errors import GatewayError, UpstreamError, unreadable
+from dashboard.gateway.errors import GatewayError, UpstreamError, unreadable_reply
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
 from sessions.domain.limits import MIB, RECORD_BYTES
@@ -28,7 +28,7 @@ _PASSED_BACK = re.compile(
 )
 _END_OF_EVENT = re.compile(rb"(?:\n|\r\n|\r(?=\r))(?:\n|\r\n|\r(?=[^\n]))")
 """A line can end in three ways. A CR that is the last byte so far may be the first half of a CRLF."""
-_SHORTEST_SECRET = 8
+_MIN_SECRET_LENGTH = 8
 """A local server's key is often a mere word, which must not be cut out of its replies."""
 
 
@@ -84,7 +84,7 @@ class Reply:
         return Event(frame, data.decode(errors="replace"))
 
     def _without_key(self, content: bytes) -> bytes:
-        return content.replace(self._key, b"[the upstream's key]") if len(self._key) >= _SHORTEST_SECRET else content
+        return content.replace(self._key, b"[the upstream's key]") if len(self._key) >= _MIN_SECRET_LENGTH else content
 
 
 class UpstreamClient:
@@ -129,10 +129,10 @@ def json_in(content: bytes | str) -> Json:
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):
-        raise unreadable("The upstream's reply is not a JSON object")
+        raise unreadable_reply("The upstream's reply is not a JSON object")
     return value
 
 
 def _require_within(limit: int, size: int) -> None:
     if size > limit:
-        raise unreadable(f"The upstream's reply is larger than {limit // MIB} MiB")
+        raise unreadable_reply(f"The upstream's reply is larger than {limit // MIB} MiB")

@@ -15,7 +15,7 @@ from sessions.web.display import actor_name
 from sessions.web.rendering import render
 
 ACTIONS_PER_PAGE = 100
-LONGEST_LINE = 120
+MAX_UNFOLDED_LENGTH = 120
 
 
 @requires(Role.AUDITOR, Role.ADMIN)
@@ -39,7 +39,7 @@ def _described(entry: Entry) -> dict[str, object]:
 
 def _shown(value: object) -> tuple[str, bool]:
     """Its text, and whether that is folded away. A folded one has a line for each of its parts."""
-    folded = len(text := with_names(value)) > LONGEST_LINE or "\n" in text
+    folded = len(text := with_names(value)) > MAX_UNFOLDED_LENGTH or "\n" in text
     if folded and isinstance(value, dict):
         text = "\n".join(f"{name}: {with_names(each)}" for name, each in value.items())
     elif folded and isinstance(value, list):

@@ -84,13 +84,13 @@ def restore(source: Path, *, freeze: bool = False) -> Path:
             (staged / name).mkdir(mode=0o700, exist_ok=True)
         with signing_lock():
             connection.close()
-            saved = _save_what_is_here(home)
+            saved = _save_current_store(home)
             staged.rename(home / RESTORING)
             finish_restore(home)
     return saved
 
 
-def _save_what_is_here(home: Path) -> Path:
+def _save_current_store(home: Path) -> Path:
     try:
         return back_up_automatically("restore")
     except sqlite3.DatabaseError as error:

@@ -14,8 +14,8 @@ from django.utils import timezone
 
 from approvals.core.erasure import erase_requests
 from approvals.slack.posting import erase_posts
-from dashboard.exports.storage import forget_session
-from dashboard.gateway.erasure import forget_exchanges
+from dashboard.exports.storage import erase_reports_of
+from dashboard.gateway.erasure import erase_exchanges
 from dashboard.operations.holds import checked_reason, require_no_hold
 from dashboard.tools.triage import forget_emptied
 from sessions.access.models import Project
@@ -95,10 +95,10 @@ def _erase(session: Session, reason: str, *, by: str) -> None:
         raise Conflict("This session has been erased already.")
     erase_requests(session)
     erase_posts(session)
-    forget_exchanges(session)
+    erase_exchanges(session)
     erase_log_and_tables(session, reason, by=by)
     session.project.outbox.filter(session_id=session.key).update(problem="")  # OpenAI's errors can quote content.
-    forget_session(session.project, session.key)
+    erase_reports_of(session.project, session.key)
 
 
 def erase_log_and_tables(session: Session, reason: str, *, by: str) -> None:
@@ -136,7 +136,7 @@ def scrub_free_space() -> None:
             connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def erase_inheritors() -> None:
+def apply_inherited_erasures() -> None:
     """Sessions that have turned out to be part of one that was erased. A hold puts this off."""
     for session in Session.objects.filter(inherits_erasure=True, erased_at=None, held=False).select_related("project"):
         with suppress(Conflict):

@@ -48,7 +48,7 @@ def verify_project(
     watch.require_none()
     if not (earlier and result.fault):  # The fault may lie in the file that was given.
         try:
-            _note(project, watch, **_ended(started, result.fault, result.records), verified_seals=result.seals)
+            _save_result(project, watch, **_ended(started, result.fault, result.records), verified_seals=result.seals)
         except OperationalError as error:
             if connection.in_atomic_block or not disk_is_full(error):
                 raise
@@ -63,10 +63,10 @@ def verify_due_projects() -> None:
         for project in Project.objects.all():
             before = integrity_of(project)
             if before.verified_at is None:
-                _note(project, watch, due_at=timezone.now() + PASS_EVERY)
+                _save_result(project, watch, due_at=timezone.now() + PASS_EVERY)
                 verify_project(project, watch=watch)
             elif (found := _verify_part(project, before)) and integrity_of(project).verified_at == before.verified_at:
-                _note(project, watch, **found)  # Unless a check of everything was made or asked for meanwhile.
+                _save_result(project, watch, **found)  # Unless a check of everything was made or asked for meanwhile.
 
 
 def _verify_part(project: Project, before: Integrity) -> dict[str, object]:
@@ -76,7 +76,7 @@ def _verify_part(project: Project, before: Integrity) -> dict[str, object]:
     if not started and before.due_at <= now:
         started, cursors, records, found["due_at"] = now, START_OF_PASS, 0, now + PASS_EVERY
     try:
-        with _unreadable_is_a_fault(project), _naming(project):
+        with _unreadable_is_a_fault(project), _naming_the_project(project):
             # A known fault stands until a whole pass finds none, and is not reported again each minute.
             if not before.fault and (seals := count_seals(project)) != before.verified_seals:
                 check_new(project, before.verified_seals, seals)
@@ -104,9 +104,9 @@ def sign_every_project() -> None:
                 with _unreadable_is_a_fault(project):
                     checkpoint = make_checkpoint(project)
             except Refused as refusal:
-                _note(project, watch, signing_fault=str(refusal))
+                _save_result(project, watch, signing_fault=str(refusal))
             else:
-                _note(project, watch, signing_fault="", copy_problem=copy_outside(checkpoint))
+                _save_result(project, watch, signing_fault="", copy_problem=copy_outside(checkpoint))
 
 
 def integrity_of(project: Project) -> Integrity:
@@ -114,7 +114,7 @@ def integrity_of(project: Project) -> Integrity:
 
 
 @contextmanager
-def _naming(project: Project) -> Iterator[None]:
+def _naming_the_project(project: Project) -> Iterator[None]:
     try:
         yield
     except Refused as fault:
@@ -136,7 +136,7 @@ def _unreadable_is_a_fault(project: Project) -> Iterator[None]:
         raise Refused(failure(project, problem)) from error
 
 
-def _note(project: Project, watch: RestoreWatch, **found: object) -> None:
+def _save_result(project: Project, watch: RestoreWatch, **found: object) -> None:
     integrity = integrity_of(project)
     if not (changed := {name: value for name, value in found.items() if getattr(integrity, name) != value}):
         return

@@ -38,7 +38,7 @@ def retention(request: ProjectRequest, session_id: str) -> HttpResponse:
 
 @requires(Role.ADMIN)
 @require_POST
-def change_keeping(request: ProjectRequest, session_id: str) -> HttpResponse:
+def change_retention(request: ProjectRequest, session_id: str) -> HttpResponse:
     session, by, reason = find_session(request, session_id), request.member.actor, request.POST.get("reason", "")
     try:
         match request.POST.get("action"):

@@ -4,13 +4,13 @@ from django.http import HttpRequest
 
 from approvals.models import ApprovalRequest
 from dashboard.web.saved_views.views import panel
-from dashboard.web.submissions.typed import take_typed
+from dashboard.web.submissions.refused_input import take_typed
 from sessions.access.models import Project, Role, User
 from sessions.changes.models import waiting_changes
 from sessions.log.models import Integrity
 from sessions.web.access.middleware import ProjectRequest
 
-_UNDER = {
+_SECTION_OF = {
     "": "overview",
     "agents": "overview",
     "compare": "overview",
@@ -25,7 +25,7 @@ _UNDER = {
 
 def _section(path: str) -> str:
     first = path.split("/")[3]
-    return _UNDER.get(first, first)
+    return _SECTION_OF.get(first, first)
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:

@@ -55,7 +55,9 @@ project_pages: list[URLPattern | URLResolver] = [
     path("connect/<slug:route_name>/", connect, name="connect-route"),
     path("settings/privacy/", privacy_page.privacy, name="privacy"),
     path("sessions/<session_id:session_id>/retention/", retention_page.retention, name="session-retention"),
-    path("sessions/<session_id:session_id>/retention/change/", retention_page.change_keeping, name="change-retention"),
+    path(
+        "sessions/<session_id:session_id>/retention/change/", retention_page.change_retention, name="change-retention"
+    ),
     path("sessions/<session_id:session_id>/costs/", costs.session_costs, name="session-costs"),
     path("reports/", reports.reports, name="reports"),
     path("reports/<slug:report_id>/download/", reports.download_report, name="download-report"),

@@ -4,9 +4,9 @@ from typing import Any
 
 from django.http import QueryDict
 
+from dashboard.exports.jobs import export_report
 from dashboard.exports.models import Format
 from dashboard.exports.selection import Selection
-from dashboard.exports.work import export_report
 from dashboard.management.base import DEFAULT_PROJECT, WatchbillCommand
 from sessions.formats.registry import RUNTIMES
 from sessions.log.segments import COMMAND_LINE

@@ -7,8 +7,8 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from dashboard.web.saved_views.addresses import SECTIONS, address, filters_in, query_today, today_on
+from dashboard.web.saved_views.editing import may_remove, may_share, remove_view, save_view, visible_to
 from dashboard.web.saved_views.models import MAX_NAME_LENGTH, MAX_QUERY_LENGTH
-from dashboard.web.saved_views.permissions import may_remove, may_share, remove_view, save_view, visible_to
 from sessions.infrastructure.errors import Refused
 from sessions.web.access.middleware import ProjectRequest
 
@@ -37,7 +37,7 @@ def panel(request: ProjectRequest) -> dict[str, Any] | None:
 
 @require_POST
 def save(request: ProjectRequest) -> HttpResponse:
-    (route, query), given = _page_left(request), request.POST
+    (route, query), given = _posted_page(request), request.POST
     shared, moving = "shared" in given, "moving" in given
     try:
         is_new = save_view(route, query, by=request.member, name=given.get("name", ""), shared=shared, moving=moving)
@@ -51,7 +51,7 @@ def save(request: ProjectRequest) -> HttpResponse:
 
 @require_POST
 def remove(request: ProjectRequest, view_id: int) -> HttpResponse:
-    view, page = get_object_or_404(visible_to(request.member), pk=view_id), _page_left(request)
+    view, page = get_object_or_404(visible_to(request.member), pk=view_id), _posted_page(request)
     try:
         remove_view(view, by=request.member)
     except Refused as refusal:
@@ -61,7 +61,7 @@ def remove(request: ProjectRequest, view_id: int) -> HttpResponse:
     return _back(request, *page)
 
 
-def _page_left(request: ProjectRequest) -> tuple[str, str]:
+def _posted_page(request: ProjectRequest) -> tuple[str, str]:
     if (route := request.POST.get("route", "")) not in SECTIONS:
         raise Http404
     return route, filters_in(request.POST.get("query", ""))

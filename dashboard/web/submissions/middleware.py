@@ -19,8 +19,8 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect
 
 from dashboard.web.submissions import store
+from dashboard.web.submissions.refused_input import keep_typed
 from dashboard.web.submissions.store import Fingerprint, Reply
-from dashboard.web.submissions.typed import keep_typed
 from sessions.web.rendering import render
 
 GetResponse = Callable[[HttpRequest], HttpResponse]
@@ -55,13 +55,13 @@ def remember_replies(get_response: GetResponse) -> GetResponse:
         if handling.claimed and handling.fingerprint:
             # The work is done, and its reply must get out. The claim that is left behind still stops a repeat.
             with suppress(DatabaseError, InterfaceError):
-                _remember(handling, handling.fingerprint, response)
+                _store_reply(handling, handling.fingerprint, response)
         return response
 
     return middleware
 
 
-def _remember(handling: Handling, fingerprint: Fingerprint, response: HttpResponse) -> None:
+def _store_reply(handling: Handling, fingerprint: Fingerprint, response: HttpResponse) -> None:
     # A preview, a form with mistakes and a download can all be asked for again.
     if not handling.wrote or response.streaming or response.has_header("Content-Disposition"):
         store.forget(fingerprint)
@@ -113,12 +113,12 @@ class ActOnce:
 
 def form_expired(request: HttpRequest, reason: str = "") -> HttpResponse:
     """Django's view for a failed CSRF check. Signing in changes the token, under a double click or another tab."""
-    return _earlier_redirect(request) or render(request, "403_csrf.html", {"form_page": _page_left(request)}, 403)
+    return _earlier_redirect(request) or render(request, "403_csrf.html", {"form_page": _referring_page(request)}, 403)
 
 
 def _signed_out(request: HttpRequest) -> HttpResponse | None:
     """Come back to the form's page after signing in, since the address that it posts to may have no page."""
-    return _earlier_redirect(request) or (redirect_to_login(page) if (page := _page_left(request)) else None)
+    return _earlier_redirect(request) or (redirect_to_login(page) if (page := _referring_page(request)) else None)
 
 
 def _earlier_redirect(request: HttpRequest) -> HttpResponse | None:
@@ -138,11 +138,11 @@ def _replay(request: HttpRequest, reply: Reply) -> HttpResponse:
 
 def _back(request: HttpRequest, level: int, message: str) -> HttpResponse:
     messages.add_message(request, level, message)
-    page = _page_left(request) or reverse("home")
+    page = _referring_page(request) or reverse("home")
     return HttpResponseClientRedirect(page) if "HX-Request" in request.headers else HttpResponseRedirect(page)
 
 
-def _page_left(request: HttpRequest) -> str:
+def _referring_page(request: HttpRequest) -> str:
     referrer = request.headers.get("Referer", "")
     if not url_has_allowed_host_and_scheme(referrer, request.get_host()):
         return ""

@@ -104,7 +104,7 @@ def recent_reply(fingerprint: Fingerprint, earlier: Submission) -> Reply | None:
     return Reply(**json.loads(fingerprint.cipher.decrypt(earlier.sealed_reply)))
 
 
-def forget_old_submissions() -> None:
+def delete_old_submissions() -> None:
     now = timezone.now()
     Submission.objects.filter(sealed_reply__isnull=False, finished_at__lt=now - REPLY_KEPT).update(sealed_reply=None)
     Submission.objects.filter(started_at__lt=now - SUBMISSION_KEPT).delete()

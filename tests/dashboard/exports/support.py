@@ -5,8 +5,8 @@ from zipfile import ZipFile
 
 from django.http import QueryDict
 
+from dashboard.exports.jobs import make_waiting_reports, request_report
 from dashboard.exports.selection import Selection
-from dashboard.exports.work import make_waiting_reports, request_report
 from sessions.log.reading import read_entries
 from tests.support.captures import T0, command, message, session, store, turn, usage
 

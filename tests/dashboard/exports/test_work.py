@@ -7,10 +7,10 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from dashboard.exports import making, work
+from dashboard.exports import building, jobs
+from dashboard.exports.jobs import MAX_ATTEMPTS, make_waiting_reports
 from dashboard.exports.models import reports_folder
-from dashboard.exports.storage import delete_report, forget_session
-from dashboard.exports.work import MAX_ATTEMPTS, make_waiting_reports
+from dashboard.exports.storage import delete_report, erase_reports_of
 from tests.dashboard.exports.support import a_session, logged, made, queued
 from tests.support.programs import eventually
 
@@ -32,8 +32,8 @@ def auditor(member, signed_in):
 def once_written(monkeypatch):
     """once_written(act) acts when an HTML report has been written but is not yet delivered."""
 
-    def arrange(act, write=making.write_html):
-        monkeypatch.setattr(making, "write_html", lambda *arguments: (write(*arguments), act()))
+    def arrange(act, write=building.write_html):
+        monkeypatch.setattr(building, "write_html", lambda *arguments: (write(*arguments), act()))
 
     return arrange
 
@@ -140,7 +140,7 @@ def test_a_long_step_keeps_its_claim(project, once_written, monkeypatch):
         started = timezone.now()
         eventually(lambda: project.reports.get().touched_at > started)
 
-    monkeypatch.setattr(work, "ABANDONED_AFTER", timedelta(seconds=1))
+    monkeypatch.setattr(jobs, "ABANDONED_AFTER", timedelta(seconds=1))
     once_written(a_long_step)
     made(project)
 
@@ -149,14 +149,14 @@ def test_forgetting_a_session_deletes_only_the_reports_that_cover_it(project, ot
     a_session(project, "sess_2")
     a_session(other_project)
     covering, others = made(project), [made(project, query="session_id=sess_2"), made(other_project)]
-    forget_session(project, "sess_1")
+    erase_reports_of(project, "sess_1")
     assert set(reports_folder().iterdir()) == {each.path for each in others}
     assert project.reports.get(status="erased") == covering
     assert "was erased" in auditor.get(f"{PAGE}{covering.id}/download/", follow=True).text
 
 
 def test_forgetting_a_session_stops_a_report_that_is_being_made(project, once_written):
-    once_written(lambda: forget_session(project, "sess_1"))
+    once_written(lambda: erase_reports_of(project, "sess_1"))
     queued(project)
     make_waiting_reports()
     assert project.reports.get().status == "erased"
@@ -165,7 +165,7 @@ def test_forgetting_a_session_stops_a_report_that_is_being_made(project, once_wr
 
 
 def test_forgetting_a_session_stops_the_command(project, once_written, tmp_path):
-    once_written(lambda: forget_session(project, "sess_1"))
+    once_written(lambda: erase_reports_of(project, "sess_1"))
     status, said = command("--format", "html", "--out", tmp_path / "r.html")
     assert (status, list(tmp_path.iterdir())) == (1, [])
     assert "erased" in said

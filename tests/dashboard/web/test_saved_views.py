@@ -6,8 +6,8 @@ import pytest
 from django.db.models import F
 from django.utils import timezone
 
+from dashboard.web.saved_views.editing import MAX_VIEWS
 from dashboard.web.saved_views.models import SavedView
-from dashboard.web.saved_views.permissions import MAX_VIEWS
 from sessions.access.people import add_member
 
 

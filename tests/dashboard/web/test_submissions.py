@@ -14,8 +14,8 @@ from django.urls import get_resolver
 from django.utils import timezone
 
 from dashboard.web.submissions.models import Submission
-from dashboard.web.submissions.store import forget_old_submissions
-from dashboard.web.submissions.typed import SECRET_FIELD
+from dashboard.web.submissions.refused_input import SECRET_FIELD
+from dashboard.web.submissions.store import delete_old_submissions
 from sessions.access.people import add_member, create_user
 from sessions.web.access import keys
 from tests.support.install import PASSWORD
@@ -120,10 +120,10 @@ def test_a_form_with_a_mistake_is_not_remembered(admin):
 def test_the_sweep_drops_the_reply_and_later_the_rest(admin):
     opened(admin, KEYS)(KEY)
     with after(minutes=1):
-        forget_old_submissions()
+        delete_old_submissions()
     assert Submission.objects.get().sealed_reply is None
     with after(days=31):
-        forget_old_submissions()
+        delete_old_submissions()
     assert not Submission.objects.exists()
 
 

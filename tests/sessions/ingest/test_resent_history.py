@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 from django.db import transaction
 
-from dashboard.operations.erasure import erase_inheritors, erase_session
+from dashboard.operations.erasure import apply_inherited_erasures, erase_session
 from dashboard.operations.integrity import verify_project
 from sessions.formats.base import Role
 from sessions.ingest import joining
@@ -202,7 +202,7 @@ def test_a_session_says_when_a_join_on_content_kept_it_from_inheriting_an_erasur
     store(project, request("a", input="Hi"), response("a", said("Hello"), previous="second"))
     kept = store(project, request("b", input=[HI, HELLO, HI]), response("b", start=T0 + 5))
     store_bytes(project, lines(response("second", previous="first")))
-    erase_inheritors()
+    apply_inherited_erasures()
     [notice] = kept.notes.filter(kind="notice")
     assert ("continues an erased one" in notice.facts.message, kept.items.filter(title="Hello").count()) == (True, 1)
 
@@ -225,7 +225,7 @@ def test_an_erasure_passes_across_ids_and_not_across_content(project, issued, ke
     first, *rest = loop(issued=issued)
     erase_session(store(project, *first), "Asked to", by="a test")
     store_bytes(project, lines(*first, *flat(rest)))
-    erase_inheritors()
+    apply_inherited_erasures()
     assert [each.key for each in project.sessions.filter(erased_at=None)] == kept
     left = project.response_marks.filter(response_id="resp_c").values_list("role", flat=True)
     assert set(left) <= {Role.GIVES_ID}

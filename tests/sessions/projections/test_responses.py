@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 from django.db import transaction
 
-from dashboard.operations.erasure import erase_inheritors, erase_session
+from dashboard.operations.erasure import apply_inherited_erasures, erase_session
 from dashboard.operations.holds import set_hold
 from dashboard.operations.integrity import verify_project
 from sessions.projections.locking import rebuild_project
@@ -216,7 +216,7 @@ def test_a_session_that_turns_out_to_continue_an_erased_one_is_erased_too(projec
     erase_session(store(project, CHAIN[0]), "Asked to", by="a test")
     store(project, CHAIN[3])
     assert store_bytes(project, lines(CHAIN[1], CHAIN[2])).stored == 0
-    erase_inheritors()
+    apply_inherited_erasures()
     assert (tables_holding("msg_Paid"), verify_project(project).fault) == (set(), "")
 
 

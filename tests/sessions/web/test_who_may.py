@@ -6,8 +6,8 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
+from dashboard.exports.jobs import request_report
 from dashboard.exports.selection import Selection
-from dashboard.exports.work import request_report
 from dashboard.web.api import api as http_api
 from sessions.access.links import issue_link
 from sessions.access.models import Role, Scope

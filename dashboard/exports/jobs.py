@@ -13,7 +13,7 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from dashboard.exports.making import make_file
+from dashboard.exports.building import make_file
 from dashboard.exports.models import Format, Report
 from dashboard.exports.selection import Selection
 from dashboard.exports.storage import log_report, remove_files
@@ -55,7 +55,7 @@ def export_report(selection: Selection, format: str, out: Path, *, by: str) -> R
         shutil.copyfile(made, beside)
         _finish(report, partial(beside.replace, out))
     except Exception as error:
-        if not isinstance(error, OperationalError | InterfaceError) and not _fail(report, _explained(error)):
+        if not isinstance(error, OperationalError | InterfaceError) and not _fail(report, _problem_in_words(error)):
             raise Stopped from error
         raise
     finally:
@@ -72,7 +72,7 @@ def make_waiting_reports() -> None:
         except (OperationalError, InterfaceError):
             raise  # The row stays claimed, and is taken up again once it looks abandoned.
         except Exception as error:
-            if _fail(report, _explained(error)) and not isinstance(error, Refused):
+            if _fail(report, _problem_in_words(error)) and not isinstance(error, Refused):
                 logger.exception("Report %s could not be made", report.pk)
         finally:
             _clear_up(report)
@@ -102,13 +102,13 @@ def _claim_next() -> Report | None:
     return None
 
 
-def _still_ours(report: Report) -> QuerySet[Report]:
+def _claimed_row(report: Report) -> QuerySet[Report]:
     return Report.objects.filter(pk=report.pk, status=Report.Status.RUNNING, attempt=report.attempt)
 
 
 def _make(report: Report) -> Path:
     def progress(stage: str, done: int, total: int) -> None:
-        if not _still_ours(report).update(stage=stage, done=done, total=total, touched_at=timezone.now()):
+        if not _claimed_row(report).update(stage=stage, done=done, total=total, touched_at=timezone.now()):
             raise Stopped
         announce(report.project_id, "reports")
 
@@ -126,7 +126,7 @@ def _keep_claim(report: Report, finished: Event) -> None:
     """Some steps report no progress for minutes, and the report must not look abandoned meanwhile."""
     while not finished.wait(ABANDONED_AFTER.total_seconds() / 5):
         with suppress(OperationalError, InterfaceError):
-            _still_ours(report).update(touched_at=timezone.now())
+            _claimed_row(report).update(touched_at=timezone.now())
         connection.close()
 
 
@@ -134,7 +134,7 @@ def _keep_claim(report: Report, finished: Event) -> None:
 def _finish(report: Report, deliver: Callable[[], object]) -> None:
     results = {name: getattr(report, name) for name in _RESULTS}
     log_report(report, "made", by=report.actor, scope=report.scope, **results)
-    if not _still_ours(report).update(status=Report.Status.DONE, **results):
+    if not _claimed_row(report).update(status=Report.Status.DONE, **results):
         raise Stopped
     deliver()
 
@@ -144,7 +144,7 @@ def _fail(report: Report, problem: str) -> bool:
     """Return False if it had been stopped already, which is no failure."""
     report.sha256 = ""
     log_report(report, "failed", by=report.actor, scope=report.scope, problem=problem)
-    if not _still_ours(report).update(status=Report.Status.FAILED, problem=problem):
+    if not _claimed_row(report).update(status=Report.Status.FAILED, problem=problem):
         transaction.set_rollback(True)
         return False
     report.covered.all().delete()
@@ -158,7 +158,7 @@ def _clear_up(report: Report) -> None:
         report.work_folder.rmdir()
 
 
-def _explained(error: Exception) -> str:
+def _problem_in_words(error: Exception) -> str:
     if isinstance(error, Refused):
         return str(error)
     if isinstance(error, OSError):
