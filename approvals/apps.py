@@ -9,7 +9,7 @@ class ApprovalsConfig(AppConfig):
         from approvals.core.transitions import on_step
         from approvals.providers import openai, webhooks  # noqa: F401 (each registers a kind of message)
         from approvals.slack import posting, setup  # noqa: F401 (kinds of change)
-        from sessions.access.reliance import relies_on_reviewers
+        from sessions.access.reviewer_needs import register_needs
         from sessions.ingest.joining import on_join
         from sessions.ingest.separating import on_separation
         from sessions.projections.hooks import on_projected
@@ -18,4 +18,4 @@ class ApprovalsConfig(AppConfig):
         on_join(joined_sessions.move_requests)
         on_separation(joined_sessions.return_requests)
         on_step(posting.after_step)
-        relies_on_reviewers(reviewer_shortages.needs_of)
+        register_needs(reviewer_shortages.needs_of)

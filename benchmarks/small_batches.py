@@ -69,11 +69,11 @@ def _counting_statements(title: str) -> Iterator[None]:
 async def _follow(records: list[Json]) -> None:
     """As a follower stores a stream: each few lines are committed before the next are given to it."""
     from sessions.access.models import Project
-    from sessions.connectors.store import Store
+    from sessions.connectors.database import DatabaseThread
     from sessions.connectors.writer import Writer
     from sessions.projections.locking import project_waiting
 
-    store, session_id = Store(), records[0]["session_id"]
+    store, session_id = DatabaseThread(), records[0]["session_id"]
     writer = Writer(store, await store.run(Project.objects.get))
     running = asyncio.create_task(writer.run())
     with _counting_statements(f"A follower, {len(records)} lines, {LINES} to a commit"):

@@ -7,7 +7,7 @@ class SessionsConfig(AppConfig):
 
     def ready(self) -> None:
         from sessions.access.sign_ins import log_sign_ins
-        from sessions.changes import credentials, identity, people, switch  # noqa: F401 (they register kinds of change)
+        from sessions.changes import credentials, identity, people, second_admin  # noqa: F401 (they register kinds of change)
         from sessions.connectors import archiving, cancelling, deleting  # noqa: F401 (they register kinds of message)
         from sessions.ingest.rechecking import alert_new_findings
         from sessions.projections.hooks import on_projected

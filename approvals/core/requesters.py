@@ -11,7 +11,7 @@ from approvals.models import ApprovalRequest, Kind
 from approvals.policy.facts import CallFacts
 from approvals.policy.reading import read_policy
 from sessions.access.models import MemberAlias, Membership, Project
-from sessions.access.names import fold, names_since, people_by_name
+from sessions.access.names import fold_name, names_since, people_by_name
 from sessions.domain.lenient import identifier
 from sessions.domain.marks import MARK
 from sessions.ingest.redaction import Redactor
@@ -34,7 +34,7 @@ def asked_for_by(request: ApprovalRequest, member: Membership) -> bool:
     """By any name that they have had since it was opened, so that giving one up is no way round."""
     if not (names := requesters(request)):
         return False
-    return not _spellings(request.project, names_since(member, request.created_at)).isdisjoint(map(fold, names))
+    return not _spellings(request.project, names_since(member, request.created_at)).isdisjoint(map(fold_name, names))
 
 
 class Requester(NamedTuple):
@@ -56,7 +56,7 @@ class Directory:
 
     def holder_of(self, name: str, *, at: datetime | None = None) -> Membership | None:
         """With `at`, whoever had it then, although they have since given it up and it may be another's."""
-        periods = (self._by_masked_name if MARK.search(name) else self._by_name).get(fold(name), ())
+        periods = (self._by_masked_name if MARK.search(name) else self._by_name).get(fold_name(name), ())
         return next((each.member for each in periods if not each.until or (at and at <= each.until)), None)
 
     def identify(self, request: ApprovalRequest, sessions: Mapping[str, Session] | None = None) -> list[Requester]:
@@ -72,7 +72,7 @@ class Directory:
 
     @cached_property
     def _by_name(self) -> dict[str, list[_NamePeriod]]:
-        return self._indexed(lambda name: [fold(name)])
+        return self._indexed(lambda name: [fold_name(name)])
 
     @cached_property
     def _by_masked_name(self) -> dict[str, list[_NamePeriod]]:
@@ -119,4 +119,4 @@ def may_yet_be_named(request: ApprovalRequest) -> bool:
 def _spellings(project: Project, names: Iterable[str]) -> set[str]:
     """A project's own patterns can mask the requester's name, and equal texts have equal marks."""
     names = [spelling for name in names for spelling in (name, name.casefold())]
-    return set(map(fold, (*names, *Redactor(project).mask(names))))
+    return set(map(fold_name, (*names, *Redactor(project).mask(names))))

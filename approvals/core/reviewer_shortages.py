@@ -12,7 +12,7 @@ from approvals.core.tightening import TERMS
 from approvals.models import UNRELEASED, ApprovalRequest, Kind, Status
 from approvals.policy.rules import Action
 from sessions.access.models import Project
-from sessions.access.reliance import Need
+from sessions.access.reviewer_needs import Need
 
 
 def needs_of(project: Project) -> Iterator[Need]:

@@ -12,7 +12,7 @@ from approvals.slack.eligibility import NOT_IN_SLACK, is_for_slack, objection_to
 from approvals.slack.legibility import MAX_TOOL_CHARACTERS, as_text, show_call
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label
-from sessions.outbox.alerts import inert, public_address
+from sessions.outbox.alerts import public_address, without_markup
 
 APPROVE, DENY, OPEN, REASON = "approve", "deny", "open", "reason"
 MAX_REASON_CHARACTERS = 3000
@@ -58,7 +58,7 @@ def erased_message(request: ApprovalRequest) -> Json:
 
 def notice(text: str) -> Json:
     """For one person, about their click."""
-    return {"text": inert(text, 500), "blocks": [_rich_text(_lines(("", text)))]}
+    return {"text": without_markup(text, 500), "blocks": [_rich_text(_lines(("", text)))]}
 
 
 def denial_form(click: str) -> Json:
@@ -106,7 +106,7 @@ def _usage(limit: Json) -> str:
 
 
 def _message(request: ApprovalRequest, parts: list[Json], *votes: Json) -> Json:
-    text = inert(f"{_HEADINGS[Status(request.status)]}: {as_text(request.tool)}", 200)
+    text = without_markup(f"{_HEADINGS[Status(request.status)]}: {as_text(request.tool)}", 200)
     return {"text": text, "blocks": [_rich_text(parts), _buttons(request, *votes)]}
 
 

@@ -17,7 +17,7 @@ from dashboard.as_code.outcome import Outcome, Result
 from dashboard.as_code.plan import Plan
 from sessions.access.guard import lock_rules
 from sessions.access.models import ApiKey, Project
-from sessions.access.reliance import shortages
+from sessions.access.reviewer_needs import shortages
 from sessions.changes.kinds import KINDS, Kind, Step, register
 from sessions.changes.models import waiting_changes
 from sessions.changes.proposing import submit

@@ -3,13 +3,13 @@
 from contextlib import AbstractContextManager
 
 from dashboard.demo.reviews import SIMULATOR
-from sessions.access.guard import Consent, admins_of, under
+from sessions.access.guard import Consent, admins_of, with_authority
 from sessions.access.models import Membership, Project, Role
 from sessions.access.people import find_member, set_roles
 from sessions.changes.deciding import approve, reject
 from sessions.changes.people import SET_GROUPS
 from sessions.changes.proposing import submit
-from sessions.changes.switch import TURN_OFF, turn_on
+from sessions.changes.second_admin import TURN_OFF, turn_on
 
 
 def add_rule_changes(project: Project, visitor: Membership) -> None:
@@ -26,4 +26,4 @@ def add_rule_changes(project: Project, visitor: Membership) -> None:
 
 def as_every_admin(project: Project) -> AbstractContextManager[None]:
     """The demo makes links and keys at each start, even if its visitor has turned the control on."""
-    return under(Consent(project.pk, frozenset(each.user_id for each in admins_of(project))))
+    return with_authority(Consent(project.pk, frozenset(each.user_id for each in admins_of(project))))

@@ -39,13 +39,13 @@ class Consent:
 
 
 @dataclass
-class Trial:
+class DryRun:
     """A change is being made to see what it touches. Whoever tries it rolls it back if it met a guard."""
 
     guarded_by: set[int] = field(default_factory=set)
 
 
-_authority: ContextVar[Consent | Trial | None] = ContextVar("authority", default=None)
+_authority: ContextVar[Consent | DryRun | None] = ContextVar("authority", default=None)
 
 
 def guard(project: Project) -> None:
@@ -54,8 +54,8 @@ def guard(project: Project) -> None:
     if not needs_second_admin(project):
         return
     match _authority.get():
-        case Trial() as trial:
-            trial.guarded_by.add(project.pk)
+        case DryRun() as dry_run:
+            dry_run.guarded_by.add(project.pk)
         case Consent() as consent if consent.covers(project):
             pass
         case Consent():
@@ -107,12 +107,12 @@ def lock_rules(project: Project) -> None:
     lock_streams(project, [Stream.ADMINISTRATION])
 
 
-def current_authority() -> Consent | Trial | None:
+def current_authority() -> Consent | DryRun | None:
     return _authority.get()
 
 
 @contextmanager
-def under(authority: Consent | Trial) -> Iterator[None]:
+def with_authority(authority: Consent | DryRun) -> Iterator[None]:
     token = _authority.set(authority)
     try:
         yield

@@ -19,7 +19,7 @@ from sessions.access.guard import (
     lock_rules,
     needs_second_admin,
     projects_of,
-    under,
+    with_authority,
 )
 from sessions.access.models import Link, Membership, Project, Role, User
 from sessions.access.people import add_member, create_user, find_member
@@ -53,7 +53,7 @@ def store_link(link: Link, *, by: str) -> None:
     project, purpose, username, now = link.project, link.purpose, link.username, timezone.now()
     if not _issuer_may(link):
         raise Forbidden(f"{username} is also in a project that you do not administer. Use `watchbill user reset`.")
-    for opened in _projects_opened(link):
+    for opened in _projects_it_opens(link):
         guard(opened)
     if isinstance(consent := current_authority(), Consent):
         link.vouched_by = sorted(consent.user_ids)
@@ -82,7 +82,7 @@ def invitation_at(path: str) -> Link | None:
 
 @transaction.atomic
 def revoke_link(link: Link, *, by: str) -> None:
-    _spend(link)
+    _mark_spent(link)
     log_administration(link.project, "link.revoked", by=by, purpose=link.purpose, user=link.username)
 
 
@@ -101,7 +101,7 @@ def join_with_new_account(link: Link, username: str, password: str) -> User:
 @transaction.atomic
 def join(link: Link, user: User) -> User:
     _use(link)
-    with under(_consent_to(link)), noting(**_approvers(link)):
+    with with_authority(_consent_to(link)), noting(**_approvers(link)):
         add_member(link.project, user, link.roles, by=_issued_by(link))
     return user
 
@@ -114,7 +114,7 @@ def redeem(link: Link, new_password: str | None = None) -> User:
     if new_password is not None:
         member.user.set_password(new_password)
         member.user.save(update_fields=["password"])
-        for project in _projects_opened(link):
+        for project in _projects_it_opens(link):
             log_administration(project, "password.reset", by=member.actor)
         # Whoever had the old password may have linked an identity of their own.
         for identity in SocialAccount.objects.filter(user=member.user):
@@ -124,14 +124,14 @@ def redeem(link: Link, new_password: str | None = None) -> User:
 
 
 def _use(link: Link) -> None:
-    for project in _projects_opened(link):
+    for project in _projects_it_opens(link):
         lock_rules(project)
-    _spend(link)
+    _mark_spent(link)
     if not _is_vouched_for(link):
         raise NeedsSecondAdmin("This link no longer works, because two admins must approve it. Ask for a new one.")
 
 
-def _spend(link: Link) -> None:
+def _mark_spent(link: Link) -> None:
     if not open_links().filter(pk=link.pk).update(spent_at=timezone.now()):
         raise Conflict("This link has already been used.")
 
@@ -140,7 +140,7 @@ def _issued_by(link: Link) -> str:
     return link.issuer.actor if link.issuer else SOME_COMMAND
 
 
-def _projects_opened(link: Link) -> list[Project]:
+def _projects_it_opens(link: Link) -> list[Project]:
     """Whoever signs in to an account is in all of its projects."""
     whole_account = link.purpose in (Link.Purpose.RESET, Link.Purpose.SIGN_IN)
     return projects_of(link.username, also=link.project) if whole_account else [link.project]
@@ -159,7 +159,7 @@ def _approvers(link: Link) -> dict[str, list[str]]:
 
 def _is_vouched_for(link: Link) -> bool:
     """Asked at each use. Since it was issued, a project may have come to need two admins, or the account joined one."""
-    return all(_consent_to(link).covers(each) for each in _projects_opened(link) if needs_second_admin(each))
+    return all(_consent_to(link).covers(each) for each in _projects_it_opens(link) if needs_second_admin(each))
 
 
 def _issuer_may(link: Link) -> bool:

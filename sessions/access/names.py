@@ -24,7 +24,7 @@ MAX_ALIASES = 20
 MAX_NAME_CHARACTERS = 200
 
 
-def fold(name: str) -> str:
+def fold_name(name: str) -> str:
     """Two names are the same if they fold alike. An accent can be sent in its letter or after it."""
     return normalize("NFKC", name).strip().casefold()
 
@@ -63,10 +63,12 @@ def member_with_slack_id(project: Project, slack_id: str) -> Membership | None:
 def refuse_if_taken(project: Project, names: Iterable[str], *, unless_by: Membership | None = None) -> None:
     """Call it in the transaction that gives the names, which then holds the lock that keeps them free."""
     lock_rules(project)
-    wanted = {fold(name): name for name in names}
+    wanted = {fold_name(name): name for name in names}
     for name, holder in people_by_name(project).items():
-        if fold(name) in wanted and holder != unless_by:
-            raise Conflict(f"{wanted[fold(name)]} is already a name of {holder}, and one name cannot mean two people.")
+        if fold_name(name) in wanted and holder != unless_by:
+            raise Conflict(
+                f"{wanted[fold_name(name)]} is already a name of {holder}, and one name cannot mean two people."
+            )
 
 
 def clean_email(address: str) -> str:
@@ -87,7 +89,7 @@ def clean_slack_id(slack_id: str) -> str:
 
 def clean_aliases(names: Iterable[str]) -> list[str]:
     """In order, without blanks or repeats."""
-    distinct = {fold(name): _clean_name(name.strip()) for name in names if name.strip()}
+    distinct = {fold_name(name): _clean_name(name.strip()) for name in names if name.strip()}
     if len(distinct) > MAX_ALIASES:
         raise Refused(f"A person can have {MAX_ALIASES} aliases at most.")
     return sorted(distinct.values())

@@ -15,7 +15,7 @@ from sessions.access.guard import ADMINS_NEEDED, admins_of, guard, guard_account
 from sessions.access.keys import revoke_key
 from sessions.access.models import Membership, Project, ReviewerGroup, Role, User
 from sessions.access.names import refuse_if_taken
-from sessions.access.reliance import uses_of_groups
+from sessions.access.reviewer_needs import uses_of_groups
 from sessions.infrastructure.errors import Conflict, Refused
 from sessions.infrastructure.live import announce
 from sessions.log.segments import log_administration
@@ -36,7 +36,7 @@ def find_member(project: Project, username: str) -> Membership:
     raise Refused(f"{username} is not an active member of {project.slug}.")
 
 
-def choose_from(choices: list[str], comma_separated: str, noun: str) -> list[str]:
+def parse_choices(choices: list[str], comma_separated: str, noun: str) -> list[str]:
     chosen = {name.strip().lower() for name in comma_separated.split(",")}
     if unknown := sorted(chosen - set(choices)):
         raise Refused(f"{unknown[0]!r} is not a {noun}. Choose from {', '.join(choices)}.")
@@ -69,12 +69,12 @@ def add_member(project: Project, user: User, roles: list[str], *, by: str) -> Me
 
 @transaction.atomic
 def set_roles(member: Membership, roles: list[str], *, by: str) -> None:
-    _read_again(member)
+    _refresh_under_lock(member)
     if set(roles) == set(member.roles):
         return
     guard(member.project)
     if Role.ADMIN not in roles:
-        _keep_an_admin(member)
+        _require_enough_admins(member)
     member.roles = roles
     member.save(update_fields=["roles"])
     log_administration(member.project, "member.roles_changed", by=by, user=member.user.username, roles=roles)
@@ -115,10 +115,10 @@ def delete_group(group: ReviewerGroup, *, by: str) -> None:
 @transaction.atomic
 def deactivate(member: Membership, *, by: str) -> None:
     """End a person's sign-ins, keys and links. What they did stays in the log, under their name."""
-    _read_again(member)
+    _refresh_under_lock(member)
     if member.has(Role.ADMIN):  # Anyone else goes at once, since that can only make approvals harder to get.
         guard(member.project)
-    _keep_an_admin(member)
+    _require_enough_admins(member)
     if not _set_active(member, False):
         return
     for key in member.keys.filter(revoked_at=None):
@@ -133,7 +133,7 @@ def deactivate(member: Membership, *, by: str) -> None:
 
 @transaction.atomic
 def reactivate(member: Membership, *, by: str) -> None:
-    _read_again(member)
+    _refresh_under_lock(member)
     if member.active:
         return
     guard(member.project)
@@ -157,7 +157,7 @@ def second_factor_added_at(user: User) -> datetime | None:
     return added
 
 
-def _read_again(member: Membership) -> None:
+def _refresh_under_lock(member: Membership) -> None:
     """Under the lock, which stops two admins from removing each other at the same moment."""
     lock_rules(member.project)
     member.refresh_from_db(fields=["roles", "active"])
@@ -169,7 +169,7 @@ def _set_active(member: Membership, active: bool) -> bool:
     return bool(Membership.objects.filter(pk=member.pk, active=not active).update(active=active))
 
 
-def _keep_an_admin(leaving: Membership) -> None:
+def _require_enough_admins(leaving: Membership) -> None:
     if not leaving.has(Role.ADMIN):
         return
     left = len(admins_of(leaving.project)) - 1

@@ -38,7 +38,7 @@ def require_second_factor(project: Project, required: bool, *, by: str) -> None:
     if required == is_required(project):
         return
     if required:
-        _keep_a_way_in(project, by)
+        _refuse_if_locked_out(project, by)
     else:
         guard(project)
     project.requires_second_factor = required
@@ -47,6 +47,6 @@ def require_second_factor(project: Project, required: bool, *, by: str) -> None:
     announce(project.pk, "access")
 
 
-def _keep_a_way_in(project: Project, by: str) -> None:
+def _refuse_if_locked_out(project: Project, by: str) -> None:
     if any(member.actor == by for member in without_second_factor(project)):
         raise Conflict("Set up an authenticator app of your own first, or this would shut you out of the project.")

@@ -10,7 +10,7 @@ from sessions.access import keys, links
 from sessions.access.models import Link, Membership, Project
 from sessions.access.people import find_member
 from sessions.changes.kinds import Kind, Step, register
-from sessions.changes.people import access_of, lock_account, resets_elsewhere
+from sessions.changes.people import access_of, lock_account, warn_of_other_resets
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import digest, label
 
@@ -85,7 +85,7 @@ class IssueLink(Kind):
         user = arguments["user"]
         yield f"Whoever proposed this holds the link. Check with {user} that they expect it, and that it reaches them."
         if arguments["purpose"] == Link.Purpose.INVITATION:
-            yield from resets_elsewhere(project, user)
+            yield from warn_of_other_resets(project, user)
 
     def lock_first(self, project: Project, arguments: Json) -> None:
         lock_account(project, arguments["user"])

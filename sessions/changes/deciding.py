@@ -3,12 +3,12 @@
 from django.db import transaction
 from django.utils import timezone
 
-from sessions.access.guard import ADMINS_NEEDED, Consent, admins_of, lock_rules, needs_second_admin, under
+from sessions.access.guard import ADMINS_NEEDED, Consent, admins_of, lock_rules, needs_second_admin, with_authority
 from sessions.access.links import revoke_open_links
 from sessions.access.models import Membership, Project
 from sessions.changes.kinds import KINDS
 from sessions.changes.models import Change
-from sessions.changes.proposing import apply_steps, lock_for, states
+from sessions.changes.proposing import apply_steps, current_states, lock_for
 from sessions.domain.lenient import label
 from sessions.infrastructure.errors import Conflict, Forbidden, Refused
 from sessions.infrastructure.live import announce
@@ -77,7 +77,7 @@ def why_lapsed(change: Change) -> str:
     if change.key and change.key.revoked_at:
         return "The key that proposed it has been revoked."
     try:
-        unchanged = states(project, change.steps) == [part["before"] for part in change.parts]
+        unchanged = current_states(project, change.steps) == [part["before"] for part in change.parts]
     except Refused as refusal:
         return str(refusal)
     return "" if unchanged else "What it was based on has changed since it was proposed. Propose it again."
@@ -126,7 +126,7 @@ def _approve(change: Change, by: Membership) -> None:
         return
     approved_by = [each.actor for each in admins if each != change.proposer]
     consent = Consent(project.pk, frozenset(each.user_id for each in admins))
-    with under(consent), noting(change=change.pk, approved_by=approved_by):
+    with with_authority(consent), noting(change=change.pk, approved_by=approved_by):
         apply_steps(project, change.steps, change.by)
     _end(change, Status.APPLIED, by.actor, approved_by=approved_by)
     for other in project.changes.filter(status=Status.WAITING):

@@ -6,7 +6,7 @@ from sessions.access import names, second_factor
 from sessions.access.guard import lock_project
 from sessions.access.models import Project
 from sessions.changes.kinds import Kind, register
-from sessions.changes.people import OfMember, access_of, membership
+from sessions.changes.people import OfMember, access_of, find_membership
 from sessions.domain.exact_json import Json
 
 
@@ -18,7 +18,7 @@ class SetNames(OfMember):
 
     def state(self, project: Project, arguments: Json) -> str:
         lines = [access_of(project, arguments["user"])]
-        if member := membership(project, arguments["user"]):
+        if member := find_membership(project, arguments["user"]):
             lines += [f"Email: {member.email}"] if member.email else []
             lines += [f"Alias: {each}" for each in names.aliases_of(member)]
         return "\n".join(lines)

@@ -10,12 +10,12 @@ from sessions.domain.exact_json import Json
 from sessions.infrastructure.errors import Refused
 
 
-def membership(project: Project, username: str) -> Membership | None:
+def find_membership(project: Project, username: str) -> Membership | None:
     return project.memberships.filter(user__username__iexact=username).first()
 
 
 def access_of(project: Project, username: str) -> str:
-    if member := membership(project, username):
+    if member := find_membership(project, username):
         lines = [f"{member} is {'active' if member.active else 'deactivated'}"]
         lines += [*(f"Role: {role}" for role in sorted(member.roles)), *(f"Group: {g}" for g in member.groups.all())]
     else:
@@ -25,7 +25,7 @@ def access_of(project: Project, username: str) -> str:
     return "\n".join(lines)
 
 
-def resets_elsewhere(project: Project, username: str) -> Iterator[str]:
+def warn_of_other_resets(project: Project, username: str) -> Iterator[str]:
     """While an account is not active here, another project can hand it over without asking this one."""
     if _count_resets_elsewhere(project, username):
         yield f"Another project once issued a link to set the password of {username}. Check that the account is theirs."
@@ -45,7 +45,7 @@ class OfMember(Kind):
         return access_of(project, arguments["user"])
 
     def member(self, project: Project, arguments: Json) -> Membership:
-        if member := membership(project, arguments["user"]):
+        if member := find_membership(project, arguments["user"]):
             return member
         raise Refused(f"{arguments['user']} is not in {project.slug}.")
 
@@ -68,7 +68,7 @@ class AddMember(OfMember):
     def cautions(self, project: Project, arguments: Json) -> Iterator[str]:
         if arguments.get("password_hash") and not people.find_user(arguments["user"]):
             yield f"Whoever proposed this chose the password, and can sign in as {arguments['user']}."
-        yield from resets_elsewhere(project, arguments["user"])
+        yield from warn_of_other_resets(project, arguments["user"])
 
 
 class SetRoles(OfMember):
@@ -117,7 +117,7 @@ class Reactivate(OfMember):
         people.reactivate(self.member(project, arguments), by=by)
 
     def cautions(self, project: Project, arguments: Json) -> Iterator[str]:
-        return resets_elsewhere(project, arguments["user"])
+        return warn_of_other_resets(project, arguments["user"])
 
 
 class RemoveSecondFactor(OfMember):

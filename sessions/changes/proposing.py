@@ -19,7 +19,7 @@ from difflib import unified_diff
 from django.db import transaction
 from django.utils import timezone
 
-from sessions.access.guard import NeedsSecondAdmin, Trial, lock_rules, needs_second_admin, under
+from sessions.access.guard import DryRun, NeedsSecondAdmin, lock_rules, needs_second_admin, with_authority
 from sessions.access.models import ApiKey, Membership, Project, Role
 from sessions.changes.kinds import KINDS, Step
 from sessions.changes.models import Change, waiting_changes
@@ -55,16 +55,16 @@ def submit(
     lock_for(project, steps)
     # Through JSON, so that a step is given the same arguments now as after a wait.
     steps = [Step(**each) for each in json.loads(_as_json(steps))]
-    actor, trial, guarded = by if isinstance(by, str) else by.actor, Trial(), needs_second_admin(project)
-    before = states(project, steps) if guarded else []
-    with transaction.atomic(), under(trial):
+    actor, dry_run, guarded = by if isinstance(by, str) else by.actor, DryRun(), needs_second_admin(project)
+    before = current_states(project, steps) if guarded else []
+    with transaction.atomic(), with_authority(dry_run):
         # A copy, since what a step sets on it would outlast the rollback.
         apply(tried := Project.objects.get(pk=project.pk), steps, actor)
-        if not trial.guarded_by:
+        if not dry_run.guarded_by:
             return None
         if not guarded:
             raise NeedsSecondAdmin("This account is also in a project that needs two admins. Propose the change there.")
-        after = states(tried, steps)
+        after = current_states(tried, steps)
         transaction.set_rollback(True)
     parts = [
         {"title": KINDS[step.kind].title(step.arguments), "before": old, "after": new}
@@ -73,7 +73,7 @@ def submit(
     return _hold(project, steps, parts, by)
 
 
-def states(project: Project, steps: Sequence[Step]) -> list[str]:
+def current_states(project: Project, steps: Sequence[Step]) -> list[str]:
     return [KINDS[step.kind].state(project, step.arguments) for step in steps]
 
 

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from sessions.access.models import Project
-from sessions.connectors.leases import cue_untraced
+from sessions.connectors.leases import request_missing_traces
 from sessions.connectors.models import Connection
 from sessions.connectors.remote import Remote, RemoteError
 from sessions.infrastructure.encryption import decrypt, encrypt
@@ -38,7 +38,7 @@ def connect(project: Project, key: str, base_url: str, since: date | None, *, by
             sealed_webhook_secret=webhook_secret or "",
         )
         project.watches.exclude(problem="").update(due_at=timezone.now())
-        cue_untraced(project.pk)
+        request_missing_traces(project.pk)
         log_administration(project, "connection.made", by=by, base_url=base_url, since=since and since.isoformat())
         announce(project.pk, "capture")
     return connection

@@ -7,11 +7,11 @@ import time
 from django.db import transaction
 from django.utils import timezone
 
+from sessions.connectors.database import DatabaseThread
 from sessions.connectors.leases import Leases
 from sessions.connectors.models import Connection, Watch
 from sessions.connectors.pace import Pace
 from sessions.connectors.remote import PAGE_SIZE, Remote, RemoteError
-from sessions.connectors.store import Store
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import digest, text, whole_number
@@ -25,7 +25,9 @@ _HISTORY_PAGES_PER_PASS = 5
 
 
 class Discovery:
-    def __init__(self, connection: Connection, remote: Remote, store: Store, leases: Leases, pace: Pace) -> None:
+    def __init__(
+        self, connection: Connection, remote: Remote, store: DatabaseThread, leases: Leases, pace: Pace
+    ) -> None:
         self.connection, self.remote, self.store, self.leases, self.pace = connection, remote, store, leases, pace
         self._scanned_at = 0.0
 
@@ -51,7 +53,7 @@ class Discovery:
     async def _read_newest(self) -> None:
         known = newest = self.connection.newest_created_at
         async for page in self.remote.pages(self.remote.sessions.list, order="desc"):
-            await self.store.run(self._notice, page.objects)
+            await self.store.run(self._mark_due, page.objects)
             created = [_time(session, "created_at") for session in page.objects]
             newest = max([newest, *created])
             if not known or min(created, default=0) < known - _OVERLAP_SECONDS:
@@ -74,7 +76,7 @@ class Discovery:
                     raise
                 await self._save(scan_cursor="")  # The session that the cursor named has been deleted.
                 return
-            await self.store.run(self._notice, page.objects)
+            await self.store.run(self._mark_due, page.objects)
             past_since = any(_time(session, "created_at") < self._since for session in page.objects)
             listed = connection.history_listed or past_since or not page.next_cursor
             await self._save(scan_cursor=page.next_cursor, history_listed=listed)
@@ -85,7 +87,7 @@ class Discovery:
     def _since(self) -> float:
         return self.connection.since.timestamp() if self.connection.since else 0
 
-    def _notice(self, listed: list[Json]) -> None:
+    def _mark_due(self, listed: list[Json]) -> None:
         """Mark as due each session that is new, or that looks different from last time."""
         sessions = {each["id"]: each for each in listed if SESSION_ID.fullmatch(text(each.get("id")))}
         watches = Watch.objects.filter(project=self.connection.project_id, session_id__in=sessions)

@@ -7,12 +7,12 @@ import uuid
 from contextlib import suppress
 
 from sessions.connectors.connections import remote_for, share_pause
+from sessions.connectors.database import DatabaseThread
 from sessions.connectors.discovery import Discovery
 from sessions.connectors.leases import Leases
 from sessions.connectors.models import Connection, Watch
 from sessions.connectors.pace import Pace
-from sessions.connectors.store import Store
-from sessions.connectors.watcher import Shared, Watcher
+from sessions.connectors.watcher import Watcher, WatcherContext
 from sessions.connectors.writer import Writer
 from sessions.infrastructure.async_tasks import cancel_all
 from sessions.infrastructure.errors import Refused
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 async def follow(pace: Pace | None = None, *, only_upstreams: bool = False) -> None:
     """Runs until it is cancelled."""
     followed = Connection.objects.exclude(upstream="") if only_upstreams else Connection.objects.all()
-    pace, store = pace or Pace(), Store()
+    pace, store = pace or Pace(), DatabaseThread()
     leases = Leases(uuid.uuid4().hex, pace.lease)
     following: dict[int, asyncio.Task[None]] = {}
     try:
@@ -43,10 +43,10 @@ async def follow(pace: Pace | None = None, *, only_upstreams: bool = False) -> N
         store.close()
 
 
-async def _follow_project(connection: Connection, store: Store, leases: Leases, pace: Pace) -> None:
+async def _follow_project(connection: Connection, store: DatabaseThread, leases: Leases, pace: Pace) -> None:
     try:
         async with await asyncio.to_thread(remote_for, connection) as remote, asyncio.TaskGroup() as tasks:
-            shared = Shared(connection, remote, Writer(store, connection.project), store, leases, pace)
+            shared = WatcherContext(connection, remote, Writer(store, connection.project), store, leases, pace)
             tasks.create_task(shared.writer.run())
             if not connection.upstream:
                 tasks.create_task(Discovery(connection, remote, store, leases, pace).run())
@@ -66,7 +66,7 @@ async def _follow_project(connection: Connection, store: Store, leases: Leases, 
 class _Dispatcher:
     """Claims the sessions that are due, and gives each a watcher."""
 
-    def __init__(self, shared: Shared, tasks: asyncio.TaskGroup) -> None:
+    def __init__(self, shared: WatcherContext, tasks: asyncio.TaskGroup) -> None:
         self.shared, self.tasks = shared, tasks
         self.watchers: dict[int, tuple[Watcher, asyncio.Task[None]]] = {}
         self._room = asyncio.Event()
@@ -83,10 +83,10 @@ class _Dispatcher:
                 for lost in self.watchers.keys() - held:
                     self.watchers.pop(lost)[1].cancel()
             backfilling = sum(not watcher.watch.active for watcher, _ in self.watchers.values())
-            cued, claimed = await store.run(
+            read_requests, claimed = await store.run(
                 self._claim, MAX_STREAMS - len(self.watchers), BACKFILLS_AT_ONCE - backfilling
             )
-            for pk in self.watchers.keys() & cued:
+            for pk in self.watchers.keys() & read_requests:
                 self.watchers[pk][0].request_read()
             for watch in claimed:
                 watcher = Watcher(watch, self.shared)
@@ -106,5 +106,7 @@ class _Dispatcher:
             return [], []
         connection.traces_refused_at, connection.paused_until = current["traces_refused_at"], current["paused_until"]
         share_pause(connection, self.shared.remote)
-        live = leases.claim_watches(connection, active=True, most=min(stream_room, CLAIMS_PER_TICK))
-        return leases.cued(connection), live + leases.claim_watches(connection, active=False, most=backfill_room)
+        live = leases.claim_watches(connection, active=True, limit=min(stream_room, CLAIMS_PER_TICK))
+        return leases.read_requests(connection), live + leases.claim_watches(
+            connection, active=False, limit=backfill_room
+        )

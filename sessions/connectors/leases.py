@@ -21,22 +21,22 @@ class Leases:
         free = Q(owner__in=["", self.owner]) | Q(lease_until__lt=timezone.now())
         return bool(Connection.objects.filter(free, pk=connection.pk).update(**self._held()))
 
-    def claim_watches(self, connection: Connection, *, active: bool, most: int) -> list[Watch]:
+    def claim_watches(self, connection: Connection, *, active: bool, limit: int) -> list[Watch]:
         now = timezone.now()
         abandoned = Q(owner__gt="", lease_until__lt=now) & ~Q(owner=self.owner)
         free = watches_of(connection).filter(Q(owner="", due_at__lte=now) | abandoned, active=active)
-        wanted = list(free.order_by("due_at", "pk").values_list("pk", flat=True)[: max(0, most)])
+        wanted = list(free.order_by("due_at", "pk").values_list("pk", flat=True)[: max(0, limit)])
         if not wanted:
             return []
         free.filter(pk__in=wanted).update(due_at=None, **self._held())
         return list(self._watches().filter(pk__in=wanted))
 
-    def cued(self, connection: Connection) -> list[int]:
+    def read_requests(self, connection: Connection) -> list[int]:
         """The sessions that we hold and have been asked to read again."""
         due = watches_of(connection).filter(owner=self.owner, due_at__lte=timezone.now())
         return list(due.values_list("pk", flat=True))
 
-    def take_cue(self, watch: Watch) -> None:
+    def clear_read_request(self, watch: Watch) -> None:
         """Only just before the read that answers it, so that a request to read outlasts a watcher that is finishing."""
         self._watches().filter(pk=watch.pk).update(due_at=None)
 
@@ -78,7 +78,7 @@ def watches_of(connection: Connection) -> QuerySet[Watch]:
     return Watch.objects.filter(project=connection.project_id, upstream=connection.upstream)
 
 
-def cue_untraced(project_id: int) -> None:
+def request_missing_traces(project_id: int) -> None:
     """Have the traces read that were passed over while their export was refused."""
     Watch.objects.filter(project=project_id, gone_at=None, progress__has_key="untraced_since").update(
         due_at=timezone.now()

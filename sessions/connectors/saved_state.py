@@ -20,12 +20,12 @@ TRACES_REFUSED = (403, 404)
 TOO_LARGE = "trace_too_large"
 
 
-class Gone(Exception):
+class SessionGone(Exception):
     """OpenAI no longer has the session."""
 
 
 @contextmanager
-def _put_off(refusals: list[RemoteError]) -> Iterator[None]:
+def _collecting_refusals(refusals: list[RemoteError]) -> Iterator[None]:
     """One list that is refused must not keep the others from being read."""
     try:
         yield
@@ -88,24 +88,24 @@ class SavedState:
         try:
             reading = await self.remote.call(self.remote.sessions.retrieve, self.id)
         except RemoteError as error:
-            raise Gone if error.status == 404 else error from None
+            raise SessionGone if error.status == 404 else error from None
         self.session = reading.body
-        self._keep(reading.at, reading.body)
+        self._store_if_changed(reading.at, reading.body)
 
     async def read_work(self, *, running_items: bool, traces: bool) -> None:
         """`running_items` also reads the root's running turn, which its stream otherwise covers."""
         refusals: list[RemoteError] = []
         await self._read_turns(ROOT, running_items)
         if mapping(mapping(self.session.get("agent")).get("multi_agent")).get("enabled") is not False:
-            with _put_off(refusals):
+            with _collecting_refusals(refusals):
                 await self._read_subagents()
         ended = [turn for turn in self.turns.values() if turn.ended_at and not turn.owner]
         if ended and mapping(self.session.get("environment")).get("type") == "openai_hosted":
-            with _put_off(refusals):
-                await self._keep_all(self.remote.sessions.artifacts.list, self.id)
+            with _collecting_refusals(refusals):
+                await self._store_all(self.remote.sessions.artifacts.list, self.id)
         if ended and (outcome := text(mapping(self.session.get("outcome")).get("id"))):
-            with _put_off(refusals):
-                await self._keep_all(self.remote.sessions.outcome_evaluations.list, outcome, session_id=self.id)
+            with _collecting_refusals(refusals):
+                await self._store_all(self.remote.sessions.outcome_evaluations.list, outcome, session_id=self.id)
         await self._read_owed_traces(ended, allowed=traces)
         await self.writer.wait_until_projected(self.id)
         if refusals:
@@ -120,7 +120,7 @@ class SavedState:
         async for at, body in listing:
             if body.get("subagent_id") and not owner:
                 continue
-            self._keep(at, body)
+            self._store_if_changed(at, body)
             # Put back in the list's order, which PostgreSQL's JSON does not keep and whole seconds cannot give.
             turn = self.turns.pop(body["id"], None) or OpenTurn(owner, whole_number(body.get("created_at"), 2**40) or 0)
             self.turns[body["id"]] = turn
@@ -137,7 +137,7 @@ class SavedState:
                 sessions.subagents.turns.items.list, turn_id, session_id=self.id, subagent_id=turn.owner
             )
         async for at, item in listing:
-            if self._is_news(f"{turn_id} {offset}", item):
+            if self._has_changed(f"{turn_id} {offset}", item):
                 place = {"turn_created_at": turn.created_at, "offset": offset}
                 self.writer.add(self.id, at, {"object": "list", "data": [item]}, listing=place)
             offset += 1
@@ -150,7 +150,7 @@ class SavedState:
             self.subagents_open |= not closed
             unsettled = any(turn.owner == key for turn in self.turns.values())
             if unsettled or not closed or self.closed.get(key, -1) != closed_at:
-                self._keep(at, subagent)
+                self._store_if_changed(at, subagent)
                 await self._read_turns(key, running_items=True)
                 self.closed[key] = closed_at
 
@@ -172,16 +172,16 @@ class SavedState:
         try:
             async for at, trace in listing:
                 if trace["id"] in self.turns:
-                    self._keep(at, trace)
+                    self._store_if_changed(at, trace)
                     self.turns[trace["id"]].traced = True
                 elif (whole_number(trace.get("created_at"), 2**40) or 0) < since:
                     break
                 elif self.untraced_since is not None:
-                    self._keep(at, trace)
+                    self._store_if_changed(at, trace)
         except RemoteError as error:
             if error.code == TOO_LARGE:
                 refusals: list[RemoteError] = []
-                with _put_off(refusals):
+                with _collecting_refusals(refusals):
                     await self._read_traces_singly(since)
                 return error if refusals else None  # A 404 for a cursor would read as the export being refused.
             if error.temporary or error.status == 401:
@@ -202,7 +202,7 @@ class SavedState:
             if page := await self._trace_after(before, "asc"):
                 if not (page.objects and page.objects[0].get("id") == key):
                     continue
-                self._keep(page.at, page.objects[0])
+                self._store_if_changed(page.at, page.objects[0])
                 await self.writer.wait(self.id)
             elif await self._trace_after(after, "desc"):
                 continue  # It is not published yet, and a later one is too large.
@@ -242,15 +242,15 @@ class SavedState:
                 yield Reading(page.at, body)
             await self.writer.wait(self.id, down_to=len(page.objects))
 
-    async def _keep_all(self, method: Callable[..., Any], *args: str, **options: Any) -> None:
+    async def _store_all(self, method: Callable[..., Any], *args: str, **options: Any) -> None:
         async for at, body in self._objects(method, *args, **options):
-            self._keep(at, body)
+            self._store_if_changed(at, body)
 
-    def _keep(self, at: float, body: Json) -> None:
-        if self._is_news(f"{body.get('object')} {body.get('id')}", body):
+    def _store_if_changed(self, at: float, body: Json) -> None:
+        if self._has_changed(f"{body.get('object')} {body.get('id')}", body):
             self.writer.add(self.id, at, body)
 
-    def _is_news(self, name: str, body: Json) -> bool:
+    def _has_changed(self, name: str, body: Json) -> bool:
         before, self._stored[name] = self._stored.get(name), digest(exact_json.dumps(body))[:16]
         return before != self._stored[name]
 

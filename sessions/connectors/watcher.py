@@ -10,14 +10,14 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from sessions.connectors.database import DatabaseThread
 from sessions.connectors.discovery import ACTIVE
-from sessions.connectors.leases import Leases, cue_untraced
+from sessions.connectors.leases import Leases, request_missing_traces
 from sessions.connectors.listener import Listener
 from sessions.connectors.models import Connection, Watch
 from sessions.connectors.pace import Pace
 from sessions.connectors.remote import Remote, RemoteError
-from sessions.connectors.saved_state import TRACES_REFUSED, Gone, SavedState
-from sessions.connectors.store import Store
+from sessions.connectors.saved_state import TRACES_REFUSED, SavedState, SessionGone
 from sessions.connectors.writer import Writer
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import text, whole_number
@@ -39,26 +39,26 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Shared:
+class WatcherContext:
     """What all the watchers of one connection have in common."""
 
     connection: Connection
     remote: Remote
     writer: Writer
-    store: Store
+    store: DatabaseThread
     leases: Leases
     pace: Pace
     crowded: bool = False
 
 
 class Watcher:
-    def __init__(self, watch: Watch, shared: Shared) -> None:
+    def __init__(self, watch: Watch, shared: WatcherContext) -> None:
         self.watch, self.shared, self.pace = watch, shared, shared.pace
         self.saved = SavedState(watch.session_id, watch.progress, shared.remote, shared.writer, shared.pace)
         heard_at = watch.heard_at.timestamp() if watch.heard_at else None
         self.listener = Listener(watch.session_id, shared.remote, shared.writer, heard_at)
-        self.cued = asyncio.Event()
-        self._cue_stands = False
+        self._wake = asyncio.Event()
+        self._read_requested = False
         self._listening: asyncio.Task[None] | None = None
         self._missed_events = True
         # The gateway asks for a read as it passes input on, which can be before the session looks active.
@@ -66,9 +66,9 @@ class Watcher:
         self._turns_heard_starting: set[str] = set()
 
     def request_read(self) -> None:
-        self._cue_stands = True
+        self._read_requested = True
         self._last_event_at = time.time() if self.watch.upstream else self._last_event_at
-        self.cued.set()
+        self._wake.set()
 
     async def run(self) -> None:
         wait: float | None = None
@@ -76,7 +76,7 @@ class Watcher:
         try:
             wait = await self._follow()
             self.listener.close_gap()
-        except Gone:
+        except SessionGone:
             if not self.listener.ever_opened:  # Otherwise it was the deletion that ended the stream.
                 self.listener.close_gap()
             outcome |= {
@@ -101,24 +101,24 @@ class Watcher:
         if self.watch.active or self.watch.heard_at:
             await self._subscribe()
         while True:
-            self.cued.clear()
+            self._wake.clear()
             try:
                 await self._read()
             except RemoteError as error:
                 # A read can be repeated, but what the stream carries meanwhile cannot.
-                if error.status == 401 or not self.listener.open or (self.saved.session and not self._worth_a_stream()):
+                if error.status == 401 or not self.listener.open or (self.saved.session and not self._needs_stream()):
                     raise
                 self._missed_events = True
                 await self._note(problem=str(error), active=True)
                 wait: float | None = self.pace.after_error if error.temporary else None
             else:
                 wait = self.saved.next_read_in()
-                if not self._worth_a_stream():
+                if not self._needs_stream():
                     return wait and self._wait_without_stream(wait)
             longest = min(self.pace.check, self.pace.linger) if self.listener.open else self.pace.poll
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(wait or longest, longest)):
-                    await self.cued.wait()
+                    await self._wake.wait()
             await asyncio.sleep(self.pace.tick)  # Requests to read come in bursts.
 
     def _wait_without_stream(self, wait: float) -> float:
@@ -132,18 +132,18 @@ class Watcher:
         return max(least, self._quiet_for() * _BACK_OFF) if self.saved.session.get("last_active_at") else least
 
     async def _read(self) -> None:
-        if self._cue_stands:
-            self._cue_stands = False
-            await self.shared.store.run(self.shared.leases.take_cue, self.watch)
+        if self._read_requested:
+            self._read_requested = False
+            await self.shared.store.run(self.shared.leases.clear_read_request, self.watch)
         await self.saved.read_session()
-        if self._worth_a_stream() and not self._listening:
+        if self._needs_stream() and not self._listening:
             await self._subscribe()
             await self.saved.read_session()
         await self._read_work()
 
     async def _subscribe(self) -> None:
         """Before reading, so that nothing falls between the read and the stream."""
-        self._listening = asyncio.create_task(self.listener.run(self._hear, self._stream_changed))
+        self._listening = asyncio.create_task(self.listener.run(self._on_event, self._stream_changed))
         with suppress(TimeoutError):
             async with asyncio.timeout(self.pace.poll):
                 await self.listener.tried.wait()
@@ -186,7 +186,7 @@ class Watcher:
         connection.traces_refused_at = at
         Connection.objects.filter(pk=connection.pk).update(traces_refused_at=at)
         if at is None:
-            cue_untraced(connection.project_id)
+            request_missing_traces(connection.project_id)
         announce(connection.project_id, "capture")
 
     async def _record_late_start(self) -> None:
@@ -201,7 +201,7 @@ class Watcher:
                     "The turn began before Watchbill found the session.", turn.created_at, opened_at
                 )
 
-    def _worth_a_stream(self) -> bool:
+    def _needs_stream(self) -> bool:
         session = self.saved.session
         if session.get("status") in ACTIVE:
             return True
@@ -213,7 +213,7 @@ class Watcher:
             self._last_event_at, whole_number(self.saved.session.get("last_active_at"), 2**40) or 0
         )
 
-    def _hear(self, event: Json) -> None:
+    def _on_event(self, event: Json) -> None:
         self._last_event_at = time.time()
         kind = text(event.get("type")).removeprefix("agent.session.")
         if "session" in event:
@@ -221,8 +221,8 @@ class Watcher:
         if kind == "turn.created":
             self._turns_heard_starting.add(text(event.get("turn_id")))
         if kind in _READ_AFTER_EVENTS:
-            self.cued.set()
+            self._wake.set()
 
     def _stream_changed(self) -> None:
         self._missed_events = True
-        self.cued.set()
+        self._wake.set()

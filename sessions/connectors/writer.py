@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 
 from sessions.access.models import Project
-from sessions.connectors.store import Store
+from sessions.connectors.database import DatabaseThread
 from sessions.domain.exact_json import Json
 from sessions.domain.records import Channel, Origin, Record
 from sessions.formats import agents_api
@@ -32,7 +32,7 @@ class Writer:
     It does not wait for them to be projected: that happens at most every `PROJECTION_SECONDS`, for all that came.
     """
 
-    def __init__(self, store: Store, project: Project) -> None:
+    def __init__(self, store: DatabaseThread, project: Project) -> None:
         self._store, self._project = store, project
         self._waiting: defaultdict[str, list[Record]] = defaultdict(list)
         self._uncommitted: defaultdict[str, int] = defaultdict(int)

@@ -17,7 +17,7 @@ from sessions.outbox.models import AlertKind, Destination, Message
 from sessions.outbox.sending import Kind, TryAgain, enqueue, register, send_due
 
 # Chat services turn these into mentions, links and markup, and part of an alert can be an agent's words.
-_INERT = str.maketrans({"<": "‹", ">": "›", "@": "＠", "[": "［", "]": "］", "`": "'", "&": "＆"})
+_MARKUP_LOOKALIKES = str.maketrans({"<": "‹", ">": "›", "@": "＠", "[": "［", "]": "］", "`": "'", "&": "＆"})
 
 
 class Alert(Kind):
@@ -28,7 +28,7 @@ class Alert(Kind):
 
     def send(self, message: Message) -> Sequence[Json]:
         destination = message.project.destinations.filter(pk=message.subject).first()
-        if destination and not send(destination, message.details["title"], message.details["body"]):
+        if destination and not send_alert(destination, message.details["title"], message.details["body"]):
             raise TryAgain("The destination did not take the alert.")
         return ()
 
@@ -50,7 +50,10 @@ def raise_alert(
 
     `quoting` is the id of a session whose content it holds, if `path` does not lead to that session.
     """
-    title, body = inert(f"{project.name}: {title}", 250), f"{inert(text, 1000)}\n{public_address()}{path}"
+    title, body = (
+        without_markup(f"{project.name}: {title}", 250),
+        f"{without_markup(text, 1000)}\n{public_address()}{path}",
+    )
     for destination in project.destinations.all():
         if destination.takes(kind, groups):
             enqueue(project, Alert.name, str(destination.pk), title=title, body=body, quoting=quoting)
@@ -74,7 +77,7 @@ def send_due_alerts() -> None:
     send_due(Alert.task)
 
 
-def send(destination: Destination, title: str, body: str) -> bool:
+def send_alert(destination: Destination, title: str, body: str) -> bool:
     try:
         sent = deliver(decrypt(destination.sealed_url), title, body)
     except Refused:
@@ -84,5 +87,5 @@ def send(destination: Destination, title: str, body: str) -> bool:
     return sent
 
 
-def inert(text: str, length: int) -> str:
-    return label(text, length).translate(_INERT).replace("://", ":\u200b//")
+def without_markup(text: str, length: int) -> str:
+    return label(text, length).translate(_MARKUP_LOOKALIKES).replace("://", ":\u200b//")

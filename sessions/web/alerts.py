@@ -8,7 +8,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from sessions.access.models import Project, Role
-from sessions.outbox.alerts import send
+from sessions.outbox.alerts import send_alert
 from sessions.outbox.destinations import add_destination, change_destination, remove_destination, unrouted
 from sessions.outbox.models import AlertKind
 from sessions.web.access.forms import refusals_on, secret_field
@@ -83,7 +83,7 @@ def test_or_remove(request: ProjectRequest, destination_id: int) -> HttpResponse
     destination = get_object_or_404(request.project.destinations, pk=destination_id)
     if "remove" in request.POST:
         remove_destination(destination, by=request.member.actor)
-    elif send(destination, "A test from Watchbill", "Alerts will arrive here."):
+    elif send_alert(destination, "A test from Watchbill", "Alerts will arrive here."):
         messages.success(request, f"A test was sent to {destination.name}.")
     else:
         messages.error(request, f"The test could not be sent to {destination.name}. Check its address.")

@@ -4,7 +4,7 @@ from typing import Any
 from dashboard.management.base import DEFAULT_PROJECT, ChangeWaits, WatchbillCommand
 from sessions.changes.models import waiting_changes
 from sessions.changes.proposing import submit
-from sessions.changes.switch import TURN_OFF, turn_on
+from sessions.changes.second_admin import TURN_OFF, turn_on
 from sessions.log.segments import COMMAND_LINE
 
 

@@ -5,7 +5,7 @@ from django.db import transaction
 
 from dashboard.management.base import ChangeWaits, WatchbillCommand, add_project_option
 from sessions.access.models import Scope
-from sessions.access.people import choose_from, find_member
+from sessions.access.people import find_member, parse_choices
 from sessions.changes.credentials import new_key
 from sessions.changes.proposing import submit
 from sessions.log.segments import COMMAND_LINE
@@ -22,7 +22,7 @@ class Command(WatchbillCommand):
         add_project_option(add)
 
     def handle(self, *, name: str, scope: str, user: str | None, **options: Any) -> None:
-        scopes = choose_from(Scope.values, scope, "scope")
+        scopes = parse_choices(Scope.values, scope, "scope")
         with transaction.atomic():
             project = self.projects(options["project"])[0] if user else self.project(options["project"])
             owner = find_member(project, user) if user else None

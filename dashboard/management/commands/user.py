@@ -7,13 +7,13 @@ from django.db import transaction
 
 from dashboard.management.base import ChangeWaits, WatchbillCommand, add_project_option
 from sessions.access.models import Link, Membership, Project, Role
-from sessions.access.names import aliases_of, fold, names_of
-from sessions.access.people import choose_from, create_user, find_member, find_user
+from sessions.access.names import aliases_of, fold_name, names_of
+from sessions.access.people import create_user, find_member, find_user, parse_choices
 from sessions.changes.credentials import new_link
 from sessions.changes.identity import SET_NAMES
 from sessions.changes.kinds import Step
 from sessions.changes.models import Change
-from sessions.changes.people import ADD_MEMBER, REMOVE_SECOND_FACTOR, SET_GROUPS, SET_ROLES, membership
+from sessions.changes.people import ADD_MEMBER, REMOVE_SECOND_FACTOR, SET_GROUPS, SET_ROLES, find_membership
 from sessions.changes.proposing import submit
 from sessions.log.segments import COMMAND_LINE
 from sessions.outbox.alerts import public_address
@@ -46,7 +46,7 @@ class Command(WatchbillCommand):
             raise ChangeWaits(held)
 
     def _add(self, name: str, options: dict[str, Any]) -> Change | None:
-        roles, user = choose_from(Role.values, options["role"], "role"), find_user(name)
+        roles, user = parse_choices(Role.values, options["role"], "role"), find_user(name)
         password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None
         if user and password is not None and not user.check_password(password):
             raise CommandError(f"{name} already has an account with another password. Leave out --password-stdin.")
@@ -70,7 +70,7 @@ class Command(WatchbillCommand):
         member = _member(project, name)
         steps = [*_groups(str(member), options), *_names(member, options)]
         if options["role"] is not None:
-            steps.append(SET_ROLES.step(user=str(member), roles=choose_from(Role.values, options["role"], "role")))
+            steps.append(SET_ROLES.step(user=str(member), roles=parse_choices(Role.values, options["role"], "role")))
         if not steps:
             raise CommandError("Say what to change, with --email, --alias, --remove-alias, --role or --group.")
         if not (held := submit(project, steps, by=COMMAND_LINE)):
@@ -93,7 +93,7 @@ class Command(WatchbillCommand):
 
 def _member(project: Project, name: str) -> Membership:
     """Someone who was deactivated too, so that their names can be freed for someone else."""
-    if member := membership(project, name):
+    if member := find_membership(project, name):
         return member
     raise CommandError(f"{name} is not in {project.slug}.")
 
@@ -116,9 +116,9 @@ def _names(member: Membership, options: dict[str, Any]) -> list[Step]:
     """An alias goes only when it is named, since losing one by accident would let them approve their own requests."""
     if options["email"] is None and not options["alias"] and not options["remove_alias"]:
         return []
-    aliases = {fold(each): each for each in aliases_of(member)}
+    aliases = {fold_name(each): each for each in aliases_of(member)}
     for removed in options["remove_alias"]:
-        if aliases.pop(fold(removed), None) is None:
+        if aliases.pop(fold_name(removed), None) is None:
             raise CommandError(f"{member} has no alias {removed!r}.")
     email = member.email if options["email"] is None else options["email"]
     return [SET_NAMES.step(user=str(member), email=email, aliases=[*aliases.values(), *options["alias"]])]

@@ -13,7 +13,7 @@ from django.shortcuts import get_object_or_404, redirect
 from sessions.access.guard import admins_of
 from sessions.access.links import open_links
 from sessions.access.models import Role
-from sessions.changes import deciding, switch
+from sessions.changes import deciding, second_admin
 from sessions.changes.kinds import KINDS
 from sessions.changes.models import Change, waiting_changes
 from sessions.changes.proposing import diff_of, submit
@@ -52,10 +52,10 @@ def changes(request: ProjectRequest) -> HttpResponse:
 def _switch(request: ProjectRequest, action: str | None) -> HttpResponse:
     try:
         if action == "on":
-            withdrawn = switch.turn_on(request.project, by=request.member.actor)
+            withdrawn = second_admin.turn_on(request.project, by=request.member.actor)
             links = " Open invitations and reset links were withdrawn." * bool(withdrawn)
             messages.success(request, f"Changes to the rules now need two admins.{links}")
-        elif action == "off" and (held := submit(request.project, [switch.TURN_OFF.step()], by=request.member)):
+        elif action == "off" and (held := submit(request.project, [second_admin.TURN_OFF.step()], by=request.member)):
             return redirect(held)
     except Refused as refusal:
         messages.error(request, str(refusal))

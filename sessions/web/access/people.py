@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 from sessions.access import links
 from sessions.access.models import Link, Membership, Role
 from sessions.access.names import aliases_of
-from sessions.access.reliance import shortages, uses_of_groups
+from sessions.access.reviewer_needs import shortages, uses_of_groups
 from sessions.changes.credentials import new_link
 from sessions.changes.kinds import Step
 from sessions.changes.people import CREATE_GROUP, DEACTIVATE, DELETE_GROUP, REACTIVATE, SET_GROUPS, SET_ROLES

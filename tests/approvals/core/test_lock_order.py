@@ -13,7 +13,7 @@ from sessions.access.people import add_member, create_user
 from sessions.access.second_factor import require_second_factor
 from sessions.changes.identity import REQUIRE_SECOND_FACTOR
 from sessions.changes.proposing import submit
-from sessions.changes.switch import TURN_OFF, turn_on
+from sessions.changes.second_admin import TURN_OFF, turn_on
 from sessions.infrastructure import sql
 from sessions.infrastructure.errors import Conflict
 from sessions.projections.locking import lock_session

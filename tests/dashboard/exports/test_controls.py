@@ -13,7 +13,7 @@ from sessions.access.people import ensure_group
 from sessions.access.second_factor import require_second_factor
 from sessions.changes.deciding import approve
 from sessions.changes.proposing import submit
-from sessions.changes.switch import TURN_OFF, turn_on
+from sessions.changes.second_admin import TURN_OFF, turn_on
 from tests.approvals.support import policy
 from tests.dashboard.exports.support import Document, made, table
 from tests.dashboard.exports.test_pdf import text_of

@@ -4,7 +4,7 @@ import pytest
 
 from approvals.core.policy_versions import save_policy
 from sessions.access.people import deactivate, ensure_group
-from sessions.changes.switch import turn_on
+from sessions.changes.second_admin import turn_on
 from tests.sessions.changes.support import STRICT
 
 

@@ -19,7 +19,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from approvals.core.policy_changes import SAVE_POLICY
 from sessions.access.keys import create_key, find_key
-from sessions.changes import deciding, people, switch
+from sessions.changes import deciding, people, second_admin
 from sessions.changes.credentials import new_key, new_link
 from sessions.changes.proposing import apply_steps, submit
 from sessions.infrastructure.errors import Refused
@@ -53,7 +53,7 @@ def any_step(random):
             people.REACTIVATE.step(user=user),
             new_key("bot", ["ask"])[0],
             new_link("reset", "rae")[0],
-            switch.TURN_OFF.step(),
+            second_admin.TURN_OFF.step(),
         ]
     )
 
@@ -115,7 +115,7 @@ class TwoAdmins(RuleBasedStateMachine):
         assert proposal.policies_seen in (None, self.agreed["policies"])
         self.seen["applied from a shell" if proposal.proposer == SHELL else "applied"] += 1
         proposal.open = False
-        switch.turn_on(self.project, by="a test")
+        second_admin.turn_on(self.project, by="a test")
         self.agreed = rules_of(self.project)
 
     @precondition(lambda self: self.proposals)
@@ -147,7 +147,7 @@ class TwoAdmins(RuleBasedStateMachine):
 def test_nothing_guarded_changes_without_two_different_admins(project, member):
     members = {name: member("reviewer" if name == "rae" else "admin", name=name) for name in NAMES}
     keys = {name: find_key(create_key(project, "ci", ["read"], owner=members[name], by="a test")) for name in NAMES}
-    switch.turn_on(project, by="a test")
+    second_admin.turn_on(project, by="a test")
     seen = Counter()
     with time_machine.travel(timezone.now()) as clock:
         for opening in range(5):

@@ -12,7 +12,7 @@ from sessions.access.keys import create_key, find_key, revoke_key
 from sessions.changes.deciding import approve, end_lapsed_changes, reject, withdraw
 from sessions.changes.people import CREATE_GROUP, DEACTIVATE, SET_GROUPS, SET_ROLES
 from sessions.changes.proposing import submit
-from sessions.changes.switch import TURN_OFF, turn_on
+from sessions.changes.second_admin import TURN_OFF, turn_on
 from sessions.infrastructure.errors import Conflict, Forbidden, Refused
 from tests.sessions.changes.support import LOOSE, SETTINGS, STRICT, logged, rules_of
 

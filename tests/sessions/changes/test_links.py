@@ -11,7 +11,7 @@ from sessions.changes.credentials import new_link
 from sessions.changes.deciding import approve
 from sessions.changes.people import DEACTIVATE, REACTIVATE
 from sessions.changes.proposing import submit
-from sessions.changes.switch import turn_on
+from sessions.changes.second_admin import turn_on
 from sessions.infrastructure.errors import Conflict
 from tests.sessions.changes.support import command, logged
 

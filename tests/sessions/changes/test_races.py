@@ -13,7 +13,7 @@ from sessions.changes.credentials import new_key, new_link
 from sessions.changes.deciding import approve, reject
 from sessions.changes.people import DEACTIVATE
 from sessions.changes.proposing import submit
-from sessions.changes.switch import turn_on
+from sessions.changes.second_admin import turn_on
 from sessions.infrastructure import sql
 from sessions.infrastructure.errors import Refused
 from sessions.projections.costs.book import lock_prices

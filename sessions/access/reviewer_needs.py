@@ -24,7 +24,7 @@ Hook = Callable[[Project], Iterable[Need]]
 _hooks: list[Hook] = []
 
 
-def relies_on_reviewers(hook: Hook) -> None:
+def register_needs(hook: Hook) -> None:
     if hook not in _hooks:
         _hooks.append(hook)
 

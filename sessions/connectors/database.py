@@ -16,7 +16,7 @@ RETRY_SECONDS = 1
 logger = logging.getLogger(__name__)
 
 
-class Store:
+class DatabaseThread:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "follower-store")
 
