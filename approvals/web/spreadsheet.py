@@ -160,5 +160,6 @@ def _figure(value: Any) -> object:
 
 def _truncated(cell: object) -> object:
     if isinstance(cell, str) and len(cell) > MAX_CELL_CHARACTERS:
-        return f"[The first {MAX_CELL_CHARACTERS:,} of {len(cell):,} characters. The link has them all.] {cell[:MAX_CELL_CHARACTERS]}"
+        kept = cell[:MAX_CELL_CHARACTERS]
+        return f"[The first {len(kept):,} of {len(cell):,} characters. The link has them all.] {kept}"
     return cell

@@ -70,7 +70,7 @@ def test_one_refused_list_keeps_no_other_from_being_read(
     assert (session.item_count, session.notes.exclude(kind="outcome").count()) == (len(simulated.items), 3)
 
 
-def test_a_cue_during_the_last_read_of_a_session_has_it_read_again(
+def test_a_request_during_the_last_read_of_a_session_has_it_read_again(
     project, simulator, connection, start_follower, monkeypatch
 ):
     simulated, read, held = past_session(simulator), routes.read, []
