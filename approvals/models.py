@@ -75,11 +75,11 @@ class Requests(models.QuerySet["ApprovalRequest"]):
         return self.filter(models.Q(deadline__lte=now) | models.Q(status=Status.PENDING, escalates_at__lte=now))
 
     def oldest_first(self) -> list["ApprovalRequest"]:
-        """For a few. To sort them itself, SQLite would walk the whole project's requests by age."""
+        """Sort a few requests in Python. To sort them itself, SQLite would walk the whole project's by age."""
         return sorted(self, key=lambda request: request.created_at)
 
     def tools_named(self, is_wanted: Callable[[str], bool]) -> list[str]:
-        """Those of their tools whose full or bare name is wanted, as a policy would match them."""
+        """Return those of their tools whose full or bare name is wanted, as a policy would match them."""
         tools = self.order_by().prefetch_related(None).values_list("tool", flat=True).distinct()
         return [tool for tool in tools if any(map(is_wanted, names_for(tool)))]
 

@@ -31,7 +31,10 @@ def real_arguments(request: ApprovalRequest) -> Any:
 
 
 def as_object(sent: Any) -> Any:
-    """OpenAI gives a call's arguments as a string of JSON, which applications pass on."""
+    """Return arguments as an object, if they are one in any form.
+
+    OpenAI gives a call's arguments as a string of JSON, which applications pass on.
+    """
     return arguments if isinstance(arguments := parsed(sent), dict) else sent
 
 
@@ -40,7 +43,7 @@ def sealed_text_of(sent: Any) -> str:
 
 
 def released_arguments(request: ApprovalRequest) -> Any:
-    """In the form in which they were sent, and in the very text unless it could be read as anything else."""
+    """Return the arguments in the form that they came in, and in the very text unless that is ambiguous."""
     arguments = real_arguments(request)
     if not request.sealed_text:
         return arguments
@@ -50,14 +53,17 @@ def released_arguments(request: ApprovalRequest) -> Any:
 
 
 def _repeats_a_key(text: str) -> bool:
-    """Parsers differ on which of its values wins."""
+    """Whether an object in this JSON has a key twice. Parsers differ on which of its values wins."""
     objects: list[list[tuple[str, Any]]] = []
     json.loads(text, object_pairs_hook=objects.append)
     return any(len(dict(pairs)) < len(pairs) for pairs in objects)
 
 
 def with_secrets_of(request: ApprovalRequest, edited: Any) -> Any:
-    """A mark that an editor leaves in place stands for the secret behind it."""
+    """Put the request's secrets back into edited arguments.
+
+    A mark that an editor leaves in place stands for the secret behind it.
+    """
     redactor = Redactor(request.project)
     redactor.mask(real_arguments(request))
     return redactor.unmask(edited)

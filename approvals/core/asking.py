@@ -136,7 +136,7 @@ def ask(
 def judge(
     request: ApprovalRequest, facts: CallFacts, version: PolicyVersion | None, *, only_if_matched: bool
 ) -> tuple[Ruling, list[LimitUsage]]:
-    """For a request that is about to be opened."""
+    """Return the ruling and the limits' usage for a request that is about to be opened."""
     usages = usages_of(request, policy := policy_in(version), facts)
     ruling = ruling_for(policy, facts, exceeded=exceeded_in(usages))
     if only_if_matched and not ruling.matched and (usages or ruling.requester_rule):
@@ -145,7 +145,10 @@ def judge(
 
 
 def _limit_edits(request: ApprovalRequest, editable: list[str] | None) -> None:
-    """Any of its askers may be the one that runs it, so an edit must suit them all."""
+    """Narrow which arguments can be edited.
+
+    Any of its askers may be the one that runs it, so an edit must suit them all.
+    """
     if editable is None or request.status not in UNRELEASED:
         return
     if changes_more_than(editable, request.asked_arguments, request.arguments):
@@ -154,7 +157,10 @@ def _limit_edits(request: ApprovalRequest, editable: list[str] | None) -> None:
 
 
 def _find_listing(request: ApprovalRequest) -> dict[str, Any]:
-    """A call can be listed before its item is captured, and then nothing indexes it."""
+    """Return `listing_columns` for a session that waits for the call, if any does.
+
+    A call can be listed before its item is captured, and then nothing indexes it.
+    """
     waiting = request.project.sessions.filter(status="requires_action").order_by("-last_seen_at")
     others = waiting[:MAX_WAITING_SESSIONS] if is_provider_call_id(request.call_id) else ()
     for session in chain(sessions_with_call(request), others):
@@ -165,13 +171,13 @@ def _find_listing(request: ApprovalRequest) -> dict[str, Any]:
 
 
 def listing_columns(request: ApprovalRequest, session: Session, action: RequiredAction) -> dict[str, Any]:
-    """The columns that say where OpenAI is waiting for the request's answer."""
+    """Return the columns that say where OpenAI is waiting for the request's answer."""
     elsewhere = session.key if session.key != request.session_id else ""
     return {"listed": True, "listed_in": elsewhere, "turn_id": action.turn_id}
 
 
 def _session_that_holds(project: Project, session_id: str, call_id: str) -> str:
-    """The session of the call's request, or the asker's if it has none. No other asker opens one meanwhile."""
+    """Return the session of the call's request, or the asker's if it has none. No other asker opens one meanwhile."""
     if not is_provider_call_id(call_id):
         return session_id
     sql.lock(f"call {project.pk} {call_id}")
@@ -181,7 +187,7 @@ def _session_that_holds(project: Project, session_id: str, call_id: str) -> str:
 
 
 def _add_asker(request: ApprovalRequest, session_id: str, call: Call, requested_by: str) -> None:
-    """What a later asker says of the call counts like the first one's word."""
+    """Record what a later asker says of the call, and judge it again. It counts like the first asker's word."""
     if request.status not in UNRELEASED:
         return
     mask, askers = Redactor(request.project).mask, request.askers
@@ -203,7 +209,7 @@ def open_request(
     *,
     dead: str = "",
 ) -> None:
-    """The caller holds the session's lock."""
+    """Save a new request, and settle it at once if it needs no reviewer. The caller holds the session's lock."""
     rule, now, mask = ruling.rule, timezone.now(), Redactor(request.project).mask
     if rule.action == Action.ALLOW and freeze_on(request.project, facts):
         rule = replace(rule, action=Action.REVIEW)

@@ -7,7 +7,7 @@ from sessions.outbox.models import Message
 
 
 def needing_an_operator(project: Project) -> Requests:
-    """Calls whose outcome is unknown, and decisions that could not be delivered."""
+    """Select calls whose outcome is unknown, and decisions that could not be delivered."""
     undelivered = with_failed_delivery(project.outbox.all())
     unannounced = Q(pk__in=webhook_posts(project).filter(status=Message.Status.FAILED).values("subject"))
     requests = ApprovalRequest.objects.filter(project=project).for_rows().order_by("created_at")

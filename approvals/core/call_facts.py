@@ -30,7 +30,7 @@ def with_askers(facts: CallFacts, request: ApprovalRequest) -> CallFacts:
 
 
 def recorded_facts(items: Iterable[Item]) -> Iterator[tuple[Item, CallFacts]]:
-    """For those of the items that are calls."""
+    """Yield each of the items that is a call, with its facts."""
     callers: dict[int, dict[str, str]] = {}
     for item in with_content(items):
         if not (call := item.call).tool:
@@ -46,7 +46,10 @@ def recorded_facts(items: Iterable[Item]) -> Iterator[tuple[Item, CallFacts]]:
 
 
 def _agent_names(session: Session) -> dict[str, str]:
-    """Only the Agents SDK's are the names of agents. The Agents API gives its subagents nicknames."""
+    """Return subagents' names by key.
+
+    Only the Agents SDK's are the names of agents. The Agents API gives its subagents nicknames.
+    """
     return dict(session.subagents.values_list("key", "name")) if session.runtime == AGENTS_SDK else {}
 
 

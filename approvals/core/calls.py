@@ -15,12 +15,15 @@ CALL_KINDS = ("function", "mcp", "command")
 
 
 def digest_of(tool: str, arguments: Any) -> str:
-    """Keyed, so that it cannot confirm a guess at arguments that have been erased."""
+    """Return a call's digest. It is keyed, so that it cannot confirm a guess at arguments that have been erased."""
     return salted_hmac("watchbill.call", exact_json.canonical([tool, arguments]), algorithm="sha256").hexdigest()
 
 
 def call_identity(session_id: str, call_id: str) -> tuple[str, str]:
-    """A provider's id names one call in the whole project, and any other only in its session."""
+    """Return a key that is equal for equal calls.
+
+    A provider's id names one call in the whole project, and any other only in its session.
+    """
     return "" if is_provider_call_id(call_id) else session_id, call_id
 
 

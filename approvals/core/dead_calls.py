@@ -11,13 +11,16 @@ from sessions.projections.models import Item, Session
 
 
 def withdraw_if_dead(request: ApprovalRequest) -> None:
-    """The caller holds the lock of the request's session."""
+    """Withdraw a request if nothing waits for its answer. The caller holds the lock of the request's session."""
     if request.status in UNRELEASED and (reason := why_dead_anywhere(request)):
         withdraw(request, reason)
 
 
 def why_dead_anywhere(request: ApprovalRequest) -> str:
-    """An application can ask under a name of its own, while the call's fate is captured in another session."""
+    """Return `why_dead` for the first session with the call that gives a reason.
+
+    An application can ask under a name of its own, while the call's fate is captured in another session.
+    """
     return next(filter(None, (why_dead(session, request) for session in sessions_with_call(request))), "")
 
 
@@ -46,7 +49,10 @@ def why_dead(session: Session, request: ApprovalRequest) -> str:
 
 
 def own_items(session: Session, request: ApprovalRequest) -> list[Item]:
-    """The request's call and its result. Responses can use an id again, and then they are the latest that it fits."""
+    """Return the request's call and its result.
+
+    Responses can use an id again, and then they are the latest that it fits.
+    """
     items = list(session.items.filter(call_id=request.call_id).select_related("turn").order_by(*Item.ORDER))
     calls = [item for item in items if item.kind != "result"]
     if session.runtime not in MODEL_APIS or is_provider_call_id(request.call_id) or not calls:

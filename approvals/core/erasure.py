@@ -22,7 +22,10 @@ def _names_of(session: Session) -> list[str]:
 
 
 def erase_requests(session: Session) -> None:
-    """Who decided what stays. The caller holds the session's lock."""
+    """Withdraw a session's open requests, and empty the content of them all.
+
+    Who decided what stays. The caller holds the session's lock.
+    """
     requests = requests_of(session)
     for request in requests.filter(status__in=UNRELEASED):
         withdraw(request, "Its session was erased.")
@@ -43,7 +46,10 @@ def erase_requests(session: Session) -> None:
 
 
 def _erase_from_other_requests(session: Session) -> None:
-    """Its calls can have requests under other names. An open one is withdrawn, as it would be judged on fewer facts."""
+    """Erase what requests in other sessions hold of this one.
+
+    Its calls can have requests under other names. An open one is withdrawn, as it would be judged on fewer facts.
+    """
     project, metadata = session.project, session.facts.metadata
     names = set(_names_of(session))
     others = project.approval_requests.exclude(session_id=session.key)

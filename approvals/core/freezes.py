@@ -46,7 +46,7 @@ def lift_freeze(frozen: Freeze, *, by: str) -> None:
 
 
 def lock_freezes_shared(project: Project) -> None:
-    """Until the transaction ends, so that no freeze is acknowledged while a claim that missed it is under way."""
+    """Hold off new freezes until commit, so that none is acknowledged while a claim that missed it is under way."""
     sql.lock(f"freezes {project.pk}", shared=True)
 
 
@@ -59,7 +59,10 @@ def freeze_on_request(request: ApprovalRequest) -> Freeze | None:
 
 
 def _covers(frozen: Freeze, facts: CallFacts) -> bool:
-    """A call whose agent is not known could be any agent's, and one that names only its MCP server any of its tools."""
+    """Whether a freeze applies to a call.
+
+    A call whose agent is not known could be any agent's, and one that names only its MCP server any of its tools.
+    """
     if frozen.scope == Freeze.Scope.PROJECT:
         return True
     names = facts.agents if frozen.scope == Freeze.Scope.AGENT else (*facts.tools, *facts.bare_names)

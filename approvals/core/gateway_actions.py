@@ -49,20 +49,23 @@ def show_pending_call(
 
 
 def show_past_call(session: Session, turn_id: str, call_id: str, call: Call, *, is_readable: bool) -> Visibility:
-    """It claims nothing."""
+    """Decide whether a call that is no longer pending may be shown. It claims nothing."""
     if request := gateway_calls.request_for(session.project, session.key, call_id):
         return _as_decided(request, turn_id) if gateway_calls.is_about_call(request, call) else Visibility()
     return Visibility(is_shown=not gateway_calls.would_be_held(session.project, call, is_readable))
 
 
 def show_result(session: Session, call_id: str) -> Visibility:
-    """A denial's output would tell of the call."""
+    """Decide whether a call's result may be shown. A denial's output would tell of the call."""
     request = gateway_calls.request_for(session.project, session.key, call_id)
     return Visibility(is_shown=not request or request.status in RELEASED)
 
 
 def show_approval_request(session: Session, action: RequiredAction) -> Visibility:
-    """For an MCP call or the browser. If the policy has a say, a request is opened and OpenAI is answered."""
+    """Decide whether a request about an MCP call or the browser may be shown.
+
+    If the policy applies, a request is opened and OpenAI is answered.
+    """
     if gateway_calls.request_for(session.project, session.key, action.id):
         return Visibility()
     if is_left_to_application(session, action):

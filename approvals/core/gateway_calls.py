@@ -37,7 +37,10 @@ class ToolScreen:
     has_freezes: bool
 
     def may_hold(self, tool: str) -> bool:
-        """`tool` is empty for a call that cannot be read, which could be any rule's."""
+        """Whether a rule or a freeze could hold a call of this tool.
+
+        `tool` is empty for a call that cannot be read, which could be any rule's.
+        """
         names = [tool, *dotted_suffixes(tool)]
         return self.has_freezes or any(not tool or any(map(rule.covers, names)) for rule in self.policy.rules)
 
@@ -58,7 +61,10 @@ def ask_before_showing(
     is_readable: bool,
     turn_id: str | None = None,
 ) -> ApprovalRequest | None:
-    """None if no rule, limit or freeze bears on the call. With `turn_id`, `response_id` is a session's."""
+    """Open or find a call's request, or return None if no rule, limit or freeze bears on the call.
+
+    With `turn_id`, `response_id` is a session's.
+    """
     lock_joins(project)
     draft = ApprovalRequest(project=project, session_id=lock_session(project, response_id), call_id=call_id)
     draft.tool, draft.response_id, draft.showing = call.tool, response_id * (turn_id is None), Showing.BY_GATEWAY
@@ -80,13 +86,13 @@ def request_for(project: Project, response_id: str, call_id: str) -> ApprovalReq
 
 
 def is_about_call(request: ApprovalRequest, call: Call) -> bool:
-    """As the model made it, or as a history repeats it after an edit."""
+    """Whether the request is for this call, as the model made it, or as a history repeats it after an edit."""
     masked = Redactor(request.project).mask(as_object(call.arguments))
     return is_request_for(request, call.tool, masked) or (masked == request.arguments and call.tool == request.tool)
 
 
 def was_withheld(project: Project, call_id: str, call: Call) -> bool:
-    """For an id that recurs, such as `call_0`: whether any call just like this one was not released."""
+    """Whether any call just like this one was not released. It is for an id that recurs, such as `call_0`."""
     digest = digest_of(call.tool, as_object(call.arguments))
     return project.approval_requests.filter(call_id=call_id, digest=digest).exclude(status__in=RELEASED).exists()
 
@@ -104,7 +110,7 @@ def is_decided(request: ApprovalRequest) -> bool:
 
 
 def prepare_to_claim(requests: list[ApprovalRequest]) -> None:
-    """First in a transaction that will lock a session before it claims these."""
+    """Lock the limits' totals. Call it first in a transaction that will lock a session before it claims these."""
     for request in requests:
         lock_totals(request.project, request.policy)
 
@@ -121,7 +127,10 @@ def withdraw_unshown(project: Project, response_id: str, reason: str) -> None:
 
 
 def report_result(request: ApprovalRequest, result: Item) -> None:
-    """Its output, in the application's next request, is the only word on how it went."""
+    """Report a released call's outcome from its captured result.
+
+    Its output, in the application's next request, is the only word on how it went.
+    """
     output = result.content.source.get("output")
     report(request, by=WATCHBILL, success=result.outcome != Outcome.FAILED, output=output)
 

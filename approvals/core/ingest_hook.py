@@ -84,14 +84,17 @@ def _report_results(project: Project, session: Session, items: list[Item]) -> No
 
 
 def _has_ended(item: Item) -> bool:
-    """For a call that holds its own result. A command can go on after the model has been answered."""
+    """Whether a call that holds its own result has ended. A command can go on after the model has been answered."""
     if item.kind not in CALL_KINDS or item.outcome == Outcome.OPEN or item.call.has_run is None:
         return False
     return item.kind != "command" or item.call.exit_code is not None or bool(item.call.problem)
 
 
 def _withdraw_those_asked_elsewhere(project: Project, sessions: list[Session]) -> None:
-    """Another session's lock is taken only when there is something to do under it."""
+    """Withdraw other sessions' requests for calls that these sessions show to be dead.
+
+    Another session's lock is taken only when there is something to do under it.
+    """
     keys = [session.key for session in sessions]
     recorded = Item.objects.filter(session__in=sessions, call_id=OuterRef("call_id")).exclude(call_id="")
     requests = project.approval_requests.filter(Q(listed_in__in=keys) | Exists(recorded), status__in=UNRELEASED)
@@ -108,7 +111,10 @@ def _mark_listed(request: ApprovalRequest, session: Session, action: RequiredAct
 
 
 def is_left_to_application(session: Session, action: RequiredAction) -> bool:
-    """Behind the gateway, an application goes on answering the approval requests in which the policy has no say."""
+    """Whether the application answers this action itself.
+
+    Behind the gateway, an application goes on answering the approval requests in which the policy has no say.
+    """
     draft, version = _draft(session, action), current_version(session.project)
     facts, policy = _facts_of(action, draft), policy_in(version)
     ruling = ruling_for(policy, facts)
@@ -121,7 +127,10 @@ def is_left_to_application(session: Session, action: RequiredAction) -> bool:
 
 @transaction.atomic
 def recheck_action(session: Session, action: RequiredAction) -> None:
-    """For one that the gateway has just read from OpenAI. A rule or a freeze can come after the follower passed it."""
+    """Open a request, if one is needed, for an action that the gateway has just read from OpenAI.
+
+    A rule or a freeze can come after the follower passed it.
+    """
     project = session.project
     session = project.sessions.get(key=lock_session(project, session.key))
     if any(listed.id == action.id for listed in session.facts.required_actions or ()):

@@ -12,7 +12,7 @@ from sessions.projections.models import Session
 
 
 def move_requests(project: Project, old_key: str, new_key: str) -> None:
-    """When one session is joined to another. A call that was asked about in both is released once at most."""
+    """Move a session's requests to the one that it joins. A call asked about in both is released once at most."""
     requests = project.approval_requests
     requests.filter(status__in=UNRELEASED, listed_in=old_key).update(listed_in=new_key)
     if not requests.filter(session_id__in=[old_key, new_key]).exists():
@@ -31,7 +31,10 @@ def move_requests(project: Project, old_key: str, new_key: str) -> None:
 
 
 def _move_apart(project: Project, old_key: str, new_key: str) -> None:
-    """Content alone does not show that two calls are one, so each request goes on being about its own response."""
+    """Move requests for a join that was made on content.
+
+    Content alone does not show that two calls are one, so each request goes on being about its own response.
+    """
     for request in project.approval_requests.filter(session_id__in=[old_key, new_key]):
         response_id = request.response_id or ("" if is_provider_call_id(request.call_id) else request.session_id)
         moved = {"session_id": new_key, "response_id": response_id}
@@ -40,6 +43,6 @@ def _move_apart(project: Project, old_key: str, new_key: str) -> None:
 
 
 def return_requests(project: Project, old_key: str, session: Session) -> None:
-    """When a session is separated from another again. Its log says which requests are its own."""
+    """Give a separated session its requests back. Its log says which are its own."""
     ids = {note.facts_as(ApprovalStep).approval_id for note in session.notes.filter(kind=NoteKind.APPROVAL)}
     project.approval_requests.filter(session_id=old_key, pk__in=ids).update(session_id=session.key)

@@ -62,17 +62,23 @@ def exceeded_in(usages: Iterable[LimitUsage]) -> set[str]:
 
 
 def exceeded_by(request: ApprovalRequest) -> set[str]:
-    """The rules whose limits it has been found to pass. That stands, although their totals may fall again."""
+    """Return the rules whose limits it has been found to pass. That stands, although their totals may fall again."""
     return {each["rule"] for each in request.limits if each["exceeded"]}
 
 
 def usages_of(request: ApprovalRequest, policy: Policy, facts: CallFacts) -> list[LimitUsage]:
-    """Without the totals' lock these can be too low, so the request is judged again when it is decided or claimed."""
+    """Return the usage of each limit that counts the call.
+
+    Without the totals' lock these can be too low, so the request is judged again when it is decided or claimed.
+    """
     return list(_usages(request, shares_under(policy, facts)))
 
 
 def unchecked_usages(request: ApprovalRequest, policy: Policy, facts: CallFacts) -> list[LimitUsage]:
-    """An approved call keeps the room that it was given, whatever has been approved after it."""
+    """Return the usage of each limit that the call has not been given room under.
+
+    An approved call keeps the room that it was given, whatever has been approved after it.
+    """
     shares = shares_under(policy, facts)
     if shares and request.status == Status.APPROVED:
         held = set(tallies_of(request).filter(checked=True).values_list("measure", "key", "amount"))
@@ -99,7 +105,10 @@ def _usages(request: ApprovalRequest, shares: list[tuple[Rule, Share]]) -> Itera
 def usages_when_it_ran(
     project: Project, policy: Policy, facts: CallFacts, *, call: str, session_id: str, at: datetime
 ) -> list[LimitUsage]:
-    """For a captured call that nobody released. It counts in later calls' findings, and holds up no request."""
+    """Tally a captured call that nobody released, and return each limit's usage at that time.
+
+    It counts in later calls' findings, and holds up no request.
+    """
     usages, own = [], project.tallies.filter(call=call)
     for rule, share in shares_under(policy, facts):
         if not (first := own.filter(measure=rule.measure).first()):
@@ -116,7 +125,7 @@ def tallies_under(project: Project, rule: Rule, share: Share) -> QuerySet[Tally]
 
 
 def _sum_usage(rule: Rule, share: Share, *found: QuerySet[Tally]) -> LimitUsage:
-    """A call that has several rows counts once, for the most that any of them says."""
+    """Add up tallies. A call that has several rows counts once, for the most that any of them says."""
     if share.key is None:
         return LimitUsage(rule, share, None)
     amounts, calls, any_erased = dict[str, Decimal](), set[str](), False
@@ -134,7 +143,10 @@ def _sum_usage(rule: Rule, share: Share, *found: QuerySet[Tally]) -> LimitUsage:
 
 
 def limits_column(request: ApprovalRequest, usages: list[LimitUsage]) -> str:
-    """What these say, over what it had. The figures with which it passed a limit are kept, as they are the reason."""
+    """Return the request's `limits_json`, updated with these usages.
+
+    The figures with which it passed a limit are kept, as they are the reason.
+    """
     kept = {(each["rule"], each["key"]): each for each in request.limits}
     for each in (usage.as_json(request.project) for usage in usages):
         if each["exceeded"] or not kept.get((each["rule"], each["key"]), each)["exceeded"]:
@@ -147,7 +159,7 @@ def logged_limits(request: ApprovalRequest) -> Json:
 
 
 def save_tallies(request: ApprovalRequest, usages: list[LimitUsage]) -> None:
-    """They count from when it is approved."""
+    """Store what the call adds to each limit. That counts from when it is approved."""
     columns = {"call": request.id, "at": request.created_at, "checked": request.holds_totals}
     rows = [row for each in usages for row in tallies_for(request.project, each.rule, each.share, **columns)]
     if rows:

@@ -39,7 +39,10 @@ def deliveries_of(request: ApprovalRequest) -> QuerySet[Message]:
 
 
 def alert(request: ApprovalRequest, title: str, text: str, kind: AlertKind = AlertKind.APPROVAL) -> None:
-    """It has only the arguments that a rule says to show, since a chat channel has more readers than the project."""
+    """Raise an alert about a request.
+
+    It has only the arguments that a rule says to show, since a chat channel has more readers than the project.
+    """
     shown = request.shown
     raise_alert(
         request.project,

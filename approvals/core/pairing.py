@@ -21,7 +21,7 @@ from sessions.projections.models import Item, Session
 
 
 def requests_about(project: Project, session: Session, items: list[Item]) -> list[ApprovalRequest]:
-    """Those that could cover these calls, oldest first."""
+    """Return the requests that could cover these calls, oldest first."""
     call_ids = {item.call_id for item in items}
     names = Q(session_id=session.key) | Q(session_id__in=project.aliases.filter(session_key=session.key).values("key"))
     anywhere = Q(call_id__in=list(filter(is_provider_call_id, call_ids)))
@@ -35,12 +35,12 @@ def is_unnamed(item: Item) -> bool:
 
 
 def is_about(request: ApprovalRequest, item: Item) -> bool:
-    """For a request with the item's call id. None reaches across a join that was made on content."""
+    """Whether a request with the item's call id is for this item. None reaches across a join made on content."""
     return own_response(request) in ("", item.turn.key if item.turn else "")
 
 
 def accounted_for(item: Item, requests: list[ApprovalRequest]) -> bool:
-    """`requests` are those with the item's call id or, if it has none, its key."""
+    """Whether a request let this call run. `requests` are those with the item's call id or, if it has none, its key."""
     if is_unnamed(item):
         return bool(requests)
     return any(_let_run(each) and was_asked_as(item, each) and item == _first_call(item, each) for each in requests)
@@ -55,7 +55,10 @@ def was_asked_as(item: Item, request: ApprovalRequest) -> bool:
 
 
 def _ran_as_released(call: ToolCall, request: ApprovalRequest) -> bool:
-    """Codex records a call as it ran, after any edit, and under a name that its hook may have had flattened."""
+    """Whether a call ran with the tool and arguments that were released.
+
+    Codex records a call as it ran, after any edit, and under a name that its hook may have had flattened.
+    """
     ran, released = call.arguments, request.arguments
     if call.compared is not None:
         ran, released = ([mapping(arguments).get(name) for name in call.compared] for arguments in (ran, released))
@@ -69,7 +72,7 @@ def was_refused(item: Item, requests: list[ApprovalRequest]) -> bool:
 
 
 def _first_call(item: Item, request: ApprovalRequest) -> Item | None:
-    """Of those with the item's id, the one that the request is about. It covers one run."""
+    """Return the one call, of those with the item's id, that the request is about. It covers one run."""
     if is_provider_call_id(item.call_id) and item.session.runtime not in MODEL_APIS:
         return item  # A run that is resumed can record it again.
     namesakes = Item.objects.filter(session=item.session_id, call_id=item.call_id, kind=item.kind).exclude(call_id="")
@@ -78,7 +81,10 @@ def _first_call(item: Item, request: ApprovalRequest) -> Item | None:
 
 
 def pair_with_requests(project: Project, session: Session, items: list[Item]) -> None:
-    """A call whose id is not in the capture takes the earliest unused approval of the same tool and arguments."""
+    """Match captured calls that lack an id with their requests.
+
+    Each takes the earliest unused approval of the same tool and arguments.
+    """
     ended = [item for item in items if item.kind in CALL_KINDS and item.outcome != Outcome.OPEN]
     if session.runtime not in (AGENTS_SDK, OPENTELEMETRY):  # Elsewhere only an MCP call lacks its id.
         ended = [item for item in ended if item.kind == "mcp" and not item.call_id]
@@ -114,12 +120,18 @@ def _could_cover(request: ApprovalRequest, item: Item) -> bool:
 
 
 def _was_held_by_the_sdk(request: ApprovalRequest, item: Item) -> bool:
-    """Then a denied call is never started. A tool that asks by itself is, and returns the refusal as its output."""
+    """Whether the Agents SDK interrupted its run for this call.
+
+    Then a denied call is never started. A tool that asks by itself is, and returns the refusal as its output.
+    """
     held = item.session.items.filter(kind="consent", tool=item.tool)
     return any(was_asked_as(each, request) for each in with_content(held))
 
 
 def _let_run(request: ApprovalRequest) -> bool:
-    """An application that skipped the claim ran the arguments that the agent gave, and not any edited ones."""
+    """Whether the request allowed its call to run.
+
+    An application that skipped the claim ran the arguments that the agent gave, and not any edited ones.
+    """
     unclaimed = request.status in (*UNRELEASED, Status.WITHDRAWN) and not request.revision
     return request.status in RELEASED or bool(unclaimed and request.approved_at)

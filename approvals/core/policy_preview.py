@@ -39,7 +39,7 @@ class Recorded(NamedTuple):
 
 
 def preview(project: Project, policy: Policy, current: Policy) -> list[Effect]:
-    """One for each rule, and a last for the calls that match none."""
+    """Replay recent calls. Return an effect for each rule, and a last for the calls that match none."""
     effects = {rule.name: Effect(rule) for rule in policy.rules} | {"": Effect(None)}
     calls = sorted(_latest_calls(project), key=lambda call: call.at, reverse=True)[::-1]  # Ties come newest first.
     rulings = list(_replay(policy, calls))
@@ -54,7 +54,7 @@ def preview(project: Project, policy: Policy, current: Policy) -> list[Effect]:
 
 
 def _replay(policy: Policy, calls: list[Recorded]) -> Iterator[Ruling]:
-    """Oldest first. A call that goes to review adds to the totals unless its real request was never approved."""
+    """Rule on calls, oldest first. One that goes to review adds to the totals unless it was really never approved."""
     windows = defaultdict[tuple[str, str], _Window](_Window)
     for call in calls:
         shares = [

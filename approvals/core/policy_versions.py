@@ -25,7 +25,7 @@ def policy_in(version: PolicyVersion | None) -> Policy:
 
 
 def save_policy(project: Project, source: str, *, by: str, replacing: int | None = None) -> PolicyVersion:
-    """`replacing` is the version that the author was editing."""
+    """Make this the current policy. `replacing` is the version that the author was editing."""
     source = source.replace("\r\n", "\n")
     read_policy(source)
     with transaction.atomic():
@@ -61,7 +61,10 @@ def warnings_about(project: Project, policy: Policy) -> Iterator[str]:
 
 
 def _undercuts(earlier: Rule, later: Rule) -> bool:
-    """Conditions are often written to exclude each other. A limit cannot be, since any call can go over it."""
+    """Whether an earlier rule can take calls that a stricter, later one is meant for.
+
+    Conditions are often written to exclude each other. A limit cannot be, since any call can go over it.
+    """
     has_limit = bool(earlier.limit or later.limit)
     return (
         has_limit and not later.is_catch_all and earlier.shares_a_tool_with(later) and later.is_stricter_than(earlier)

@@ -74,7 +74,10 @@ def is_frozen(request: ApprovalRequest) -> bool:
 
 
 def settle_before_claim(request: ApprovalRequest) -> None:
-    """Whatever this finds stands, although the claim is then refused."""
+    """Check the request once more, and withdraw or tighten it if it must be.
+
+    Whatever this finds stands, although the claim is then refused.
+    """
     reassess(request)
     withdraw_if_dead(request)
     if request.status != Status.APPROVED:
@@ -103,7 +106,7 @@ def report(request: ApprovalRequest, *, by: str, success: bool, output: Any = No
 
 
 def record_outcome(request: ApprovalRequest, *, by: str, success: bool, note: str) -> None:
-    """An operator's word on a call that was released and never reported."""
+    """Record an operator's word on a call that was released and never reported."""
     with locked(request):
         if request.status != Status.OUTCOME_UNKNOWN:
             raise Conflict(f"This request is {status_in_words(request)}, so there is nothing to record.")

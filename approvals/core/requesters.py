@@ -19,7 +19,7 @@ from sessions.projections.models import Session
 
 
 def requesters(request: ApprovalRequest, sessions: Mapping[str, Session] | None = None) -> list[str]:
-    """On whose behalf it was asked, by any asker's word or any session's. A list looks in `sessions` alone."""
+    """Return on whose behalf it was asked, by any asker's word or any session's. A list looks in `sessions` alone."""
     names = [asker["requested_by"] for asker in request.askers]
     if request.policy and (policy := read_policy(request.policy.source)).requester_key:
         if sessions is None:
@@ -31,7 +31,10 @@ def requesters(request: ApprovalRequest, sessions: Mapping[str, Session] | None 
 
 
 def asked_for_by(request: ApprovalRequest, member: Membership) -> bool:
-    """By any name that they have had since it was opened, so that giving one up is no way round."""
+    """Whether the request is on this member's behalf.
+
+    Any name that they have had since it was opened counts, so that giving one up is no way round.
+    """
     if not (names := requesters(request)):
         return False
     return not _spellings(request.project, names_since(member, request.created_at)).isdisjoint(map(fold_name, names))
@@ -55,7 +58,10 @@ class Directory:
         self._project = project
 
     def holder_of(self, name: str, *, at: datetime | None = None) -> Membership | None:
-        """With `at`, whoever had it then, although they have since given it up and it may be another's."""
+        """Return the member who has a name.
+
+        With `at`, whoever had it then, although they have since given it up and it may be another's.
+        """
         periods = (self._by_masked_name if MARK.search(name) else self._by_name).get(fold_name(name), ())
         return next((each.member for each in periods if not each.until or (at and at <= each.until)), None)
 
@@ -88,7 +94,10 @@ class Directory:
 
 
 def all_known(named: list[Requester]) -> bool:
-    """One name that is nobody's is enough to make it unknown, since that could be the very person who approves."""
+    """Whether every requester is a person of the project.
+
+    One name that is nobody's is enough to make it unknown, since that could be the very person who approves.
+    """
     return bool(named) and all(each.person for each in named)
 
 
@@ -112,11 +121,17 @@ def requester_refusal(request: ApprovalRequest) -> str:
 
 
 def may_yet_be_named(request: ApprovalRequest) -> bool:
-    """A call can be captured a moment before its application asks about it, and says for whom."""
+    """Whether a requester could still be given.
+
+    A call can be captured a moment before its application asks about it, and says for whom.
+    """
     return request.kind == Kind.FUNCTION and not request.asker and not requesters(request)
 
 
 def _spellings(project: Project, names: Iterable[str]) -> set[str]:
-    """A project's own patterns can mask the requester's name, and equal texts have equal marks."""
+    """Return every form in which these names can be stored.
+
+    A project's own patterns can mask the requester's name, and equal texts have equal marks.
+    """
     names = [spelling for name in names for spelling in (name, name.casefold())]
     return set(map(fold_name, (*names, *Redactor(project).mask(names))))

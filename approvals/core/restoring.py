@@ -15,7 +15,7 @@ BLIND_RESTORE_SHOWN_FOR = timedelta(days=1)
 
 
 def void_open_requests(project: Project) -> None:
-    """After a restore. Any of them may have been released since the backup was made."""
+    """End every open request after a restore. Any of them may have been released since the backup was made."""
     for request in project.approval_requests.filter(status__in=(*UNRELEASED, Status.CLAIMED)):
         with locked(request):
             if request.status == Status.CLAIMED:

@@ -32,7 +32,7 @@ def _needs(quorums: list[Quorum], escalate_to: Collection[str], **whose: str) ->
 
 
 def why_unapprovable(request: ApprovalRequest) -> str:
-    """Nothing, unless it is pending and cannot get its approvals from those who may give them."""
+    """Return why a pending request cannot get its approvals from those who may give them, or nothing."""
     if request.status != Status.PENDING or request.kind == Kind.SIGN_IN or _all_quorums_can_be_met(request):
         return ""
     (escalated := copy(request)).escalated = True
@@ -46,6 +46,6 @@ def _all_quorums_can_be_met(request: ApprovalRequest) -> bool:
 
 
 def _can_be_met(quorum: Quorum, request: ApprovalRequest) -> bool:
-    """Counting stops at the quorum, since each person takes several queries."""
+    """Whether enough people may approve. Counting stops at the quorum, since each person takes several queries."""
     able = (each for each in reviewers_in(request.project, quorum.groups) if not objection_to_approving(request, each))
     return len(list(islice(able, quorum.approvals))) == quorum.approvals

@@ -37,7 +37,7 @@ def needs_in_words(request: ApprovalRequest) -> str:
 
 
 def groups_for(request: ApprovalRequest) -> list[str]:
-    """Those whose members can decide it. Empty if any reviewer can."""
+    """Return the groups whose members can decide it. Empty if any reviewer can."""
     groups = [quorum.groups for quorum in quorums_of(request)]
     return list(dict.fromkeys(chain(*groups))) if all(groups) else []
 
@@ -68,7 +68,7 @@ def objection_to_approving(request: ApprovalRequest, member: Membership) -> str:
 
 
 def standing_votes(request: ApprovalRequest) -> list[Decision]:
-    """An approval counts only for as long as its reviewer could still give it."""
+    """Return the approvals that count now. An approval counts only for as long as its reviewer could still give it."""
     votes = request.decisions.filter(approve=True, revision=request.revision).select_related("member__user")
     return [vote for vote in votes if not objection_to_approving(request, vote.member)]
 

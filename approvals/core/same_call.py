@@ -12,12 +12,12 @@ RELEASED_ELSEWHERE = "The call was released already, in another session or befor
 
 
 def twins_of(request: ApprovalRequest) -> Requests:
-    """Other requests for the same call. Asking opens none, but a capture, a join or version 1 can have."""
+    """Select other requests for the same call. Asking opens none, but a capture, a join or version 1 can have."""
     return ApprovalRequest.objects.filter(_same_call(request, "response_id")).exclude(pk=request.pk)
 
 
 def sessions_with_call(request: ApprovalRequest) -> list[Session]:
-    """Its own session and, for a provider's call id, every other that recorded or listed the call."""
+    """Return its own session and, for a provider's call id, every other that recorded or listed the call."""
     sessions = request.project.sessions
     found = set(sessions.filter(key__in=(request.session_id, request.waiting_session_id)))
     if is_provider_call_id(request.call_id):
@@ -32,12 +32,15 @@ def was_released(request: ApprovalRequest) -> bool:
 
 
 def has_twin_that_is(request: ApprovalRequest, *statuses: Status) -> bool:
-    """Given a status to filter by, SQLite would read every request that has it."""
+    """Whether another request for the same call has one of these statuses.
+
+    Given a status to filter by, SQLite would read every request that has it.
+    """
     return any(status in statuses for status in twins_of(request).values_list("status", flat=True))
 
 
 def own_response(request: ApprovalRequest) -> str:
-    """The one response whose call it can be about, if the gateway asked or its session was joined on content."""
+    """Return the one response whose call it can be about, if the gateway asked or its session was joined on content."""
     if request.response_id and (request.showing or joined_on_content(request.project_id, request.session_id)):
         return request.response_id
     return ""

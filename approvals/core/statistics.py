@@ -37,7 +37,7 @@ class DecisionCounts:
 
 
 def by_rule(project: Project, since: datetime) -> list[tuple[str, DecisionCounts]]:
-    """A request's wait runs to the deciding vote."""
+    """Count decisions for each rule. A request's wait runs to the deciding vote."""
     tallies: defaultdict[str, DecisionCounts] = defaultdict(DecisionCounts)
     requests = project.approval_requests.filter(created_at__gte=since)
     denied_at = dict(Decision.objects.filter(request__in=requests, approve=False).values_list("request", "at"))
@@ -54,7 +54,7 @@ def by_rule(project: Project, since: datetime) -> list[tuple[str, DecisionCounts
 
 
 def by_reviewer(project: Project, since: datetime) -> list[tuple[str, DecisionCounts]]:
-    """Someone who voted again after an edit is counted once, by the later vote."""
+    """Count votes for each reviewer. Someone who voted again after an edit is counted once, by the later vote."""
     tallies: defaultdict[str, DecisionCounts] = defaultdict(DecisionCounts)
     votes = Decision.objects.filter(request__project=project, request__created_at__gte=since)
     columns = ("member__user__username", "request", "approve", "request__created_at", "at")

@@ -33,9 +33,10 @@ _BATCH_SIZE = 500
 
 
 def lock_totals(project: Project, version: PolicyVersion | None = None) -> bool:
-    """Until the transaction ends, if the current policy or this one has a limit. Take it before any session's lock.
+    """Lock the limits' totals if the current policy or this one has a limit, and return whether either has.
 
-    It is the lock on joins, which the gateway and ingestion take first already, so it adds no order to get wrong.
+    Take it before any session's lock. It is the lock on joins, which the gateway and ingestion take first already, so
+    it adds no order to get wrong.
     """
     if has_limits := bool(policy_in(version).limited or policy_in(current_version(project)).limited):
         lock_joins(project)
@@ -43,7 +44,10 @@ def lock_totals(project: Project, version: PolicyVersion | None = None) -> bool:
 
 
 def keys_of(project: Project, rule: Rule, share: Share) -> list[str]:
-    """With any secret in it and without, since a call that has settled is known only with its secrets masked."""
+    """Return the digests under which a share's key is tallied.
+
+    There is one with any secret in it and one without, since a settled call is known only with its secrets masked.
+    """
     if share.key is None:
         return []
     spellings = {canonical_key(share.key), canonical_key(Redactor(project).mask(share.key))}
@@ -103,7 +107,7 @@ def _read(project: Project, rule: Rule, requests: list[ApprovalRequest]) -> Iter
 
 
 def prepare_limits(version: PolicyVersion) -> None:
-    """Ahead of the first call that a new policy judges, which would otherwise wait for this."""
+    """Tally earlier calls ahead of the first call that a new policy judges, which would otherwise wait for this."""
     for rule in policy_in(version).limited:
         with transaction.atomic():
             lock_totals(version.project, version)
@@ -111,7 +115,10 @@ def prepare_limits(version: PolicyVersion) -> None:
 
 
 def erase_tallies(project: Project, requests: QuerySet[Any], session_ids: Iterable[str]) -> None:
-    """A released call's amount goes. Its key's digest stays for the window, or erasing would start the total again."""
+    """Erase what these requests and sessions add to limits.
+
+    A released call's amount goes. Its key's digest stays for the window, or erasing would start the total again.
+    """
     _lock_against_erasure(project, shared=False)
     own = Tally.objects.filter(call__in=requests.values("pk"))
     own.filter(state=Tally.State.ASKED).delete()
@@ -120,7 +127,10 @@ def erase_tallies(project: Project, requests: QuerySet[Any], session_ids: Iterab
 
 
 def _lock_against_erasure(project: Project, *, shared: bool) -> None:
-    """Catching up reads requests without their sessions' locks, and could copy an amount that is being erased."""
+    """Keep tallying and erasing apart until the transaction ends.
+
+    Catching up reads requests without their sessions' locks, and could copy an amount that is being erased.
+    """
     sql.lock(f"tallies {project.pk}", shared=shared)
 
 

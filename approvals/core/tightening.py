@@ -51,7 +51,7 @@ def terms_of(ruling: Ruling) -> dict[str, Any]:
 def stricter_ruling(
     request: ApprovalRequest, facts: CallFacts, exceeded: Collection[str] | None = None
 ) -> Ruling | None:
-    """What the request's own policy makes of these facts, if it is more than is demanded now."""
+    """Return what the request's own policy makes of these facts, if it is more than is demanded now."""
     policy = policy_in(request.policy)
     exceeded = exceeded_in(usages_of(request, policy, facts)) if exceeded is None else exceeded
     ruling = ruling_for(policy, facts, _held_rules(request), exceeded=exceeded)
@@ -60,7 +60,7 @@ def stricter_ruling(
 
 
 def current_ruling(request: ApprovalRequest) -> Ruling:
-    """On all that is known of the call now."""
+    """Return the ruling on all that is known of the call now."""
     facts = request_facts(request, real_arguments(request))
     return ruling_for(policy_in(request.policy), facts, _held_rules(request), exceeded=exceeded_by(request))
 
@@ -74,7 +74,10 @@ def _held_rules(request: ApprovalRequest) -> list[Rule]:
 
 
 def reassess(request: ApprovalRequest, asked: Call | None = None) -> None:
-    """The caller holds the session's lock. `asked` is the call as the application gave it, with no secret masked."""
+    """Judge an open request again on what is known now, and tighten its terms if they must be.
+
+    The caller holds the session's lock. `asked` is the call as the application gave it, with no secret masked.
+    """
     if request.status not in UNRELEASED or not request.policy or _denied_for_its_requester(request):
         return
     facts = request_facts(request, None)
@@ -97,7 +100,10 @@ def reassess(request: ApprovalRequest, asked: Call | None = None) -> None:
 
 
 def _denied_for_its_requester(request: ApprovalRequest) -> bool:
-    """A later asker can add a name, and a person can leave, at any time before the claim."""
+    """Deny the request if it lacks a known requester that it needs, and return whether it did.
+
+    A later asker can add a name, and a person can leave, at any time before the claim.
+    """
     if refusal := requester_refusal(request):
         update(request, approved_at=None)
         deliveries_of(request).delete()
@@ -106,7 +112,7 @@ def _denied_for_its_requester(request: ApprovalRequest) -> bool:
 
 
 def recount(request: ApprovalRequest) -> None:
-    """After an edit, which can change both what the call adds and to whose total."""
+    """Tally the call again after an edit, which can change both what the call adds and to whose total."""
     tallies_of(request).delete()
     update(request, limits_json="[]")
     _save_usages(
@@ -121,7 +127,7 @@ def _save_usages(request: ApprovalRequest, usages: list[LimitUsage]) -> None:
 
 
 def _without_masked(facts: CallFacts) -> CallFacts:
-    """What was masked before every rule had seen it counts as unknown."""
+    """Drop the facts that hold a mask. What was masked before every rule had seen it counts as unknown."""
     agents = () if any(map(MARK.search, facts.agents)) else facts.agents
     metadata = () if MARK.search(exact_json.dumps(list(facts.metadata))) else facts.metadata
     return replace(facts, agents=agents, metadata=metadata)
@@ -148,7 +154,10 @@ def _apply_stricter_terms(request: ApprovalRequest, facts: CallFacts) -> None:
 
 
 def _shorter_times(request: ApprovalRequest, ruling: Ruling) -> dict[str, Any]:
-    """A rule can allow less time though it asks for the same people."""
+    """Return the request's times that this ruling shortens.
+
+    A rule can allow less time though it asks for the same people.
+    """
     rule = ruling.rule
     if not ruling.matched or rule.action == Action.DENY:
         return {}
@@ -182,7 +191,7 @@ def _tighten(request: ApprovalRequest, ruling: Ruling) -> None:
 
 
 def _wait_for_reviewers(request: ApprovalRequest, rule: Rule) -> None:
-    """Votes that were given still count."""
+    """Put the request back to pending. Votes that were given still count."""
     expires_at = request.now + rule.expires_in
     if request.status == Status.PENDING:
         expires_at = min(expires_at, request.expires_at)

@@ -64,7 +64,10 @@ def _locked_and_reloaded(request: ApprovalRequest, *, judging: bool) -> Iterator
 
 
 def apply_deadlines(request: ApprovalRequest) -> ApprovalRequest:
-    """A deadline counts from the moment that it passes, and not from the next sweep."""
+    """Expire or escalate the request if it is due, and return it.
+
+    A deadline counts from the moment that it passes, and not from the next sweep.
+    """
     if request.is_overdue(now := timezone.now()) or request.is_due_to_escalate(now):
         with locked(request):
             pass

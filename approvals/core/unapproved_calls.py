@@ -64,7 +64,10 @@ class UnapprovedCall(NamedTuple):
 
 
 def flag_new_calls(project: Project, changed: Changed, version: PolicyVersion, *, fresh: bool, confirmed: bool) -> None:
-    """Only work that is going on now raises an alert, and only what the connection itself saw cancels a turn."""
+    """Raise a finding for each new call that ran unapproved.
+
+    Only work that is going on now raises an alert, and only what the connection itself saw cancels a turn.
+    """
     session, calls = changed.session, list(_unapproved_calls(project, changed, version))
     news = _flag(project, session, calls, version)
     for unapproved in calls:
@@ -94,7 +97,7 @@ def check_history() -> None:
 
 
 def ran_unapproved(project: Project, requests: Collection[ApprovalRequest]) -> set[ApprovalRequest]:
-    """Those whose call ran all the same, or with other arguments than were approved."""
+    """Return the requests whose call ran all the same, or with other arguments than were approved."""
     findings = Finding.objects.filter(session=OuterRef("session"), rule=UNAPPROVED, key=OuterRef("key"))
     items = Item.objects.filter(call_id__in={each.call_id for each in requests}).exclude(call_id="")
     flagged = items.filter(Exists(findings), session__project=project).values_list("session__key", "call_id")
@@ -150,12 +153,15 @@ def _ran_at(item: Item) -> datetime:
 
 
 def _tally_id(item: Item) -> str:
-    """One for all the captures of a call, as far as its id shows them to be one."""
+    """Return one id for all the captures of a call, as far as its own id shows them to be one."""
     return digest(item.call_id if is_provider_call_id(item.call_id) else f"{item.session.key} {item.key}").hex()
 
 
 def _may_be_a_refusal(session: Session, call: Item, result: Item | None) -> bool:
-    """Outside the Agents API, few results say whether the call ran or the application is only passing on a denial."""
+    """Whether a result could be a denial that was passed on to the model.
+
+    Outside the Agents API, few results say whether the call ran or the application is only passing on a denial.
+    """
     if call.call.has_run:
         return False
     says_it_ran = result and isinstance(result.step, ToolResult) and result.step.says_it_ran
@@ -163,7 +169,10 @@ def _may_be_a_refusal(session: Session, call: Item, result: Item | None) -> bool
 
 
 def _calls_that_ran(session: Session, items: list[Item]) -> dict[Item, Item | None]:
-    """With their results. A command counts from its start, and a function only by a result that says it succeeded."""
+    """Return the calls that ran, with their results.
+
+    A command counts from its start, and a function only by a result that says it succeeded.
+    """
     ran: dict[Item, Item | None] = dict.fromkeys(filter(_ran_with_no_result, items))
     if call_ids := {item.call_id for item in items if item.kind in _ANSWERED} - {""}:
         related = session.items.filter(call_id__in=call_ids, kind__in=_ANSWERED).select_related("turn")

@@ -39,7 +39,10 @@ def decide(
     revision: int | None = None,
     via: ExternalVote | None = None,
 ) -> None:
-    """`revision` is the one that the reviewer saw. Leaving it out approves only arguments that were never edited."""
+    """Cast a reviewer's vote.
+
+    `revision` is the one that the reviewer saw. Leaving it out approves only arguments that were never edited.
+    """
     with locked(request, reassess):
         if objection := (objection_to_approving if approve else objection_to_deciding)(request, by):
             raise Forbidden(objection)
@@ -64,7 +67,7 @@ def decide(
 
 
 def edit(request: ApprovalRequest, arguments: Any, *, by: Membership, revision: int) -> None:
-    """Earlier votes no longer count, and the editor cannot approve."""
+    """Replace a pending request's arguments. Earlier votes no longer count, and the editor cannot approve."""
     with locked(request, reassess):
         if objection := objection_to_deciding(request, by):
             raise Forbidden(objection)
@@ -93,7 +96,10 @@ def objection_to_editing(request: ApprovalRequest) -> str:
 
 
 def reveal(request: ApprovalRequest, *, by: Membership) -> Any:
-    """So that nothing can be smuggled past a reviewer inside what only looks like a secret."""
+    """Log that a reviewer saw the unmasked arguments, and return them.
+
+    Otherwise something could be smuggled past a reviewer inside what only looks like a secret.
+    """
     with locked(request):
         if objection := objection_to_deciding(request, by):
             raise Forbidden(objection)
@@ -111,7 +117,10 @@ def require_unchanged(request: ApprovalRequest, revision: int) -> None:
 
 
 def _require_no_stricter_rule(request: ApprovalRequest, arguments: Any) -> None:
-    """Otherwise a small refund could be edited into a large one, and pass with a small one's approvals."""
+    """Refuse an edit that a stricter rule covers.
+
+    Otherwise a small refund could be edited into a large one, and pass with a small one's approvals.
+    """
     if ruling := stricter_ruling(request, request_facts(request, arguments)):
         held = request.rule_names
         name = next((rule.name for rule in (ruling.rule, *ruling.further) if rule.name not in held), request.rule)

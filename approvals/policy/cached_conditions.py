@@ -24,7 +24,7 @@ Constant = Decimal | str | None
 
 
 def arguments_read_by(condition: Condition) -> list[str]:
-    """Such as `order.total`, for `args.order.total > 5`."""
+    """Return the arguments that a condition reads, such as `order.total` for `args.order.total > 5`."""
     paths = []
     for found in re.finditer(rf"({_PATH})(\s*\()?", _STRING.sub("''", condition.source), re.ASCII):
         steps = found[1].split(".")[1:]
@@ -56,7 +56,7 @@ def _constant(comparison: re.Match[str]) -> Constant:
 
 
 def _side(value: Any, path: list[str], constant: Any) -> object:
-    """All about the value that the comparison can depend on."""
+    """Return all about the value that the comparison can depend on."""
     for depth, step in enumerate(path):
         if not isinstance(value, dict) or step not in value:
             return depth, type(value)

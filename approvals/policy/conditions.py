@@ -45,7 +45,7 @@ class Expression:
         self._program = _program(tree, _IN_DECIMALS if in_decimals else _FUNCTIONS)
 
     def value(self, variables: Json) -> Any:
-        """As JSON. None if it is null or cannot be evaluated, as when a field is missing or of the wrong type."""
+        """Evaluate to JSON. None if it is null or cannot be evaluated, as for a missing or mistyped field."""
         if not all(isinstance(variables.get(name), dict) for name in self._probed):
             return None  # has() would take an unknown session, or unreadable arguments, for ones that lack the field.
         if any(holds_non_finite(variables.get(name)) for name in self.used):
@@ -58,7 +58,7 @@ class Expression:
 
 class Condition(Expression):
     def holds(self, variables: Json) -> bool | None:
-        """None if it cannot be evaluated."""
+        """Evaluate the condition. None if it cannot be evaluated."""
         return result if isinstance(result := self.value(variables), bool) else None
 
 
@@ -68,12 +68,15 @@ def _environment() -> celpy.Environment:
 
 
 def _program(tree: Tree[Any], functions: dict[str, Any]) -> celpy.Runner:
-    """`Environment.program` returns its result by way of an attribute, which another thread can overwrite."""
+    """Make a runner that threads can share.
+
+    `Environment.program` returns its result by way of an attribute, which another thread can overwrite.
+    """
     return celpy.InterpretedRunner(_environment(), tree, functions)
 
 
 def _check_names(tree: Tree[Any]) -> None:
-    """A misspelt name would make the condition fail on every call."""
+    """Refuse unknown names. A misspelt name would make the condition fail on every call."""
     known = {*VARIABLES, *base_functions, *_MACROS, "has", "dyn"}
     methods = list(tree.find_data("member_dot_arg"))
     for macro in (each for each in methods if each.children[1] in _MACROS):
@@ -165,7 +168,7 @@ def _mixing(name: str) -> Callable[[Any, Any], Any]:
 
 
 def _in_decimals(name: str, calculate: Callable[[Decimal, Decimal], Decimal]) -> Callable[[Any, Any], Any]:
-    """CEL would make 99 / 100 nothing, and 0.1 * 3 a little over 0.3."""
+    """Make an operator work in decimals. CEL would make 99 / 100 nothing, and 0.1 * 3 a little over 0.3."""
 
     def apply(left: Any, right: Any) -> Any:
         if _is_number(left) and _is_number(right):

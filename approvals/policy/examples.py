@@ -18,7 +18,7 @@ class Example:
     """It is the last of this many equal calls, of which the others were released."""
 
     def fault_in(self, policy: Policy) -> str:
-        """What the policy does instead, or nothing if it does as expected."""
+        """Return what the policy does instead, or nothing if it does as expected."""
         facts = CallFacts.of(self.call)
         exceeded = {
             rule.name

@@ -12,7 +12,10 @@ _SEPARATOR = " · "
 
 
 def argument_named(arguments: Any, name: str) -> Any:
-    """`order.id` is an argument of that very name, or else the `id` inside `order`."""
+    """Return an argument's value, or `ABSENT`.
+
+    `order.id` is an argument of that very name, or else the `id` inside `order`.
+    """
     if isinstance(arguments, dict) and name in arguments:
         return arguments[name]
     for step in name.split("."):

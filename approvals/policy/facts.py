@@ -13,17 +13,20 @@ STAND_IN_AGENT = "Agent workflow"
 
 
 def dotted_suffixes(tool: str) -> list[str]:
-    """What NAME can be in NAMESPACE.NAME, since either part can hold dots."""
+    """Return what NAME can be in NAMESPACE.NAME, since either part can hold dots."""
     return [tool[at + 1 :] for at, character in enumerate(tool[:-1]) if character == "."]
 
 
 def same_tool(one: str, other: str) -> bool:
-    """An application may leave out the namespace that the capture has, or the reverse."""
+    """Whether two names can mean one tool.
+
+    An application may leave out the namespace that the capture has, or the reverse.
+    """
     return one == other or one in dotted_suffixes(other) or other in dotted_suffixes(one)
 
 
 def names_for(tool: str) -> list[str]:
-    """Those by which a rule can cover it."""
+    """Return the names by which a rule can cover a tool."""
     return [tool, *CallFacts(None, (tool,)).bare_names]
 
 
@@ -57,7 +60,10 @@ class CallFacts:
         return [name for name in names if name not in self.tools]
 
     def readings(self, tools: Iterable[str]) -> Iterator[Call]:
-        """Each way of putting the facts together. An agent or metadata is unknown only if nobody has given one."""
+        """Yield each way of putting the facts together.
+
+        An agent or metadata is unknown only if nobody has given one.
+        """
         for tool, agent, metadata in product(tools, self.agents or [None], self.metadata or [None]):
             yield Call(tool, self.arguments, agent, metadata)
 

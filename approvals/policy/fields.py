@@ -44,7 +44,7 @@ def texts(node: Node) -> tuple[str, ...]:
 
 
 def one_or_more(node: Node) -> list[Node]:
-    """One value stands for a list of it."""
+    """Return a list's nodes. One value stands for a list of it."""
     if isinstance(node, SequenceNode) and not node.value:
         refuse(node, "this list is empty")
     return node.value if isinstance(node, SequenceNode) else [node]

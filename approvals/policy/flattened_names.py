@@ -15,7 +15,10 @@ def flattened(tool: str) -> str:
 
 
 def respelled(tool: str, policy: Policy, frozen: Iterable[str] = ()) -> str:
-    """With the signs that the freezes and rules which could mean it have. Where they differ, the strictest wins."""
+    """Restore the signs in a flattened name from the freezes and rules that could mean it.
+
+    Where they differ, the strictest wins.
+    """
     rules = sorted(policy.rules, key=lambda rule: _STRICTEST_FIRST.index(rule.action))
     signs: dict[int, str] = {}
     for pattern in (*frozen, *(pattern for rule in rules for pattern in rule.tools)):
@@ -26,7 +29,7 @@ def respelled(tool: str, policy: Policy, frozen: Iterable[str] = ()) -> str:
 
 
 def _signs_in(pattern: str, tool: str) -> dict[int, str]:
-    """The pattern's signs by their places in the name, if it could mean that name."""
+    """Return the pattern's signs by their places in the name, if it could mean that name."""
     signs, runs = [], [""]
     for part in _GLOB_PARTS.findall(pattern):
         if part[0] == "*":

@@ -47,7 +47,10 @@ class Limit:
         return Share(key, _amount(self.sum.value(variables)) if self.sum else Decimal(1))
 
     def is_exceeded(self, share: Share, used: Decimal | None) -> bool:
-        """Whatever is not known counts against the call, as a condition that cannot be evaluated does."""
+        """Whether this share would take the total past the limit.
+
+        Whatever is not known counts against the call, as a condition that cannot be evaluated does.
+        """
         if share.key is None or share.amount is None or used is None:
             return True
         return total([used, share.amount]) > self.over
@@ -62,7 +65,7 @@ def total(amounts: Iterable[Decimal]) -> Decimal:
 
 
 def canonical_key(key: Any) -> str:
-    """One text for what an application would take as one key: 1042, 1042.0, "1042" and " 1042"."""
+    """Return one text for what an application would take as one key: 1042, 1042.0, "1042" and " 1042"."""
     return exact_json.canonical(_plain(key))
 
 

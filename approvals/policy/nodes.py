@@ -35,7 +35,7 @@ def parse_yaml(source: str, noun: str) -> Node | None:
 
 
 def _advice(source: str, line: int) -> str:
-    """YAML can notice a mistake a line or two after it."""
+    """Suggest a fix for a syntax error. YAML can notice a mistake a line or two after it."""
     for number, text in reversed(list(enumerate(source.splitlines(), 1))[max(0, line - 3) : line]):
         for mark, advice in _PASTED.items():
             if mark in text:

@@ -42,7 +42,7 @@ def _example(node: Node) -> Example:
 
 
 def _json(root: Node) -> Any:
-    """With every digit of its numbers. Values are counted, since an alias can repeat one without end."""
+    """Read JSON with every digit of its numbers. Values are counted, since an alias can repeat one without end."""
     seen = count(1)
 
     def read(node: Node, depth: int) -> Any:
@@ -56,7 +56,7 @@ def _json(root: Node) -> Any:
 
 
 def _scalar(node: Any) -> Any:
-    """As JSON would read it, or else as text."""
+    """Read a value as JSON would read it, or else as text."""
     if node.style:
         return node.value
     kind = node.tag.rpartition(":")[2]

@@ -85,7 +85,7 @@ class Rule:
         return any(fnmatchcase(tool, pattern) for pattern in self.tools)
 
     def applies_to(self, call: Call) -> bool:
-        """By its tool and its condition. If it has a limit, that is whether the call is counted."""
+        """Whether its tool and condition match. If it has a limit, that is whether the call is counted."""
         if not self.covers(call.tool):
             return False
         holds = self.when.holds(call.variables) if self.when else True
@@ -152,10 +152,13 @@ class Policy:
         return [rule for rule in self.rules if rule.limit]
 
     def rule_for(self, call: Call, exceeded: Collection[str] = ()) -> Rule | None:
-        """`exceeded` names the rules whose limits the call would pass."""
+        """Return the first rule that matches. `exceeded` names the rules whose limits the call would pass."""
         in_play = (rule for rule in self.rules if not rule.limit or rule.name in exceeded)
         return next((rule for rule in in_play if rule.applies_to(call)), None)
 
     def requesters_in(self, metadata: Json | None) -> list[str]:
-        """A list or an object can hold several names, and any of them could be the approver's."""
+        """Return the names under the metadata's requester key.
+
+        A list or an object can hold several names, and any of them could be the approver's.
+        """
         return list(exact_json.leaves((metadata or {}).get(self.requester_key))) if self.requester_key else []

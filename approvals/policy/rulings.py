@@ -32,7 +32,10 @@ class Ruling:
 
 
 def shares_in(rule: Rule, facts: CallFacts) -> list[Share]:
-    """What the call adds to the rule's limit. Where its descriptions give different keys, it counts under each."""
+    """Return what the call adds to the rule's limit.
+
+    Where its descriptions give different keys, it counts under each.
+    """
     counted = filter(rule.applies_to, facts.readings([*facts.tools, *facts.bare_names]))
     shares = (rule.its_limit.share_of(call.variables) for call in counted)
     by_amount = sorted(shares, key=lambda share: (share.amount is None, share.amount or 0))
@@ -52,7 +55,9 @@ def policy_applies(policy: Policy, facts: CallFacts) -> bool:
 def ruling_for(
     policy: Policy, facts: CallFacts, held: Collection[Rule] = (), *, exceeded: Collection[str] = ()
 ) -> Ruling:
-    """`held` are the rules that the call is under already. They can be replaced only by stricter ones.
+    """Return the strictest ruling that any reading of the facts gives.
+
+    `held` are the rules that the call is under already. They can be replaced only by stricter ones.
 
     `exceeded` names the rules whose limits it would pass. No other rule with a limit matches.
     """

@@ -35,13 +35,19 @@ def _request(message: Message) -> ApprovalRequest:
 
 
 def _progress(message: Message) -> Progress:
-    """Rows from earlier releases have a word of their own for an answer that was refused."""
+    """Return how far the answer has got.
+
+    Rows from earlier releases have a word of their own for an answer that was refused.
+    """
     stored = message.details.get("progress")
     return Progress(stored) if stored in (Progress.SENDING, Progress.ACCEPTED) else Progress.UNSENT
 
 
 def _is_to_be_sent(message: Message) -> bool:
-    """An answer that OpenAI accepted goes again only under a new key, as after an operator's retry."""
+    """Whether this attempt should send the answer.
+
+    An answer that OpenAI accepted goes again only under a new key, as after an operator's retry.
+    """
     accepted_key = message.details.get("accepted_key", str(message.idempotency_key))
     return _progress(message) != Progress.ACCEPTED or input_key(message) != accepted_key
 

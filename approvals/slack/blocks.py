@@ -31,7 +31,7 @@ _HEADINGS = {
 
 
 def announcement(request: ApprovalRequest) -> Json:
-    """What is posted first, and what a notification says. It has no arguments and nothing to vote with."""
+    """Build what is posted first, and what a notification says. It has no arguments and nothing to vote with."""
     return _message(request, [_heading(request)])
 
 
@@ -57,12 +57,12 @@ def erased_message(request: ApprovalRequest) -> Json:
 
 
 def notice(text: str) -> Json:
-    """For one person, about their click."""
+    """Build a message for one person, about their click."""
     return {"text": without_markup(text, 500), "blocks": [_rich_text(_lines(("", text)))]}
 
 
 def denial_form(click: str) -> Json:
-    """`click` comes back with the reason."""
+    """Build the form that asks for a reason. `click` comes back with the reason."""
     field = {"type": "plain_text_input", "action_id": REASON, "multiline": True, "max_length": MAX_REASON_CHARACTERS}
     hint = _plain("The agent is told this, and the channel sees it.")
     return {
@@ -116,7 +116,10 @@ def _heading(request: ApprovalRequest) -> Json:
 
 
 def _lines(*facts: tuple[str, str]) -> list[Json]:
-    """Each is kept to one line, so that it cannot pass for the next."""
+    """Build a line for each named fact that has a value.
+
+    Each is kept to one line, so that it cannot pass for the next.
+    """
     return [
         _section(*([_text(f"{name}: ", bold=True)] if name else []), _text(line))
         for name, value in facts
@@ -147,7 +150,7 @@ def _vote(request: ApprovalRequest, action: str, style: str) -> Json:
 
 
 def _buttons(request: ApprovalRequest, *votes: Json) -> Json:
-    """The link is a button, which Slack does not unfurl."""
+    """Build the row of buttons. The link is a button, which Slack does not unfurl."""
     url = public_address() + request.get_absolute_url()
     link = {"type": "button", "action_id": OPEN, "text": _plain("Open in Watchbill"), "url": url}
     return {"type": "actions", "elements": [*votes, link]}

@@ -105,7 +105,7 @@ def _objection(request: ApprovalRequest, *, approve: bool) -> str:
 
 
 def _ask_for_a_reason(workspace: SlackWorkspace, click: Click, trigger_id: str, target: str) -> None:
-    """Nobody is asked to write one that is sure to be refused."""
+    """Open the form for a denial's reason. Nobody is asked to write one that is sure to be refused."""
     if objection := objection_to_deciding(apply_deadlines(click.request), click.member):
         raise Forbidden(objection)
     require_unchanged(click.request, click.revision)
@@ -121,7 +121,7 @@ def _in_words(error: Exception) -> str:
 
 
 def _send_ephemeral(workspace: SlackWorkspace, channel_id: str, user_id: str, words: str) -> None:
-    """At once and not through the outbox: Slack shows it only to someone who is still there."""
+    """Tell one person at once, not through the outbox: Slack shows it only to someone who is still there."""
     try:
         with as_bot(workspace) as slack:
             slack.chat_postEphemeral(channel=channel_id, user=user_id, **blocks.notice(words))

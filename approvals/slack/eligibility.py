@@ -11,7 +11,7 @@ NOT_IN_SLACK = "A rule that holds this call does not allow deciding in Slack."
 
 
 def policy_uses_slack(request: ApprovalRequest) -> bool:
-    """Quick, for every step of every request."""
+    """Whether any rule of its policy allows Slack. It must be quick, since it runs at every step."""
     return bool(_opted_in(policy_in(request.policy)))
 
 
@@ -29,7 +29,10 @@ def _opted_in(policy: Policy) -> set[str]:
 
 
 def _opted_out_since(request: ApprovalRequest, named: set[str]) -> bool:
-    """A request keeps its own policy, but a team that stops trusting Slack means the open requests too."""
+    """Whether the current policy has taken these rules out of Slack.
+
+    A request keeps its own policy, but a team that stops trusting Slack means the open requests too.
+    """
     policy = policy_in(current_version(request.project))
     opted_in = _opted_in(policy)
     return not opted_in or any(rule.name in named - opted_in for rule in policy.rules)
@@ -44,7 +47,10 @@ def objection_to_offering_approve(request: ApprovalRequest) -> str:
 
 
 def channels_for(request: ApprovalRequest, workspace: SlackWorkspace) -> set[str]:
-    """A group with no channel gets nothing. Its arguments do not go to a wider one instead."""
+    """Return the ids of the channels of the request's groups.
+
+    A group with no channel gets nothing. Its arguments do not go to a wider one instead.
+    """
     asked = [request.reviewers, *(each["reviewers"] for each in request.further_rules)]
     groups = {name for names in asked for name in names or [None]}
     groups.update(request.escalate_to if request.escalated else ())

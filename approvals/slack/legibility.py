@@ -27,12 +27,12 @@ class Shown:
 
 
 def as_text(text: str) -> str:
-    """With a JSON escape for whatever is invisible, or could be taken for Slack's markup."""
+    """Return text with a JSON escape for whatever is invisible, or could be taken for Slack's markup."""
     return _MARKUP.sub(lambda found: f"\\u{ord(found[0]):04x}", nothing_hidden(text))
 
 
 def show_call(tool: str, arguments: Any) -> Shown:
-    """`arguments` have their secrets masked."""
+    """Word a call for Slack, and say what that cannot show. `arguments` have their secrets masked."""
     exact = exact_json.pretty(arguments)
     shown = as_text(exact[: MAX_CHARACTERS + 1])
     if _length(shown) > MAX_CHARACTERS or shown.count("\n") >= MAX_LINES:
@@ -55,5 +55,5 @@ def _shortfall(tool: str, call: str) -> str:
 
 
 def _length(text: str) -> int:
-    """In UTF-16, which is the larger of the two ways in which characters are counted."""
+    """Return the length in UTF-16, which is the larger of the two ways in which characters are counted."""
     return len(text.encode("utf-16-le")) // 2

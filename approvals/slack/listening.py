@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 
 
 async def listen(tick: float = TICK_SECONDS) -> None:
-    """Runs until it is cancelled."""
+    """Keep a socket open for each connected workspace, until cancelled."""
     sockets: dict[int, asyncio.Task[None]] = {}
     try:
         while True:
@@ -63,7 +63,10 @@ class _Socket:
         self.pause = tick
 
     async def keep_open(self) -> None:
-        """The SDK's own reconnecting retries a spent address for ever, and says nothing of a revoked token."""
+        """Connect, and reconnect with a back-off.
+
+        The SDK's own reconnecting retries a spent address for ever, and says nothing of a revoked token.
+        """
         await asyncio.to_thread(import_module, "slack_sdk.socket_mode.aiohttp")  # Too slow for the server's loop.
         from slack_sdk.errors import SlackApiError
 
@@ -119,7 +122,10 @@ class _Socket:
             self.greeted_as = mapping(message.get("connection_info")).get("app_id", self.workspace.app_id)
 
     async def _on_request(self, client: "AsyncBaseSocketModeClient", request: "SocketModeRequest") -> None:
-        """Slack wants each acknowledged within three seconds. Only a form's answer has to be in the acknowledgement."""
+        """Handle a click or a form.
+
+        Slack wants each acknowledged within three seconds. Only a form's answer has to be in the acknowledgement.
+        """
         kind, reply = request.type == "interactive" and request.payload.get("type"), None
         if kind == "view_submission":
             reply = await _in_thread(partial(clicks.on_denial, self.workspace, request.payload))

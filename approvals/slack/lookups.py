@@ -26,7 +26,7 @@ def identify(bot_token: str, app_token: str) -> Json:
 
 
 def find_channel(workspace: SlackWorkspace, name_or_id: str) -> tuple[str, str]:
-    """The id and name of a channel that the app is in."""
+    """Return the id and name of a channel that the app is in."""
     wanted, cursor = name_or_id.strip().removeprefix("#"), None
     with as_bot(workspace) as client:
         for _ in range(MAX_PAGES):
@@ -44,7 +44,7 @@ def find_channel(workspace: SlackWorkspace, name_or_id: str) -> tuple[str, str]:
 
 
 def describe_person(workspace: SlackWorkspace, slack_id: str) -> str:
-    """Their name, for the admin who vouches for them. Refuses an account that could never vote."""
+    """Return their name, for the admin who vouches for them. Refuses an account that could never vote."""
     with as_bot(workspace) as client:
         user = client.users_info(user=slack_id)["user"]
     if user.get("is_bot") or user.get("deleted"):

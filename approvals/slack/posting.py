@@ -54,7 +54,7 @@ register(SlackMessage())
 
 
 def after_step(request: ApprovalRequest) -> None:
-    """This runs in the transaction of each step of a request."""
+    """Queue a request's messages. It runs in the transaction of each of its steps."""
     if policy_uses_slack(request):
         _add_posts(request)
         refresh_posts(request)
@@ -144,7 +144,7 @@ def _is_wanted(post: SlackPost, workspace: SlackWorkspace | None) -> bool:
 
 @contextmanager
 def _within_rate_limits(workspace: SlackWorkspace) -> Iterator[None]:
-    """A pause that Slack asks of one message holds them all."""
+    """Respect and record the workspace's rate limit. A pause that Slack asks of one message holds them all."""
     if workspace.paused_until and (left := workspace.paused_until - timezone.now()) > timedelta():
         raise SlackUnavailable("Waiting for Slack's rate limit.", int(left.total_seconds()) + 1)
     try:
@@ -185,7 +185,7 @@ def _replace(post: SlackPost, workspace: SlackWorkspace, content: Json) -> None:
 
 @contextmanager
 def _unless_deleted() -> Iterator[None]:
-    """A message that someone has deleted in Slack stays deleted."""
+    """Ignore Slack's word that the message is gone. A message that someone has deleted in Slack stays deleted."""
     try:
         yield
     except SlackRefused as refusal:

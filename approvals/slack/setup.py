@@ -26,7 +26,7 @@ def workspace_of(project: Project) -> SlackWorkspace | None:
 def connect(
     project: Project, bot_token: str, app_token: str, *, team_id: str, name: str, app_id: str, by: str
 ) -> SlackWorkspace:
-    """New tokens for the same app and workspace keep its channels."""
+    """Store a workspace's tokens. New tokens for the same app and workspace keep its channels."""
     guard(project)
     if SlackWorkspace.objects.filter(app_id=app_id).exclude(project=project).exists():
         raise Conflict("Another project uses this Slack app. Make one for each project.")
@@ -53,7 +53,10 @@ def disconnect(project: Project, *, by: str) -> None:
 
 @transaction.atomic
 def set_channel(workspace: SlackWorkspace, group: ReviewerGroup | None, channel_id: str, name: str, *, by: str) -> None:
-    """No `group` stands for any reviewer, and an empty id for no channel. A channel gives nobody a vote."""
+    """Choose a group's channel.
+
+    No `group` stands for any reviewer, and an empty id for no channel. A channel gives nobody a vote.
+    """
     lock_rules(project := workspace.project)
     if workspace_of(project) != workspace:
         raise Conflict("The connection to Slack has just changed. Try again.")

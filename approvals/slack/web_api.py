@@ -66,7 +66,7 @@ def as_bot(workspace: SlackWorkspace) -> Iterator["WebClient"]:
 
 
 def proxy() -> str | None:
-    """The SDK reads HTTPS_PROXY for itself, but not NO_PROXY."""
+    """Return the proxy for Slack's address, if any. The SDK reads HTTPS_PROXY for itself, but not NO_PROXY."""
     address = urlsplit(settings.WATCHBILL_SLACK_API)
     return None if proxy_bypass(address.hostname or "") else getproxies().get(address.scheme)
 

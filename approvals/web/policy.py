@@ -36,7 +36,7 @@ def policy(request: ProjectRequest, number: int | None = None) -> HttpResponse:
 
 @requires(Role.ADMIN)
 def edit_policy(request: ProjectRequest) -> HttpResponse:
-    """Saving is offered only for the very text whose effect has been shown."""
+    """Preview and save a policy. Saving is offered only for the very text whose effect has been shown."""
     project, version = request.project, current_version(request.project)
     starter = files("approvals.policy").joinpath("starter.yaml").read_text("utf-8")
     initial = {"source": version.source if version else starter, "replacing": version.number if version else 0}

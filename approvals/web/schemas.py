@@ -18,7 +18,10 @@ MAX_CALL_ID_LENGTH = 10_000
 
 
 def _length(least: int, most: int) -> AfterValidator:
-    """Pydantic's own length check refuses a lone surrogate, which a model can write."""
+    """Make a check of a text's length.
+
+    Pydantic's own length check refuses a lone surrogate, which a model can write.
+    """
 
     def check(text: str) -> str:
         if not least <= len(text) <= most:

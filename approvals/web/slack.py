@@ -120,7 +120,7 @@ def _page(request: ProjectRequest, workspace: SlackWorkspace | None, **context: 
 
 
 def _rules_by_group(project: Project) -> dict[str | None, list[str]]:
-    """The names of the rules that have opted in. None stands for any reviewer."""
+    """Return the names of the rules that have opted in. None stands for any reviewer."""
     by_group: dict[str | None, list[str]] = {}
     for rule in policy_in(current_version(project)).rules:
         if Place.SLACK in rule.decide_in:

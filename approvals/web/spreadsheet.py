@@ -46,7 +46,7 @@ _HAPPENED: dict[str, str] = {
 
 
 def as_csv(project: Project, chosen: RequestFilter, *, by: str) -> StreamingHttpResponse:
-    """Every match, however long that takes, and every request that the condition could not judge, marked as such."""
+    """Stream every match, however long that takes, and mark each request that the condition could not judge."""
     found, names = _found(chosen), arguments_read_by(chosen.condition) if chosen.condition else []
     # Only the filters' names, because a condition can quote what an agent wrote.
     log_administration(project, "report.approvals_downloaded", by=by, rows=len(found), filters=list(chosen.applied))
@@ -59,7 +59,7 @@ def as_csv(project: Project, chosen: RequestFilter, *, by: str) -> StreamingHttp
 
 
 async def _one_at_a_time(pieces: Iterator[str]) -> AsyncIterator[str]:
-    """Under ASGI, Django would read an ordinary iterator whole before sending any of it."""
+    """Make an iterator async. Under ASGI, Django would read an ordinary iterator whole before sending any of it."""
 
     @sync_to_async
     def following() -> str | None:
@@ -73,7 +73,7 @@ async def _one_at_a_time(pieces: Iterator[str]) -> AsyncIterator[str]:
 
 
 def _found(chosen: RequestFilter) -> dict[str, str]:
-    """By each request's id, how it met the condition."""
+    """Return, by each request's id, how it met the condition."""
     requests = chosen.qs.order_by(*NEWEST_FIRST)
     if not chosen.condition:
         return dict.fromkeys(requests.values_list("pk", flat=True), "")
@@ -148,7 +148,10 @@ def _call(request: ApprovalRequest) -> tuple[object, ...]:
 
 
 def _figure(value: Any) -> object:
-    """A number stays one, so that a column can be added up, unless a spreadsheet would round it."""
+    """Make an argument a cell.
+
+    A number stays one, so that a column can be added up, unless a spreadsheet would round it.
+    """
     if value is ABSENT:
         return None
     if isinstance(value, int | Decimal) and not isinstance(value, bool):

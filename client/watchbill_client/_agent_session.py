@@ -30,7 +30,7 @@ class AgentSession:
         self._sessions: Any = client.with_options(max_retries=0).beta.agents.sessions
 
     async def read(self) -> Json:
-        """From the reply's bytes, as the SDK's objects round numbers."""
+        """Read the session from the reply's bytes, as the SDK's objects round numbers."""
         reply = await self._request(self._sessions.with_raw_response.retrieve)
         return mapping(_exact.loads(reply.content))
 
@@ -48,7 +48,7 @@ class AgentSession:
         return cast(Turn, await self._retrying(lambda: retrieve(turn_id, session_id=self.id, **self._options)))
 
     async def items(self, turn_id: str) -> list[Any]:
-        """Oldest first."""
+        """Return a turn's items, oldest first."""
         page, items = await self._request(self._sessions.items.list, order="desc", limit=100), []
         while True:
             items += [item for item in page.data if item.turn_id == turn_id]
@@ -78,7 +78,7 @@ class AgentSession:
                 conflicts += 1
 
     async def _send_result(self, call: Call, event: Json) -> None:
-        """Under a key of its own, as the service may replay a conflict to the key that met it."""
+        """Send a result under a key of its own, as the service may replay a conflict to the key that met it."""
         key = str(uuid.uuid4())
         for pause in (*RACE_PAUSES, None):
             try:
@@ -98,7 +98,7 @@ class AgentSession:
 
 
 def function_calls(state: Json) -> dict[str, Json]:
-    """By call id, those that a session is waiting on."""
+    """Return, by call id, the function calls that a session is waiting on."""
     actions = state.get("required_actions") or []
     return {action["call_id"]: action for action in actions if action.get("type") == "function_call"}
 

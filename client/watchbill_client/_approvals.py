@@ -103,7 +103,7 @@ def _path(request: Json) -> str:
 
 
 def _code(body: Json) -> str:
-    """A server that sends no code names a freeze in these words."""
+    """Return an error's code. A server that sends no code names a freeze in these words."""
     frozen = str(body.get("detail")).startswith("An operator has frozen")
     return str(body.get("code") or ("frozen" if frozen else ""))
 

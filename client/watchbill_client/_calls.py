@@ -29,7 +29,7 @@ class Call:
     namespace: str | None = None
 
     def handler_in(self, handlers: Mapping[str, Found]) -> Found | None:
-        """By NAMESPACE.NAME, or else by NAME."""
+        """Find the call's handler by NAMESPACE.NAME, or else by NAME."""
         qualified = f"{self.namespace}.{self.tool}"
         return handlers.get(qualified if self.namespace and qualified in handlers else self.tool)
 
@@ -41,7 +41,10 @@ class Call:
 
 
 def namespace_of(item: Json) -> str | None:
-    """A deferred function that is in no namespace is given its own name as one."""
+    """Return a call's namespace, if it has one.
+
+    A deferred function that is in no namespace is given its own name as one.
+    """
     return None if item.get("namespace") == item.get("name") else item.get("namespace") or None
 
 

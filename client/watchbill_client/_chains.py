@@ -68,7 +68,7 @@ class Chains:
 
 
 def _key(item: Json) -> str:
-    """A compaction item can be passed on without its id."""
+    """Return what identifies an item. A compaction item can be passed on without its id."""
     if item.get("type") == "compaction" and (content := item.get("encrypted_content")):
         return hashlib.sha256(str(content).encode()).hexdigest()
     return str(item.get("id") or "")

@@ -19,7 +19,7 @@ def warnings_in(call: Json) -> str | None:
 
 
 def executing(executor: Handler, call: Json, runtime: Runtime) -> Handler:
-    """A tool function whose output is one screenshot, so that a stored one can be sent again."""
+    """Make a tool function whose output is one screenshot, so that a stored one can be sent again."""
 
     async def run(arguments: Json) -> list[Json]:
         checks = call.get("pending_safety_checks") or []

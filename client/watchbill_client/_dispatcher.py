@@ -27,7 +27,7 @@ class Dispatcher:
                 handler._check(self.runtime)
 
     def new_calls(self, state: Json, *, inherited: bool) -> list[Call]:
-        """Also abandon the gates of calls that are no longer listed."""
+        """Return the calls that have not been taken up, and abandon the gates of those no longer listed."""
         listed = function_calls(state)
         for call_id in self.gates.keys() - listed.keys():
             self._abandon(call_id)
@@ -41,7 +41,7 @@ class Dispatcher:
         return self._call(action, {}).handler_in(self.handlers) is not None
 
     def open_gate(self, call: Call) -> Gate | None:
-        """None if its handler is not gated."""
+        """Make the call's gate, or return None if its handler is not gated."""
         handler = call.handler_in(self.handlers)
         if isinstance(handler, Gated):
             self.gates[call.call_id] = handler._gate(call, self._runner)

@@ -12,7 +12,7 @@ State = RunState[Any, Any]
 
 
 async def edited(agent: Agent[Any], state: State, context: Any, call_id: str, arguments: Json) -> State | None:
-    """A copy of the state in which the call has these arguments and is approved, or None if there can be none.
+    """Return a copy of the state in which the call has these arguments and is approved, or None if there can be none.
 
     `context` is the application's own object, if it is known.
     """
@@ -48,7 +48,10 @@ def _essence(call: Json) -> tuple[Any, ...]:
 
 
 def _rewritten(value: Any, old: Json, new: Json) -> Any:
-    """A saved run holds a call in several places, also within the run of an agent that is used as a tool."""
+    """Replace a call wherever a saved run holds it.
+
+    That is in several places, and also within the run of an agent that is used as a tool.
+    """
     if isinstance(value, list):
         return [_rewritten(each, old, new) for each in value]
     if not isinstance(value, dict):

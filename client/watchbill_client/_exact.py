@@ -29,7 +29,7 @@ def dumps(value: Any) -> str:
 
 
 def with_floats(value: Any) -> Any:
-    """The value as the SDK would give it to a handler."""
+    """Return the value as the SDK would give it to a handler."""
     if isinstance(value, dict):
         return {key: with_floats(each) for key, each in value.items()}
     if isinstance(value, list):

@@ -62,7 +62,7 @@ class Follower:
             watch.state.seen_to_end = ended_turn or watch.state.seen_to_end
 
     def input_sent(self, session_id: str, service: Service) -> None:
-        """An open stream will tell when the turn ends. Without one it has to be polled."""
+        """Start polling a session that was given input, unless an open stream will tell when its turn ends."""
         with self._changed:
             if session_id not in self._streams:
                 self.follow(session_id, service)

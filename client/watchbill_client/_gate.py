@@ -24,7 +24,7 @@ _approval_id: ContextVar[str] = ContextVar("watchbill_approval_id")
 
 
 def approval_id() -> str:
-    """Inside a gated function, the id of its approval, which makes a good idempotency key."""
+    """Return the id of the running gated function's approval, which makes a good idempotency key."""
     try:
         return _approval_id.get()
     except LookupError:
@@ -136,7 +136,10 @@ class Gate:
             await self._runner.runtime.sleep(FIRST_PAUSE)
 
     async def _wait_for_another(self) -> None:
-        """Whoever claimed it may be at work, and a failure sent now would take the place of its result."""
+        """Wait for the result of a call that someone else claimed.
+
+        They may be at work, and a failure sent now would take the place of their result.
+        """
         limit = self._settings.result_wait
         deadline = math.inf if limit is None else time.monotonic() + limit
         while self._taken and not self.abandoned:
@@ -168,7 +171,10 @@ class Gate:
         return True
 
     async def _take_refusal(self, refusal: Refused) -> None:
-        """No 409 ends the call. The request's status does, and it may even be pending again."""
+        """Read the request again after a refused claim.
+
+        No 409 ends the call. The request's status does, and it may even be pending again.
+        """
         self._may_hold_claim = False
         self._refused_claims += 1
         self._claim_pause = max(refusal.wait, pause_after(self._refused_claims))

@@ -21,7 +21,7 @@ def as_json(value: Any) -> Json:
 
 
 def call_for(item: Json, about: Call) -> Call:
-    """The call that an item makes, in the session that `about` describes."""
+    """Return the call that an item makes, in the session that `about` describes."""
     tool = BUILT_IN.get(item["type"]) or item.get("name") or item["type"]
     if item["type"] == "mcp_approval_request":
         tool = f"{item['server_label']}/{tool}"
@@ -51,7 +51,7 @@ def arguments_of(item: Json) -> Any:
 
 
 def with_arguments(item: Json, arguments: Json) -> Json | None:
-    """The item as if the model had given these arguments, or None if it cannot hold exactly them."""
+    """Return the item as if the model had given these arguments, or None if it cannot hold exactly them."""
     operation = {} if item.get("operations") else mapping(item.get("operation"))
     match item["type"], arguments:
         case "function_call", _:

@@ -199,7 +199,7 @@ class Outbox:
             self._complain("Gaps in the capture could not be spooled.")
 
     def _complain(self, message: str) -> None:
-        """Once in each outage."""
+        """Log a warning once in each outage."""
         if message not in self._complaints:
             self._complaints.add(message)
             log.warning("%s", message)

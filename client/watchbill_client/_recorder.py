@@ -29,7 +29,10 @@ class Recorder:
         _open.add(self)
 
     def renew(self) -> None:
-        """A forked child has none of the threads, and must leave the parent's locks, sockets and records alone."""
+        """Make the background parts afresh.
+
+        A forked child has none of the threads, and must leave the parent's locks, sockets and records alone.
+        """
         self.server = Server(self._url, self._key)
         self._outbox = Outbox(self.server, self._spool)
         self.follower = Follower(self.put, self._patience)

@@ -13,7 +13,10 @@ def now() -> int:
 
 
 def envelope(session_id: str, record: bytes | Json, at: int, **extra: Json | str) -> bytes:
-    """Bytes must be valid JSON. They are passed on unparsed, which keeps their exact digits."""
+    """Wrap a record as a line to send.
+
+    Bytes must be valid JSON. They are passed on unparsed, which keeps their exact digits.
+    """
     if not isinstance(record, bytes):
         record = json.dumps(record).encode()
     named = {"session_id": session_id} if session_id else {}
@@ -22,7 +25,7 @@ def envelope(session_id: str, record: bytes | Json, at: int, **extra: Json | str
 
 
 def own_record(session_id: str, kind: str, fields: Json) -> bytes:
-    """The random id makes it harmless to send twice."""
+    """Make a line for a record of the client's own. The random id makes it harmless to send twice."""
     return envelope(session_id, {"type": f"watchbill.{kind}", "event_id": f"wb_{uuid.uuid4().hex}", **fields}, now())
 
 
@@ -31,12 +34,12 @@ def gap(session_id: str, reason: str, start: int | None, end: int | None = None,
 
 
 def heading(line: bytes) -> Json:
-    """An envelope without its record, which may be large or damaged."""
+    """Parse an envelope without its record, which may be large or damaged."""
     return parse(line[: line.find(b', "event": ')] + b"}")
 
 
 def parse(source: bytes) -> Json:
-    """Empty unless the source is a JSON object."""
+    """Parse a JSON object. Anything else gives an empty one."""
     try:
         return mapping(json.loads(source))
     except (ValueError, RecursionError):

@@ -50,7 +50,7 @@ class Resumption:
         return self._run
 
     async def stream_events(self) -> AsyncIterator[StreamEvent]:
-        """The SDK's events, through every interruption. Closing the iterator cancels a part that it resumed."""
+        """Yield the SDK's events, through every interruption. Closing the iterator cancels a part that it resumed."""
         if isinstance(self._run, RunResultStreaming):
             async for event in self._run.stream_events():
                 yield event
@@ -91,7 +91,7 @@ class Resumption:
         return isinstance(self._run, RunState) or bool(self._run.interruptions)
 
     async def _decide(self) -> tuple[State, list[Permit]]:
-        """The state with every decision in it, and the calls that may run."""
+        """Return the state with every decision in it, and the calls that may run."""
         run, runner = self._run, Runner(Tasks())
         state, context = (run, None) if isinstance(run, RunState) else (run.to_state(), run.context_wrapper.context)
         if not (items := state.get_interruptions()):

@@ -8,7 +8,7 @@ MAX_SECONDS = 3600
 
 
 def retry_after(headers: Mapping[str, str]) -> float:
-    """In seconds, and 0 if it is absent or unreadable."""
+    """Return the header in seconds, and 0 if it is absent or unreadable."""
     value = headers.get("retry-after", "")
     try:
         seconds = float(value)

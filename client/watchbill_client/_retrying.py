@@ -19,7 +19,10 @@ async def retrying(
     attempt: Callable[[], Awaitable[Value]],
     least_pause: Callable[[Exception], float | None],
 ) -> Value:
-    """`least_pause` gives None for an error that will not pass. Patience counts from the first failure."""
+    """Repeat an attempt until it works or time runs out.
+
+    `least_pause` gives None for an error that will not pass. Patience counts from the first failure.
+    """
     failures, deadline = 0, None
     while True:
         try:

@@ -28,10 +28,10 @@ class Runtime(Protocol):
     async def blocking(self, work: Callable[[], Value]) -> Value: ...
 
     async def resolve(self, value: Any) -> Any:
-        """The result of a call to the SDK or to the application, either of which may be async."""
+        """Return the result of a call to the SDK or to the application, either of which may be async."""
 
     def adapt(self, work: Coroutine[Any, Any, Any]) -> Any:
-        """Work of our own, as the application would return it: for `resolve` to take."""
+        """Wrap work of our own, as the application would return it: for `resolve` to take."""
 
     def spawn(self, work: Work) -> None: ...
 
@@ -39,10 +39,10 @@ class Runtime(Protocol):
         """Leave a message for `receive`, from spawned work."""
 
     async def receive(self, timeout: float) -> Any:
-        """None if no message came in time."""
+        """Return the next message, or None if no message came in time."""
 
     async def read(self, stream: Any) -> Any:
-        """The next event of one of the SDK's streams, or None at its end."""
+        """Return the next event of one of the SDK's streams, or None at its end."""
 
     async def shut(self, stream: Any) -> None:
         """Close the stream, if there is one, and let go of spawned work."""

@@ -70,7 +70,7 @@ class SavedState:
         self.awaiting = lagging or any(unsettled)
 
     def stop_awaiting(self) -> None:
-        """So that a count that never comes does not hold up the session's later turns."""
+        """Take every turn as settled, so that a count that never comes does not hold up the session's later turns."""
         self.seen_to_end = None
         for turn in self._turns.values():
             turn.settled = True
@@ -85,7 +85,10 @@ class SavedState:
                 turn.items_read_at, self._results_due = (turn.ended, turn.settled), True
 
     def _note(self, saved: Json, subagent_id: str | None) -> _Turn:
-        """Usage can read null, too low and null again, so it counts only once it has stood for a while."""
+        """Update what is known of a turn.
+
+        Usage can read null, too low and null again, so it counts only once it has stood for a while.
+        """
         turn, clock = self._turns.setdefault(saved["id"], _Turn(subagent_id)), time.monotonic()
         ended, usage = saved.get("status") in ENDED, saved.get("usage")
         if (ended, usage) != (turn.ended, turn.usage):
@@ -105,7 +108,10 @@ class SavedState:
             offset += len(page.objects)
 
     def _read_traces(self, service: Service) -> None:
-        """Unpublished traces are left out of the list, so the cursor never passes a turn that may yet get one."""
+        """Read the traces that have not been read.
+
+        Unpublished traces are left out of the list, so the cursor never passes a turn that may yet get one.
+        """
         roots = {id: turn for id, turn in self._turns.items() if turn.subagent_id is None}
         wanted = any(not turn.traced and (turn.settled or (turn.ended and turn.usage)) for turn in roots.values())
         if not (wanted and self._traces_allowed):
@@ -124,9 +130,9 @@ class SavedState:
             turn.traced |= turn.old or (turn.settled and id in published)
 
     def _read_traces_singly(self, service: Service, ids: list[str]) -> Iterator[str]:
-        """A trace that is too large stops the list and is not named, so each is asked for from the turn beside it.
+        """Read traces one at a time, and yield the turns whose trace was read or reported as a gap.
 
-        Yields the turns whose trace was read, or reported as a gap.
+        A trace that is too large stops the list and is not named, so each is asked for from the turn beside it.
         """
         for before, id, after in zip(["", *ids], ids, [*ids[1:], ""], strict=False):
             if self._turns[id].traced or not self._turns[id].ended:
@@ -159,7 +165,7 @@ class SavedState:
 
 
 def _trace_after(service: Service, turn_id: str, order: str) -> Reply | None:
-    """None if it is refused."""
+    """Read the trace next to a turn. None if it is refused."""
     try:
         return service.read("/traces", order=order, limit="1", **({"after": turn_id} if turn_id else {}))
     except Unreadable as error:

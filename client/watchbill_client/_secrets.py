@@ -10,7 +10,7 @@ _MARKERS = re.compile(rb'"(?:domain_secrets|authorization|headers)"', re.IGNOREC
 
 
 def without_secrets(source: bytes) -> bytes:
-    """The source is valid JSON. Most holds no secret, and is not parsed."""
+    """Blank the credentials in valid JSON. Most holds no secret, and is not parsed."""
     return _exact.dumps(_blanked(_exact.loads(source))).encode() if _MARKERS.search(source) else source
 
 

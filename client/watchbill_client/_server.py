@@ -33,7 +33,10 @@ class Server:
         return httpx2.Client(base_url=f"{self._url}/api/v1", headers=headers, timeout=TIMEOUT, limits=LIMITS)
 
     def prepare(self) -> None:
-        """The HTTP client imports modules, and a fork while another thread did that would hang the child."""
+        """Make the HTTP client now.
+
+        It imports modules, and a fork while another thread did that would hang the child.
+        """
         with suppress(Exception):  # The first request will report it.
             _ = self._http
 

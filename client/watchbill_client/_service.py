@@ -53,7 +53,10 @@ class Connections:
 
 
 def borrow(http: httpx2.Client | httpx2.AsyncClient, loop: asyncio.AbstractEventLoop | None) -> Get:
-    """An HTTP client that the application configured may hold a proxy or a certificate, so it is never bypassed."""
+    """Return a `get` that uses the application's HTTP client.
+
+    One that it configured may hold a proxy or a certificate, so it is never bypassed.
+    """
 
     def get(url: str, **options: Any) -> httpx2.Response:
         if http.is_closed:
@@ -99,7 +102,7 @@ class Service:
         raise Unreadable(f"OpenAI answered {status}", lasting=lasting, status=status, wait=retry_after(reply.headers))
 
     def pages(self, path: str, after: str | None = None, limit: int = 100) -> Iterator[Reply]:
-        """Oldest first."""
+        """Yield a list's pages, oldest first."""
         while True:
             page = self.read(path, order="asc", limit=str(limit), **({"after": after} if after else {}))
             yield page

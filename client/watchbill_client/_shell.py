@@ -17,7 +17,7 @@ NOT_RUN = 126
 
 
 def executing(executor: Handler, call: Json, runtime: Runtime) -> Handler:
-    """A tool function whose output is the entries of a `shell_call_output`, so that a stored one can be sent again."""
+    """Make a tool function that returns a `shell_call_output`'s entries, so that stored ones can be sent again."""
 
     async def run(arguments: Json) -> list[Json]:
         action = mapping(call.get("action"))

@@ -16,7 +16,10 @@ RecorderOf = Callable[[Any], Recorder | None]
 
 @cache
 def watch_sockets(recorder_of: RecorderOf) -> None:
-    """A socket bypasses the HTTP client, the one thing that a client's copies share. So the classes are wrapped."""
+    """Wrap the SDK's `connect` methods.
+
+    A socket bypasses the HTTP client, the one thing that a client's copies share, so the classes are wrapped.
+    """
     for name in ("openai.resources.responses", "openai.resources.beta.responses"):
         with contained():
             module = import_module(name)
@@ -37,7 +40,7 @@ def _watching(connect: Callable[..., Any], recorder_of: RecorderOf) -> Callable[
 
 
 def _tap_each_socket(manager: Any, recorder: Recorder) -> None:
-    """The manager opens another socket each time that it reconnects."""
+    """Watch every socket that a manager opens. It opens another each time that it reconnects."""
     open_socket = manager._connect_ws
 
     def opening(*args: Any, **options: Any) -> Any:

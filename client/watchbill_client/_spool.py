@@ -39,14 +39,14 @@ class Spool:
         return True
 
     def batches(self) -> list[Path]:
-        """Oldest first."""
+        """List the spooled batches, oldest first."""
         with suppress(OSError):
             if self._is_private():
                 return sorted(self.folder.glob("*.jsonl"))
         return []
 
     def read(self, batch: Path) -> list[bytes]:
-        """Empty if another process has sent it, or it cannot be read just now."""
+        """Return a batch's lines. Empty if another process has sent it, or it cannot be read just now."""
         try:
             return batch.read_bytes().splitlines(keepends=True)
         except OSError:

@@ -14,7 +14,7 @@ class _Stream:
         self._loop, self._output_type = loop, output_type
 
     def with_result_collection(self) -> Self:
-        """For code written for the SDK. Here the result is always collected."""
+        """Do nothing, for code written for the SDK. Here the result is always collected."""
         return self
 
 

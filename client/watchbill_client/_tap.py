@@ -16,11 +16,14 @@ class Listener(Protocol):
     def feed(self, chunk: bytes) -> None: ...
 
     def end(self) -> None:
-        """The response is closed. This can come twice, with the last of the bytes in between."""
+        """Hear that the response is closed. This can come twice, with the last of the bytes in between."""
 
 
 def tap(response: Any, listener: Listener) -> None:
-    """The response is httpx2's, or the older httpx's, which the SDK also accepts."""
+    """Give a listener each chunk that is read.
+
+    The response is httpx2's, or the older httpx's, which the SDK also accepts.
+    """
     iter_bytes, aiter_bytes, close, aclose = (getattr(response, name) for name in _METHODS)
 
     def feed(chunk: bytes) -> bytes:

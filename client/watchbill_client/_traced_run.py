@@ -83,7 +83,10 @@ class TracedRun:
         return scope._asdict() | {"first_agent": self.first_agent, "request_id": self._requests.get(scope.agent_id)}
 
     def leave(self, span: Json, details: Any, withheld: Withheld) -> Json:
-        """The span as Watchbill is sent it. `details` is the SDK's own object, which holds more than its export."""
+        """Close a span, and return the span as Watchbill is sent it.
+
+        `details` is the SDK's own object, which holds more than its export.
+        """
         data, place = span["span_data"], self.place(span)
         self.scopes.pop(span["id"], None)
         if data["type"] in ("response", "generation"):
@@ -116,7 +119,10 @@ class TracedRun:
         return {"input": given, "output": output}
 
     def _call_of(self, data: Json, agent_id: str | None, named: str, *, ran: bool) -> Json:
-        """Only a function's span names its call. Another is matched by what was asked, or else by its tool."""
+        """Find the call that a span ran.
+
+        Only a function's span names its call. Another is matched by what was asked, or else by its tool.
+        """
         own = {call_id: each.item for call_id, each in self._pending.items() if each.agent_id == agent_id}
         found = [named] if named else [call_id for call_id, item in own.items() if _is_call(item, data)]
         # A reviewer may have edited it.
@@ -130,13 +136,13 @@ class TracedRun:
         return {"call_id": call_id, "call_type": item["type"], "request_id": request_id}
 
     def _settle(self, agent_id: str | None) -> None:
-        """An agent that has moved on waits for none of its calls."""
+        """Mark an agent's calls as answered. An agent that has moved on waits for none of its calls."""
         for call_id in [call_id for call_id, each in self._pending.items() if each.agent_id == agent_id]:
             self._answered[call_id] = self._pending.pop(call_id).request_id
 
 
 def _is_the_sdks(data: Json) -> bool:
-    """A task or turn span, which is exported as a custom one."""
+    """Whether it is a task or turn span, which is exported as a custom one."""
     return "sdk_span_type" in mapping(data.get("data"))
 
 
@@ -147,7 +153,7 @@ def _for_pricing(response: Json) -> Json:
 
 
 def _without_contents(tool: Json) -> Json:
-    """A mask and inline skills are large, and have no price."""
+    """Drop a tool's mask and inline skills. They are large, and have no price."""
     return {
         name: _without_contents(value) if isinstance(value, dict) else value
         for name, value in tool.items()
@@ -175,7 +181,7 @@ def _is_call(item: Json, data: Json) -> bool:
 
 
 def _new(given: Any) -> list[Json]:
-    """Each request repeats the history. Only what follows the model's last item is new."""
+    """Return what follows the model's last item. The rest of a request repeats the history."""
     items = [{"role": "user", "content": given}] if isinstance(given, str) else [mapping(each) for each in given or []]
     start = len(items)
     while start and _is_from_application(items[start - 1]):

@@ -79,7 +79,7 @@ class Processor(TracingProcessor):
         self._recorder.flush(self._recorder.exit_wait)
 
     def shutdown(self) -> None:
-        """The `Watchbill` closes itself when the process ends."""
+        """Do nothing. The `Watchbill` closes itself when the process ends."""
 
     def _resume(self, trace_id: str) -> TracedRun:
         current = get_current_trace()

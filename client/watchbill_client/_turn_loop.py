@@ -69,7 +69,7 @@ class TurnLoop:
             await self._runtime.shut(self._stream)
 
     async def next_event(self) -> Any:
-        """None at the end."""
+        """Return the next event, answering calls on the way, or None at the end."""
         if not (self._opened or self._closed):
             raise RuntimeError("Use the stream in a `with` block.")
         try:

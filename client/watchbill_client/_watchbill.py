@@ -124,11 +124,14 @@ class Watchbill:
         return client
 
     def session(self, session_id: str) -> AbstractContextManager[None]:
-        """Within the `with` block, in this thread or task, Responses calls and their approvals go to one session."""
+        """Put the Responses calls in a `with` block, in this thread or task, and their approvals in one session."""
         return naming(session_id)
 
     def tracing_processor(self) -> "TracingProcessor":
-        """For the Agents SDK's `add_trace_processor` or `set_trace_processors`. Needs `watchbill-client[agents]`."""
+        """Return a processor for the Agents SDK's `add_trace_processor` or `set_trace_processors`.
+
+        Needs `watchbill-client[agents]`.
+        """
         from watchbill_client._tracing import Processor
 
         if self._processor is None:
@@ -162,10 +165,11 @@ class Watchbill:
     def stream(
         self, client: OpenAI | AsyncOpenAI, session_id: str, **options: Unpack[StreamOptions]
     ) -> SessionStream | AsyncSessionStream:
-        """The SDK's `sessions.stream()`, with the same options, for `tool_handlers` of which some are gated.
+        """Stream a turn like the SDK's `sessions.stream()`, with the same options, for `tool_handlers` of which some
+        are gated.
 
-        Without `input`, it resumes the session's latest turn. `requested_by` names the person on whose behalf the
-        agent works, who then cannot approve its calls.
+        Without `input`, it resumes the session's latest turn. `requested_by` names the person on whose behalf the agent
+        works, who then cannot approve its calls.
         """
         dispatcher = self._dispatcher(client, session_id, options, StreamOptions)
         headers = {name.lower(): value for name, value in (options.get("extra_headers") or {}).items()}

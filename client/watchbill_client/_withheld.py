@@ -41,17 +41,23 @@ class Withheld:
                 self._response = mapping(parse(data).get("response")) or self._response
 
     def end(self) -> None:
-        """The reply is parsed only if its span fails."""
+        """Do nothing. The reply is parsed only if its span fails."""
 
     def error(self, error: Json | None) -> Json | None:
-        """The span itself is left alone, so that other processors are not given the exception's text."""
+        """Return a span's error with the exception's text put back.
+
+        The span itself is left alone, so that other processors are not given the exception's text.
+        """
         data = mapping(mapping(error).get("data"))
         if error and self._exception and str(data.get("error")).endswith(_REDACTED):
             return error | {"data": data | {"error": self._exception}}
         return error
 
     def response(self, error: Json | None) -> Json:
-        """The SDK raises on a response that is incomplete or failed, and keeps only its usage and some words."""
+        """Return what is known of a failed span's response.
+
+        The SDK raises on a response that is incomplete or failed, and keeps only its usage and some words.
+        """
         if not error:
             return {}
         if response := self._response or parse(bytes(self._content)):

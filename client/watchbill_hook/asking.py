@@ -90,7 +90,7 @@ def _send(
 
 
 def _request_in(reply: Reply) -> Json:
-    """A proxy's own 200 says nothing about the request."""
+    """Return the request in a reply, or raise. A proxy's own 200 says nothing about the request."""
     if reply.status in (200, 201) and all(isinstance(reply.body.get(name), str) for name in ("id", "status")):
         return reply.body
     raise reply.problem("ask")

@@ -39,7 +39,7 @@ class Backlog:
             return bool([link.replace(self._open / link.name) for link in self._new.iterdir()])
 
     def rollouts(self) -> list[Path]:
-        """By name, which puts a parent before its subagents."""
+        """List the open rollouts by name, which puts a parent before its subagents."""
         return sorted(link.readlink() for link in self._open.iterdir())
 
     def close(self, rollout: Path) -> None:
@@ -52,7 +52,10 @@ class Backlog:
             return Place()
 
     def mark_sent(self, rollout: Path, place: Place) -> None:
-        """A write that is cut short leaves no place, so lines are repeated and never skipped."""
+        """Store how far a rollout has been sent.
+
+        A write that is cut short leaves no place, so lines are repeated and never skipped.
+        """
         (self._sent / _digest(str(rollout))).write_text(json.dumps(place))
 
     def close_all(self) -> None:
@@ -62,7 +65,7 @@ class Backlog:
                 path.unlink()
 
     def warn(self, message: str) -> None:
-        """For the next hook to show, since the sender has no terminal."""
+        """Keep a warning for the next hook to show, since the sender has no terminal."""
         with (self.folder / "warnings").open("a", errors="replace") as warnings:
             warnings.write(f"{message}\n")
 

@@ -28,7 +28,7 @@ class Call(NamedTuple):
         return "/" in self.tool
 
     def input_for(self, edited: Any) -> Json:
-        """What Codex takes in place of the call's own input."""
+        """Return what Codex takes in place of the call's own input."""
         if self.editable and isinstance(edited, dict):
             if self.is_mcp:
                 return edited
@@ -42,7 +42,7 @@ class Call(NamedTuple):
 
 
 def call_in(event: Json) -> Call | None:
-    """None for Codex's own bookkeeping, such as its plan or starting a subagent."""
+    """Return an event's call, or None for Codex's own bookkeeping, such as its plan or starting a subagent."""
     name = text_in(event, "tool_name")
     if name.startswith("mcp__"):
         server, _, tool = name.removeprefix("mcp__").partition("__")
@@ -64,14 +64,17 @@ def _command(command: str, cwd: str) -> Call:
 
 
 def _patch(patch: str, cwd: str) -> Call:
-    """Paths are absolute, as in the rollout, so that `..` takes no file past a rule."""
+    """Make a patch's call. Paths are absolute, as in the rollout, so that `..` takes no file past a rule."""
     named = (match[1] for line in patch.split("\n") if (match := _PATCHED_FILE.fullmatch(line.strip())))
     paths = dict.fromkeys(_absolute(path, cwd) for path in named)
     return Call("apply_patch", {"paths": list(paths), "diff": patch}, ["diff"], cwd)
 
 
 def _patch_in_command(command: str, cwd: str) -> Call | None:
-    """Codex applies a command that is only `apply_patch <<EOF` as a patch. One that could do more stays a command."""
+    """Return the patch that a command stands for, if it does.
+
+    Codex applies a command that is only `apply_patch <<EOF` as a patch. One that could do more stays a command.
+    """
     if not (match := _PATCH_COMMAND.fullmatch(command.strip())):
         return None
     patch = match["patch"]

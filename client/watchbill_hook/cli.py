@@ -107,7 +107,7 @@ def _run_instead(edited: Json) -> None:
 
 
 def _give_up_after(wait: int) -> None:
-    """On a thread, since nothing interrupts a look-up of the server's name."""
+    """Block the call when the wait ends. It takes a thread, since nothing interrupts a look-up of a name."""
     timer = threading.Timer(wait + GRACE, _block, [f"This call was not run, as it was not released within {wait} s."])
     timer.daemon = True
     timer.start()

@@ -21,19 +21,19 @@ class Place(NamedTuple):
         return Place(offset, context)
 
     def is_in(self, file: BinaryIO) -> bool:
-        """False if the file has been rewritten, so that no line ends here."""
+        """Whether a line still ends at this place, as it may not if the file has been rewritten."""
         file.seek(max(self.offset - 1, 0))
         return not self.offset or file.read(1) == b"\n"
 
 
 def new_lines(file: BinaryIO, place: Place, size: int) -> list[bytes]:
-    """About `size` bytes of whole lines. Codex may be in the middle of writing the last."""
+    """Read about `size` bytes of whole lines. Codex may be in the middle of writing the last."""
     file.seek(place.offset)
     return [line for line in file.readlines(size) if line.endswith(b"\n")]
 
 
 def heading(file: BinaryIO, place: Place) -> list[bytes]:
-    """The earlier lines that a piece repeats. The file's first says whose thread it is."""
+    """Return the earlier lines that a piece repeats. The file's first says whose thread it is."""
     lines = []
     for offset in sorted({0, *place.context.values()}) if place.offset else ():
         file.seek(offset)

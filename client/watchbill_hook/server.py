@@ -42,7 +42,7 @@ class Server:
             raise Problem("WATCHBILL_KEY is not set to a key. `watchbill key add NAME --scope ingest,ask` makes one")
 
     def send(self, path: str, body: bytes | None, *, timeout: float, headers: dict[str, str] | None = None) -> Reply:
-        """A POST, or with no body a GET. No redirect is followed, so the key goes nowhere else."""
+        """Send a POST, or with no body a GET. No redirect is followed, so the key goes nowhere else."""
         usual = {
             "Authorization": f"Bearer {self.key}",
             "Content-Type": "application/json",

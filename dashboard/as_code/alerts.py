@@ -63,7 +63,10 @@ def _read(node: Node) -> Json:
 
 
 def _group_name(node: Node) -> str:
-    """Checked here, since the refusal of an unknown group repeats it, and this could be a pasted address."""
+    """Read a group's name.
+
+    It is checked here, since the refusal of an unknown group repeats it, and this could be a pasted address.
+    """
     return name if re.fullmatch(r"[\w-]+", name := nodes.text(node)) else refuse(node, "expected a group's name")
 
 
@@ -77,7 +80,7 @@ def _matching_destination(node: Node, entry: Json, stored: list[Destination]) ->
 
 
 def _new_address(plan: Plan, node: Node, entry: Json, destination: Destination | None) -> str:
-    """Nothing, if it keeps the one that it has."""
+    """Return the destination's new address, or nothing if it keeps the one that it has."""
     if (variable := entry.get("url_env")) is None:
         return "" if destination else refuse(node, "this destination is new, so it needs `url_env`")
     if not (url := plan.secrets.get(variable, "").strip()):

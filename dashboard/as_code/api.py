@@ -66,7 +66,7 @@ def _administered(request: KeyRequest) -> Project:
 
 
 def _file_and_secrets(body: bytes) -> tuple[str, dict[str, str]]:
-    """Any other JSON is YAML too, and is read as the file."""
+    """Split a body into the file and its secrets. Any other JSON is YAML too, and is read as the file."""
     sent = None
     with suppress(ValueError, RecursionError):
         sent = json.loads(body)

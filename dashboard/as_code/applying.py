@@ -87,7 +87,10 @@ def _apply(plan: Plan, outcome: Outcome, project: Project, steps: Sequence[Step]
 
 
 def _earlier_files(project: Project, *, but: int | None) -> list[str]:
-    """Reverting a file does not withdraw the change that it proposed."""
+    """Warn of earlier files' changes that still wait.
+
+    Reverting a file does not withdraw the change that it proposed.
+    """
     others = (each for each in waiting_changes(project) if each.pk != but)
     return [
         f"Change {each.pk}, from an earlier file, still waits. Withdraw it if it is no longer wanted."

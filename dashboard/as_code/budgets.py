@@ -56,7 +56,7 @@ def plan(plan: Plan, section: Section) -> None:
 
 
 def _matches(wanted: list[Json], stored: dict[int, Json]) -> dict[int, int]:
-    """The id of a stored budget for each place in the list that has one."""
+    """Return the id of a stored budget for each place in the list that has one."""
     matches, free = {}, dict(stored)
     for match_key in _MATCH_KEYS:
         for index, terms in enumerate(wanted):

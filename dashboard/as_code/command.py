@@ -40,7 +40,7 @@ def add_options(parser: ArgumentParser, *, remote: bool = False) -> None:
 
 
 def read_file(name: str) -> tuple[str, dict[str, str]]:
-    """Its text, and this machine's values of the variables that it names."""
+    """Return a file's text, and this machine's values of the variables that it names."""
     with sys.stdin.buffer if name == "-" else Path(name).open("rb") as opened:
         source = decode(opened.read(MAX_BYTES + 1))
     return source, {each: os.environ[each] for each in variables_in(read_sections(source)) if each in os.environ}
@@ -53,7 +53,7 @@ def write(text: str) -> None:
 
 
 def report(outcome: Outcome) -> None:
-    """Exits if the change waits."""
+    """Print an outcome, and exit if its change waits."""
     for warning in outcome.warnings:
         print(f"Warning. {warning}", file=sys.stderr)
     ending = _ENDINGS[outcome.status].format(**vars(outcome))
@@ -63,7 +63,10 @@ def report(outcome: Outcome) -> None:
 
 
 def run_if_remote(arguments: list[str]) -> None:
-    """Exits if a server is named, or the arguments are wrong. Neither may leave a store behind."""
+    """Run the command against a server, if one is named.
+
+    It then exits, as it does if the arguments are wrong. Neither may leave a store behind.
+    """
     add_options(parser := ArgumentParser("watchbill config", description=DESCRIPTION), remote=True)
     if (options := parser.parse_args(arguments)).server is None:
         return

@@ -58,7 +58,10 @@ def variable_name(node: Node) -> str:
 
 
 def variables_in(sections: dict[str, Section]) -> list[str]:
-    """Those whose values the file needs. A section of the wrong shape has none, and is refused when it is planned."""
+    """Return the environment variables that the file needs.
+
+    A section of the wrong shape has none, and is refused when it is planned.
+    """
     alerts = sections["alerts"].value if "alerts" in sections else None
     entries = (
         [each for each in alerts.value if isinstance(each, MappingNode)] if isinstance(alerts, SequenceNode) else []
@@ -67,7 +70,10 @@ def variables_in(sections: dict[str, Section]) -> list[str]:
 
 
 def _limit_values(key: Node, root: Node) -> None:
-    """An alias counts each time that it is used, since a few lines of them can stand for billions of values."""
+    """Refuse a section with too many values.
+
+    An alias counts each time that it is used, since a few lines of them can stand for billions of values.
+    """
     waiting, count = [root], 0
     while waiting:
         node = waiting.pop()

@@ -24,7 +24,7 @@ def with_line_of(node: Node) -> Iterator[None]:
 
 
 def pairs(node: Node, example: str) -> Iterator[tuple[str, Node, Node]]:
-    """Each key of a mapping as text, with its node and its value's."""
+    """Yield each key of a mapping as text, with its node and its value's."""
     if not isinstance(node, MappingNode):
         refuse(node, f"expected names with their values here, such as {example}")
     seen: dict[str, Node] = {}
@@ -57,7 +57,7 @@ def items(node: Node) -> list[Node]:
 
 
 def one_or_more(node: Node, read: Reader) -> list[Any]:
-    """One value stands for a list of it."""
+    """Read a list with no repeats. One value stands for a list of it."""
     values = []
     for each in items(node) if isinstance(node, SequenceNode) else [node]:
         if (value := read(each)) in values:
@@ -97,5 +97,8 @@ def day(node: Node) -> str:
 
 
 def _named(key: str) -> str:
-    """What does not look like a name is not repeated, since it could be an address that was pasted there."""
+    """Quote a key for a message.
+
+    What does not look like a name is not repeated, since it could be an address that was pasted there.
+    """
     return f"`{key}`" if re.fullmatch(r"[\w -]{1,50}", key) else "this name"

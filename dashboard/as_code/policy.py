@@ -37,7 +37,7 @@ class Excerpt:
             raise Refused(self.placed(str(refusal))) from None
 
     def placed(self, message: str) -> str:
-        """With the file's line numbers in place of the policy's."""
+        """Return a message with the file's line numbers in place of the policy's."""
         if not message.startswith("Line "):
             return f"Line {self.first_line}: {message}"
         if not self.keeps_lines:
@@ -46,7 +46,10 @@ class Excerpt:
 
 
 def export(project: Project) -> str:
-    """Indented under its key. The few that cannot be, such as one that starts with `---`, become a string."""
+    """Write the policy indented under its key.
+
+    The few that cannot be, such as one that starts with `---`, become a string.
+    """
     source = _stored(project)
     indented = re.sub("(?m)^(?=.)", "  ", source.rstrip("\n")) + "\n"
     for written in (f"policy:\n{indented}", f"policy: |2\n{indented}"):
@@ -63,7 +66,7 @@ def plan(plan: Plan, section: Section) -> None:
 
 
 def effects(project: Project, section: Section) -> list[str]:
-    """What the policy would have done otherwise, to the calls on record."""
+    """Say what the policy would have done otherwise, to the calls on record."""
     draft = (excerpt := excerpt_of(section)).read()
     if _same(excerpt.source, _stored(project)):
         return []

@@ -60,7 +60,7 @@ def plan(plan: Plan, section: Section) -> None:
 
 
 def _read(node: Node) -> Json:
-    """In `amounts`, a meter whose own price ends has None."""
+    """Read one price. In `amounts`, a meter whose own price ends has None."""
     kinds = [name for name, _, _ in nodes.pairs(node, _EXAMPLE) if name in KINDS]
     if len(kinds) != 1:
         refuse(node, f"a price is for exactly one of {', '.join(KINDS)}, as in {_EXAMPLE}")
@@ -155,7 +155,10 @@ class SetPrice(Kind):
         self.apply_with_cautions(project, arguments, by)
 
     def apply_with_cautions(self, project: Project, arguments: Json, by: str) -> list[str]:
-        """Examining prices every task within reach, so it is done once for both."""
+        """Add the rates, and say what that does.
+
+        Examining prices every task within reach, so it is done once for both.
+        """
         rates = self._rates(project, arguments)
         examined = examine_rates(project, arguments["kind"], rates)
         add_rates(project, rates, examined.effect, by=by)

@@ -27,7 +27,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def inline(value: Any) -> str:
-    """Inside a list, since a lone value would be written as a document, with a line to end it."""
+    """Write a value on one line. It is dumped in a list, since a lone value gets a line that ends the document."""
     options: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "width": sys.maxsize}
     return str(yaml.dump([value], Dumper=_Dumper, allow_unicode=True, **options)).strip()[1:-1]
 

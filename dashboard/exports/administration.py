@@ -25,7 +25,7 @@ class AccessPeriod:
 
 
 def authors(entry: Entry, action: Json) -> str:
-    """Who did it, and who approved it if it took two admins."""
+    """Say who did it, and who approved it if it took two admins."""
     approvers = " and ".join(action.get("approved_by", ()))
     return f"{entry.origin.actor}, approved by {approvers}" if approvers else entry.origin.actor
 
@@ -35,13 +35,13 @@ def changes(selection: Selection) -> Iterator[tuple[Entry, Json]]:
 
 
 def details_of(action: Json) -> Json:
-    """A policy's text is left to the list of policies."""
+    """Return an action's details. A policy's text is left to the list of policies."""
     shown_elsewhere = ("type", "source") if action["type"] == "policy.saved" else ("type",)
     return {name: value for name, value in action.items() if name not in shown_elsewhere}
 
 
 def policies(selection: Selection) -> Iterator[tuple[Entry, Json, datetime | None]]:
-    """Each version that was in force during the period, with when it was replaced."""
+    """Yield each version that was in force during the period, with when it was replaced."""
     current: tuple[Entry, Json] | None = None
     for entry, action in actions(selection):
         if action["type"] == "policy.saved":
@@ -53,7 +53,7 @@ def policies(selection: Selection) -> Iterator[tuple[Entry, Json, datetime | Non
 
 
 def accepted_risks(selection: Selection) -> Iterator[tuple[Entry, Json, datetime, str]]:
-    """Each that was in force during the period, with when it ended or will, and who withdrew it if anyone did."""
+    """Yield each risk accepted during the period, with when that ended or will, and who withdrew it."""
     acts = [(entry, action) for entry, action in actions(selection) if action["type"].startswith("risk.")]
     withdrawals = {action["risk"]: entry for entry, action in acts if action["type"] == "risk.withdrawn"}
     for entry, action in acts:
@@ -65,7 +65,7 @@ def accepted_risks(selection: Selection) -> Iterator[tuple[Entry, Json, datetime
 
 
 def access_periods(selection: Selection) -> list[AccessPeriod]:
-    """Each role, group, name and key that was held during the period."""
+    """Return each role, group, name and key that was held during the period."""
     access, ended = _Access(), list[AccessPeriod]()
     running: dict[tuple[str, str], AccessPeriod] = {}
     for entry, action in actions(selection):

@@ -167,7 +167,7 @@ class Chunk:
         return list(Session.objects.filter(pk__in=list(self.sessions), erased_at__isnull=False).order_by("started_at"))
 
     def calls(self) -> Iterator[Item]:
-        """Streamed, since one session can have tens of thousands, each with a long output."""
+        """Stream the calls, since one session can have tens of thousands, each with a long output."""
         elsewhen = {(each.session_id, each.key) for each in self._all_tasks} - {
             (each.session_id, each.key) for each in self.tasks
         }

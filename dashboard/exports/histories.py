@@ -19,7 +19,7 @@ def history(request: ApprovalRequest, chunk: Chunk) -> str:
 
 
 def earlier_arguments(request: ApprovalRequest, chunk: Chunk) -> list[tuple[int, object]]:
-    """Each revision before the last. They come from the log, where secrets are masked."""
+    """Return each revision before the last. They come from the log, where secrets are masked."""
     steps = (note.facts_as(ApprovalStep) for note in chunk.approval_steps[request.id])
     versions = ((step.revision, step.arguments) for step in steps if step.arguments is not None)
     return [(revision, arguments) for revision, arguments in versions if revision < request.revision]

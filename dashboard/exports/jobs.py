@@ -123,7 +123,10 @@ def _make(report: Report) -> Path:
 
 
 def _keep_claim(report: Report, finished: Event) -> None:
-    """Some steps report no progress for minutes, and the report must not look abandoned meanwhile."""
+    """Renew the claim on a report until it is finished.
+
+    Some steps report no progress for minutes, and the report must not look abandoned meanwhile.
+    """
     while not finished.wait(ABANDONED_AFTER.total_seconds() / 5):
         with suppress(OperationalError, InterfaceError):
             _claimed_row(report).update(touched_at=timezone.now())

@@ -32,7 +32,10 @@ class Selection:
 
     @classmethod
     def read(cls, project: Project, query: QueryDict) -> "Selection":
-        """Anything that cannot be read is refused, since leaving it out would widen the report."""
+        """Read a selection from a query.
+
+        Anything that cannot be read is refused, since leaving it out would widen the report.
+        """
         found = SessionFilter(query, project, project.zone)
         if not found.is_valid():
             raise Refused(" ".join(f"{name}: {errors[0]}" for name, errors in found.errors.items()))
@@ -85,7 +88,7 @@ class Selection:
         return self.overlaps(moment, moment)
 
     def sessions(self) -> QuerySet[Session]:
-        """A long session belongs to every period in which something happened in it."""
+        """Select the sessions. A long session belongs to every period in which something happened in it."""
         query = QueryDict(mutable=True)
         for name, values in self.filters.items():
             query.setlist(name, values)
@@ -103,9 +106,12 @@ class Selection:
         )
 
     def tasks(self) -> QuerySet[Task]:
-        """Of any session. They are dated as on the cost pages, so that both give one figure."""
+        """Select the period's tasks, of any session.
+
+        They are dated as on the cost pages, so that both give one figure.
+        """
         return self.project.tasks.filter(self.during("dated_at"))
 
     def requests(self) -> QuerySet[ApprovalRequest]:
-        """Of any session."""
+        """Select the period's requests, of any session."""
         return self.project.approval_requests.filter(self.during("created_at"))

@@ -36,7 +36,7 @@ def statement_cells(selection: Selection) -> Iterator[tuple[object, ...]]:
 
 
 def _statements(selection: Selection) -> Iterator[Statement]:
-    """Of the period's months that are closed or carry adjustments."""
+    """Yield the statements of the period's months that are closed or carry adjustments."""
     project = selection.project
     kept = {*project.closings.values_list("month", flat=True), *project.adjustments.values_list("month", flat=True)}
     for month in sorted(map(Month.read, kept)):

@@ -49,7 +49,7 @@ def download(report: Report, *, by: str) -> StreamingHttpResponse:
 
 @transaction.atomic
 def delete_report(report: Report, *, by: str) -> None:
-    """One that is being made stops at its next step."""
+    """Delete a report and its file. One that is being made stops at its next step."""
     log_report(report, "deleted", by=by)
     Report.objects.filter(pk=report.pk).delete()
     remove_files(report)
@@ -63,7 +63,10 @@ def erase_reports_of(project: Project, session_key: str) -> None:
 
 
 def link_reports_to_separated(project: Project, old_key: str, session: Session) -> None:
-    """A report that was made while it was part of another session holds its content too."""
+    """Record that a session is in the reports of the one that it has left.
+
+    A report that was made while it was part of another session holds its content too.
+    """
     reports = project.reports.filter(covered__key=old_key).exclude(covered__key=session.key).distinct()
     ReportedSession.objects.bulk_create(ReportedSession(report=each, key=session.key) for each in reports)
 

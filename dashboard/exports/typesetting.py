@@ -53,7 +53,10 @@ class Typesetter:
         pdf.set_text_shaping(False)
 
     def _runs(self, line: str, face: str) -> Iterator[tuple[str, str, bool]]:
-        """From left to right. A line itself always reads that way, so that JSON keeps its names before its values."""
+        """Split a line into runs of one face and direction, from left to right.
+
+        A line itself always reads that way, so that JSON keeps its names before its values.
+        """
         ordered = BidiParagraph(line, TextDirection.LTR).get_reordered_characters()
         for (level, run_face), run in groupby(ordered, lambda c: (c.embedding_level, self._face(c.character, face))):
             text, backwards = "".join(each.character for each in run), bool(level % 2)

@@ -31,7 +31,7 @@ _FILTERS = (
 
 @requires(Role.AUDITOR)
 def reports(request: ProjectRequest) -> HttpResponse:
-    """The session list's own address fills the form in."""
+    """List reports, and ask for one. The session list's own address fills the form in."""
     asked, problem = request.POST if request.method == "POST" else request.GET, ""
     if request.method == "POST":
         try:

@@ -8,7 +8,7 @@ from sessions.web.display import Costed
 
 
 def timestamp(at: datetime | None, zone: tzinfo) -> str:
-    """With its offset, since an hour can come twice in a day."""
+    """Write a time with its offset, since an hour can come twice in a day."""
     return at.astimezone(zone).isoformat(" ", "seconds").replace("+00:00", " UTC") if at else ""
 
 

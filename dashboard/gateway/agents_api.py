@@ -87,7 +87,10 @@ class AgentsApi:
         return saved | {name: value for name, value in given.items() if value is not None}
 
     async def _send_input(self, session_id: str, request: Json) -> None:
-        """Results and cancels are passed on even when the work that comes with them is refused."""
+        """Pass input events on.
+
+        Results and cancels are passed on even when the work that comes with them is refused.
+        """
         await self._require_followed(session_id)
         events, reservation, refusal = _events_in(request), "", None
         others = [event for event in events if text(event.get("type")) in _STARTS_NO_WORK]
@@ -214,7 +217,7 @@ def _events_in(request: Json) -> list[Json]:
 
 
 def _as_bytes(request: Json) -> bytes:
-    """Written afresh, so that the upstream cannot read a repeated key otherwise than it was read here."""
+    """Encode a request afresh, so that the upstream cannot read a repeated key otherwise than it was read here."""
     return exact_json.dumps(request).encode()
 
 

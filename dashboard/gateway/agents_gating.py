@@ -34,7 +34,10 @@ class GatedEntry(NamedTuple):
 
 
 def call_id_of(entry: Json) -> str:
-    """Empty for an item or a required action that asks the application to run or approve nothing."""
+    """Return the id of the call in an item or a required action.
+
+    It is empty for one that asks the application to run or approve nothing.
+    """
     unnamed = (entry.get("id") or "unnamed") if entry.get("type") == "function_call" else ""
     return identifier(entry.get("call_id") or entry.get("request_id") or unnamed)
 
@@ -44,7 +47,7 @@ class SessionGate:
         self._admitted, self._caller, self._session_id = admitted, caller, session_id
 
     def judge(self, entry: Json, *, is_pending: bool) -> GatedEntry:
-        """For an item or a required action. To show a pending call is to claim it."""
+        """Decide how an item or a required action is shown. To show a pending call is to claim it."""
         if not (call_id := call_id_of(entry)):
             return GatedEntry(entry)
         if self._caller.is_gone:
@@ -72,7 +75,10 @@ class SessionGate:
         return past.is_awaited or (past.shown is None and past.request is None)
 
     def shown_session(self, session: Json, *, is_polled: bool = False) -> Json:
-        """Only a poll fails at an impasse, and only once it has no other call to be shown."""
+        """Return the session as the application may see it.
+
+        Only a poll fails at an impasse, and only once it has no other call to be shown.
+        """
         judged = [self.judge(mapping(action), is_pending=True) for action in sequence(session.get("required_actions"))]
         impasse = next((each.impasse for each in judged if each.impasse), None)
         if is_polled and impasse and not any(each.shown for each in judged):
@@ -84,7 +90,7 @@ class SessionGate:
         return [each.shown for each in judged if each.shown is not None]
 
     def as_sent(self, event: Json) -> Json:
-        """An input event as the upstream gets it."""
+        """Return an input event as the upstream gets it."""
         if not (call_id := call_id_of(event)):
             return event
         if not (request := request_for(self._admitted.project, self._session_id, call_id)):
@@ -110,7 +116,10 @@ class SessionGate:
         )
 
     def _as_policy_sees(self, entry: Json, session: Session, is_readable: bool) -> Call:
-        """A reader's headers add to what the session has, and cannot replace it."""
+        """Make the call that the policy judges.
+
+        A reader's headers add to what the session has, and cannot replace it.
+        """
         metadata = self._admitted.metadata | (session.facts.metadata or {})
         tool = qualified(text(entry.get("namespace")), entry["name"]) if is_readable else entry.get("type")
         agent = label(metadata.get("agent")) or session.agent or None
@@ -118,7 +127,10 @@ class SessionGate:
 
 
 def with_actions(session: Json, shown: list[Json | None]) -> Json:
-    """While all that it waits for is hidden, a session reads as in progress."""
+    """Return the session with only the actions that are shown.
+
+    While all that it waits for is hidden, a session reads as in progress.
+    """
     if shown == sequence(session.get("required_actions")):
         return session
     actions = [action for action in shown if action is not None]

@@ -44,7 +44,10 @@ class SessionRelay:
         self._hidden_items: set[str] = set()
 
     async def run(self, events: AsyncIterator[Event], session: Json) -> None:
-        """`session` was read after the stream opened. OpenAI will not announce again what it is waiting for."""
+        """Relay events until the stream ends.
+
+        `session` was read after the stream opened. OpenAI will not announce again what it is waiting for.
+        """
         reading = asyncio.ensure_future(anext(events, None))
         try:
             for action in map(mapping, sequence(session.get("required_actions"))):
@@ -115,7 +118,10 @@ class SessionRelay:
         return self._synthetic(event | {"session": shown}) if has_news else None
 
     async def _judge(self, entry: Json, event: Json, *, is_pending: bool) -> Json | None:
-        """While the entry's call is held, `event` is kept for its release."""
+        """Return the entry as it is shown, if it is.
+
+        While the entry's call is held, `event` is kept for its release.
+        """
         if (call_id := call_id_of(entry)) not in self._held:
             judged = await query(self._gate.judge, entry, is_pending=is_pending)
             if judged.impasse and is_pending:
@@ -160,13 +166,16 @@ class SessionRelay:
             await waiter.changed.wait()
 
     def _requiring(self, session: Json, action: Json) -> Json:
-        """With this action alone, as the application may have run the others that were listed beside it."""
+        """Make a `requires_action` event.
+
+        It has this action alone, as the application may have run the others that were listed beside it.
+        """
         waiting = session | {"status": "requires_action", "required_actions": [action]}
         return self._synthetic({"type": REQUIRES_ACTION, "session": waiting})
 
     @staticmethod
     def _synthetic(event: Json) -> Json:
-        """With an id of its own, or an SDK or the log would take it for a repeat of the upstream's."""
+        """Mark an event as the gateway's, with a new id. An SDK or the log would otherwise take it for a repeat."""
         return event | {"event_id": f"evt_{secrets.token_hex(16)}", REWRITTEN: True}
 
     async def _send(self, event: Json, frame: bytes = b"") -> None:

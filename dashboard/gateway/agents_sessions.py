@@ -29,7 +29,10 @@ def is_followed(admitted: Admitted, session_id: str) -> bool:
 
 @transaction.atomic
 def start_following(admitted: Admitted, snapshot: Observed) -> str:
-    """`snapshot` is timed from before it was asked for, so that it cannot outrank what came meanwhile."""
+    """Record a session, and have the follower read it.
+
+    `snapshot` is timed from before it was asked for, so that it cannot outrank what came meanwhile.
+    """
     if not SESSION_ID.fullmatch(session_id := agents_api.session_of(snapshot[1])):
         raise unreadable_reply("The upstream's reply names no session")
     connect_upstream(admitted.upstream)
@@ -40,14 +43,14 @@ def start_following(admitted: Admitted, snapshot: Observed) -> str:
 
 
 def keep_following(admitted: Admitted, session_id: str) -> None:
-    """For a session that is seen to be running, since nothing lists an upstream's sessions."""
+    """Wake the follower for a session that is seen running, since nothing lists an upstream's sessions."""
     resting = admitted.project.watches.filter(session_id=session_id, active=False)
     if resting.exists():
         resting.update(active=True, due_at=timezone.now())
 
 
 def record(admitted: Admitted, session_id: str, seen: Observed) -> None:
-    """An erased session takes no more records."""
+    """Store one record. An erased session takes no more records."""
     at, body = seen
     format = reports.FORMAT if body.get("type") == reports.INPUT else agents_api.FORMAT
     batch = {session_id: [Record(body, at, format=format.name)]}
@@ -60,7 +63,10 @@ def require_continuable(admitted: Admitted, session_id: str) -> None:
 
 
 def input_record(admitted: Admitted, events: list[Json], *, gives_work: bool) -> Json:
-    """Messages and results come back as items, and an answer to a sign-in holds credentials, so neither is copied."""
+    """Make the record of an input.
+
+    Messages and results come back as items, and an answer to a sign-in holds credentials, so neither is copied.
+    """
     outlines = [
         {name: text(event.get(name)) for name in ("type", "call_id", "request_id") if name in event}
         | ({"decision": text(said["decision"])} if "decision" in (said := mapping(event.get("response"))) else {})

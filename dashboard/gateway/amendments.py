@@ -43,7 +43,7 @@ def save_amendments(project: Project, response_id: str, patches: Mapping[str, Js
 
 
 def find_amendments(project: Project, anchors: Iterable[str]) -> dict[str, Json]:
-    """`anchors` is not read unless the project has any."""
+    """Return the amendments for these anchors. `anchors` is not read unless the project has any."""
     found, remaining = dict[str, Json](), iter(anchors)
     if not sql.fetch(f"SELECT 1 FROM {Amendment._meta.db_table} WHERE project_id = %s LIMIT 1", project.pk):
         return found
@@ -62,7 +62,7 @@ def delete_amendments(project: Project, anchors: Iterable[str]) -> None:
 
 
 def context_digests(key_id: int, request: Json, history: Iterable[Json]) -> Iterator[str]:
-    """Before each entry and after the last, a digest of all that the application has said so far.
+    """Yield, before each entry and after the last, a digest of all that the application has said so far.
 
     It stands in for the provider's ids where there are none, so that nobody is given another's denied call.
     """

@@ -40,7 +40,10 @@ class Background:
         self._admitted, self._is_streamed = begun
 
     async def poll(self, reply: Json, rounds: int) -> Json:
-        """A poll is not kept waiting. Until its calls are decided, the response reads as still in progress."""
+        """Return the response as a poll sees it.
+
+        A poll is not kept waiting. Until its calls are decided, the response reads as still in progress.
+        """
         if not (calls := calls_in(reply)):
             return reply
         progress = _progress_of(reply)
@@ -51,11 +54,14 @@ class Background:
         return reply | {"status": "in_progress", "output": [], "usage": None, "completed_at": None}
 
     async def resume(self, relay: ResponseRelay, id: str, options: str) -> None:
-        """Every round is read from its start, so that the relay gives each event the number that it had before."""
+        """Resume a stream.
+
+        Every round is read from its start, so that the relay gives each event the number that it had before.
+        """
         await self.stream_on(relay, await self._relay_round(relay, id, options), options)
 
     async def stream_on(self, relay: ResponseRelay, reply: Json, options: str = "stream=true") -> None:
-        """From the end of the first round, of which all but the calls have been relayed."""
+        """Relay the rest, from the end of the first round, of which all but the calls have been relayed."""
         earlier = list[Round]()
         while True:
             progress, calls = _progress_of(reply), calls_in(reply)
@@ -90,7 +96,7 @@ class Background:
         return reply | {"id": id}
 
     async def _next_round(self, progress: Progress, decisions: list[Decision], rounds: int) -> str:
-        """The id of the response that goes on from this one. Empty while another reader is asking for it."""
+        """Return the id of the response that goes on from this one. Empty while another reader is asking for it."""
         if rounds >= (MAX_REFUSED_ROUNDS if any(each.is_refusal for each in decisions) else MAX_ROUNDS):
             raise calls_denied(decisions[-1].answers[0].get("output"))
         project, anchor = self._admitted.project, f"{CONTINUED} {(progress.reply or {}).get('id')}"
@@ -111,7 +117,10 @@ class Background:
 
     @transaction.atomic
     def _claim_next_round(self, anchor: str, response_id: str) -> Json | None:
-        """Of several readers, one gets None and asks the model again. If it fails to, a later one does."""
+        """Claim the right to ask for the next round, or return another reader's claim.
+
+        Of several readers, one gets None and asks the model again. If it fails to, a later one does.
+        """
         project, now = self._admitted.project, timezone.now()
         sql.lock(f"{anchor} {project.pk}")
         patch = find_amendment(project, anchor)

@@ -22,6 +22,9 @@ def save_background_request(admitted: Admitted, response_id: str, *, is_streamed
 
 
 def load_background_request(reader: Admitted, id: str) -> BackgroundRequest:
-    """A response that was not begun here, or not in the background, has only its reader's labels."""
+    """Return what was kept of a response's request.
+
+    A response that was not begun here, or not in the background, has only its reader's labels.
+    """
     patch = find_amendment(reader.project, f"background {response_key(id)}")
     return BackgroundRequest(replace(reader, **patch.get("labels", {})), patch.get("is_streamed", False))

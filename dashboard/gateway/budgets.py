@@ -76,7 +76,7 @@ def reserve(
 
 
 def settle_reservation(project: Project, id: str, response_id: str, reply: Json) -> None:
-    """The reply has been committed. Its estimate stays unless its real cost now counts."""
+    """Release a committed reply's estimate if its real cost now counts, and otherwise keep it."""
     if _has_a_cost(project, reply):
         cancel_reservation(id)
     else:
@@ -84,7 +84,10 @@ def settle_reservation(project: Project, id: str, response_id: str, reply: Json)
 
 
 def keep_until_counted(project: Project, id: str, session_id: str, sent_at: int) -> None:
-    """For a turn of the Agents API. Its end is stated in whole seconds, and must not be taken for the last one's."""
+    """Keep a reservation until an Agents API turn reports its usage.
+
+    A turn's end is stated in whole seconds, and must not be taken for the last one's.
+    """
     if id:
         last = project.tasks.filter(session__key=session_id).aggregate(end=Max("ended_at"))["end"]
         since = max(to_datetime(sent_at - sent_at % SECOND), last + timedelta(microseconds=1) if last else EPOCH)
@@ -92,7 +95,7 @@ def keep_until_counted(project: Project, id: str, session_id: str, sent_at: int)
 
 
 def delete_spent_reservations() -> None:
-    """Those whose turns are counted now, and those of periods that no request can be charged to any more."""
+    """Delete those whose turns are counted now, and those of periods that no request can be charged to any more."""
     Reservation.objects.exclude(session_id="").filter(is_counted()).delete()
     Reservation.objects.filter(period__lt=timezone.now().date() - KEPT_AFTER_PERIOD).delete()
 
@@ -112,13 +115,19 @@ async def released_unless_billed(id: str) -> AsyncIterator[None]:
 
 
 def release_reservations(project: Project, response_id: str, reply: Json) -> None:
-    """A later read of the response can have its usage, as a poll of one in the background does."""
+    """Release a response's reservations if this reply has its cost.
+
+    A later read of the response can have its usage, as a poll of one in the background does.
+    """
     if _has_a_cost(project, reply):
         Reservation.objects.filter(budget__project=project, response_id=response_id, has_reply=True).delete()
 
 
 def _has_a_cost(project: Project, reply: Json) -> bool:
-    """Some servers write zeros where they have not counted, or answer as another model than was asked for."""
+    """Whether a reply has usage that can be priced.
+
+    Some servers write zeros where they have not counted, or answer as another model than was asked for.
+    """
     if not any(whole_number(count) for count in mapping(reply.get("usage")).values()):
         return False
     book, today = price_book(project.pk), timezone.now().date()
@@ -130,7 +139,10 @@ def _tier_of(body: Json) -> str:
 
 
 def _labels_of(admitted: Admitted, request: Json, session: Session | None) -> dict[str, str]:
-    """As a budget's filters name them. What the request leaves unsaid is as its session has it."""
+    """Return a request's labels as a budget's filters name them.
+
+    What the request leaves unsaid is as its session has it.
+    """
     metadata = ((session and session.facts.metadata) or {}) | mapping(request.get("metadata")) | admitted.metadata
     labels = {f"metadata.{label(name)}": label(next(exact_json.leaves(value), "")) for name, value in metadata.items()}
     agent = labels.get("metadata.agent") or (session.agent if session else "")

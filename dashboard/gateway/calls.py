@@ -54,7 +54,7 @@ def answers_in(decisions: list[Decision]) -> dict[str, list[Json]]:
 
 
 def call_in(item: Json) -> ProposedCall | None:
-    """None unless it is the application's to run."""
+    """Return an item's call, or None unless it is the application's to run."""
     if not (awaits_the_application([item]) or (is_unknown_call(item) and item.get("call_id"))):
         return None
     call_id, step = text(item.get("call_id")) or text(item.get("id")), read_step(item)
@@ -70,7 +70,7 @@ def call_in(item: Json) -> ProposedCall | None:
 
 
 def with_arguments(call: ProposedCall, arguments: Any) -> Json | None:
-    """The item as if the model had given these arguments, or None if it cannot hold exactly them."""
+    """Return the item as if the model had given these arguments, or None if it cannot hold exactly them."""
     item, given = call.item, mapping(arguments)
     if item["type"] == "function_call":
         return item | {"arguments": arguments if isinstance(arguments, str) else exact_json.dumps(arguments)}

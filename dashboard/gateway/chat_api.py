@@ -40,7 +40,10 @@ def next_request(progress: Progress, answers: dict[str, list[Json]]) -> Json:
 
 
 def amendments(progress: Progress, decisions: list[Decision], key_id: int) -> dict[str, Json]:
-    """The message that the application saw stands for all that the model really said and was told."""
+    """Return what later requests must have added, by anchor.
+
+    The message that the application saw stands for all that the model really said and was told.
+    """
     reply, answers = progress.reply or {}, {each.call.call_id: each.answers for each in decisions if not each.shown}
     notes = {each.call.call_id: each.note for each in decisions if each.note}
     if not (answers or notes or progress.earlier) or not choices_in(reply):

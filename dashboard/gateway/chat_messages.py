@@ -22,7 +22,10 @@ def calls_in(completion: Json) -> list[ProposedCall]:
 
 
 def _has_one_reading(message: Json) -> bool:
-    """Otherwise an application could run another call than the one that is recorded and judged."""
+    """Whether a message's calls are unambiguous.
+
+    Otherwise an application could run another call than the one that is recorded and judged.
+    """
     calls, listed, legacy = tool_calls_in(message), message.get("tool_calls"), message.get(LEGACY)
     if listed and not isinstance(listed, list):
         return False
@@ -40,7 +43,10 @@ def _is_legacy(message: Json) -> bool:
 
 
 def as_shown(completion: Json, decisions: list[Decision]) -> Json:
-    """`decisions` are in the order of `calls_in`. A call that the legacy field repeats is shown once."""
+    """Return a completion with only its released calls.
+
+    `decisions` are in the order of `calls_in`. A call that the legacy field repeats is shown once.
+    """
     messages = [mapping(choice.get("message")) for choice in choices_in(completion)]
     has_repeats = any(message.get(LEGACY) and message.get("tool_calls") for message in messages)
     if not has_repeats and all(each.shown is each.call.item for each in decisions):
@@ -62,7 +68,7 @@ def without_calls(message: Json) -> Json:
 
 
 def as_history(completion: Json, answers: dict[str, list[Json]]) -> list[Json]:
-    """The message as the model wrote it, followed by the results that the gateway gives."""
+    """Return the message as the model wrote it, followed by the results that the gateway gives."""
     messages = [mapping(choice.get("message")) for choice in choices_in(completion)]
     message = next(filter(tool_calls_in, messages), messages[0] if messages else {})
     said = {name: value for name, value in message.items() if value and name != "annotations"} | {"role": "assistant"}

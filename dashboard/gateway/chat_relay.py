@@ -24,7 +24,10 @@ _HEAD = ("id", "created", "model", "system_fingerprint", "service_tier")
 
 
 def id_of(completion: Json) -> str:
-    """Some servers use a few hundred ids again and again. Without the prefix, one would pass for a session's name."""
+    """Return the id under which a completion is recorded.
+
+    Some servers use a few hundred ids again and again. Without the prefix, one would pass for a session's name.
+    """
     id = text(completion.get("id")).removeprefix("chatcmpl-")
     return f"chatcmpl-{id if len(id) >= _MIN_UNIQUE_ID_LENGTH else secrets.token_hex(12)}"
 

@@ -22,7 +22,10 @@ class Continued:
     task_id: str = ""
 
     def session_and_task(self, project: Project) -> tuple[Session | None, Task | None]:
-        """It continues a task only if it names it, or if that is waiting for the application."""
+        """Look up the session and the task.
+
+        It continues a task only if it names it, or if that is waiting for the application.
+        """
         session = next(filter(None, (session_named(project, name).first() for name in self.names)), None)
         if session is None:
             return None, None
@@ -34,14 +37,20 @@ class Continued:
 
 
 def require_not_erased(project: Project, response_id: str) -> None:
-    """Before a response's content is kept. No erasure can then begin until the caller's transaction ends."""
+    """Lock a response's session before its content is kept, and refuse if it was erased.
+
+    No erasure can then begin until the caller's transaction ends.
+    """
     key = lock_session(project, response_id)
     if is_erased(project, key):
         raise session_erased(key)
 
 
 def continued_by(admitted: Admitted, request: Json) -> Continued:
-    """An erased session is refused. A match of content alone passes on no erasure, and its marks are gone."""
+    """Find what a request continues.
+
+    An erased session is refused. A match of content alone passes on no erasure, and its marks are gone.
+    """
     record = {"type": REQUEST, "request": request}
     if not (format := recognise(record)):
         return Continued()

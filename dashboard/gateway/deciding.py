@@ -46,7 +46,7 @@ class CallDecider(ABC):
 
     @abstractmethod
     def _release(self, progress: Progress, asked: list[AskedCall]) -> list[Decision]:
-        """In a transaction, which a `Conflict` rolls back."""
+        """Claim the calls, in a transaction, which a `Conflict` rolls back."""
 
     async def wait(self, progress: Progress, calls: list[ProposedCall], keep_alive: KeepAlive) -> list[Decision]:
         asked = await query(self._ask, progress, calls)
@@ -59,7 +59,7 @@ class CallDecider(ABC):
         return decisions
 
     def look(self, progress: Progress, calls: list[ProposedCall]) -> list[Decision] | None:
-        """None if any call must still wait."""
+        """Return the decisions without waiting, or None if any call must still wait."""
         return self._settle(progress, self._ask(progress, calls))
 
     def _ask(self, progress: Progress, calls: list[ProposedCall]) -> list[AskedCall]:
@@ -74,7 +74,10 @@ class CallDecider(ABC):
         return asked
 
     async def _try_to_settle(self, progress: Progress, asked: list[AskedCall]) -> list[Decision] | None:
-        """A held reply outwaits the database's absence, or a reviewer's decision would be lost."""
+        """Run `_settle`, and take an outage as a reason to go on waiting.
+
+        A held reply outwaits the database's absence, or a reviewer's decision would be lost.
+        """
         try:
             return await query(self._settle, progress, asked)
         except Exception as error:

@@ -25,7 +25,7 @@ class Relay(Protocol):
         """Pass on all that needs no decision, short of the end. Return the whole reply."""
 
     async def replay(self, reply: Json) -> None:
-        """The same for a reply that is whole already. None of its calls is passed."""
+        """Do the same for a reply that is whole already. None of its calls is passed."""
 
     async def keep_alive(self) -> None: ...
 

@@ -67,7 +67,7 @@ class Exchange:
         return progress
 
     def _prepare(self) -> tuple[Json, bool]:
-        """The request for the upstream, and whether one just like it is being held."""
+        """Return the request for the upstream, and whether one just like it is being held."""
         project, key_id = self._admitted.project, self._admitted.key.pk
         has_choices = self._request.get("n") not in (None, 1) and self._request.keys() & {"tools", "functions"}
         if has_choices and screen_of(project).may_hold(""):
@@ -134,7 +134,7 @@ class Exchange:
             await self._relay.replay(reply)
 
     async def _note_delivery(self, request: Json, response_id: str) -> None:
-        """The upstream now has what the gateway added to the request."""
+        """Record that the upstream now has what the gateway added to the request."""
         if used := self._decider.used_once:
             await query(delete_amendments, self._admitted.project, used)
             self._decider.used_once = []
@@ -181,7 +181,7 @@ class Exchange:
 
 @asynccontextmanager
 async def failing_in_the_stream(caller: Caller, relay: Relay | None) -> AsyncIterator[None]:
-    """Once a stream has begun, an error can only be told as one of its events."""
+    """Send an error as one of the stream's events, once it has begun and its status cannot change."""
     try:
         yield
     except Exception as error:

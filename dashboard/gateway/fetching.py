@@ -53,7 +53,10 @@ class Fetcher:
 
 
 async def _first_response(stream: Reply) -> Json:
-    """A response in the background goes on after its stream is closed."""
+    """Return the response in a stream's first events.
+
+    A response in the background goes on after its stream is closed.
+    """
     async for _, data in stream.events():
         if data and (response := mapping(json_in(data).get("response"))):
             return response

@@ -55,13 +55,18 @@ def ask_about(admitted: Admitted, response_id: str, calls: list[ProposedCall], m
 
 
 def is_undecided(asked: list[AskedCall]) -> bool:
-    """It reads every request afresh, so that whoever then waits does not wait on a stale status."""
+    """Whether any call must still wait.
+
+    It reads every request afresh, so that whoever then waits does not wait on a stale status.
+    """
     decided = [gateway_calls.is_decided(each.request) for each in asked if each.request]
     return not all(decided)
 
 
 def release(admitted: Admitted, response_id: str, asked: list[AskedCall], *, again: bool = False) -> list[Decision]:
-    """The caller has a transaction open, and rolls it back on a `Conflict`.
+    """Claim or refuse each call.
+
+    The caller has a transaction open, and rolls it back on a `Conflict`.
 
     With `again`, as when a response is polled, a call that it has been shown with before is repeated.
     """
@@ -80,7 +85,10 @@ def release(admitted: Admitted, response_id: str, asked: list[AskedCall], *, aga
 
 
 def readable_item(admitted: Admitted, call: ProposedCall, response_id: str, metadata: Json) -> Json | None:
-    """For a read, which claims nothing. `response_id` is empty if the call was listed apart from its response."""
+    """Return a call's item as a read may show it, claiming nothing.
+
+    `response_id` is empty if the call was listed apart from its response.
+    """
     project, call_id, judged = admitted.project, identifier(call.call_id), _as_policy_sees(call, admitted, metadata)
     if (request := gateway_calls.request_for(project, response_id, call_id)) is None:
         was_held = not response_id and gateway_calls.was_withheld(project, call_id, judged)
@@ -97,7 +105,10 @@ def mcp_approvals_in(request: Json) -> list[str]:
 
 
 def confirm_mcp_approvals(admitted: Admitted, response_id: str, call_ids: list[str]) -> None:
-    """The upstream has accepted a request with them. One that it never accepts ends with its outcome unknown."""
+    """Report MCP approvals as delivered, now that the upstream has accepted them.
+
+    One that it never accepts ends with its outcome unknown.
+    """
     project = admitted.project
     its_own = Q(call_id__in=list(filter(is_provider_call_id, call_ids))) | Q(session_id=own_key(project, response_id))
     unconfirmed = Q(status__in=(Status.CLAIMED, Status.OUTCOME_UNKNOWN), showing=Showing.BY_GATEWAY)
@@ -117,7 +128,10 @@ def _claim(admitted: Admitted, call: ProposedCall, request: ApprovalRequest) -> 
 
 
 def _released_arguments(request: ApprovalRequest) -> object:
-    """The upstream has only what the model wrote, and the request shows an edit with its secrets masked."""
+    """Return the arguments with which a call was released.
+
+    The upstream has only what the model wrote, and the request shows an edit with its secrets masked.
+    """
     kept = find_amendment(request.project, f"released {request.id}") if request.revision else {}
     return kept.get("arguments", request.arguments)
 

@@ -28,7 +28,7 @@ class Hold:
     holder: str
 
     def abandon(self) -> None:
-        """Its caller has hung up."""
+        """Record that its caller has hung up."""
         HeldReply.objects.filter(pk=self.pk, holder=self.holder).update(left_at=timezone.now())
 
     def end(self) -> bool:

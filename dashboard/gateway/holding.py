@@ -38,7 +38,7 @@ class HeldReplyDecider(CallDecider):
         return held_replies.is_held(self._fingerprint)
 
     async def take_over(self) -> Progress | None:
-        """The twin's, unless its own caller is still there."""
+        """Take over an equal request's held reply, unless its own caller is still there."""
         arrived_at, process_id = timezone.now(), self._services.process_id
         while not (taken := await query(held_replies.take_over, self._fingerprint, process_id)):
             if not await query(held_replies.may_be_abandoned, self._fingerprint, process_id, arrived_at):

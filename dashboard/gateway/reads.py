@@ -32,7 +32,10 @@ class Reads:
         self._services, self._caller, self._admitted = services, caller, admitted
 
     async def compact(self, body: bytes) -> None:
-        """Its output repeats only what the application sent, and what an amendment has added to that."""
+        """Serve a compaction.
+
+        Its output repeats only what the application sent, and what an amendment has added to that.
+        """
         request, key_id, fetcher = request_in(body), self._admitted.key.pk, self._fetcher()
         patches = await query(find_amendments, self._admitted.project, anchors(request, key_id))
         reply = await fetcher.fetch_and_charge("responses/compact", for_upstream(request, patches, key_id))
@@ -49,7 +52,10 @@ class Reads:
         await self._caller.answer(200, fetcher.headers, shown)
 
     async def _readable_page(self, fetcher: Fetcher, path: str, page: Json) -> Json:
-        """The SDKs stop at an empty page, so one with nothing to show gives way to the next."""
+        """Return a page without its withheld calls.
+
+        The SDKs stop at an empty page, so one with nothing to show gives way to the next.
+        """
         for _ in range(MAX_HIDDEN_PAGES):
             listed = sequence(page.get("data"))
             shown = await query(self._readable, listed)
@@ -86,7 +92,10 @@ class Reads:
         await self._caller.answer(200, fetcher.headers, reply)
 
     async def _resume(self, id: str, begun: BackgroundRequest) -> None:
-        """The numbers of any other stream depended on the policy and on how long its calls were held."""
+        """Resume a stream that was begun in the background.
+
+        The numbers of any other stream depended on the policy and on how long its calls were held.
+        """
         if not begun.is_streamed:
             raise GatewayError(400, "cannot_resume", _CANNOT_RESUME)
         try:
@@ -105,7 +114,7 @@ class Reads:
         return Fetcher(self._services, self._caller, self._admitted)
 
     def _readable(self, items: list[object], response_id: str = "", metadata: Json | None = None) -> list[Json]:
-        """Without the calls that were not released, or their outputs."""
+        """Return the items without the calls that were not released, or their outputs."""
         shown = list[Json | None]()
         for item in map(mapping, items):
             if call := call_in(item):

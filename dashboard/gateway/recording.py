@@ -75,7 +75,10 @@ class Recorder:
         return [each for each in self._waiting if each.admitted.key.pk == key.pk]
 
     async def _gather(self, key: ApiKey) -> None:
-        """A transaction costs several times what one more exchange in it does. A lone caller never waits."""
+        """Wait briefly for more exchanges to share the commit.
+
+        A transaction costs several times what one more exchange in it does. A lone caller never waits.
+        """
         with suppress(TimeoutError):
             async with asyncio.timeout(GATHER_SECONDS):
                 while len(self._waiting) < self._expected.get(key.pk, 0):

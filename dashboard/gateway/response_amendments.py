@@ -106,7 +106,10 @@ def _with_note(output: Json, note: str) -> tuple[Json, list[Json]]:
 
 
 def _anchors_of(item: Json, context: str) -> Iterator[str]:
-    """Applications resend an item with its id, without it, or as a mere reference to it."""
+    """Yield each anchor by which an item can be recognised.
+
+    Applications resend an item with its id, without it, or as a mere reference to it.
+    """
     kind, call_id = text(item.get("type")), text(item.get("call_id"))
     if kind.endswith(("_output", "_response")) or item.get("role") in ("user", "system", "developer"):
         return

@@ -117,7 +117,10 @@ class ResponseRelay:
             self.passed.append(call)
 
     def _end(self, event: Json, frame: bytes, begun: Json, log: RoundLog) -> Json:
-        """The whole reply has every call that was streamed, though the last event may leave some out."""
+        """Keep the last event, and return the whole reply.
+
+        That has every call that was streamed, though the last event may leave some out.
+        """
         self._ending, failed = (event, frame), {"status": "failed", "error": event.get("error") or event}
         response = mapping(event.get("response")) or begun | failed
         log.name(text(response.get("id")))
@@ -138,7 +141,7 @@ class ResponseRelay:
             await self._send_item(item)
 
     async def keep_alive(self) -> None:
-        """Codex does not count a comment as a sign of life."""
+        """Send an event that changes nothing. Codex does not count a comment as a sign of life."""
         await self._send({"type": "response.in_progress", "response": self._begun}, is_transient=True)
 
     async def finish(self, progress: Progress, decisions: list[Decision]) -> None:
@@ -156,7 +159,10 @@ class ResponseRelay:
         await self._caller.end()
 
     async def fail(self, error: Json) -> None:
-        """Some SDKs raise only on the first of these events, and Codex reads only the second."""
+        """End the stream with an error.
+
+        Some SDKs raise only on the first of these events, and Codex reads only the second.
+        """
         raised = {"type": "error", "code": error.get("code"), "message": error.get("message"), "error": error}
         failed = {"type": "response.failed", "response": self._begun | {"status": "failed", "error": error}}
         for event in (raised, failed):
@@ -169,7 +175,10 @@ class ResponseRelay:
         self._item_count += 1
 
     async def _send(self, event: Json, frame: bytes = b"", *, is_transient: bool = False) -> None:
-        """`is_transient` if the event would not be there if the stream were relayed again."""
+        """Number an event and send it.
+
+        `is_transient` if the event would not be there if the stream were relayed again.
+        """
         if is_transient and self.is_resumable:
             number = max(self._number - 1, self._seen_until)
         else:
@@ -188,7 +197,7 @@ def _without_calls(response: Json) -> Json:
 
 
 def _events_of(item: Json) -> Iterator[Json]:
-    """A whole item, as the service would have streamed it."""
+    """Yield the events of a whole item, as the service would have streamed it."""
     place, begun = {"item_id": item.get("id")}, item | ({"status": "in_progress"} if "status" in item else {})
     if item.get("type") == "message":
         yield {"type": ADDED, "item": begun | {"content": []}}

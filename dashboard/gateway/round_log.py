@@ -30,7 +30,7 @@ class RoundLog:
         self._commits: list[asyncio.Future[None]] = []
 
     def name(self, response_id: str) -> None:
-        """The first id stands, since some servers change it as they stream."""
+        """Set the response's id. The first id stands, since some servers change it as they stream."""
         if response_id and not self.response_id:
             self.response_id = response_key(response_id)
             self._timer = asyncio.get_running_loop().call_later(FIRST_COMMIT_SECONDS, self._start_commit)
@@ -39,20 +39,20 @@ class RoundLog:
         self._seen.append(observed(body))
 
     def add_piece(self, item: object, event: Json) -> None:
-        """Pieces are recorded only for an item that never ends."""
+        """Keep a delta. Pieces are recorded only for an item that never ends."""
         self._pieces[item].append(observed(event))
 
     def drop_pieces(self, item: object) -> None:
         self._pieces.pop(item, None)
 
     def labelled(self, reply: Json) -> Json:
-        """With what the application's headers say, apart from what the provider said."""
+        """Return the reply with what the application's headers say, apart from what the provider said."""
         metadata = self._admitted.metadata and mapping(self._asked.get("metadata")) | self._admitted.metadata
         labels = self._admitted.place | ({"metadata": metadata} if metadata else {})
         return reply | ({"watchbill": labels} if labels or "watchbill" in reply else {})
 
     async def note_if_in_background(self, response: Json) -> None:
-        """Before the application learns the response's id, and can come back for it."""
+        """Save a background request before the application learns the response's id, and can come back for it."""
         if (
             self.response_id
             and not self.is_in_background

@@ -46,7 +46,7 @@ _ROUTES = [
 
 
 def route_for(method: str, path: str) -> Route:
-    """`path` is as it was sent, after `/v1/`."""
+    """Return a request's route, or refuse it. `path` is as it was sent, after `/v1/`."""
     # The upstream may decode an escape, and must then still find the same route.
     is_plain = "%" not in path or (path.startswith("models/") and "%" not in unquote(path))
     if is_plain and not {".", ".."} & set(re.split(r"[/\\]", unquote(path))):

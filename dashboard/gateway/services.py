@@ -35,14 +35,14 @@ class Services:
         body: bytes | AsyncIterator[bytes] | None = None,
         options: str | None = None,
     ) -> AbstractAsyncContextManager[Reply]:
-        """`options` is a query string, in place of the caller's."""
+        """Send a request to the upstream. `options` is a query string, in place of the caller's."""
         options = caller.query if options is None else options
         url = f"{admitted.upstream.base_url}/{path}" + f"?{options}" * bool(options)
         headers = caller.headers | ({"content-type": "application/json"} if isinstance(body, bytes) else {})
         return self._client.request(method, url, admitted.upstream_key, headers, body)
 
     async def look_up(self, admitted: Admitted, caller: Caller, path: str) -> Json:
-        """A read of the gateway's own, on the way to answering a caller."""
+        """Make a read of the gateway's own, on the way to answering a caller."""
         headers = {name: value for name, value in caller.headers.items() if name == "openai-beta"}
         url = f"{admitted.upstream.base_url}/{path}"
         async with self._client.request("GET", url, admitted.upstream_key, headers, None) as reply:
@@ -50,7 +50,7 @@ class Services:
 
     @contextmanager
     def holding(self) -> Iterator[None]:
-        """While any reply is held here, other processes are told that this one lives."""
+        """Tell other processes that this one lives, while any reply is held here."""
         self._holding += 1
         if not self._heartbeats or self._heartbeats.done():
             self._heartbeats = asyncio.create_task(self._send_heartbeats())
@@ -60,7 +60,10 @@ class Services:
             self._holding -= 1
 
     async def abandon(self, hold: Hold) -> None:
-        """Until this is noted no retry can take the reply over, so it outwaits the database's absence."""
+        """Record that a held reply's caller has gone.
+
+        Until this is noted no retry can take the reply over, so it outwaits the database's absence.
+        """
         while True:
             try:
                 return await query(hold.abandon)

@@ -29,7 +29,10 @@ def give_up_abandoned_replies() -> None:
 
 
 def _close_its_calls(row: HeldReply) -> None:
-    """The upstream would refuse to go on with a conversation in which a call has no output."""
+    """Save a refusal for each of a reply's calls.
+
+    The upstream would refuse to go on with a conversation in which a call has no output.
+    """
     if (progress := progress_in(row)).path == RESPONSES_API.path:
         calls = RESPONSES_API.calls_in(progress.reply or {})
         refusals = [refusal_of(call, f"This call did not run. {_CALLER_GONE}") for call in calls]

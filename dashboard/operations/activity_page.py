@@ -38,7 +38,7 @@ def _described(entry: Entry) -> dict[str, object]:
 
 
 def _shown(value: object) -> tuple[str, bool]:
-    """Its text, and whether that is folded away. A folded one has a line for each of its parts."""
+    """Return a value's text, and whether that is folded away. A folded one has a line for each of its parts."""
     folded = len(text := with_names(value)) > MAX_UNFOLDED_LENGTH or "\n" in text
     if folded and isinstance(value, dict):
         text = "\n".join(f"{name}: {with_names(each)}" for name, each in value.items())

@@ -46,7 +46,10 @@ def back_up(target: Path, folders: tuple[str, ...] = FOLDERS) -> None:
 
 
 def _scratch_for(target: Path) -> TemporaryDirectory[str]:
-    """Beside the target only if the data folder has no room for a copy, with as much again for a running server."""
+    """Make a folder for the database's copy.
+
+    It is beside the target only if the data folder lacks room for a copy, and as much again for a running server.
+    """
     size = 0
     for path in _home().glob(f"{DATABASE}*"):
         with suppress(FileNotFoundError):  # The write-ahead log goes with the last connection.
@@ -115,7 +118,10 @@ def _home() -> Path:
 
 
 def _backups() -> Path:
-    """Scratch copies go here too, so that any left by a killed process lie where copies are known to be."""
+    """Return the folder of backups.
+
+    Scratch copies go here too, so that any left by a killed process lie where copies are known to be.
+    """
     (folder := _home() / "backups").mkdir(mode=0o700, exist_ok=True)
     return folder
 
@@ -142,7 +148,7 @@ def _unpack(source: Path, folder: Path) -> None:
 
 
 def _run_in(home: Path, *arguments: str) -> None:
-    """In a process of its own, since the settings and the keys are read once."""
+    """Run a command on another data folder, in a process of its own, since the settings and the keys are read once."""
     own = {name: value for name, value in os.environ.items() if not name.startswith(("WATCHBILL_", "REDIS_URL"))}
     command = [sys.executable, "-P", "-c", "from dashboard.cli import main; main()", *arguments]
     done = subprocess.run(command, env=own | {"WATCHBILL_HOME": str(home)}, cwd=home, capture_output=True, text=True)

@@ -76,7 +76,10 @@ def _candidates() -> Iterator[tuple[Project, str]]:
 
 @transaction.atomic
 def _erase_if_still_due(project: Project, session_key: str) -> bool:
-    """It can get a record, and the period can change, until its lock is held."""
+    """Erase a session if it is past retention, and return whether it was.
+
+    It can get a record, and the period can change, until its lock is held.
+    """
     lock_session(project, session_key)
     project.refresh_from_db()
     days = project.retention_days
@@ -128,7 +131,10 @@ def erase_log_and_tables(session: Session, reason: str, *, by: str) -> None:
 
 
 def scrub_free_space() -> None:
-    """After erasures commit. SQLite would otherwise keep old words in its index and old pages in its journal."""
+    """Clear what committed erasures leave behind.
+
+    SQLite would otherwise keep old words in its index and old pages in its journal.
+    """
     roll_up_stale_days()  # They hold the names of tools.
     if connection.vendor == "sqlite":
         compact_index()
@@ -137,7 +143,7 @@ def scrub_free_space() -> None:
 
 
 def apply_inherited_erasures() -> None:
-    """Sessions that have turned out to be part of one that was erased. A hold puts this off."""
+    """Erase sessions that have turned out to be part of one that was erased. A hold puts this off."""
     for session in Session.objects.filter(inherits_erasure=True, erased_at=None, held=False).select_related("project"):
         with suppress(Conflict):
             erase_session(session, "It is part of a session that was erased.", by=WATCHBILL)

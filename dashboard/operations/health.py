@@ -34,7 +34,10 @@ def health(request: HttpRequest) -> HttpResponse:
 
 
 def _write_a_file() -> None:
-    """The count of free blocks would miss a quota, or a disk that has become read-only."""
+    """Try the data folder with a real write.
+
+    The count of free blocks would miss a quota, or a disk that has become read-only.
+    """
     with TemporaryFile(dir=settings.WATCHBILL_HOME) as file:
         file.write(os.urandom(ROOM_NEEDED))  # Zeros take no room on a file system that compresses.
 

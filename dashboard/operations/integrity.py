@@ -123,7 +123,10 @@ def _naming_the_project(project: Project) -> Iterator[None]:
 
 @contextmanager
 def _unreadable_is_a_fault(project: Project) -> Iterator[None]:
-    """A row that was changed by hand can raise anything, and a check that crashed would leave "Intact" showing."""
+    """Turn an error in reading the log into a fault.
+
+    A row that was changed by hand can raise anything, and a check that crashed would leave "Intact" showing.
+    """
     try:
         yield
     except (Refused, OSError, InterfaceError):

@@ -53,7 +53,7 @@ def move_to_postgresql() -> Path:
 
 @contextmanager
 def _opened(file: Path) -> Iterator[None]:
-    """By this process alone. What a server acknowledged after the copy would be left behind."""
+    """Open the SQLite file exclusively. What a server acknowledged after the copy would be left behind."""
     options = {"init_command": "PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT", "timeout": 1}
     embedded = {"ENGINE": "django.db.backends.sqlite3", "NAME": file, "OPTIONS": options}
     connections.settings[SOURCE] = connections.configure_settings({"default": embedded})["default"]

@@ -26,14 +26,17 @@ class RestoreWatch:
 
     @staticmethod
     def _settled_restore() -> str | None:
-        """None while one is under way. The marker is read first, since it is written while that folder exists."""
+        """Return the last restore's marker, or None while one is under way.
+
+        The marker is read first, since it is written while that folder exists.
+        """
         marker = last_restore(settings.WATCHBILL_HOME)
         return None if (settings.WATCHBILL_HOME / RESTORING).exists() else marker
 
 
 @contextmanager
 def watching_for_restore() -> Iterator[RestoreWatch]:
-    """Whatever goes wrong in the block after a restore has begun is raised as `RestoredMeanwhile`."""
+    """Raise `RestoredMeanwhile` for whatever goes wrong in the block after a restore has begun."""
     watch = RestoreWatch()
     try:
         yield watch

@@ -30,7 +30,10 @@ _ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}
 
 
 def errors_as_json(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
-    """Django and Ninja answer some requests themselves, with a page or plain text."""
+    """Give every error under /api/ a JSON body.
+
+    Django and Ninja answer some requests themselves, with a page or plain text.
+    """
 
     def middleware(request: HttpRequest) -> HttpResponse:
         response = get_response(request)

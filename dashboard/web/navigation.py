@@ -29,7 +29,7 @@ def _section(path: str) -> str:
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
-    """What the frame around every page shows. The queries run only if a template uses them."""
+    """Return what the frame around every page shows. The queries run only if a template uses them."""
     member = getattr(request, "member", None)
     if member is None:
         return {"has_accounts": User.objects.exists}

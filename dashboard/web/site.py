@@ -21,7 +21,10 @@ def home(request: HttpRequest) -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    """Undoing a join can remove the session whose pages the browser's Back leads to. Those say where its parts are."""
+    """Show the 404 page, or where a separated session's parts are.
+
+    Undoing a join can remove the session whose pages the browser's Back leads to.
+    """
     project, match = getattr(request, "project", None), request.resolver_match
     name = match.kwargs.get("session_id") if match and request.method == "GET" else None
     if project and name and (parts := separated_from(project, name)):
@@ -31,7 +34,10 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    """Middleware reads the database too, and only this handler hears of its failures."""
+    """Answer a failure, and name an outage if that is its cause.
+
+    Middleware reads the database too, and only this handler hears of its failures.
+    """
     if not (outage := outage_behind(sys.exception())):
         return defaults.server_error(request)
     return (

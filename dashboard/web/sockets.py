@@ -51,7 +51,7 @@ class ProjectSocket(AsyncJsonWebsocketConsumer):
             await self.channel_layer.group_discard(group_name(self.project_id), self.channel_name)
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None, **_: Any) -> None:
-        """Pages only listen."""
+        """Ignore the message, since pages only listen."""
 
     async def changed(self, event: dict[str, Any]) -> None:
         self.topics.update(event["topics"])

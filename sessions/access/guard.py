@@ -30,7 +30,10 @@ class Consent:
     user_ids: frozenset[int]
 
     def covers(self, project: Project) -> bool:
-        """An account can be in several projects, and each accepts only its own admins."""
+        """Whether these admins are enough for a project.
+
+        An account can be in several projects, and each accepts only its own admins.
+        """
         admins = _admin_ids(project.pk)
         if not self.user_ids or not self.user_ids <= admins:
             return False
@@ -67,19 +70,19 @@ def guard(project: Project) -> None:
 
 
 def guard_account(user: User) -> None:
-    """For what belongs to the account, such as its password, and so counts in every project that it is active in."""
+    """Guard what belongs to an account, such as its password, in every project that it is active in."""
     for project in projects_of(user.username):
         guard(project)
 
 
 def projects_of(username: str, *, also: Project | None = None) -> list[Project]:
-    """Those that the account is active in, in the order in which they must be locked."""
+    """Return the projects that an account is active in, in the order in which they must be locked."""
     theirs = Project.objects.filter(memberships__user__username__iexact=username, memberships__active=True)
     return sorted({*filter(None, [also]), *theirs}, key=lambda each: each.pk)
 
 
 def needs_second_admin(project: Project) -> bool:
-    """From the database, since `project` may have been read before it was turned on."""
+    """Read the setting from the database, since `project` may have been read before it was turned on."""
     return Project.objects.filter(pk=project.pk, second_admin=True).exists()
 
 
@@ -103,7 +106,7 @@ def lock_project(project: Project) -> None:
 
 
 def lock_rules(project: Project) -> None:
-    """Until the transaction ends, nobody else changes the project's policy, people or keys."""
+    """Lock the project's policy, people and keys until the transaction ends."""
     lock_streams(project, [Stream.ADMINISTRATION])
 
 

@@ -42,14 +42,14 @@ def issue_link(
 
 
 def new_path() -> tuple[str, str]:
-    """A link's path, and the digest to store."""
+    """Return a link's path, and the digest to store."""
     token = secrets.token_urlsafe(32)
     return reverse("link", args=[token]), digest(token).hex()
 
 
 @transaction.atomic
 def store_link(link: Link, *, by: str) -> None:
-    """It replaces any earlier link for the same purpose and name."""
+    """Save and log a link. It replaces any earlier link for the same purpose and name."""
     project, purpose, username, now = link.project, link.purpose, link.username, timezone.now()
     if not _issuer_may(link):
         raise Forbidden(f"{username} is also in a project that you do not administer. Use `watchbill user reset`.")
@@ -141,7 +141,7 @@ def _issued_by(link: Link) -> str:
 
 
 def _projects_it_opens(link: Link) -> list[Project]:
-    """Whoever signs in to an account is in all of its projects."""
+    """Return the projects that a link gives access to. Whoever signs in to an account is in all of its projects."""
     whole_account = link.purpose in (Link.Purpose.RESET, Link.Purpose.SIGN_IN)
     return projects_of(link.username, also=link.project) if whole_account else [link.project]
 
@@ -151,14 +151,17 @@ def _consent_to(link: Link) -> Consent:
 
 
 def _approvers(link: Link) -> dict[str, list[str]]:
-    """For the log, if it had any."""
+    """Return a link's approvers for the log, if it had any."""
     admins = Membership.objects.filter(project=link.project, user__in=link.vouched_by).select_related("user")
     approvers = sorted(each.actor for each in admins if each != link.issuer)
     return {"approved_by": approvers} if approvers else {}
 
 
 def _is_vouched_for(link: Link) -> bool:
-    """Asked at each use. Since it was issued, a project may have come to need two admins, or the account joined one."""
+    """Whether every project that needs two admins has their approval of the link.
+
+    Asked at each use. Since it was issued, a project may have come to need two admins, or the account joined one.
+    """
     return all(_consent_to(link).covers(each) for each in _projects_it_opens(link) if needs_second_admin(each))
 
 

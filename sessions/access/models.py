@@ -90,7 +90,10 @@ class Membership(models.Model):
         return self.user.username
 
     def has(self, role: str) -> bool:
-        """Every role reads. No other role implies another, so an admin cannot decide unless made a reviewer."""
+        """Whether they are active and hold a role.
+
+        Every role reads. No other role implies another, so an admin cannot decide unless made a reviewer.
+        """
         return self.active and (role == Role.VIEWER or role in self.roles)
 
     @property

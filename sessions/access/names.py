@@ -25,7 +25,10 @@ MAX_NAME_CHARACTERS = 200
 
 
 def fold_name(name: str) -> str:
-    """Two names are the same if they fold alike. An accent can be sent in its letter or after it."""
+    """Normalise a name for comparing.
+
+    Two names are the same if they fold alike. An accent can be sent in its letter or after it.
+    """
     return normalize("NFKC", name).strip().casefold()
 
 
@@ -38,7 +41,7 @@ def names_of(member: Membership) -> list[str]:
 
 
 def names_since(member: Membership, moment: datetime) -> list[str]:
-    """Every name that they have had at any time since. It is read afresh, because a vote depends on it."""
+    """Return every name that they have had at any time since. It is read afresh, because a vote depends on it."""
     stored = Membership.objects.select_related("user").get(pk=member.pk)
     aliases = stored.aliases.filter(Q(removed_at=None) | Q(removed_at__gte=moment)).values_list("name", flat=True)
     return _names(stored, aliases)
@@ -50,7 +53,10 @@ def _names(member: Membership, aliases: Iterable[str]) -> list[str]:
 
 
 def people_by_name(project: Project) -> dict[str, Membership]:
-    """By each name as it is spelt. Those who are deactivated keep their names, since they can come back."""
+    """Return the members by each name as it is spelt.
+
+    Those who are deactivated keep their names, since they can come back.
+    """
     members = project.memberships.select_related("user").prefetch_related("aliases")
     return {name: member for member in members for name in names_of(member)}
 
@@ -72,7 +78,7 @@ def refuse_if_taken(project: Project, names: Iterable[str], *, unless_by: Member
 
 
 def clean_email(address: str) -> str:
-    """Nothing, for no address."""
+    """Check an address. It can be empty, for none."""
     if address := address.strip():
         try:
             validate_email(_clean_name(address))
@@ -88,7 +94,7 @@ def clean_slack_id(slack_id: str) -> str:
 
 
 def clean_aliases(names: Iterable[str]) -> list[str]:
-    """In order, without blanks or repeats."""
+    """Check aliases, and return them in order, without blanks or repeats."""
     distinct = {fold_name(name): _clean_name(name.strip()) for name in names if name.strip()}
     if len(distinct) > MAX_ALIASES:
         raise Refused(f"A person can have {MAX_ALIASES} aliases at most.")
@@ -103,14 +109,14 @@ def set_email(member: Membership, address: str, *, by: str) -> None:
 
 @transaction.atomic
 def set_slack_id(member: Membership, slack_id: str, *, by: str) -> None:
-    """An empty id unlinks them."""
+    """Link a member to a Slack account. An empty id unlinks them."""
     if _replace(member, "slack_id", slack_id := clean_slack_id(slack_id)):
         log_administration(member.project, "member.slack_id_changed", by=by, user=str(member), slack_id=slack_id)
 
 
 @transaction.atomic
 def set_aliases(member: Membership, names: Iterable[str], *, by: str) -> None:
-    """These replace the ones that they have."""
+    """Replace a member's aliases."""
     names = clean_aliases(names)
     refuse_if_taken(member.project, names, unless_by=member)
     current = MemberAlias.objects.filter(member=member, removed_at=None)

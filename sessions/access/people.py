@@ -158,7 +158,7 @@ def second_factor_added_at(user: User) -> datetime | None:
 
 
 def _refresh_under_lock(member: Membership) -> None:
-    """Under the lock, which stops two admins from removing each other at the same moment."""
+    """Read a member again under the lock, which stops two admins from removing each other at the same moment."""
     lock_rules(member.project)
     member.refresh_from_db(fields=["roles", "active"])
 

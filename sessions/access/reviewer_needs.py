@@ -30,7 +30,7 @@ def register_needs(hook: Hook) -> None:
 
 
 def uses_of_groups(project: Project) -> dict[str, str]:
-    """What names each group, in words. A group that nothing names is left out."""
+    """Return what names each group, in words. A group that nothing names is left out."""
     naming = defaultdict(list)
     for need in _needs(project):
         for name in need.groups:
@@ -39,7 +39,7 @@ def uses_of_groups(project: Project) -> dict[str, str]:
 
 
 def shortages(project: Project, *, without: Membership | None = None) -> list[str]:
-    """A sentence for each need that the project's reviewers cannot meet."""
+    """Return a sentence for each need that the project's reviewers cannot meet."""
     members = project.memberships.prefetch_related("groups")
     groups_of_each = [
         set(map(str, each.groups.all())) for each in members if each.has(Role.REVIEWER) and each != without

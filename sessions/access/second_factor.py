@@ -27,7 +27,7 @@ def without_second_factor(project: Project) -> list[Membership]:
 
 
 def is_required(project: Project) -> bool:
-    """From the database, since `project` may have been read before it changed."""
+    """Read the setting from the database, since `project` may have been read before it changed."""
     return Project.objects.filter(pk=project.pk, requires_second_factor=True).exists()
 
 

@@ -32,7 +32,10 @@ def _log_factor(action: str, user: User, authenticator: Any, **_: Any) -> None:
 
 
 def _end_other_sign_ins(request: HttpRequest, user: User, authenticator: Any, **_: Any) -> None:
-    """They gave no code, and would otherwise pass for sign-ins with a second factor."""
+    """End the account's other sign-ins.
+
+    They gave no code, and would otherwise pass for sign-ins with a second factor.
+    """
     if authenticator.type == "totp":
         User.objects.filter(pk=user.pk).update(sign_in_epoch=F("sign_in_epoch") + 1)
         user.refresh_from_db(fields=["sign_in_epoch"])

@@ -22,7 +22,7 @@ _LINKS = {
 
 
 def new_key(name: str, scopes: Sequence[str], owner: Membership | None = None) -> tuple[Step, str]:
-    """The step, and the key itself."""
+    """Return the step, and the key itself."""
     secret = keys.new_secret()
     known_by = {"prefix": keys.prefix_of(secret), "digest": digest(secret).hex()}
     return _KEY.step(name=label(name, 100), scopes=list(scopes), owner=owner and str(owner), **known_by), secret
@@ -31,7 +31,7 @@ def new_key(name: str, scopes: Sequence[str], owner: Membership | None = None) -
 def new_link(
     purpose: str, username: str, roles: Sequence[str] = (), issuer: Membership | None = None
 ) -> tuple[Step, str]:
-    """The step, and the link's path."""
+    """Return the step, and the link's path."""
     path, fingerprint = links.new_path()
     step = _LINK.step(
         purpose=purpose, user=username, roles=list(roles), issuer=issuer and str(issuer), digest=fingerprint

@@ -57,7 +57,10 @@ def end_lapsed_changes() -> None:
 
 @transaction.atomic
 def void_waiting_changes(project: Project) -> None:
-    """After a restore. Since the backup, a change may have been rejected, and a link that was approved used."""
+    """End every waiting change after a restore.
+
+    Since the backup, a change may have been rejected, and a link that was approved used.
+    """
     lock_rules(project)
     for change in project.changes.filter(status=Status.WAITING):
         _end(change, Status.OUTDATED, WATCHBILL, "Watchbill was restored from a backup. Propose it again.")
@@ -102,7 +105,10 @@ def objection_to_rejecting(change: Change, member: Membership) -> str:
 
 
 def admins_needed(change: Change) -> int:
-    """Two, unless the command line is letting one of only two admins back in. That would otherwise lock the project."""
+    """Return two, unless the command line is letting one of only two admins back in.
+
+    That would otherwise lock the project.
+    """
     admins = {str(each).lower() for each in admins_of(change.project)}
     helped = {KINDS[step.kind].locked_out(step.arguments).lower() for step in change.steps}
     rescue = change.proposer is None and len(admins) == ADMINS_NEEDED and len(helped) == 1 and helped <= admins
@@ -110,7 +116,7 @@ def admins_needed(change: Change) -> int:
 
 
 def backers(change: Change) -> list[Membership]:
-    """Those of its proposer and approvers who are admins now."""
+    """Return those of its proposer and approvers who are admins now."""
     behind = {change.proposer, *change.approvers.all()}
     return [each for each in admins_of(change.project) if each in behind]
 

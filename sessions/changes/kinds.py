@@ -28,11 +28,11 @@ class Kind(ABC):
 
     @abstractmethod
     def title(self, arguments: Json) -> str:
-        """Such as "Change the roles of ann". It is logged and goes in alerts."""
+        """Name the step, such as "Change the roles of ann". It is logged and goes in alerts."""
 
     @abstractmethod
     def state(self, project: Project, arguments: Json) -> str:
-        """What the step changes, as it is now, in lines of text with no secret.
+        """Describe what the step changes, as it is now, in lines of text with no secret.
 
         The diff is between this before and after. If it changes while the step waits, the step is never applied.
         """
@@ -42,11 +42,11 @@ class Kind(ABC):
         """Call the functions that write. This is also tried and rolled back, so it may change only the database."""
 
     def cautions(self, project: Project, arguments: Json) -> Iterable[str]:
-        """What the second admin should know, that the diff does not say."""
+        """Say what the second admin should know, that the diff does not say."""
         return ()
 
     def apply_with_cautions(self, project: Project, arguments: Json, by: str) -> list[str]:
-        """A kind overrides this if applying works them out anyway."""
+        """Apply the step, and return its cautions. A kind overrides this if applying works them out anyway."""
         cautions = list(self.cautions(project, arguments))
         self.apply(project, arguments, by)
         return cautions
@@ -58,11 +58,11 @@ class Kind(ABC):
         return {}
 
     def locked_out(self, arguments: Json) -> str:
-        """The username of someone whom this lets back in, and who therefore cannot be asked to approve it."""
+        """Return the username of someone whom this lets back in, and who therefore cannot be asked to approve it."""
         return ""
 
     def demoted(self, arguments: Json) -> str:
-        """The username of someone who stops being an admin by this, and who therefore cannot veto it."""
+        """Return the username of someone who stops being an admin by this, and who therefore cannot veto it."""
         return ""
 
 

@@ -26,7 +26,10 @@ def access_of(project: Project, username: str) -> str:
 
 
 def warn_of_other_resets(project: Project, username: str) -> Iterator[str]:
-    """While an account is not active here, another project can hand it over without asking this one."""
+    """Warn if another project has issued a reset link for the account.
+
+    While an account is not active here, another project can hand it over without asking this one.
+    """
     if _count_resets_elsewhere(project, username):
         yield f"Another project once issued a link to set the password of {username}. Check that the account is theirs."
 

@@ -84,7 +84,10 @@ def lock_for(project: Project, steps: Sequence[Step]) -> None:
 
 
 def diff_of(part: Json, context: int = 3) -> list[str]:
-    """As `diff -u` gives it, without the names of files. Only a line feed ends a line, so nothing else is hidden."""
+    """Return a part's diff as `diff -u` gives it, without the names of files.
+
+    Only a line feed ends a line, so nothing else is hidden.
+    """
     return list(unified_diff(_lines(part["before"]), _lines(part["after"]), n=context, lineterm=""))[2:]
 
 

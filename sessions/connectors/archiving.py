@@ -29,7 +29,10 @@ MAX_ARTIFACT_BYTES = 256 * MIB
 
 
 def archive_path(project: Project, session_id: str, sha256: str) -> Path:
-    """No part of it comes from the agent. A session's id is hashed because some file systems ignore case."""
+    """Return where an artifact's copy is kept.
+
+    No part of it comes from the agent. A session's id is hashed because some file systems ignore case.
+    """
     folder = hashlib.sha256(session_id.encode()).hexdigest()[:32]
     return Path(settings.WATCHBILL_HOME) / "artifacts" / project.uid.hex / folder / sha256
 

@@ -27,14 +27,17 @@ def cancel_turn(session: Session, turn_id: str, *, by: str, reason: str = "") ->
 
 
 def cancel_turn_once(session: Session, turn_id: str, *, reason: str) -> None:
-    """Watchbill's own cancel, which does nothing if it cannot, or if someone has asked already."""
+    """Cancel a turn as Watchbill. Do nothing if it cannot be, or if someone has asked already."""
     if not session.project.outbox.filter(session_id=session.key, kind=CANCEL.name, subject=turn_id).exists():
         with suppress(Conflict):
             cancel_turn(session, turn_id, by=WATCHBILL, reason=reason)
 
 
 async def _attempt(message: Message, remote: Remote) -> list[Json]:
-    """A cancel names no turn, so it is sent only while OpenAI says that this turn is the one running."""
+    """Send a cancel, or record that the turn has ended.
+
+    A cancel names no turn, so it is sent only while OpenAI says that this turn is the one running.
+    """
     turn = await remote.call(remote.sessions.turns.retrieve, message.subject, session_id=message.session_id, attempts=1)
     if turn.body.get("status") in ENDED:
         return [{"type": "turn.cancel_settled", "turn_id": message.subject, "status": turn.body["status"]}]

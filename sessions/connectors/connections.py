@@ -101,7 +101,10 @@ def remote_for(connection: Connection) -> Remote:
 
 
 def share_pause(connection: Connection, remote: Remote) -> None:
-    """A rate limit is on the key, so what one process is told binds the others."""
+    """Exchange a rate limit's pause with the database.
+
+    A rate limit is on the key, so what one process is told binds the others.
+    """
     if remote.paused_until > connection.paused_until:
         earlier = Connection.objects.filter(pk=connection.pk, paused_until__lt=remote.paused_until)
         earlier.update(paused_until=remote.paused_until)

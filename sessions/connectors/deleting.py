@@ -38,7 +38,10 @@ def obstacle_to_deleting(session: Session) -> str:
 
 
 def _prepare(message: Message) -> None:
-    """A hold can be placed, or a new turn started, while the message waits."""
+    """Check again that the copy may be deleted.
+
+    A hold can be placed, or a new turn started, while the message waits.
+    """
     gone = Watch.objects.filter(project=message.project, session_id=message.session_id).exclude(gone_at=None)
     if (obstacle := obstacle_to_deleting(message.project.sessions.get(key=message.session_id))) and not gone.exists():
         raise Conflict(obstacle)

@@ -62,7 +62,10 @@ class Discovery:
             await self._save(newest_created_at=newest)
 
     async def _scan(self) -> None:
-        """The first time round, this is the backfill, and goes as fast as it can."""
+        """Read the next pages of the slow pass.
+
+        The first time round, this is the backfill, and goes as fast as it can.
+        """
         connection = self.connection
         if connection.history_listed and time.monotonic() - self._scanned_at < self.pace.scan:
             return

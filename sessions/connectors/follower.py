@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 async def follow(pace: Pace | None = None, *, only_upstreams: bool = False) -> None:
-    """Runs until it is cancelled."""
+    """Follow every connection, until cancelled."""
     followed = Connection.objects.exclude(upstream="") if only_upstreams else Connection.objects.all()
     pace, store = pace or Pace(), DatabaseThread()
     leases = Leases(uuid.uuid4().hex, pace.lease)

@@ -62,7 +62,7 @@ def capture_health(project: Project) -> Health | None:
 
 
 def announce_stalls() -> None:
-    """One alert when capture stalls, and one when it resumes."""
+    """Raise one alert when capture stalls, and one when it resumes."""
     for connection in Connection.objects.filter(upstream="").select_related("project"):
         project, stalled = connection.project, connection.stalled
         if stalled == connection.stall_announced:

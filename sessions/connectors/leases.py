@@ -32,12 +32,15 @@ class Leases:
         return list(self._watches().filter(pk__in=wanted))
 
     def read_requests(self, connection: Connection) -> list[int]:
-        """The sessions that we hold and have been asked to read again."""
+        """Return the sessions that we hold and have been asked to read again."""
         due = watches_of(connection).filter(owner=self.owner, due_at__lte=timezone.now())
         return list(due.values_list("pk", flat=True))
 
     def clear_read_request(self, watch: Watch) -> None:
-        """Only just before the read that answers it, so that a request to read outlasts a watcher that is finishing."""
+        """Clear a request to read.
+
+        Call it just before the read that answers it, so that the request outlasts a watcher that is finishing.
+        """
         self._watches().filter(pk=watch.pk).update(due_at=None)
 
     def renew(self, connection: Connection, watched: set[int], streaming: Collection[int]) -> set[int]:

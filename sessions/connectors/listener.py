@@ -32,7 +32,10 @@ class Listener:
         self._reason = "Watchbill was not following the session."
 
     async def run(self, on_event: Callable[[Json], None], on_change: Callable[[], None]) -> None:
-        """`on_change` is called when the stream opens or ends. The saved state must then make up the loss."""
+        """Read the stream, and reconnect whenever it ends.
+
+        `on_change` is called when the stream opens or ends. The saved state must then make up the loss.
+        """
         retry = FIRST_RETRY_SECONDS
         while True:
             began = time.monotonic()

@@ -88,11 +88,11 @@ class Watch(Leased):
 
 
 def upstream_of(project_id: int, session_id: str) -> str:
-    """Empty unless the session came through the gateway."""
+    """Return the gateway's upstream through which a session came, or nothing."""
     watch = Watch.objects.filter(project=project_id, session_id=session_id)
     return watch.values_list("upstream", flat=True).first() or ""
 
 
 def connection_for(project_id: int, session_id: str) -> Connection | None:
-    """The one through which OpenAI can be asked about this session."""
+    """Return the connection through which OpenAI can be asked about this session."""
     return Connection.objects.filter(project=project_id, upstream=upstream_of(project_id, session_id)).first()

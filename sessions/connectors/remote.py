@@ -89,7 +89,7 @@ class Remote:
             await client.close()
 
     async def call(self, method: Callable[..., Any], *args: str, attempts: int = ATTEMPTS, **options: Any) -> Reading:
-        """`method` is one of those under `self.sessions` or `self.usage`."""
+        """Make one request, with retries. `method` is one of those under `self.sessions` or `self.usage`."""
         while True:
             attempts -= 1
             try:

@@ -26,7 +26,10 @@ class SessionGone(Exception):
 
 @contextmanager
 def _collecting_refusals(refusals: list[RemoteError]) -> Iterator[None]:
-    """One list that is refused must not keep the others from being read."""
+    """Collect a lasting error instead of raising it.
+
+    One list that is refused must not keep the others from being read.
+    """
     try:
         yield
     except RemoteError as error:
@@ -93,7 +96,10 @@ class SavedState:
         self._store_if_changed(reading.at, reading.body)
 
     async def read_work(self, *, running_items: bool, traces: bool) -> None:
-        """`running_items` also reads the root's running turn, which its stream otherwise covers."""
+        """Read the session's turns, items, subagents, artifacts and traces.
+
+        `running_items` also reads the root's running turn, which its stream otherwise covers.
+        """
         refusals: list[RemoteError] = []
         await self._read_turns(ROOT, running_items)
         if mapping(mapping(self.session.get("agent")).get("multi_agent")).get("enabled") is not False:
@@ -167,7 +173,7 @@ class SavedState:
             turn.traced |= not self.traces_exported
 
     async def _read_traces(self, since: int) -> RemoteError | None:
-        """Newest first and from the top each time, because a cursor can pass a trace that is not published yet."""
+        """Read traces newest first, from the top each time, since a cursor can pass one that is unpublished."""
         listing = self._objects(self.remote.sessions.traces.list, self.id, order="desc", limit=TRACES_PER_PAGE)
         try:
             async for at, trace in listing:
@@ -190,7 +196,10 @@ class SavedState:
         return None
 
     async def _read_traces_singly(self, since: int) -> None:
-        """A trace that is too large stops the list and is not named, so each is asked for from the turn beside it."""
+        """Read traces one at a time.
+
+        A trace that is too large stops the list and is not named, so each is asked for from the turn beside it.
+        """
         listing = self._objects(self.remote.sessions.turns.list, self.id)
         roots = [body async for _, body in listing if not body.get("subagent_id")]
         ids = ["", *(body["id"] for body in roots), ""]
@@ -214,7 +223,7 @@ class SavedState:
                 turn.traced = True
 
     async def _trace_after(self, turn_id: str, order: str) -> Reading | None:
-        """None if it is too large."""
+        """Read the trace next to a turn. None if it is too large."""
         query: Json = {"order": order, "limit": 1} | ({"after": turn_id} if turn_id else {})
         try:
             return await self.remote.call(self.remote.sessions.traces.list, self.id, **query)
@@ -255,5 +264,8 @@ class SavedState:
         return before != self._stored[name]
 
     def forget_session(self) -> None:
-        """The stream has said something since the last read, so an equal reading is news again."""
+        """Have the next reading of the session stored.
+
+        The stream has said something since the last read, so an equal reading is news again.
+        """
         self._stored.pop(f"agent.session {self.id}", None)

@@ -45,7 +45,10 @@ class OpenTurn:
         )
 
     def next_read_in(self, now: float, pace: Pace) -> float:
-        """Waiting as long again as nothing has changed doubles the interval each time."""
+        """Return the seconds until the turn is read again.
+
+        Waiting as long again as nothing has changed doubles the interval each time.
+        """
         quiet = now - self.changed_at
         until_settled = pace.settle - quiet if self.usage and quiet < pace.settle else quiet
         return max(pace.first_reread, min(quiet, until_settled))

@@ -128,7 +128,10 @@ class Watcher:
         return max(wait, self.pace.check if settling else self._backed_off(self.pace.check))
 
     def _backed_off(self, least: float) -> float:
-        """Each read is logged, so a turn that never ends or a list that is always refused must not be read forever."""
+        """Return a wait that grows while the session is quiet.
+
+        Each read is logged, so a turn that never ends or a list that is always refused must not be read forever.
+        """
         return max(least, self._quiet_for() * _BACK_OFF) if self.saved.session.get("last_active_at") else least
 
     async def _read(self) -> None:
@@ -142,7 +145,7 @@ class Watcher:
         await self._read_work()
 
     async def _subscribe(self) -> None:
-        """Before reading, so that nothing falls between the read and the stream."""
+        """Open the stream before reading, so that nothing falls between the read and the stream."""
         self._listening = asyncio.create_task(self.listener.run(self._on_event, self._stream_changed))
         with suppress(TimeoutError):
             async with asyncio.timeout(self.pace.poll):

@@ -55,7 +55,7 @@ class Writer:
             await self._committed.wait_for(lambda: self._uncommitted.get(session_id, 0) <= down_to)
 
     async def wait_until_projected(self, session_id: str) -> None:
-        """For before anything says that a session has been read, as its pages must then show all of it."""
+        """Wait until a session's pages show all its records, as they must before anything says it was read."""
         await self.wait(session_id)
         if self._behind:
             await self._store.run(project_waiting, self._project)

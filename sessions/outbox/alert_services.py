@@ -14,7 +14,7 @@ _FILE_OPTIONS = ("template", "pgpkey", "pgppub", "pgpprv")
 
 
 def service_of(url: str) -> str:
-    """Refuses an address that alerts cannot be sent to."""
+    """Return the name of an address's service, and refuse one that alerts cannot be sent to."""
     return plain_webhooks.SERVICE if _is_plain_webhook(url) else str(_service(url).service_name)
 
 
@@ -27,7 +27,10 @@ def deliver(url: str, title: str, body: str) -> bool:
 
 
 def _is_plain_webhook(url: str) -> bool:
-    """Slack, Teams and Discord are known by their web addresses, and get messages in their own forms."""
+    """Whether an address is posted to as it stands.
+
+    Slack, Teams and Discord are known by their web addresses, and get messages in their own forms.
+    """
     from apprise.plugins import url_to_dict
 
     return plain_webhooks.is_web_address(url) and (url_to_dict(url) or {}).get("schema") not in SERVICES

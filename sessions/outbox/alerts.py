@@ -46,7 +46,9 @@ def raise_alert(
     groups: Collection[str] = (),
     quoting: str = "",
 ) -> None:
-    """`groups` are the reviewer groups that it is for, if it is not for everyone.
+    """Queue an alert for each destination that takes it.
+
+    `groups` are the reviewer groups that it is for, if it is not for everyone.
 
     `quoting` is the id of a session whose content it holds, if `path` does not lead to that session.
     """

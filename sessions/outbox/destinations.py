@@ -63,7 +63,7 @@ def has_address(destination: Destination, url: str) -> bool:
 
 
 def checked_route(project: Project, kinds: Collection[str], groups: Collection[str]) -> dict[str, list[str]]:
-    """In the order in which it is stored, so that equal routes compare equal."""
+    """Check a route, and return it in the order in which it is stored, so that equal routes compare equal."""
     if unknown := sorted(set(kinds) - set(AlertKind.values)):
         raise Refused(f"{unknown[0]!r} is not a kind of alert. Choose from {', '.join(AlertKind.values)}.")
     if unknown := sorted(set(groups) - set(project.groups.values_list("name", flat=True))):
@@ -87,7 +87,7 @@ def is_routed(project: Project, kind: AlertKind) -> bool:
 
 
 def unrouted(project: Project, destinations: Collection[Destination]) -> list[str]:
-    """The alerts that none of these would get, in words."""
+    """Return the alerts that none of these would get, in words."""
     groups, missed = [group.name for group in project.groups.all()], []
     for kind in AlertKind.values:
         takers = [each for each in destinations if each.takes(kind, ())]

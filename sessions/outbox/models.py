@@ -39,7 +39,10 @@ class Destination(models.Model):
     """The reviewer groups whose requests it hears of. Empty for all."""
 
     def takes(self, kind: str, groups: Collection[str]) -> bool:
-        """An alert that is for no group in particular is for every group, so that a route cannot lose it."""
+        """Whether it gets an alert of this kind for these groups.
+
+        An alert that is for no group in particular is for every group, so that a route cannot lose it.
+        """
         for_its_groups = not (self.groups and groups) or not set(groups).isdisjoint(self.groups)
         return for_its_groups and (not self.kinds or kind in self.kinds)
 

@@ -8,7 +8,10 @@ REQUEST_SECONDS = 4
 
 
 def is_web_address(url: str) -> bool:
-    """Django's own validator refuses a host with no domain, which is how containers name each other."""
+    """Whether this is a whole http(s) address.
+
+    Django's own validator refuses a host with no domain, which is how containers name each other.
+    """
     with suppress(ValueError):
         parts = urlsplit(url)
         host = (parts.hostname or "").encode("idna")
@@ -17,7 +20,10 @@ def is_web_address(url: str) -> bool:
 
 
 def post_alert(url: str, title: str, body: str) -> bool:
-    """The fields are those that Apprise sends to `json://`, with `text` for receivers that read Slack's form."""
+    """Post an alert, and return whether it was taken.
+
+    The fields are those that Apprise sends to `json://`, with `text` for receivers that read Slack's form.
+    """
     import httpx2  # Slow to load, and most processes never need it.
 
     alert = {"version": "1.0", "type": "info", "title": title, "message": body, "attachments": []}

@@ -8,7 +8,7 @@ from sessions.domain.lenient import digest
 
 
 def version_input() -> forms.HiddenInput:
-    """For the version that a form replaces. `static/js/forms.js` keeps it with a draft of the form."""
+    """Make the input for the version that a form replaces. `static/js/forms.js` keeps it with a draft of the form."""
     return forms.HiddenInput({"data-version": True})
 
 
@@ -35,6 +35,6 @@ class EditingForm(forms.Form):
             )
 
     def _versions(self) -> dict[str, str]:
-        """A short digest of each stored value, with its label."""
+        """Return a short digest of each stored value, with its label."""
         labels = {each.name: str(each.label) for each in self if each.name != "replacing"} | self.drawn_by_hand
         return {digest(f"{name}={self.initial.get(name)}").hex()[:12]: label for name, label in labels.items()}

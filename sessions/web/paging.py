@@ -24,7 +24,7 @@ class Paging(Schema):
     cursor: str = ""
 
     def of_rows(self, rows: QuerySet[Row], order: Sequence[str]) -> tuple[list[Row], str | None]:
-        """`order` must tell every two rows apart."""
+        """Return a page of rows, and the next cursor. `order` must tell every two rows apart."""
         page = list(self.past_cursor(rows, order)[: self.limit + 1])
         return (page, None) if len(page) <= self.limit else (page[:-1], cursor_after(page[-2], order))
 

@@ -10,7 +10,7 @@ from sessions.infrastructure.errors import Refused
 
 
 def ignored_in(query: QueryDict, known: Collection[str], repeatable: Collection[str] = ()) -> list[str]:
-    """The name of each that is not known, and NAME=VALUE for each value that a later one replaced."""
+    """Return the name of each unknown parameter, and NAME=VALUE for each value that a later one replaced."""
     return [*_unknown(query, known), *_replaced(query, known, repeatable)]
 
 
@@ -21,7 +21,7 @@ def left_out(
     *,
     errors: Mapping[str, Any] | None = None,
 ) -> dict[str, str]:
-    """Those, and the ones that a form could not read, each with the reason."""
+    """Return the ignored parameters and those that a form could not read, each with the reason."""
     return {
         **{name: str(problems[0]) for name, problems in (errors or {}).items()},
         **dict.fromkeys(_unknown(query, [*known, "page"]), "This page has no such filter."),
@@ -48,6 +48,6 @@ def _replaced(query: QueryDict, known: Collection[str], repeatable: Collection[s
 
 
 def refuse_unreadable(problems: Mapping[str, str]) -> None:
-    """A page leaves out a parameter that it cannot read, and says so. A route refuses it."""
+    """Refuse parameters that a route cannot read. A page leaves them out instead, and says so."""
     if problems:
         raise Refused(" ".join(f"{name}: {problem}" for name, problem in problems.items()))

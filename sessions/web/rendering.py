@@ -8,7 +8,7 @@ from sessions.domain.lenient import printable
 
 
 def render(request: HttpRequest, template: str, context: Mapping[str, object], status: int = 200) -> HttpResponse:
-    """Like Django's own, but safe for the NULs and lone surrogates that agents write."""
+    """Render a template like Django's own, but safe for the NULs and lone surrogates that agents write."""
     response = HttpResponse(printable(render_to_string(template, context, request)), status=status)
     patch_vary_headers(response, ["HX-Request"])
     add_never_cache_headers(response)

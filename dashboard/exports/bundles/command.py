@@ -29,7 +29,10 @@ def read_keys(given: list[str]) -> list[VerifierKey]:
 
 
 def read_text(path: Path) -> str:
-    """An editor or a shell may have changed its encoding, its line ends and the spaces around them."""
+    """Read a key or a checkpoint.
+
+    An editor or a shell may have changed its encoding, its line ends and the spaces around them.
+    """
     content = path.read_bytes()
     if not (text := content.decode(json.detect_encoding(content), errors="replace").strip()):
         raise Refused(f"{path} is empty.")
@@ -37,7 +40,7 @@ def read_text(path: Path) -> str:
 
 
 def verify_if_bundle(arguments: list[str]) -> None:
-    """Exits if a bundle is named."""
+    """Verify a bundle and exit, if the arguments name one."""
     add_options(parser := ArgumentParser("watchbill verify", add_help=False))
     options, unknown = parser.parse_known_args(arguments)
     if unknown or options.bundle is None:

@@ -40,7 +40,10 @@ class Verified:
 
 
 def verify_bundle(source: Path | IO[bytes], keys: list[VerifierKey], earlier: str = "") -> Verified:
-    """Raises Refused, naming the first fault. `earlier` is a checkpoint that the bundle's own must extend."""
+    """Check a bundle against trusted keys.
+
+    Raises Refused, naming the first fault. `earlier` is a checkpoint that the bundle's own must extend.
+    """
     try:
         with zipfile.ZipFile(source) as bundle:
             _check_files(bundle, keys)
@@ -58,7 +61,10 @@ def verify_bundle(source: Path | IO[bytes], keys: list[VerifierKey], earlier: st
 
 
 def _check_files(bundle: zipfile.ZipFile, keys: list[VerifierKey]) -> None:
-    """Nothing else is parsed until the signature shows who wrote it."""
+    """Check the signed manifest, and each file against it.
+
+    Nothing else is parsed until the signature shows who wrote it.
+    """
     if MANIFEST not in (names := bundle.namelist()):
         raise Refused(f"{MANIFEST} is missing, so this is not a Watchbill bundle.")
     with bundle.open(MANIFEST) as file:

@@ -92,7 +92,7 @@ class Command(WatchbillCommand):
 
 
 def _member(project: Project, name: str) -> Membership:
-    """Someone who was deactivated too, so that their names can be freed for someone else."""
+    """Find a member, even one who was deactivated, so that their names can be freed for someone else."""
     if member := find_membership(project, name):
         return member
     raise CommandError(f"{name} is not in {project.slug}.")
@@ -100,7 +100,7 @@ def _member(project: Project, name: str) -> Membership:
 
 @transaction.atomic
 def _hashed(name: str, password: str) -> str:
-    """Checked as a new account's is. The account itself may have to wait for a second admin."""
+    """Check a password as a new account's, and hash it. The account may have to wait for a second admin."""
     hashed = create_user(name, password).password
     transaction.set_rollback(True)
     return hashed
@@ -113,7 +113,10 @@ def _groups(name: str, options: dict[str, Any]) -> list[Step]:
 
 
 def _names(member: Membership, options: dict[str, Any]) -> list[Step]:
-    """An alias goes only when it is named, since losing one by accident would let them approve their own requests."""
+    """Return the step that changes their email and aliases, if any.
+
+    An alias goes only when it is named, since losing one by accident would let them approve their own requests.
+    """
     if options["email"] is None and not options["alias"] and not options["remove_alias"]:
         return []
     aliases = {fold_name(each): each for each in aliases_of(member)}

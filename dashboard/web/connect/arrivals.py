@@ -12,7 +12,10 @@ SEGMENTS_SEARCHED = 2000
 
 
 def latest_arrivals(project: Project, route: Route, key: ApiKey | None) -> list[Session]:
-    """Newest first. With a key, only what it sent, so that a busy project's other sessions prove nothing."""
+    """Return the newest sessions that came by a route.
+
+    With a key, only what it sent, so that a busy project's other sessions prove nothing.
+    """
     newest = Segment.objects.order_by("-pk").values_list("stream_id", "channel", "actor")[:SEGMENTS_SEARCHED]
     stream_ids = dict.fromkeys(stream_id for stream_id, *origin in newest if _came_by(route, key, *origin))
     sessions = project.sessions.filter(stream_id__in=stream_ids, erased_at=None, last_seen_at__isnull=False)

@@ -32,7 +32,7 @@ _DAYS = (
 
 
 def filters_in(query: str) -> str:
-    """In one order, so that equal filters are equal text."""
+    """Return a query's filters in one order, so that equal filters are equal text."""
     pairs = (pair for pair in parse_qsl(query.removeprefix("?")) if pair[0] not in _NOT_FILTERS)
     return urlencode(sorted(pairs, key=lambda pair: pair[0]))
 
@@ -42,7 +42,7 @@ def address(project: Project, route: str, query: str) -> str:
 
 
 def today_on(project: Project, route: str, query: str) -> date:
-    """In the zone in which that page reads its dates."""
+    """Return today's date in the zone in which that page reads its dates."""
     usual = project.zone if SECTIONS[route] in ("costs", "tasks", "findings", "health") else None
     return timezone.localdate(timezone=find_zone(dict(parse_qsl(query)).get("tz", "")) or usual)
 

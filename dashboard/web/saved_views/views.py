@@ -14,7 +14,7 @@ from sessions.web.access.middleware import ProjectRequest
 
 
 def panel(request: ProjectRequest) -> dict[str, Any] | None:
-    """What a page's heading shows of saved views, if the page has any filters."""
+    """Return what a page's heading shows of saved views, if the page has any filters."""
     name = request.resolver_match.url_name if request.resolver_match else None
     route = "approvals" if name == "approval" else name
     if route not in SECTIONS:

@@ -112,7 +112,7 @@ class ActOnce:
 
 
 def form_expired(request: HttpRequest, reason: str = "") -> HttpResponse:
-    """Django's view for a failed CSRF check. Signing in changes the token, under a double click or another tab."""
+    """Answer a failed CSRF check. Signing in changes the token, under a double click or another tab."""
     return _earlier_redirect(request) or render(request, "403_csrf.html", {"form_page": _referring_page(request)}, 403)
 
 
@@ -122,7 +122,7 @@ def _signed_out(request: HttpRequest) -> HttpResponse | None:
 
 
 def _earlier_redirect(request: HttpRequest) -> HttpResponse | None:
-    """For a repeat that is turned away because the first changed the sign-in. It is never given a page."""
+    """Replay the redirect of a first submission that changed the sign-in. Its repeat is never given a page."""
     fingerprint = Fingerprint.of(request)
     earlier = store.wait_for(fingerprint) if fingerprint else None
     reply = store.recent_reply(fingerprint, earlier) if fingerprint and earlier else None

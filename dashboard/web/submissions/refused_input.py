@@ -20,7 +20,10 @@ def keep_typed(request: HttpRequest) -> None:
 
 
 def take_typed(request: HttpRequest) -> dict[str, Any] | None:
-    """`prose` is shown by itself if its form has gone, as when someone else decided the request first."""
+    """Return what was typed in a refused form, once.
+
+    `prose` is shown by itself if its form has gone, as when someone else decided the request first.
+    """
     if not (sealed := request.session.pop(_SESSION_KEY, None)):
         return None
     typed: dict[str, Any] = json.loads(decrypt(sealed))

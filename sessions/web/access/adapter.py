@@ -28,7 +28,10 @@ class InvitationOnly(DefaultAccountAdapter):
         return refusal
 
     def is_reauthentication_required(self, *, app: str) -> bool:
-        """Changing a password asks for the old one anyway, and someone with only single sign-on has nothing to give."""
+        """Whether a page asks for the password again.
+
+        Changing a password asks for the old one anyway, and someone with only single sign-on has nothing to give.
+        """
         return app != "allauth.account" and bool(self.get_reauthentication_methods(self.request.user))
 
     def get_password_change_redirect_url(self, request: HttpRequest) -> str:

@@ -40,7 +40,7 @@ def key_with(*any_of: Scope) -> BearerKey:
 
 
 def operator_of(request: KeyRequest) -> str:
-    """The key's owner, as the log names them. An agent's own key has none, so it cannot pass for a person."""
+    """Return the key's owner, as the log names them. An agent's own key has none, so it cannot pass for a person."""
     if not ((owner := request.auth.owner) and owner.has(Role.OPERATOR)):
         raise Forbidden("This needs a key whose owner is an operator. Make one with `watchbill key add --user`.")
     _require_second_factor(request.auth)

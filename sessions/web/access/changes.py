@@ -79,7 +79,10 @@ def change(request: ProjectRequest, change_id: int) -> HttpResponse:
 
 
 def _cards(change: Change, is_open: bool) -> list[Card]:
-    """Steps on one thing, such as a person's roles and groups, have the same diff, and share a card."""
+    """Build a change's cards.
+
+    Steps on one thing, such as a person's roles and groups, have the same diff, and share a card.
+    """
     steps, cards = change.steps if is_open else [], dict[tuple[str, str], Card]()
     for part, step in zip_longest(change.parts, steps):
         diff = [(line[0], line[1:]) for line in diff_of(part, CONTEXT_LINES)]

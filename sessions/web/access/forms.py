@@ -25,7 +25,7 @@ def refusals_on(form: forms.BaseForm) -> Iterator[None]:
 
 
 def secret_field(label: str, help_text: str) -> forms.CharField:
-    """Never sent back to the browser, even beside an error."""
+    """Make a field whose value is never sent back to the browser, even beside an error."""
     widget = forms.PasswordInput({"autocomplete": "off"})
     return forms.CharField(label=label, help_text=help_text, max_length=2000, widget=widget)
 

@@ -54,6 +54,6 @@ def _submit(link: Link, password: str, username: str = "") -> User:
 
 
 def _enter(request: HttpRequest, link: Link, user: User) -> HttpResponse:
-    """Through allauth, so that a link does not stand in for a second factor."""
+    """Sign in through allauth, so that a link does not stand in for a second factor."""
     logout(request)
     return cast(HttpResponse, perform_login(request, user, redirect_url=reverse("overview", args=[link.project.slug])))

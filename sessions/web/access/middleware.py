@@ -26,7 +26,7 @@ class ProjectRequest(HttpRequest):
 
 
 def requires(*roles: Role) -> Callable[[View], View]:
-    """Any one of them will do."""
+    """Open a view only to those with any one of these roles."""
 
     def mark(view: View) -> View:
         view.required_roles = roles  # type: ignore[attr-defined]
@@ -56,7 +56,7 @@ class AccessMiddleware(LoginRequiredMiddleware):
 
 
 def _second_factor_needed(request: Any, member: Membership) -> HttpResponseBase:
-    """Outside the project's frame, which would show its pending requests and freezes."""
+    """Ask for a second factor outside the project's frame, which would show its pending requests and freezes."""
     if request.htmx:
         return HttpResponseClientRefresh()
     theirs = Project.objects.filter(memberships__user=member.user, memberships__active=True)

@@ -50,7 +50,7 @@ def _invite(request: ProjectRequest, username: str, roles: list[str]) -> dict[st
 
 
 def _issue(request: ProjectRequest, purpose: str, username: str, roles: Sequence[str] = ()) -> dict[str, Any]:
-    """What the page shows of a new link."""
+    """Issue a link, and return what the page shows of a new link."""
     step, path = new_link(purpose, username, roles, issuer=request.member)
     return {"held": submit(request.project, [step], by=request.member), "address": full_address(request, path)}
 
@@ -97,7 +97,10 @@ def _change_access(request: ProjectRequest, steps: list[Step], done: str, known:
 
 
 def _warn_of_shortages(request: ProjectRequest, known: list[str]) -> None:
-    """A warning and not a refusal, because taking away someone's access cannot wait for a successor."""
+    """Warn of new shortages of reviewers.
+
+    They are not refused, because taking away someone's access cannot wait for a successor.
+    """
     for shortage in shortages(request.project):
         if shortage not in known:
             messages.warning(request, shortage)

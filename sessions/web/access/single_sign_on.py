@@ -43,7 +43,10 @@ class InvitedOrLinked(DefaultSocialAccountAdapter):
 
 
 def outlasting_provider(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """allauth reads the provider's configuration outside its own handling of errors."""
+    """Show an error page if the provider cannot be reached.
+
+    allauth reads the provider's configuration outside its own handling of errors.
+    """
 
     @wraps(view)
     def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:

@@ -41,7 +41,7 @@ def archive(request: ProjectRequest, session_id: str) -> HttpResponse:
 
 
 def download_artifact(request: ProjectRequest, session_id: str) -> StreamingHttpResponse:
-    """Always a download, whatever its type: a page that an agent wrote must never run as one of ours."""
+    """Send an artifact as a download, whatever its type: a page that an agent wrote must never run as ours."""
     session = get_object_or_404(request.project.sessions, key=session_id)
     artifact = get_object_or_404(session.notes, kind=NoteKind.ARTIFACT, key=identifier(request.GET.get("id"))).facts_as(
         Artifact

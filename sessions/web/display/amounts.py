@@ -21,7 +21,7 @@ class Costed(Protocol):
 
 
 def usd(amount: Decimal, places: int | None = None) -> str:
-    """An amount in a column is given the `places` of the whole column."""
+    """Write an amount in dollars. An amount in a column is given the `places` of the whole column."""
     if amount < 0:
         return f"−{usd(-amount, places)}"
     if 0 < amount < _SMALLEST_SHOWN:
@@ -30,14 +30,17 @@ def usd(amount: Decimal, places: int | None = None) -> str:
 
 
 def places_for(amounts: Iterable[Decimal]) -> int:
-    """Cents from a dollar up. Smaller amounts keep enough places to be told apart."""
+    """Return the decimal places to show.
+
+    Cents from a dollar up. Smaller amounts keep enough places to be told apart.
+    """
     small = (max(abs(each), _SMALLEST_SHOWN) for each in amounts if 0 < abs(each) < 1)
     digits = (exact(each.quantize(_SMALLEST_SHOWN, ROUND_HALF_UP)).partition(".")[2] for each in small)
     return max([2, *map(len, digits)])
 
 
 def places_of(rows: Iterable[Any], amount: str = "total_cost") -> int:
-    """For the column that shows this attribute of each row."""
+    """Return the decimal places for the column that shows this attribute of each row."""
     return places_for(map(attrgetter(amount), rows))
 
 
@@ -48,7 +51,7 @@ def cost(spend: Costed, places: int | None = None) -> str:
 
 
 def unlabelled_cost(spend: Costed, places: int | None = None) -> str:
-    """For a place with no heading to say what it is that is unknown."""
+    """Write a cost for a place with no heading to say what it is that is unknown."""
     return cost(spend, places).replace("unknown", "cost unknown")
 
 

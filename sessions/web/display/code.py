@@ -10,7 +10,7 @@ _JSON_TOKEN = re.compile(rf"({_STRING})(?=:)|({_STRING}?)|(-?\d[\d.eE+-]*|true|f
 
 
 def with_code(text: str) -> str:
-    """For our own messages, which put commands in backticks."""
+    """Show as code what our own messages put in backticks."""
     parts = enumerate(text.split("`"))
     return mark_safe("".join(format_html("<code>{}</code>", part) if n % 2 else escape(part) for n, part in parts))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def pairs(mapping: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
-    """A template's `.items` would find a key of that name before the method."""
+    """Return a mapping's items. A template's `.items` would find a key of that name before the method."""
     return list(mapping.items()) if mapping else []
 
 

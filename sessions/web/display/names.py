@@ -32,7 +32,7 @@ def words(name: Any) -> str:
 
 
 def priced_thing(subject: str) -> str:
-    """From a subject of the price book, such as `container/4g`."""
+    """Name a subject of the price book, such as `container/4g`."""
     kind, slash, name = subject.partition("/")
     if found := _CONTAINER.fullmatch(subject):
         return f"{found[1]} GB container"

@@ -33,7 +33,10 @@ def icon(name: str) -> str:
 
 
 def status(name: str, session: Any = None, *, quiet: bool = False) -> str:
-    """An icon and a word, so that colour is never the only signal. `quiet` leaves the word to screen readers."""
+    """Show a status as an icon and a word, so that colour is never the only signal.
+
+    `quiet` leaves the word to screen readers.
+    """
     if name == "unfinished" and session:
         name = session.unfinished_as
     tone, picture = _LOOKS.get(name, ("stopped", "dots"))

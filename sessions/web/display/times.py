@@ -22,7 +22,7 @@ def duration(seconds: float | None) -> str:
 
 
 def spelled_out(window: str) -> str:
-    """A length of time as a policy writes it: `24h` is `24 hours`."""
+    """Spell out a length of time as a policy writes it: `24h` is `24 hours`."""
     count, unit = window[:-1], _UNITS_OF_TIME.get(window[-1:])
     return f"{count} {unit}{'s' * (count != '1')}" if unit and count.isdecimal() else window
 

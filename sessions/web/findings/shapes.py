@@ -39,7 +39,7 @@ class Finding(Schema):
 
 
 def finding_json(finding: models.Finding) -> Json:
-    """It must have been through `with_risks`."""
+    """Return a finding as JSON. It must have been through `with_risks`."""
     return {
         **{name: getattr(finding, name) for name in ("rule", "severity", "message", "evidence")},
         "fix": finding.kind.fix,

@@ -20,7 +20,7 @@ _NONE = "\N{EN DASH}"
 
 
 def skills(request: ProjectRequest) -> HttpResponse:
-    """A skill is named in the query, since its name can hold anything."""
+    """Show all skills, or one. A skill is named in the query, since its name can hold anything."""
     uses = SkillUse.objects.filter(task__project=request.project)
     if name := printable(request.GET.get("skill", "")):
         return _one_skill(request, name, uses.filter(name=name))
