@@ -87,7 +87,7 @@ def test_one_approval_covers_one_run_of_an_id_that_is_used_again(project, ask, a
 @pytest.mark.django_db(transaction=True)
 def test_a_freeze_is_acknowledged_only_after_a_claim_that_is_under_way(project, ask, application, monkeypatch):
     policy(project, ALLOW)
-    approval, checked, move, order = ask().json()["id"], Event(), releasing.move, []
+    approval, checked, move, order = ask().json()["id"], Event(), releasing.change_status, []
 
     def slow_move(*arguments, **details):
         checked.set()
