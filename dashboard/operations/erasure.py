@@ -35,7 +35,7 @@ from sessions.projections.daily.rolling import roll_up_stale_days
 from sessions.projections.locking import lock_session, lock_sessions
 from sessions.projections.models import Session, as_row
 from sessions.projections.rebuilding import rebuild_session
-from sessions.projections.search.index import compact_index
+from sessions.projections.search.forgetting import erased_words_remain, forget_texts, purge_index
 
 # SQLite has one writer and no queue. Those who wait try again every tenth of a second.
 WORK_SECONDS, REST_SECONDS = 0.1, 0.11
@@ -64,7 +64,7 @@ def apply_retention() -> None:
         if connection.vendor == "sqlite" and time.monotonic() - rested > WORK_SECONDS:
             time.sleep(REST_SECONDS)
             rested = time.monotonic()
-    if erased:
+    if erased or erased_words_remain():  # A process can die between an erasure and its purge.
         scrub_free_space()
 
 
@@ -117,6 +117,7 @@ def erase_log_and_tables(session: Session, reason: str, *, by: str) -> None:
     for each in locked.values():
         erase_stream(each, {"session": {}, "tasks": [], "acts": []}, reason, by)
     erase_stream(session.stream, remains, reason, by)
+    forget_texts(session, erased=True)
     rebuild_session(session)
     forget_emptied(project)
     forget_content(project, [session.key])
@@ -137,7 +138,7 @@ def scrub_free_space() -> None:
     """
     roll_up_stale_days()  # They hold the names of tools.
     if connection.vendor == "sqlite":
-        compact_index()
+        purge_index()
         if not connection.in_atomic_block:
             connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 

@@ -33,6 +33,8 @@ from sessions.projections.money import MoneyField
 R = TypeVar("R", bound=rows.Row)
 
 SILENCE_BEFORE_CUT_OFF = timedelta(minutes=30)
+ONLY_PLUMBING = models.Q(runtime=rows.OPENTELEMETRY, task_count=0)
+"""The sessions that are traces with no model, agent or tool."""
 
 
 def short_text() -> "models.CharField[str, str]":
@@ -119,10 +121,20 @@ class Session(Merged, Spend):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_session_per_key")]
         indexes = [
-            models.Index(fields=["project", "started_at", "id"], name="sessions_by_start"),
+            # What follows `id` in these lets the list filter and sort without reading the far wider rows.
+            models.Index(
+                fields=[
+                    *("project", "started_at", "id"),
+                    *("runtime", "environment_type", "task_count", "total_cost", "active_seconds"),
+                ],
+                name="sessions_by_start",
+            ),
             models.Index(fields=["project", "environment_key"], name="sessions_by_environment"),
-            models.Index(fields=["project", "verdict"], name="sessions_by_verdict"),
-            models.Index(fields=["project", "model"], name="sessions_by_model"),
+            models.Index(
+                fields=["project", "verdict", "started_at", "id", "agent", "model"], name="sessions_by_verdict"
+            ),
+            models.Index(fields=["project", "model", "started_at", "id", "agent"], name="sessions_by_model"),
+            models.Index(fields=["project", "runtime", "task_count"], condition=ONLY_PLUMBING, name="plumbing_traces"),
             models.Index(fields=["project", "environment_type"], name="sessions_by_environment_type"),
             models.Index(fields=["project", "last_active_at", "agent", "id"], name="sessions_by_activity"),
             models.Index(

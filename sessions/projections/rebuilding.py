@@ -13,7 +13,7 @@ from sessions.projections.duplicates import drop_duplicates
 from sessions.projections.faults import marking_faults
 from sessions.projections.models import Fingerprint, Session
 from sessions.projections.projector import RECORDS_AT_ONCE, Work, project_entries, reread
-from sessions.projections.search.index import forget_texts
+from sessions.projections.search.forgetting import forget_texts
 
 _SEGMENTS_AT_ONCE = 8
 

@@ -25,7 +25,10 @@ class Paging(Schema):
 
     def of_rows(self, rows: QuerySet[Row], order: Sequence[str]) -> tuple[list[Row], str | None]:
         """Return a page of rows, and the next cursor. `order` must tell every two rows apart."""
-        page = list(self.past_cursor(rows, order)[: self.limit + 1])
+        return self.of_fetched(list(self.past_cursor(rows, order)[: self.limit + 1]), order)
+
+    def of_fetched(self, page: list[Row], order: Sequence[str]) -> tuple[list[Row], str | None]:
+        """From the rows past the cursor: one more than the limit, if there are so many."""
         return (page, None) if len(page) <= self.limit else (page[:-1], cursor_after(page[-2], order))
 
     def past_cursor(self, rows: Rows, order: Sequence[str]) -> Rows:
@@ -35,7 +38,10 @@ class Paging(Schema):
             for index, (name, column) in enumerate(zip(order, columns, strict=True)):
                 ties = {each: last[each] for each in columns[:index]}
                 after |= Q(**ties, **{f"{column}__{'lt' if name.startswith('-') else 'gt'}": last[column]})
-            rows = rows.filter(after)
+            # The first test follows from the second, and tells the database where in an index to start.
+            rows = rows.filter(
+                Q(**{f"{columns[0]}__{'lte' if order[0][0] == '-' else 'gte'}": last[columns[0]]}), after
+            )
         return rows.order_by(*order)
 
     def of_list(self, rows: Sliceable[Each]) -> tuple[list[Each], str | None]:

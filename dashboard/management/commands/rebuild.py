@@ -10,6 +10,7 @@ from dashboard.operations.restore_watch import watching_for_restore
 from sessions.ingest.rechecking import compare_caches
 from sessions.log.verify import verify_log
 from sessions.projections.locking import rebuild_project
+from sessions.projections.search.forgetting import purge_index
 
 
 class Command(WatchbillCommand):
@@ -29,3 +30,4 @@ class Command(WatchbillCommand):
             self.stdout.write(f"Rebuilt {count:,} session{pluralize(count)} in {project.slug}.")
             for key, fault in project.sessions.exclude(merge_fault="").values_list("key", "merge_fault"):
                 self.stderr.write(f"Session {key} is still incomplete: {fault}.")
+        purge_index()

@@ -19,10 +19,20 @@ def values_in(project: Project, column: Column) -> list[str]:
 
 def metadata_keys(project: Project) -> list[str]:
     """In order."""
+    walk, used = _each_value(_LABELS, "name", "TRUE"), _used("label.name = found.value")
+    return [key for (key,) in sql.fetch(f"{walk} AND {used} LIMIT %s", project.pk, MAX_METADATA_KEYS)]
+
+
+def metadata_values(project: Project, key: str) -> list[str]:
+    """In order."""
+    walk, used = _each_value(_LABELS, "value", "name = %s"), _used("label.name = %s AND label.value = found.value")
+    return [value for (value,) in sql.fetch(f"{walk} AND {used} LIMIT %s", key, key, key, project.pk, MAX_CHOICES)]
+
+
+def _used(where: str) -> str:
+    """Whether a project has such a label."""
     ours = f"SELECT 1 FROM {_SESSIONS} session WHERE session.id = label.session_id AND project_id = %s"
-    used = f"SELECT 1 FROM {_LABELS} label WHERE label.name = found.value AND EXISTS ({ours}) LIMIT 1"
-    walk = _each_value(_LABELS, "name", "TRUE")
-    return [key for (key,) in sql.fetch(f"{walk} AND ({used}) = 1 LIMIT %s", project.pk, MAX_METADATA_KEYS)]
+    return f"(SELECT 1 FROM {_LABELS} label WHERE {where} AND EXISTS ({ours}) LIMIT 1) = 1"
 
 
 def _each_value(table: str, column: str, where: str) -> str:

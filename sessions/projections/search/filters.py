@@ -2,6 +2,7 @@
 
 from datetime import date, tzinfo
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import django_filters as filters
@@ -17,9 +18,9 @@ from sessions.domain.rows import Verdict
 from sessions.domain.times import quarter_hour_of
 from sessions.formats.registry import RUNTIMES
 from sessions.infrastructure.days import DayField, ZoneField, between_days, bounds_of_days, find_zone
-from sessions.projections.aliases import own_key
+from sessions.projections.aliases import session_named
 from sessions.projections.models import SILENCE_BEFORE_CUT_OFF, Label, Session
-from sessions.projections.search.index import matching
+from sessions.projections.search.finding import Search
 
 ORDERS = {
     "newest": ("-started_at", "-id"),
@@ -52,7 +53,7 @@ def without_empty_values(query: QueryDict) -> QueryDict:
 
 
 class SessionFilter(filters.FilterSet):
-    q = filters.CharFilter(method="containing", max_length=500)
+    q = filters.CharFilter(method="unfiltered", max_length=500)
     verdict = filters.MultipleChoiceFilter(choices=Verdict.choices, distinct=False, widget=forms.SelectMultiple)
     task_verdict = filters.MultipleChoiceFilter(choices=TASK_VERDICTS, method="unfiltered", widget=forms.SelectMultiple)
     task_from = DayFilter(method="unfiltered")
@@ -90,7 +91,20 @@ class SessionFilter(filters.FilterSet):
                 applied.setlist(name, values if name in REPEATABLE else values[-1:])
         return applied
 
+    @cached_property
+    def search(self) -> Search | None:
+        if "q" in self.errors or not (query := self.form.cleaned_data["q"]):
+            return None
+        return Search(query, named=session_named(self.project, query))
+
     def filter_queryset(self, queryset: QuerySet[Session]) -> QuerySet[Session]:
+        return self.search.narrow(self.before_search) if self.search else self.before_search
+
+    @cached_property
+    def before_search(self) -> QuerySet[Session]:
+        """The sessions that pass every other filter. A list gives these to `leading`, which is quicker than `qs`."""
+        self.is_valid()
+        queryset = self.queryset.all()
         for name, value in self.data.items():
             if name.startswith("metadata.") and value:
                 queryset = _with_label(queryset, name=name.removeprefix("metadata."), value=value)
@@ -116,11 +130,6 @@ class SessionFilter(filters.FilterSet):
             failed = self.project.sessions.filter(verdict=Verdict.FAILED, task_count=0)
             others.append(failed.filter(between_days("started_at", first, last, self.zone)).values("pk"))
         return Q(pk__in=tasks.filter(verdict__in=verdicts).union(*others, all=True))
-
-    def containing(self, sessions: QuerySet[Session], _: str, query: str) -> QuerySet[Session]:
-        found, named = matching(sessions, query), sessions.filter(key=own_key(self.project, query))
-        # An OR makes the database sort every match before it can give the first page.
-        return found | named if named.exists() else found
 
     def labelled(self, sessions: QuerySet[Session], _: str, pair: str) -> QuerySet[Session]:
         name, equals, value = pair.partition("=")

@@ -1,22 +1,16 @@
-"""Adding to the full-text index, and finding sessions in it."""
+"""Adding to the full-text index."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain, islice, repeat
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
 
 from django.db import connection
-from django.db.models import QuerySet
-from django.db.models.expressions import RawSQL
 
 from sessions.domain.items import Text
 from sessions.domain.lenient import printable
-from sessions.domain.words import phrases, words
+from sessions.domain.words import words
 from sessions.infrastructure import sql
-from sessions.infrastructure.compression import compress, decompress
 from sessions.log.reading import Addressed
 from sessions.projections.contents import texts_in
-from sessions.projections.models import Session
 from sessions.projections.search.models import Passage
 
 PASSAGE_LENGTHS = {"postgresql": 8000, "sqlite": 64_000}
@@ -24,30 +18,11 @@ _OVERLAP = 300
 # PostgreSQL keeps a word's first 255 positions in a document, and none past 16,383. Phrase search needs them all.
 # Its parser can make two words of one of ours.
 _MOST_REPEATS, _MOST_WORDS, _OVERLAP_WORDS = 255, 8000, 75
-_MERGE_PAGES = 200
 _RECORDS_AT_ONCE = 200
-
-
-class _Sql(NamedTuple):
-    remove: str
-    hits: str
-    """The id and session of each passage that holds a phrase."""
-
-
-_SQL = {
-    "sqlite": _Sql(
-        remove="INSERT INTO passage_index (passage_index, rowid, words) VALUES ('delete', %s, %s)",
-        # Left to itself, SQLite reads each passage's text to learn its session. The + keeps it to one look a passage.
-        hits="""SELECT passage.id, +passage.session_id AS session_id
-                FROM passage_index CROSS JOIN agent_sessions_passage AS passage INDEXED BY sessions_of_passages
-                WHERE passage.id = passage_index.rowid AND passage_index MATCH '"' || %s || '"'""",
-    ),
-    "postgresql": _Sql(
-        remove="DELETE FROM passage_index WHERE passage_id = %s AND %s::text IS NOT NULL",
-        # Shown a common word, the planner would pass over the index and unpack every passage's words.
-        hits="""SELECT passage_id AS id, session_id FROM passage_index
-                WHERE words @@ (SELECT phraseto_tsquery('simple', %s))""",
-    ),
+_ADD = {
+    "sqlite": "INSERT INTO passage_index (rowid, words) VALUES (%s, %s)",
+    "postgresql": """INSERT INTO passage_index (passage_id, session_id, words)
+                     VALUES (%s, %s, to_tsvector('simple', %s))""",
 }
 
 
@@ -57,20 +32,14 @@ def index_texts(texts: Mapping[int, list[Text]]) -> None:
     found = [(pk, words(each.text), each.records) for pk, own in texts.items() for each in _passages(own, length)]
     if not on_sqlite:
         found = [(pk, part, records) for pk, held, records in found for part in _with_every_position(held)]
-    rows = [
-        {"session_id": pk, "records": records, "packed_words": _distinct(held) if on_sqlite else b""}
-        for pk, held, records in found
-    ]
+    rows = [{"session_id": pk, "records": records, "erased": False} for pk, _, records in found]
     added = [
-        (id, pk, " ".join(held)) for id, (pk, held, _) in zip(sql.insert_fields(Passage, rows), found, strict=True)
+        (id, " ".join(held)) if on_sqlite else (id, pk, " ".join(held))
+        for id, (pk, held, _) in zip(sql.insert_fields(Passage, rows), found, strict=True)
     ]
-    if on_sqlite:
-        _run("INSERT INTO passage_index (rowid, words) VALUES (%s, %s)", [(id, text) for id, _, text in added])
-    else:
-        _run(
-            "INSERT INTO passage_index (passage_id, session_id, words) VALUES (%s, %s, to_tsvector('simple', %s))",
-            added,
-        )
+    if added:
+        with connection.cursor() as cursor:
+            cursor.executemany(_ADD[connection.vendor], added)
 
 
 def _with_every_position(held: list[str]) -> Iterator[list[str]]:
@@ -87,12 +56,9 @@ def _with_every_position(held: list[str]) -> Iterator[list[str]]:
     yield held[start:]
 
 
-def _distinct(held: list[str]) -> bytes:
-    return compress(" ".join(sorted(set(held))).encode())
-
-
 def index_stored_passages() -> None:
     """For passages that were copied from another database, whose index could not be."""
+    Passage.objects.filter(session=None).delete()
     for pk in list(Passage.objects.values_list("session", flat=True).distinct()):
         passages = Passage.objects.filter(session=pk)
         addresses = sorted({address for records in passages.values_list("records", flat=True) for address in records})
@@ -100,46 +66,6 @@ def index_stored_passages() -> None:
         for start in range(0, len(addresses), _RECORDS_AT_ONCE):
             some = addresses[start : start + _RECORDS_AT_ONCE]
             index_texts({pk: [Text(each.text, each.records) for each in texts_in(Addressed(some).at(some))]})
-
-
-def forget_texts(session: Session) -> None:
-    held = session.passages.values_list("pk", "packed_words").iterator(chunk_size=100)
-    while chunk := list(islice(held, 100)):
-        _run(_SQL[connection.vendor].remove, [(pk, decompress(each).decode() if each else "") for pk, each in chunk])
-    session.passages.all().delete()
-
-
-def compact_index() -> None:
-    """Merge SQLite's index into one piece, which drops forgotten words. Each step is a short transaction."""
-    with connection.cursor() as cursor:
-        for pages in chain([-_MERGE_PAGES], repeat(_MERGE_PAGES)):
-            before = connection.connection.total_changes
-            cursor.execute("INSERT INTO passage_index (passage_index, rank) VALUES ('merge', %s)", [pages])
-            if connection.connection.total_changes - before < 2:
-                return
-
-
-def matching(sessions: QuerySet[Session], query: str) -> QuerySet[Session]:
-    """The sessions whose text holds every term of the query."""
-    wanted = phrases(query)
-    for phrase in wanted:
-        sessions = sessions.filter(pk__in=RawSQL(f"SELECT session_id FROM {_hits()}", [phrase]))
-    return sessions if wanted else sessions.none()
-
-
-def passages_holding(phrase: str, session_ids: Collection[int]) -> list[tuple[int, int]]:
-    """The id and the session of each."""
-    return sql.fetch(f"SELECT id, session_id FROM {_hits()} WHERE session_id IN %s", phrase, list(session_ids))
-
-
-def _hits() -> str:
-    return f"({_SQL[connection.vendor].hits}) AS hit"
-
-
-def _run(statement: str, rows: Sequence[tuple[int | str, ...]]) -> None:
-    if rows:
-        with connection.cursor() as cursor:
-            cursor.executemany(statement, rows)
 
 
 def _passages(texts: list[Text], length: int) -> Iterator[Text]:

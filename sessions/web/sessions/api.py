@@ -14,7 +14,9 @@ from sessions.projections.contents import with_content, with_streamed_text
 from sessions.projections.edits import Edits, approval_notes
 from sessions.projections.models import Item, Session
 from sessions.projections.search.filters import ORDERS, SessionFilter
+from sessions.projections.search.finding import leading
 from sessions.web.access.bearer import KeyRequest, key_with, operator_of
+from sessions.web.long_lists import rows_with
 from sessions.web.paging import Paging
 from sessions.web.sessions.commenting import MAX_CHARACTERS, add_comment
 from sessions.web.sessions.filter_parameters import DAY, SessionParameters
@@ -50,7 +52,8 @@ def list_sessions(request: KeyRequest, query: Query[Filters]) -> Json:
     found = SessionFilter(request.GET, request.auth.project, require_zone(query.tz))
     if not found.is_valid():
         raise Refused(" ".join(f"{name}: {errors[0]}" for name, errors in found.errors.items()))
-    sessions, cursor = query.of_rows(found.qs, found.order)
+    ids = leading(query.past_cursor(found.before_search, found.order), query.limit + 1, found.search).ids
+    sessions, cursor = query.of_fetched(rows_with(Session.objects.all(), ids[: query.limit + 1]), found.order)
     return {"data": [session_row(session) for session in sessions], "next": cursor}
 
 

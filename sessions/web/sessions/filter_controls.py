@@ -9,8 +9,7 @@ from sessions.access.models import Project
 from sessions.domain.repositories import BRANCH, REPOSITORY
 from sessions.domain.rows import Verdict
 from sessions.formats.registry import RUNTIMES
-from sessions.projections.models import Label
-from sessions.projections.search.choices import MAX_CHOICES, Column, values_in
+from sessions.projections.search.choices import Column, metadata_values, values_in
 from sessions.projections.search.filters import TASK_VERDICTS
 
 _CONTROLS = {  # label and kind
@@ -64,6 +63,5 @@ def _control(project: Project, name: str, values: list[str]) -> Control:
         # The chosen one stays a choice though no session has it, or the next change would drop it.
         choices = [(each, each) for each in sorted({*values_in(project, column), *values[-1:]})]
     elif name in (REPOSITORY, BRANCH):
-        used = Label.objects.filter(session__project=project, name=name).values_list("value", flat=True)
-        choices = [(each, each) for each in used.distinct().order_by("value")[:MAX_CHOICES]]
+        choices = [(each, each) for each in metadata_values(project, name)]
     return Control(name, *_CONTROLS[name], values, choices)

@@ -1,22 +1,23 @@
-from django.core.paginator import Paginator
-from django.db.models import Q
+from functools import partial
+
 from django.http import HttpResponse, QueryDict
 from django.urls import reverse
 from django.utils import timezone
 
 from sessions.domain.excerpts import excerpt
-from sessions.domain.rows import OPENTELEMETRY
 from sessions.domain.words import MAX_TERMS, phrases_to_show, terms_past_the_limit
+from sessions.projections.models import ONLY_PLUMBING, Session
 from sessions.projections.search.filters import ORDERS, REPEATABLE, SessionFilter
+from sessions.projections.search.finding import COUNTED, leading
 from sessions.projections.search.matches import best_matches
 from sessions.web.access.middleware import ProjectRequest
+from sessions.web.long_lists import long_page
 from sessions.web.parameters import left_out
 from sessions.web.rendering import render
 from sessions.web.sessions.filter_controls import controls
 from sessions.web.sessions.reasons import why_they_went_wrong
 
 PAGE_SIZE = 50
-_ONLY_PLUMBING = Q(runtime=OPENTELEMETRY, task_count=0)
 _IN_SIGHT = ("verdict", "task_verdict", "agent", "model")
 _TUCKED_AWAY = (
     *("runtime", "environment", "repository", "branch"),
@@ -26,14 +27,20 @@ _TUCKED_AWAY = (
 
 def sessions(request: ProjectRequest) -> HttpResponse:
     found = SessionFilter(request.GET, request.project, timezone.get_current_timezone())
-    listed = found.qs.defer("packed_state").order_by(*found.order)
+    listed = found.before_search.order_by(*found.order)
     query, applied = found.form.cleaned_data.get("q") or "", found.applied
     filtered = any(name not in ("sort", "tz") for name in applied)
     # An instrumented application traces every health check, and those would bury its agents' work.
-    folded = 0 if filtered else listed.filter(_ONLY_PLUMBING).count()
-    page = Paginator(listed.exclude(_ONLY_PLUMBING) if folded else listed, PAGE_SIZE).get_page(request.GET.get("page"))
-    matches = best_matches([session.pk for session in page], query)
-    excerpts = {pk: excerpt(match.text, phrases_to_show(query)) for pk, match in matches.items()}
+    folded = 0 if filtered else listed.filter(ONLY_PLUMBING).order_by()[: COUNTED + 1].count()
+    page = long_page(
+        partial(leading, listed.exclude(ONLY_PLUMBING) if folded else listed, search=found.search),
+        Session.objects.defer("packed_state").prefetch_related("project"),
+        request.GET.get("page"),
+        PAGE_SIZE,
+    )
+    matches = best_matches([session.pk for session in page], found.search) if found.search else {}
+    marked = phrases_to_show(query)
+    excerpts = {pk: excerpt(match.text, marked) for pk, match in matches.items()}
     reasons = why_they_went_wrong(page)
     problems = left_out(found.data, found.filters, REPEATABLE, errors=found.errors)
     if unread := terms_past_the_limit(query):
@@ -43,7 +50,8 @@ def sessions(request: ProjectRequest) -> HttpResponse:
         "page": page,
         "rows": [(session, excerpts.get(session.pk), reasons.get(session.pk)) for session in page],
         "filtered": filtered,
-        "folded": folded,
+        "folded": min(folded, COUNTED),
+        "more_folded": folded > COUNTED,
         "problems": problems,
         "export_address": reverse("reports", args=[request.project.slug], query=_for_a_report(found)),
     }

@@ -14,6 +14,7 @@ from sessions.domain.rows import Verdict
 from sessions.domain.steps import TITLE_LENGTH, Block
 from sessions.projections.family import Family
 from sessions.projections.models import Item, Session, Subagent, Task
+from sessions.projections.search.finding import Search
 from sessions.projections.search.matches import best_matches
 from sessions.web.sessions.diffs import Diff, patch_in, read_diff
 from sessions.web.sessions.outline import tasks_by_opening
@@ -101,7 +102,7 @@ def _of_subagent(session: Session, key: str, task_key: str) -> Selection:
 
 def _of_match(session: Session, query: str) -> Selection | None:
     """So that a search result opens on what its excerpt shows."""
-    found = best_matches([session.pk], query).get(session.pk)
+    found = best_matches([session.pk], Search(query)).get(session.pk)
     about, turn_key = found.about if found else None, ""
     match about:
         case ItemObserved():

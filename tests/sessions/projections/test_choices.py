@@ -1,5 +1,5 @@
 from sessions.projections.search import choices
-from sessions.projections.search.choices import metadata_keys, values_in
+from sessions.projections.search.choices import metadata_keys, metadata_values, values_in
 from tests.support.captures import session, store
 
 
@@ -18,3 +18,10 @@ def test_only_the_first_few_are_offered(project, monkeypatch):
     for model in "cab":
         store(project, session(f"sess_{model}", model=model))
     assert values_in(project, "model") == ["a", "b"]
+
+
+def test_a_keys_values_are_offered_only_in_their_own_project(project, other_project):
+    for number, branch in enumerate(["main", "fix", "main"]):
+        store(project, session(f"sess_{number}", metadata={"branch": branch, "team": "secret"}))
+    store(other_project, session(metadata={"branch": "secret"}))
+    assert metadata_values(project, "branch") == ["fix", "main"]

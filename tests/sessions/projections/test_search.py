@@ -6,17 +6,22 @@ from django.db import connection
 from sessions.domain.excerpts import excerpt
 from sessions.domain.words import phrases_to_show
 from sessions.projections.locking import rebuild_project
-from sessions.projections.search.index import PASSAGE_LENGTHS, matching
+from sessions.projections.search.finding import Search
+from sessions.projections.search.index import PASSAGE_LENGTHS
 from sessions.projections.search.matches import best_matches
 from tests.support.captures import T0, at, command, message, session, store, turn
 
 
 def found(project, query):
-    return [session.key for session in matching(project.sessions.order_by("key"), query)]
+    narrowed = list(Search(query).narrow(sessions := project.sessions.order_by("key")))
+    assert (
+        Search(query).leading(sessions, 50) == Search(query).leading(sessions, None) == ([s.pk for s in narrowed], True)
+    )
+    return [session.key for session in narrowed]
 
 
 def shown(project, query):
-    (match,) = best_matches(project.sessions.values_list("pk", flat=True), query).values()
+    (match,) = best_matches(project.sessions.values_list("pk", flat=True), Search(query)).values()
     return "".join(f"[{text}]" if marked else text for text, marked in excerpt(match.text, phrases_to_show(query)))
 
 
