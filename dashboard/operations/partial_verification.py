@@ -36,7 +36,7 @@ def check_slice(project: Project, cursors: Cursors) -> tuple[Cursors, int]:
 
 
 def _next_streams(project: Project, after: str, counted: verify.Verification) -> str | None:
-    listed = list(project.streams.filter(name__gt=after).defer("tails").order_by("name")[: MAX_ROWS + 1])
+    listed = list(project.streams.filter(name__gt=after).defer("tails", "histories").order_by("name")[: MAX_ROWS + 1])
     streams, records = list[Stream](), 0
     for stream in listed[:MAX_ROWS]:
         if records < MAX_RECORDS:

@@ -9,6 +9,7 @@ from django.db.models import F, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from sessions.infrastructure import sql
 from sessions.infrastructure.errors import Conflict
 from sessions.log import signing
 from sessions.log.chain import seal_hash
@@ -64,7 +65,8 @@ def start_epoch(project: "Project", *, by: str, reason: str) -> Checkpoint:
 def subtrees_of(project: "Project") -> Subtree:
     @lru_cache(4096)
     def completed_by(index: int) -> bytes:
-        return bytes(project.seals.filter(index=index).values_list("subtrees", flat=True).first() or b"")
+        statement = f'SELECT subtrees FROM {Seal._meta.db_table} WHERE project_id = %s AND "index" = %s'
+        return next((bytes(subtrees or b"") for (subtrees,) in sql.fetch(statement, project.pk, index)), b"")
 
     return lambda height, last: completed_by(last)[32 * height : 32 * (height + 1)]
 

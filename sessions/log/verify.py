@@ -1,7 +1,7 @@
 """Check that nothing in the log has changed since it was received: its chains, its seals and its checkpoints."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from heapq import merge
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import zstandard
 from django.db.models import Exists, Max, OuterRef, QuerySet, Subquery
 
+from sessions.infrastructure import sql
 from sessions.infrastructure.compression import decompress
 from sessions.infrastructure.errors import Refused
 from sessions.log import signing
@@ -21,7 +22,12 @@ from sessions.log.signed_notes import TreeHead, VerifierKey, open_note
 if TYPE_CHECKING:
     from sessions.access.models import Project
 
+Fetched = Mapping[int, Segment] | None
+"""Some of a stream's segments, by number."""
+
 STREAMS_PER_QUERY = 500
+_STREAMS_FETCHED_TOGETHER, _SEGMENTS_AT_ONCE, _SMALL_BODY = 50, 8, 65_536
+_OF_A_SEAL = ("index", "stream_name", "length", "head", "subtrees")
 _KEPT = "The checkpoint in the data folder"
 _NONE_KEPT = "The data folder lacks its last checkpoint."
 
@@ -51,7 +57,7 @@ def verify_log(project: "Project", earlier: str = "", keys: Iterable[VerifierKey
     result.seals = count_seals(project)
     try:
         _require_streams(project, project.seals.filter(index__lt=result.seals))
-        streams, after = project.streams.defer("tails").order_by("pk"), 0
+        streams, after = project.streams.defer("tails", "histories").order_by("pk"), 0
         while chunk := list(streams.filter(pk__gt=after)[:STREAMS_PER_QUERY]):
             check_streams(project, chunk, result)
             after = chunk[-1].pk
@@ -82,8 +88,8 @@ def check_streams(project: "Project", streams: list[Stream], result: Verificatio
     """Check these streams from their first segments against the first `result.seals` seals, and count them in it."""
     sealed = _by_stream(_seals_before(project, result.seals).filter(stream_name__in=[each.name for each in streams]))
     _require_no_overrun(streams)
-    for stream in streams:
-        walk = _checked(project, stream, sealed[stream.name])
+    for stream, fetched in _with_first_segments(streams):
+        walk = _checked(project, stream, sealed[stream.name], fetched=fetched)
         result.streams, result.segments = result.streams + 1, result.segments + walk.length
         result.records, result.erased = result.records + walk.records - walk.erased, result.erased + walk.erased
 
@@ -95,8 +101,11 @@ def check_growth(project: "Project", start: int, end: int) -> list[Stream]:
     grown = project.streams.filter(name__in=list(sealed)).defer("tails")
     streams = list(grown.annotate(checked=Subquery(earlier.values("length")[:1])))
     _require_no_overrun(streams)
+    for stream, fetched in _with_first_segments([each for each in streams if not each.checked]):
+        _checked(project, stream, sealed[stream.name], fetched=fetched)
     for stream in streams:
-        _checked(project, stream, sealed[stream.name], start=stream.checked or 0)
+        if stream.checked:
+            _checked(project, stream, sealed[stream.name], start=stream.checked)
     return list(streams)
 
 
@@ -151,15 +160,27 @@ def _by_stream(seals: QuerySet[Seal]) -> defaultdict[str, list[tuple[int, bytes]
     return sealed
 
 
-def _checked(project: "Project", stream: Stream, seals: list[tuple[int, bytes]], start: int = 0) -> Walk:
+def _with_first_segments(streams: Sequence[Stream]) -> Iterator[tuple[Stream, Fetched]]:
+    """For a short stream, a query of its own would cost more than checking it."""
+    small = f"stream_id IN %s AND number < {_SEGMENTS_AT_ONCE} AND (body IS NULL OR length(body) <= {_SMALL_BODY})"
+    for start in range(0, len(streams), _STREAMS_FETCHED_TOGETHER):
+        some, fetched = streams[start : start + _STREAMS_FETCHED_TOGETHER], defaultdict[int, dict[int, Segment]](dict)
+        for segment in sql.select(Segment, small, [stream.pk for stream in some]):
+            fetched[segment.stream_id][segment.number] = segment
+        yield from ((stream, fetched[stream.pk]) for stream in some)
+
+
+def _checked(
+    project: "Project", stream: Stream, seals: list[tuple[int, bytes]], start: int = 0, fetched: Fetched = None
+) -> Walk:
     try:
-        return _walk(project, stream, seals, start)
+        return _walk(project, stream, seals, start, fetched)
     except Broken as broken:
         raise Refused(f"In stream {stream.name}, {broken}.") from None
 
 
 def _walk(
-    project: "Project", stream: Stream, seals: list[tuple[int, bytes]], start: int = 0, *, again: bool = False
+    project: "Project", stream: Stream, seals: list[tuple[int, bytes]], start: int = 0, fetched: Fetched = None, *, again: bool = False
 ) -> Walk:
     """Check a stream's segments from number `start` on. The hash of the one before is taken as it is stored."""
     walk, heads = Walk(project.uid, stream.name), defaultdict(set)
@@ -168,7 +189,7 @@ def _walk(
     for length, head in seals:
         heads[length].add(head)
     try:
-        for segment in _segments(stream, walk.length):
+        for segment in _segments(stream, walk.length, fetched):
             walk.take(segment, _lines(segment))
             if heads.pop(walk.length, {walk.head}) != {walk.head}:
                 raise Broken(f"its first {walk.length} segments are not those that were sealed")
@@ -185,10 +206,13 @@ def _walk(
     return walk
 
 
-def _segments(stream: Stream, start: int) -> Iterator[Segment]:
+def _segments(stream: Stream, start: int, fetched: Fetched) -> Iterator[Segment]:
     """Read a stream's segments up to its recorded end, a few at a time, since one body can be 32 MiB."""
-    segments = stream.segments.filter(number__lt=stream.length).order_by("number")
-    while start < stream.length and (page := list(segments.filter(number__gte=start)[:8])):
+    while start < stream.length and fetched and start in fetched:
+        yield fetched[start]
+        start += 1
+    following = f"stream_id = %s AND number >= %s AND number < %s ORDER BY number LIMIT {_SEGMENTS_AT_ONCE}"
+    while start < stream.length and (page := sql.select(Segment, following, stream.pk, start, stream.length)):
         yield from page
         start = page[-1].number + 1
 
@@ -240,11 +264,12 @@ def _require_match(project: "Project", tree: Frontier, head: TreeHead, name: str
 def _trees(project: "Project", size: int, start: int = 0) -> Iterator[Frontier]:
     """Yield one tree at each of its sizes from `start`, checking each seal as it is added."""
     yield (tree := Frontier.of(0, start, subtrees_of(project)))
-    for seal in project.seals.filter(index__gte=start, index__lt=size).order_by("index").iterator():
-        if seal.index != tree.size:
+    seals = project.seals.filter(index__gte=start, index__lt=size).order_by("index")
+    for index, name, length, head, subtrees in seals.values_list(*_OF_A_SEAL).iterator():
+        if index != tree.size:
             raise Refused(f"Seal {tree.size} is missing.")
-        if b"".join(tree.add(seal_hash(seal.stream_name, seal.length, bytes(seal.head)))) != bytes(seal.subtrees):
-            raise Refused(f"Seal {seal.index} has been changed.")
+        if b"".join(tree.add(seal_hash(name, length, bytes(head)))) != bytes(subtrees):
+            raise Refused(f"Seal {index} has been changed.")
         yield tree
 
 
