@@ -56,6 +56,12 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddIndex(
+            model_name="message",
+            index=models.Index(
+                condition=models.Q(("status", "failed")), fields=["kind", "status"], name="failed_messages"
+            ),
+        ),
+        migrations.AddIndex(
             model_name="session",
             index=models.Index(
                 fields=[

@@ -70,7 +70,10 @@ class Message(models.Model):
 
     class Meta:
         db_table = "agent_sessions_errand"
-        indexes = [models.Index(fields=_KEY, name="messages_by_subject")]
+        indexes = [
+            models.Index(fields=_KEY, name="messages_by_subject"),
+            models.Index(fields=["kind", "status"], condition=models.Q(status="failed"), name="failed_messages"),
+        ]
         constraints = [
             models.UniqueConstraint(fields=_KEY, condition=~models.Q(session_id=""), name="one_message_per_subject")
         ]
