@@ -10,11 +10,12 @@ os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would load every page 
 app.autodiscover_tasks()
 
 SWEEPS = {  # seconds between runs
-    "approvals.tasks.expire_requests": 5,
-    "approvals.tasks.send_notices": 5,  # Webhooks.
-    "approvals.tasks.send_to_slack": 5,
+    "dashboard.tasks.wake_sweeps": 5,  # Those that cannot wait for their turn, if they have work.
+    "approvals.tasks.expire_requests": 60,
+    "approvals.tasks.send_notices": 60,  # Webhooks.
+    "approvals.tasks.send_to_slack": 60,
     "approvals.tasks.check_history": 15,
-    "dashboard.tasks.check_budgets": 5,
+    "dashboard.tasks.check_budgets": 60,
     "dashboard.tasks.give_up_replies": 15,
     "dashboard.tasks.read_bills": 60,
     "dashboard.tasks.adjust_statements": 15,
@@ -24,14 +25,14 @@ SWEEPS = {  # seconds between runs
     "dashboard.tasks.verify_logs": 60,
     "dashboard.tasks.erase_old_sessions": 600,
     "dashboard.tasks.forget_submissions": 60,
-    "sessions.tasks.run_errands": 5,  # Calls to OpenAI.
+    "sessions.tasks.run_errands": 60,  # Calls to OpenAI.
     "sessions.tasks.check_capture": 15,
     "sessions.tasks.check_findings": 30,
     "sessions.tasks.expire_changes": 60,
-    "sessions.tasks.send_alerts": 15,
+    "sessions.tasks.send_alerts": 60,
     "sessions.tasks.import_uploads": 15,
-    "sessions.tasks.project_sessions": 5,
-    "sessions.tasks.meter_environments": 15,
+    "sessions.tasks.project_sessions": 60,
+    "sessions.tasks.meter_environments": 60,
     "sessions.tasks.roll_up_days": 60,
 }
 app.conf.beat_schedule = {

@@ -139,9 +139,10 @@ else:
 # Background work and live pages
 
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
+CELERY_BROKER_TRANSPORT = None if REDIS_URL else "dashboard.config.memory_broker:Transport"
 # While Redis is unavailable, each wake-up would block its sender for six seconds. The sweeps make up for a lost one.
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {"max_retries": 0} | (
-    {"socket_timeout": 5, "socket_connect_timeout": 5} if REDIS_URL else {"polling_interval": 0.05}
+    {"socket_timeout": 5, "socket_connect_timeout": 5} if REDIS_URL else {}
 )
 # A task only wakes a worker, so none needs delivering again. Tracking them ends a worker if Redis goes in mid-task.
 CELERY_BROKER_TRANSPORT_OPTIONS["ack_emulation"] = False

@@ -20,6 +20,8 @@ from dashboard.config.restore_files import last_restore
 from sessions.connectors.follower import follow
 from sessions.infrastructure import live
 
+TICK_SECONDS = 0.5
+
 
 def listen(host: str, port: int) -> socket.socket:
     try:
@@ -86,8 +88,10 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         print(self.greeting, flush=True)
 
-    async def on_tick(self, counter: int) -> bool:
-        return await super().on_tick(counter) or _last_restore() != self.restored
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second. Its first tick of ten sets the Date header."""
+        while not await self.on_tick(0) and _last_restore() == self.restored:
+            await asyncio.sleep(TICK_SECONDS)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for task in self.background:

@@ -14,6 +14,7 @@ from sessions.connectors.models import Connection, Watch
 from sessions.connectors.pace import Pace
 from sessions.connectors.watcher import Watcher, WatcherContext
 from sessions.connectors.writer import Writer
+from sessions.infrastructure import sql
 from sessions.infrastructure.async_tasks import cancel_all
 from sessions.infrastructure.errors import Refused
 
@@ -26,13 +27,12 @@ logger = logging.getLogger(__name__)
 
 async def follow(pace: Pace | None = None, *, only_upstreams: bool = False) -> None:
     """Follow every connection, until cancelled."""
-    followed = Connection.objects.exclude(upstream="") if only_upstreams else Connection.objects.all()
     pace, store = pace or Pace(), DatabaseThread()
     leases = Leases(uuid.uuid4().hex, pace.lease)
     following: dict[int, asyncio.Task[None]] = {}
     try:
         while True:
-            connections = await store.run(lambda: followed.select_related("project").in_bulk())
+            connections = await store.run(_connections, only_upstreams)
             await cancel_all([following.pop(pk) for pk in following.keys() - connections.keys()])
             for pk, connection in connections.items():
                 if pk not in following or following[pk].done():
@@ -41,6 +41,14 @@ async def follow(pace: Pace | None = None, *, only_upstreams: bool = False) -> N
     finally:
         await cancel_all(list(following.values()))
         store.close()
+
+
+def _connections(only_upstreams: bool) -> dict[int, Connection]:
+    """An idle server asks twice a second, and plain SQL is much the cheaper way to learn that there is none."""
+    if not sql.fetch(f"SELECT 1 FROM {Connection._meta.db_table} LIMIT 1"):
+        return {}
+    followed = Connection.objects.exclude(upstream="") if only_upstreams else Connection.objects.all()
+    return followed.select_related("project").in_bulk()
 
 
 async def _follow_project(connection: Connection, store: DatabaseThread, leases: Leases, pace: Pace) -> None:

@@ -180,7 +180,13 @@ def _checked(
 
 
 def _walk(
-    project: "Project", stream: Stream, seals: list[tuple[int, bytes]], start: int = 0, fetched: Fetched = None, *, again: bool = False
+    project: "Project",
+    stream: Stream,
+    seals: list[tuple[int, bytes]],
+    start: int = 0,
+    fetched: Fetched = None,
+    *,
+    again: bool = False,
 ) -> Walk:
     """Check a stream's segments from number `start` on. The hash of the one before is taken as it is stored."""
     walk, heads = Walk(project.uid, stream.name), defaultdict(set)

@@ -9,7 +9,7 @@ from django.db import connection
 from django.db.models import F
 from django.utils import timezone
 
-from approvals.core.transitions import locked, withdraw
+from approvals.core.transitions import ANSWER, locked, withdraw
 from approvals.models import ApprovalRequest, PolicyVersion
 from dashboard.celery import SWEEPS, app
 from dashboard.costs.budgets.models import BudgetCheck
@@ -22,6 +22,7 @@ from sessions.ingest.uploads.models import Upload
 from sessions.log.models import Checkpoint, Integrity, Stream
 from sessions.log.segments import log_administration
 from sessions.log.verify import count_seals
+from sessions.outbox.models import Message
 from tests.support.captures import session, store
 
 HISTORY = 1024
@@ -48,6 +49,7 @@ def add_history(project, numbers):
     copies(PolicyVersion(project=project, checked_through=None), numbers, number=lambda n: n + 1)
     copies(Watch(project=project, gone_at=timezone.now()), numbers, session_id=key)
     copies(Report(project=project, scope={}, status="done"), numbers, id=key)
+    copies(Message(project=project, kind=ANSWER, status="done", due_at=None), numbers, session_id=key)
     Upload.objects.bulk_create(Upload(project=project, size=0, status="done") for _ in numbers)
     BudgetCheck.objects.bulk_create(BudgetCheck(session=each, due=False, confirmed=False) for each in sessions)
     sign_every_project()

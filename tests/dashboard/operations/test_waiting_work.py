@@ -1,0 +1,54 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from approvals.core.transitions import ANSWER
+from approvals.models import ApprovalRequest
+from dashboard.celery import SWEEPS
+from dashboard.costs.budgets.models import BudgetCheck
+from dashboard.operations.waiting_work import sweeps_with_work
+from sessions.connectors.models import Watch
+from sessions.outbox.sending import KINDS
+from sessions.projections.costs.models import MeteringDue
+from tests.support.captures import session, store
+
+EXPIRE = "approvals.tasks.expire_requests"
+
+
+def lose_its_session(project, now):
+    ApprovalRequest.objects.update(listed=True)
+    assert sweeps_with_work() == set()
+    Watch.objects.create(project=project, session_id="sess_1", gone_at=now)
+
+
+WORK = [
+    (EXPIRE, lambda project, now: ApprovalRequest.objects.update(deadline=now)),
+    (EXPIRE, lambda project, now: ApprovalRequest.objects.update(escalates_at=now)),
+    (EXPIRE, lose_its_session),
+    (EXPIRE, lambda project, now: project.outbox.create(kind=ANSWER, status="failed", due_at=None)),
+    (
+        "dashboard.tasks.check_budgets",
+        lambda project, now: BudgetCheck.objects.create(session=project.sessions.get(), due=True, confirmed=False),
+    ),
+    ("sessions.tasks.meter_environments", lambda project, now: MeteringDue.objects.create(project=project, since=now)),
+    ("sessions.tasks.project_sessions", lambda project, now: project.streams.update(unprojected_from=1)),
+]
+
+
+@pytest.mark.parametrize(("sweep", "leave_work"), WORK)
+def test_only_the_sweep_that_has_work_is_woken(project, ask, sweep, leave_work):
+    store(project, session())
+    assert ask().json()["status"] == "pending"
+    assert sweeps_with_work() == set()
+    leave_work(project, timezone.now())
+    assert sweeps_with_work() == {sweep} <= SWEEPS.keys()
+
+
+def test_a_message_wakes_its_own_sender_when_it_is_due(project):
+    for name, kind in KINDS.items():
+        message = project.outbox.create(kind=name, due_at=timezone.now() + timedelta(hours=1))
+        assert sweeps_with_work() == set()
+        project.outbox.update(due_at=timezone.now())
+        assert sweeps_with_work() == {kind.task}
+        message.delete()
