@@ -29,14 +29,19 @@ def printed_links(process):
 
 
 class Install:
-    """A `cold` one is just what a new user has: no database yet, and commands that start from nothing."""
+    """A `cold` one is just what a new user has: no database yet, and commands that start from nothing.
 
-    def __init__(self, folder, *, cold=False, command=None):
+    `store` is a data folder that exists, to use with the database that it has or that DATABASE_URL names.
+    """
+
+    def __init__(self, folder, *, cold=False, command=None, store=None):
         self.folder, self.processes, self.port = folder, [], free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = os.environ | {"WATCHBILL_HOME": str(folder / "home")}
         self._start = partial(start_cold, command=command) if cold else Forked
-        if server := os.environ.get("DATABASE_URL"):
+        if store:
+            (folder / "home").symlink_to(store)
+        elif server := os.environ.get("DATABASE_URL"):
             self.env["DATABASE_URL"] = new_postgresql_database(server, migrated=not cold)
         elif not cold:
             (folder / "home").mkdir(mode=0o700)
