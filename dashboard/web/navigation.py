@@ -1,3 +1,4 @@
+from functools import cache
 from typing import Any, cast
 
 from django.http import HttpRequest
@@ -28,21 +29,27 @@ def _section(path: str) -> str:
     return _SECTION_OF.get(first, first)
 
 
+def _log_faults(project: Project) -> list[dict[str, Any]]:
+    found = Integrity.objects.filter(project=project).values("fault", "signing_fault")
+    return [dict(each) for each in found if any(each.values())]
+
+
 def navigation(request: HttpRequest) -> dict[str, Any]:
     """Return what the frame around every page shows. The queries run only if a template uses them."""
     member = getattr(request, "member", None)
     if member is None:
         return {"has_accounts": User.objects.exists}
+    theirs = {"memberships__user": member.user, "memberships__active": True}
     return {
         "project": member.project,
         "member": member,
         "section": _section(request.path),
         "can": {role: member.has(role) for role in Role.values},
-        "projects": Project.objects.filter(memberships__user=member.user, memberships__active=True).order_by("name"),
+        "projects": lambda: Project.objects.filter(**theirs).order_by("name").values("slug", "name"),
         "freezes": member.project.freezes.order_by("at"),
-        "log_faults": Integrity.objects.filter(project=member.project).exclude(fault="", signing_fault=""),
-        "pending_count": ApprovalRequest.objects.filter(project=member.project).awaiting_decision().count,
-        "changes_waiting": waiting_changes(member.project),
+        "log_faults": lambda: _log_faults(member.project),
+        "pending_count": lambda: ApprovalRequest.objects.filter(project=member.project).awaiting_decision().count(),
+        "changes_waiting": cache(lambda: waiting_changes(member.project)),
         "take_typed": lambda: take_typed(request),
         "saved_views": lambda: panel(cast(ProjectRequest, request)),
     }

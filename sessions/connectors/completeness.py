@@ -69,7 +69,10 @@ class Completeness:
 def completeness(session: Session) -> Completeness:
     roots = session.turns.filter(subagent_key="")
     counts = roots.aggregate(root_turns=Count("pk"), live_turns=Count("pk", filter=Q(streamed=True)))
-    gaps = [Gap.of(note) for note in session.notes.filter(kind=NoteKind.GAP).order_by("at", "key")]
+    noted = (
+        session.notes.filter(kind=NoteKind.GAP).order_by("at", "key") if session.may_have_notes(NoteKind.GAP) else ()
+    )
+    gaps = [Gap.of(note) for note in noted]
     watch = Watch.objects.filter(project=session.project_id, session_id=session.key).first()
-    traced_turns = session.notes.filter(kind=NoteKind.TRACE).count()
+    traced_turns = session.notes.filter(kind=NoteKind.TRACE).count() if session.may_have_notes(NoteKind.TRACE) else 0
     return Completeness(**counts, traced_turns=traced_turns, gaps=gaps, watch=watch)

@@ -4,26 +4,25 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from django.db.models import Q
-from django.db.models.functions import Length
-
 from sessions.domain import exact_json
 from sessions.domain.call_ids import SHORTEST_PROVIDER_ID, is_provider_call_id
 from sessions.domain.edits import EDITABLE_KINDS, EditedCall, edits_in
 from sessions.domain.marks import without_tags
 from sessions.domain.notes import ApprovalStep, NoteKind
-from sessions.projections.models import Item, Note
+from sessions.infrastructure import sql
+from sessions.projections.models import Item, Note, Session
 
 
 def approval_notes(project_id: int, sessions: Collection[int]) -> list[Note]:
     """The steps of these sessions' approvals, with those of their calls that were asked about under another name."""
-    calls = Item.objects.filter(session__in=sessions).exclude(call_id="").alias(length=Length("call_id"))
-    call_ids = calls.filter(length__gte=SHORTEST_PROVIDER_ID).values("call_id")
-    steps = Note.objects.filter(kind=NoteKind.APPROVAL)
-    elsewhere = steps.filter(~Q(session__in=sessions), call_id__in=call_ids).select_related("session")
+    ids, approval = list(sessions), f"kind = '{NoteKind.APPROVAL}'"
+    calls = f"SELECT call_id FROM {Item._meta.db_table} WHERE session_id IN %s AND length(call_id) >= %s"
+    owner = f"SELECT project_id FROM {Session._meta.db_table} WHERE id = session_id"
+    elsewhere = f"{approval} AND call_id IN ({calls}) AND session_id NOT IN %s AND ({owner}) = %s"
+    others = sql.select(Note, elsewhere, ids, SHORTEST_PROVIDER_ID, ids, project_id)
     notes = [
-        *steps.filter(session__in=sessions),
-        *(note for note in elsewhere if note.session.project_id == project_id and is_provider_call_id(note.call_id)),
+        *sql.select(Note, f"{approval} AND session_id IN %s", ids),
+        *(note for note in others if is_provider_call_id(note.call_id)),
     ]
     return sorted(notes, key=lambda note: (note.at, note.record))
 

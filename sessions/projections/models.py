@@ -3,6 +3,7 @@
 `sessions.domain.rows` says what each field means.
 """
 
+from collections import Counter
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, TypeVar
@@ -25,6 +26,7 @@ from sessions.domain.steps import Step, ToolCall
 from sessions.domain.times import seconds_between, to_datetime
 from sessions.domain.usage import Usage
 from sessions.formats.registry import RUNTIMES
+from sessions.infrastructure import sql
 from sessions.infrastructure.compression import decompress
 from sessions.log.models import Stream
 from sessions.projections import contents
@@ -175,16 +177,20 @@ class Session(Merged, Spend):
 
     @property
     def step_count(self) -> int:
-        return self.item_count and self.item_count - self.parts_of_calls().count()
+        return self.item_count and self.item_count - self.parts_of_calls.total()
 
-    def parts_of_calls(self) -> "models.QuerySet[Item]":
-        """The items that are no step of their own: a call's result, and the provider's question and its answer."""
+    @cached_property
+    def parts_of_calls(self) -> Counter[int | None]:
+        """By turn's row, how many items are no step: a call's result, and the provider's question and its answer."""
+        ours = f"FROM {Item._meta.db_table} WHERE session_id = {self.pk:d}"
+        of_a_call = f"call_id IN (SELECT call_id {ours} AND call_id != '' AND kind IN %s)"
+        parts = f"kind = 'result' AND {of_a_call} OR kind = 'consent' AND (call_id = '' OR {of_a_call})"
+        statement = f"SELECT turn_id, count(*) {ours} AND ({parts}) GROUP BY turn_id"
+        return Counter(dict(sql.fetch(statement, list(ANSWERED_KINDS), ["mcp"])))
 
-        def of_a_call(*kinds: str) -> models.Q:
-            return models.Q(call_id__in=self.items.filter(kind__in=kinds).exclude(call_id="").values("call_id"))
-
-        results = models.Q(kind="result") & of_a_call(*ANSWERED_KINDS)
-        return self.items.filter(results | models.Q(kind="consent") & (of_a_call("mcp") | models.Q(call_id="")))
+    def may_have_notes(self, *kinds: str) -> bool:
+        """Most sessions have none of most kinds, which saves a page that many queries."""
+        return not set(kinds).isdisjoint(self.row.note_kinds)
 
     @property
     def runs_on_model_api(self) -> bool:

@@ -1,5 +1,6 @@
 """Icons, and a status as an icon with a word."""
 
+from functools import lru_cache
 from typing import Any
 
 from django.templatetags.static import static
@@ -28,6 +29,7 @@ _LOOKS = {status: (tone, name) for tone, (name, statuses) in _STATUSES.items() f
 }
 
 
+@lru_cache(maxsize=256)
 def icon(name: str) -> str:
     return format_html('<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("icons.svg"), name)
 

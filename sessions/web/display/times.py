@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from django.utils import dateformat, timezone
+from django.utils import timezone
 from django.utils.html import format_html
 
 _UNITS_OF_TIME = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}
@@ -35,9 +35,10 @@ def when(moment: datetime | None, precision: str = "minute") -> str:
     if moment is None:
         return ""
     local = timezone.localtime(moment)
-    day = "j M" if local.year == timezone.localdate().year else "j M Y"
-    shown = dateformat.format(local, f"{day}, H:i:s" if precision == "second" else f"{day}, H:i")
-    full = dateformat.format(local, "l j F Y, H:i:s T")
+    year = "" if local.year == timezone.now().astimezone(local.tzinfo).year else f" {local.year:04}"
+    time = f"{local:%H:%M:%S}" if precision == "second" else f"{local:%H:%M}"
+    shown = f"{local.day} {local:%b}{year}, {time}"
+    full = f"{local:%A} {local.day} {local:%B} {local.year:04}, {local:%H:%M:%S %Z}"
     return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), full, shown)
 
 

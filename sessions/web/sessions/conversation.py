@@ -17,7 +17,7 @@ from sessions.projections.contents import with_content, with_streamed_text
 from sessions.projections.family import ROOT
 from sessions.projections.models import Item, Note, Task, Turn
 from sessions.web.sessions.markdown import as_html
-from sessions.web.sessions.outline import Branch, Outline, Placed, Row, placed_in
+from sessions.web.sessions.outline import Branch, Outline, Placed, Row, items_by_id, placed_in
 from sessions.web.sessions.step_parts import outcome_of
 from sessions.web.sessions.timings import timing_of
 
@@ -137,7 +137,7 @@ def exchanges(outlines: list[Outline], approvals: Approvals) -> list[Exchange]:
     placed = placed_in([turn for outline in outlines for turn in _turns_to_read(outline)])
     entries = [_entries(outline, placed) for outline in outlines]
     names = {turn.pk: each.subagent.name for outline in outlines for each in speakers(outline) for turn in each.turns}
-    items = Item.objects.in_bulk([pk for rows in entries for pk in _messages_to_show(rows)])
+    items = items_by_id([pk for rows in entries for pk in _messages_to_show(rows)])
     said, context = dict[int, Said](), set[int]()
     for item in with_content(with_streamed_text(list(items.values()))):
         if isinstance(item.step, Message) and item.step.is_context:

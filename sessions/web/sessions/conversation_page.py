@@ -29,16 +29,19 @@ _FOR_THE_TREE = {"step", "task", "subagent", "turn", "q"}
 def opening(request: ProjectRequest, session_id: str) -> HttpResponse:
     """The conversation, unless there is none, or the address asks for a place in the tree."""
     in_tree = request.GET.keys() & _FOR_THE_TREE or "X-Folds" in request.headers
-    if in_tree or not _has_messages(find_session(request, session_id)):
+    if in_tree or not _has_messages(session := find_session(request, session_id)):
         return tree(request, session_id)
-    return conversation(request, session_id)
+    return _conversation(request, session)
 
 
 def conversation(request: ProjectRequest, session_id: str) -> HttpResponse:
-    session = find_session(request, session_id)
-    selection, tasks = select(session, request.GET), session.tasks.filter(turn_count__gt=0)
+    return _conversation(request, find_session(request, session_id))
+
+
+def _conversation(request: ProjectRequest, session: Session) -> HttpResponse:
     if request.htmx.target == "detail":
-        return tree(request, session_id, "conversation")
+        return tree(request, session.key, "conversation")
+    selection, tasks = select(session, request.GET), session.tasks.filter(turn_count__gt=0)
     number = request.GET.get("page") or page_holding(tasks, selection.task, TASKS_PER_PAGE)
     page = page_of_tasks(tasks, number, TASKS_PER_PAGE)
     shown = outlines(list(dict.fromkeys([*page, *filter(None, [selection.task])])))

@@ -34,10 +34,12 @@ def sessions(request: ProjectRequest) -> HttpResponse:
     folded = 0 if filtered else listed.filter(ONLY_PLUMBING).order_by()[: COUNTED + 1].count()
     page = long_page(
         partial(leading, listed.exclude(ONLY_PLUMBING) if folded else listed, search=found.search),
-        Session.objects.defer("packed_state").prefetch_related("project"),
+        Session.objects.defer("packed_state"),
         request.GET.get("page"),
         PAGE_SIZE,
     )
+    for session in page:
+        session.project = request.project
     matches = best_matches([session.pk for session in page], found.search) if found.search else {}
     marked = phrases_to_show(query)
     excerpts = {pk: excerpt(match.text, marked) for pk, match in matches.items()}

@@ -12,6 +12,7 @@ from sessions.domain.call_ids import Place
 from sessions.domain.notes import NoteKind, SubagentSpan, Trace
 from sessions.domain.times import maybe_datetime, seconds_between
 from sessions.domain.usage import Usage
+from sessions.infrastructure import sql
 from sessions.projections.contents import with_streamed_text
 from sessions.projections.family import ROOT, Family
 from sessions.projections.models import Item, Note, Session, Subagent, Task, Turn
@@ -119,7 +120,7 @@ class Outline:
         family: Family,
         opened_here: list[str],
         trace: Note | None,
-        parts: Counter[int],
+        parts: Counter[int | None],
     ) -> None:
         """`parts` counts, for each turn of a subagent, the items that belong to another's step."""
         self.task, self.family, self.trace, turns = task, family, trace, _in_sequence(turns)
@@ -215,7 +216,7 @@ class Outline:
         self._fill_in(rows)
         return rows
 
-    def _total_branches(self, parts: Counter[int]) -> None:
+    def _total_branches(self, parts: Counter[int | None]) -> None:
         top_down = list(self.children[ROOT])
         for branch in top_down:
             top_down += self.children[branch.subagent.key]
@@ -272,7 +273,7 @@ class Outline:
         yield from (Row("subagent", child) for child in children)
 
     def _fill_in(self, rows: list[Row]) -> None:
-        items = Item.objects.in_bulk([item.pk for row in rows for item in row.items])
+        items = items_by_id([item.pk for row in rows for item in row.items])
         for row in rows:
             if row.kind == "item":
                 row.subject, *row.parts = (items[item.pk] for item in row.items)
@@ -300,11 +301,16 @@ class Outline:
         return f"--from:{left:.2f}%;--length:{max(0, right - left):.2f}%"
 
 
+def items_by_id(ids: list[int]) -> dict[int, Item]:
+    chunks = (ids[start : start + sql.MAX_VALUES] for start in range(0, len(ids), sql.MAX_VALUES))
+    return {item.pk: item for chunk in chunks for item in sql.select(Item, "id IN %s", chunk)}
+
+
 def placed_in(turns: list[Turn]) -> defaultdict[int, list[Placed]]:
     """The items of these turns, by turn."""
     places = {turn.pk: [Place(turn.key, turn.follows, is_input) for is_input in (False, True)] for turn in turns}
     placed = defaultdict(list)
-    for columns in Item.objects.filter(turn__in=list(places)).values_list(*Placed._fields[:-1]):
+    for columns in Item.objects.filter(turn__in=list(places)).values_list(*Placed._fields[:-1]) if places else ():
         turn, is_input = columns[1], (columns[5] or 0) < 0
         placed[turn].append(Placed._make((*columns, places[turn][is_input])))
     return placed
@@ -358,9 +364,10 @@ def outlines(tasks: list[Task]) -> dict[str, Outline]:
     opened_in = defaultdict(list)
     for key, task_key in tasks_by_opening(session, family).items():
         opened_in[task_key].append(key)
-    traces = {note.key: note for note in session.notes.filter(kind=NoteKind.TRACE, key__in=list(turns))}
-    delegated = [turn.pk for each in turns.values() for turn in each if turn.subagent_key]
-    parts = Counter(session.parts_of_calls().filter(turn__in=delegated).values_list("turn", flat=True))
+    traces: dict[str, Note] = {}
+    if session.may_have_notes(NoteKind.TRACE):
+        traces = {note.key: note for note in session.notes.filter(kind=NoteKind.TRACE, key__in=list(turns))}
+    parts = session.parts_of_calls
     return {
         task.key: Outline(task, turns[task.key], family, opened_in[task.key], traces.get(task.key), parts)
         for task in tasks

@@ -64,7 +64,7 @@ def select(session: Session, query: QueryDict) -> Selection:
         return _of_subagent(session, subagent, task)
     if task:
         return Selection(_one(session.tasks.filter(key=task).first()))
-    return _of_match(session, query.get("q", "")) or _default(session)
+    return (_of_match(session, words) if (words := query.get("q")) else None) or _default(session)
 
 
 def blocks_of(item: Item) -> list[Block]:

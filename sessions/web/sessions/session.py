@@ -93,7 +93,9 @@ def branch(request: ProjectRequest, session_id: str) -> HttpResponse:
 def what_to_know(session: Session, tasks: QuerySet[Task], shown: dict[str, Outline]) -> dict[str, Any]:
     """What any reading of the session must tell: failures, findings, gaps and other events."""
     return {
-        "notices": _first_page(session.notes.filter(kind__in=_NOTICES).order_by("at", "key")),
+        "notices": _first_page(session.notes.filter(kind__in=_NOTICES).order_by("at", "key"))
+        if session.may_have_notes(*_NOTICES)
+        else None,
         "troubles": _troubles(session, tasks),
         "work_missing": any(outline.uncaptured for outline in shown.values()) or _lacks_subagent_work(session),
         "usage_missing": session.runtime == AGENTS_API
@@ -133,15 +135,15 @@ def _first_page(rows: QuerySet[Any]) -> Page[Any]:
 
 def _lacks_subagent_work(session: Session) -> bool:
     """Looks at the whole session, since most of its tasks may be folded or on other pages."""
-    with_work = session.turns.exclude(subagent_key="").filter(item_count__gt=0).values("subagent_key").distinct()
-    started = session.items.filter(kind="delegation", outcome=Outcome.OK).count()
-    return session.runtime == AGENTS_API and (
-        started > with_work.count() or session.subagents.exclude(key__in=with_work).exists()
-    )
+    if session.runtime != AGENTS_API:
+        return False
+    with_work = session.turns.exclude(subagent_key="").filter(item_count__gt=0).values_list("subagent_key", flat=True)
+    worked, started = set(with_work.distinct()), session.items.filter(kind="delegation", outcome=Outcome.OK).count()
+    return started > len(worked) or not worked.issuperset(session.subagents.values_list("key", flat=True))
 
 
 def page_holding(tasks: QuerySet[Task], task: Task | None, size: int = TASKS_PER_PAGE) -> int:
-    if task is None:
+    if task is None or task.session.task_count < size:
         return 1
     before = Q(dated_at__lt=task.dated_at) | Q(dated_at=task.dated_at, key__lt=task.key)
     return tasks.filter(before).count() // size + 1
@@ -161,7 +163,8 @@ def detail_of(selection: Selection, shown: dict[str, Outline]) -> dict[str, Any]
     if item:
         item, parts = whole_step(item)
         keys, results = [each.key for each in (item, *parts)], [each for each in parts if each.kind == "result"]
-        trace = task.session.notes.filter(kind=NoteKind.TRACE, key=task.key).first() if task else None
+        traced = task and task.session.may_have_notes(NoteKind.TRACE)
+        trace = task.session.notes.filter(kind=NoteKind.TRACE, key=task.key).first() if task and traced else None
         shown_item = {
             "item": item,
             "step_keys": keys,
@@ -199,7 +202,7 @@ def step_context(session: Session) -> dict[str, Any]:
         note.session = session if note.session_id == session.pk else note.session
         steps[note.call_id].append(note)
     by_item = {each.facts_as(ApprovalStep).item_id: history for history in steps.values() for each in history}
-    comments = comments_on([session.pk]) if NoteKind.COMMENT in session.row.note_kinds else []
+    comments = comments_on([session.pk]) if session.may_have_notes(NoteKind.COMMENT) else []
     # A template's `approvals.values` would find a call with that id before the method.
     return {
         "approvals": {**steps, **by_item},
