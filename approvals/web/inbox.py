@@ -1,9 +1,10 @@
 from difflib import unified_diff
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
 from django.core.paginator import Page, Paginator
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
@@ -22,9 +23,10 @@ from approvals.core.reviewers import (
     standing_votes,
 )
 from approvals.core.transitions import apply_deadlines, bring_up_to_date
-from approvals.models import RELEASED, ApprovalRequest, Requests, Status
+from approvals.models import RELEASED, ApprovalRequest, Decision, Requests, Status
 from approvals.web.filters import NEWEST_FIRST, RequestFilter, Sifted, sift
 from approvals.web.spreadsheet import as_csv
+from sessions.access.models import Project
 from sessions.connectors.models import upstream_of
 from sessions.domain import exact_json
 from sessions.domain.lenient import identifier, mapping, text
@@ -34,7 +36,10 @@ from sessions.domain.steps import APPLY_PATCH
 from sessions.projections.aliases import session_named
 from sessions.projections.edits import Edits, approval_notes
 from sessions.projections.models import Item, Session
+from sessions.projections.search.choices import MAX_CHOICES, values_of
+from sessions.projections.search.finding import leading_rows
 from sessions.web.access.middleware import ProjectRequest
+from sessions.web.long_lists import long_page
 from sessions.web.parameters import left_out
 from sessions.web.rendering import render
 
@@ -42,6 +47,7 @@ PAGE_SIZE = 50
 STEPS_BEFORE = 6
 # Comparing texts takes more than linear time.
 MAX_DIFF_LINES = 2000
+_COLUMNS = ("tool", "rule", "agent")
 
 
 def inbox(request: ProjectRequest, approval_id: str = "") -> HttpResponse:
@@ -60,7 +66,7 @@ def inbox(request: ProjectRequest, approval_id: str = "") -> HttpResponse:
         "page": page,
         "history": history,
         "chosen": bool(approval_id),
-        "filters": _filters(applied, shown, history),
+        "filters": _filters(request.project, applied, history),
         "filtered": bool(applied or chosen.errors),
         "asked_for": chosen.data,
         "more_open": any(chosen.data.get(name) for name in ("from", "to", "where")),
@@ -87,7 +93,7 @@ def history_csv(request: ProjectRequest) -> HttpResponseBase:
 
 def _page(rows: Requests, sifted: Sifted | None, number: str | None) -> Page[Any]:
     if not sifted:
-        return Paginator(rows, PAGE_SIZE).get_page(number)
+        return long_page(partial(leading_rows, rows), ApprovalRequest.objects.for_rows(), number, PAGE_SIZE)
     page: Page[Any] = Paginator(sifted.ids, PAGE_SIZE).get_page(number)
     page.object_list = list(rows.filter(pk__in=page.object_list))
     return page
@@ -97,15 +103,24 @@ def pending_count(request: ProjectRequest) -> HttpResponse:
     return render(request, "frame.html#pending", {})
 
 
-def _filters(applied: dict[str, str], shown: Requests, history: bool) -> list[tuple[str, str, list[str]]]:
+def _filters(project: Project, applied: dict[str, str], history: bool) -> list[tuple[str, str, list[str]]]:
     """Each filter's name, its value, and the values to choose from."""
-    columns = {"tool": "tool", "rule": "rule", "agent": "agent"}
-    for_history = {"status": "status", "reviewer": "decisions__member__user__username"}
-    columns |= {name: column for name, column in for_history.items() if history or name in applied}
+    names = [*_COLUMNS, *(name for name in ("status", "reviewer") if history or name in applied)]
+    waiting = (
+        []
+        if history
+        else ApprovalRequest.objects.filter(project=project).awaiting_decision().values(*_COLUMNS).distinct()
+    )
     filters = []
-    for name, column in columns.items():
-        values, value = shown.order_by(column).values_list(column, flat=True).distinct()[:200], applied.get(name, "")
-        filters.append((name, value, sorted(filter(None, {*values, value}))))
+    for name in names:
+        if name == "reviewer":
+            voters = project.memberships.filter(Exists(Decision.objects.filter(member=OuterRef("pk"))))
+            values = list(voters.values_list("user__username", flat=True))
+        elif history or name == "status":
+            values = values_of(ApprovalRequest, project, name)
+        else:
+            values = sorted({each[name] for each in waiting})[:MAX_CHOICES]
+        filters.append((name, value := applied.get(name, ""), sorted(filter(None, {*values, value}))))
     return filters
 
 

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from django.db.models import Model
+
 from sessions.access.models import Project
 from sessions.infrastructure import sql
 from sessions.projections.models import Label, Session
@@ -13,7 +15,12 @@ _SESSIONS, _LABELS = Session._meta.db_table, Label._meta.db_table
 
 def values_in(project: Project, column: Column) -> list[str]:
     """In order."""
-    walk = _each_value(_SESSIONS, column, f"project_id = {project.pk:d}")
+    return values_of(Session, project, column)
+
+
+def values_of(model: type[Model], project: Project, column: str) -> list[str]:
+    """The same for any table that has an index which starts with the project and the column."""
+    walk = _each_value(model._meta.db_table, column, f"project_id = {project.pk:d}")
     return [value for (value,) in sql.fetch(f"{walk} LIMIT %s", MAX_CHOICES)]
 
 
