@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from approvals.core.transitions import ANSWER
+from approvals.core.notifying import ANSWER
 from approvals.models import ApprovalRequest, Status
 from dashboard.costs.budgets.models import BudgetCheck
 from sessions.connectors.models import Watch

@@ -9,7 +9,8 @@ from django.db import connection
 from django.db.models import F
 from django.utils import timezone
 
-from approvals.core.transitions import ANSWER, locked, withdraw
+from approvals.core.notifying import ANSWER
+from approvals.core.transitions import locked, withdraw
 from approvals.models import ApprovalRequest, PolicyVersion
 from dashboard.celery import SWEEPS, app
 from dashboard.costs.budgets.models import BudgetCheck

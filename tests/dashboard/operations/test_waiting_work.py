@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from approvals.core.transitions import ANSWER
+from approvals.core.notifying import ANSWER
 from approvals.models import ApprovalRequest
 from dashboard.celery import SWEEPS
 from dashboard.costs.budgets.models import BudgetCheck
