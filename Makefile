@@ -49,7 +49,9 @@ soak: install
 
 bench: install
 	$(BIN)/python -m benchmarks.ingest
+	$(BIN)/python -m benchmarks.events
 	$(BIN)/python -m benchmarks.spans
+	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.small_batches
 	$(BIN)/python -m benchmarks.long_session
 	$(BIN)/python -m benchmarks.pages

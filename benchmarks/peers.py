@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 FIRST_RELEASE = "a0c333a"
-PHOENIX = "arize-phoenix==20.26.1"
+PHOENIX = "arize-phoenix[pg]==20.26.1"
 LITELLM = "litellm[proxy]==1.108.*"
 _ROOT = Path(__file__).parent.parent
 
@@ -21,7 +21,8 @@ def first_release() -> Path:
 
 
 def phoenix() -> Path:
-    return _command("phoenix", "phoenix", PHOENIX)
+    """With the OpenTelemetry SDK that its own image has. It does not start with the newest."""
+    return _command("phoenix", "phoenix", PHOENIX, "opentelemetry-sdk==1.45.0", "opentelemetry-exporter-otlp==1.45.0")
 
 
 def litellm() -> Path:

@@ -18,10 +18,11 @@ from dashboard.config.otlp_errors import OtlpErrors  # noqa: E402
 from dashboard.config.outages import AnswerOutages  # noqa: E402
 from dashboard.gateway.application import Gateway  # noqa: E402
 from dashboard.web.long_poll import LongPoll  # noqa: E402
+from dashboard.web.small_batches import SmallBatches  # noqa: E402
 from dashboard.web.sockets import NoSuchSocket, ProjectSocket  # noqa: E402
 
 pages = EncryptingASGIHandler()
 sockets = [path("p/<slug:project>/live/", ProjectSocket.as_asgi()), re_path("", NoSuchSocket.as_asgi())]
-http = Gateway(BodyLimit(LongPoll(BackPressure(FinishForms(pages)))))
+http = Gateway(BodyLimit(LongPoll(BackPressure(SmallBatches(FinishForms(pages))))))
 router = ProtocolTypeRouter({"http": http, "websocket": AuthMiddlewareStack(URLRouter(sockets))})
 application = OtlpErrors(AnswerOutages(router))

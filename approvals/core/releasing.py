@@ -20,7 +20,7 @@ from sessions.infrastructure.errors import Conflict, Refused
 from sessions.ingest.redaction import Redactor
 from sessions.log.segments import WATCHBILL
 from sessions.projections.aliases import is_erased
-from sessions.projections.locking import project_followed
+from sessions.projections.backlog import project_followed
 
 
 class Frozen(Conflict):

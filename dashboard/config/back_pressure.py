@@ -5,7 +5,8 @@ from contextlib import AsyncExitStack
 
 from dashboard.config.body_limit import Application, Message, Receive, Send, refuse
 
-ROUTES = ("POST", "/api/v1/events"), ("POST", "/v1/traces")
+EVENTS = "POST", "/api/v1/events"
+ROUTES = EVENTS, ("POST", "/v1/traces")
 # Large uploads queue apart, so that they hold up neither live batches nor, on SQLite, a reviewer.
 LARGE_BYTES = 256 * 1024
 SMALL_AT_ONCE, LARGE_AT_ONCE = 8, 2

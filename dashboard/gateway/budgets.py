@@ -31,8 +31,8 @@ from sessions.domain.money import ZERO
 from sessions.domain.prices import STANDARD_TIER, Meter
 from sessions.domain.times import EPOCH, SECOND, to_datetime
 from sessions.infrastructure import sql
+from sessions.projections.backlog import project_followed
 from sessions.projections.costs.book import price_book
-from sessions.projections.locking import project_followed
 from sessions.projections.models import Session, Task
 from sessions.web.display import usd
 

@@ -8,6 +8,8 @@ from functools import reduce
 from operator import getitem
 from typing import Any, NoReturn
 
+import msgspec
+
 from sessions.domain.limits import NESTING
 
 Json = dict[str, Any]
@@ -43,18 +45,37 @@ _strict = json.JSONDecoder(parse_float=Number, parse_constant=_refuse_constant)
 capture_decoder = json.JSONDecoder(parse_float=Number, parse_constant=_MARKS.__getitem__)
 """For what is only recorded. What may be released to run is read strictly, as a mark would change it."""
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+quick_loads = msgspec.json.Decoder(float_hook=Number).decode
+"""Several times as fast as the decoders above. It gives the same value or raises, as it does for a lone surrogate."""
 
 
-def loads(text: str) -> Any:
-    return _strict.decode(text)
+def _as_written(value: Any) -> msgspec.Raw:
+    if not isinstance(value, Number):
+        raise TypeError(f"{type(value).__name__} is not JSON")
+    return msgspec.Raw(value.text)
+
+
+_quick_dumps = msgspec.json.Encoder(enc_hook=_as_written).encode
+
+
+def loads(text: str | bytes) -> Any:
+    try:
+        return quick_loads(text)
+    except ValueError:
+        return _strict.decode(text if isinstance(text, str) else text.decode())
 
 
 def dumps(value: Any) -> str:
-    """One line of ASCII."""
+    """One line of printable ASCII."""
+    try:
+        # The quick encoder leaves other characters unescaped.
+        if (written := _quick_dumps(value)).isascii() and b"\x7f" not in written:
+            return written.decode()
+    except (TypeError, ValueError):
+        pass
     try:
         return _compact.encode(value)
-    except TypeError:
-        # The fast encoder cannot write a Number. Most records hold none.
+    except TypeError:  # That one cannot write a Number. Most records hold none.
         return _write(value, indent=None)
 
 

@@ -54,7 +54,8 @@ def digest(value: str) -> bytes:
 
 def identifier(value: Any) -> str:
     """An id that fits a column. Ids that differ stay different."""
-    name = text(value)
-    if len(name) <= ID_LENGTH and name.isprintable():
-        return name
-    return f"{label(name, 100)}~{digest(name).hex()[:24]}"
+    if not isinstance(value, str):
+        return ""
+    if len(value) <= ID_LENGTH and value.isprintable():
+        return value
+    return f"{label(value, 100)}~{digest(value).hex()[:24]}"

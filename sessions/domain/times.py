@@ -11,13 +11,14 @@ SECOND = 1_000_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 QUARTER_HOUR = 900
+_MICROSECOND = timedelta(microseconds=1)
 _LATEST_SECONDS = 10**11  # The year 5138. A larger number is in a finer unit.
 _NUMERIC = re.compile(r"\d{9,20}(\.\d+)?", re.ASCII)
 _POWERSHELL = re.compile(r"/Date\((\d{9,20})(?:[+-]\d{4})?\)/", re.ASCII)
 
 
 def to_datetime(micros: int) -> datetime:
-    return EPOCH + timedelta(microseconds=micros)
+    return EPOCH + _MICROSECOND * micros
 
 
 def maybe_datetime(micros: int | None) -> datetime | None:
@@ -25,7 +26,7 @@ def maybe_datetime(micros: int | None) -> datetime | None:
 
 
 def to_micros(moment: datetime) -> int:
-    return (moment - EPOCH) // timedelta(microseconds=1)
+    return (moment - EPOCH) // _MICROSECOND
 
 
 def quarter_hour_of(moment: datetime) -> int:
@@ -44,7 +45,7 @@ def milliseconds_between(start: datetime | None, end: datetime | None) -> int | 
 
 def from_epoch(value: Any) -> int | None:
     """Epoch seconds, milliseconds, microseconds or nanoseconds, told apart by size."""
-    if isinstance(value, bool) or not isinstance(value, int | Decimal) or value < 0:
+    if not (type(value) is int or isinstance(value, Decimal)) or value < 0:
         return None
     for per_second in (1, 10**3, 10**6, 10**9):
         if value < _LATEST_SECONDS * per_second:
@@ -54,17 +55,18 @@ def from_epoch(value: Any) -> int | None:
 
 def parse(value: Any) -> tuple[int | None, bool]:
     """An envelope's time, and whether its zone was stated. Raises ValueError for anything but a time."""
+    if not isinstance(value, str):
+        if (epoch := from_epoch(value)) is None:
+            raise ValueError(value)
+        return epoch, True
     if value in NON_FINITE:  # How a table of numbers says that it has none.
         return None, True
-    if isinstance(value, str) and (wrapped := _POWERSHELL.fullmatch(value)):
+    if wrapped := _POWERSHELL.fullmatch(value):
         value = wrapped[1]
-    if isinstance(value, str) and not _NUMERIC.fullmatch(value):
+    if not _NUMERIC.fullmatch(value):
         moment = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
         micros = to_micros(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
         if not 0 <= micros < _LATEST_SECONDS * SECOND:
             raise ValueError(value)
         return micros, moment.tzinfo is not None or value.endswith("UTC")
-    epoch = from_epoch(Decimal(value) if isinstance(value, str) else value)
-    if epoch is None:
-        raise ValueError(value)
-    return epoch, True
+    return parse(Decimal(value))

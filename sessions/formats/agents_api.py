@@ -82,8 +82,7 @@ def _is_ours(kind: str) -> bool:
 
 
 def is_event(body: Json) -> bool:
-    kind = text(body.get("type"))
-    return "event_id" in body and (kind.startswith("agent.") or kind == "error")
+    return "event_id" in body and ((kind := text(body.get("type"))).startswith("agent.") or kind == "error")
 
 
 def session_of(body: Json) -> str:

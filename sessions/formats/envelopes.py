@@ -38,10 +38,10 @@ def unwrap(
         yield from _checked(lanes.chats.left_over())
         return
     payload = _payload(found.value)
-    if not _is_record(payload) and END_OF_STREAM in map(payload.get, PAYLOAD_KEYS):
-        return
     envelope = {} if payload is found.value else found.value
-    stated = next((envelope[key] for key in TIME_KEYS if envelope.get(key) not in (None, "")), None)
+    if not envelope and END_OF_STREAM in map(payload.get, PAYLOAD_KEYS) and not _is_record(payload):
+        return
+    stated = _stated_time(envelope)
     try:
         at, zoned = (None, True) if stated is None else times.parse(stated)
     except ValueError:
@@ -61,15 +61,9 @@ def unwrap(
         first, turn_start = whole_number(listing.get("offset")) or 0, times.from_epoch(listing.get("turn_created_at"))
         bodies = agents_api.oldest_first(payload["data"]) if turn_start is None else payload["data"]
     for index, body in enumerate(map(mapping, bodies)):
-        if body.keys() == {"error"} and lanes.chats.unfinished:  # How a stream of chunks says that it has failed.
+        if "error" in body and len(body) == 1 and lanes.chats.unfinished:  # How a stream of chunks says that it failed.
             body = body | {"object": CHUNK}
-        in_response = bool(lanes.latest or lanes.unanswered or envelope.get("response_id"))
-        if claimed := [name for name, placer in lanes.placers.items() if placer.claims(body)]:
-            format: Format | None = FORMATS[claimed[0]]
-        elif body.get("type") == "error" and in_response and not {"event_id", "session_id"} & body.keys():
-            format = responses.FORMAT
-        else:
-            format = recognise(body) or (otherwise if _is_record(body) else None)
+        format = _format_in(lanes, envelope, body) or (otherwise if _is_record(body) else None)
         if not format:
             yield Refusal(found.line, _why_unrecognised(body))
             continue
@@ -96,6 +90,23 @@ def unwrap(
                 record.named_session = format.group_of(body) or session_id
             arrivals = iter([Arrival(found.line, session_id, record, not zoned, takes_a_name)])
         yield from _checked(arrivals)
+
+
+def _stated_time(envelope: Json) -> Any:
+    for key in TIME_KEYS:
+        if (stated := envelope.get(key)) is not None and stated != "":
+            return stated
+    return None
+
+
+def _format_in(lanes: Lanes, envelope: Json, body: Json) -> Format | None:
+    for name, placer in lanes.placers.items():
+        if placer.claims(body):
+            return FORMATS[name]
+    is_bare_error = body.get("type") == "error" and not {"event_id", "session_id"} & body.keys()
+    if is_bare_error and (lanes.latest or lanes.unanswered or envelope.get("response_id")):
+        return responses.FORMAT
+    return recognise(body)
 
 
 def left_over(lanes: Lanes) -> Iterator[Arrival | Refusal]:

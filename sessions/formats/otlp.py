@@ -31,7 +31,7 @@ class TooRepetitive(ValueError):
 
 
 def is_export(value: Json) -> bool:
-    return "resourceSpans" in value or "resource_spans" in value or value.keys() == {"batches"}
+    return "resourceSpans" in value or "resource_spans" in value or ("batches" in value and len(value) == 1)
 
 
 def records_in(export: Json) -> list[Json]:

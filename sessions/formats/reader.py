@@ -48,7 +48,7 @@ _REST_UNREAD = " The rest of this JSON value was not read."
 END_OF_STREAM = "[DONE]"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Found:
     line: int
     value: Json
@@ -122,7 +122,9 @@ class _Scanner:
 
     def scan(self) -> Iterator[Found | Refusal]:
         while line := self.lines.next():
-            if field := _SSE_FIELD.match(line):
+            if (value := _only_object(line)) is not None:
+                yield from _checked(self.lines.number, value, line.rstrip())
+            elif field := _SSE_FIELD.match(line):
                 if field[1] == "data:" and line[field.end() :].strip() != END_OF_STREAM:
                     yield from self._objects_in(line[field.end() :], in_event=True)
             elif _HTTP_STATUS.match(line):
@@ -190,6 +192,14 @@ class _Scanner:
             if size > limits.JSON_VALUE_BYTES:
                 raise _TooLong
         return "".join(parts)
+
+
+def _only_object(line: str) -> Json | None:
+    """A quick way for the usual line."""
+    try:
+        return exact_json.quick_loads(line) if line.startswith("{") else None
+    except (ValueError, RecursionError):
+        return None
 
 
 def _expects_object(parts: list[str], indent: int, *, in_event: bool) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from sessions.domain import exact_json
 from sessions.domain.exact_json import Json
 from sessions.domain.facts import Fact, SessionFacts, SessionObserved, Stage, TextStreamed, TurnFacts, TurnObserved
-from sessions.domain.lenient import digest, identifier
+from sessions.domain.lenient import digest, identifier, text
 from sessions.domain.records import OWN_CHANNELS, Channel, Entry, Record
 from sessions.domain.rows import AGENTS_API
 from sessions.formats import (
@@ -38,6 +38,8 @@ RUNTIMES = dict(sorted((each.name, each.title) for each in _IN_ORDER if each.is_
 
 
 def recognise(body: Json) -> Format | None:
+    if "object" not in body and text(body.get("type")).startswith("agent."):
+        return agents_api.FORMAT  # Its events are the most numerous, and it is the last to be asked.
     for each in _IN_ORDER:
         if each.recognises(body):
             return each

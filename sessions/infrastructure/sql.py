@@ -5,7 +5,7 @@ The ORM spends several times longer writing a query than the database does runni
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ Column = tuple[str, Callable[[Any], Any] | None]
 
 # Both databases allow at least this many values in a statement.
 MAX_VALUES = 30_000
+_json_encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=vars)
 _TAKEN_AS_THEY_ARE = (
     models.CharField,
     models.TextField,
@@ -173,7 +174,16 @@ def _converter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
     if isinstance(field, _TAKEN_AS_THEY_ARE):
         return None
     if isinstance(field, models.JSONField):
-        return json.JSONEncoder(separators=(",", ":"), check_circular=False, default=vars).encode
+        return _as_json
     if isinstance(field, models.DateTimeField):
-        return connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value
+        return _as_sqlite_time if connection.vendor == "sqlite" else None
     return field.get_prep_value
+
+
+def _as_json(value: Any) -> str:
+    return "[]" if value == () else _json_encoder.encode(value)
+
+
+def _as_sqlite_time(moment: datetime) -> str:
+    """As Django writes it, without its checks."""
+    return moment.astimezone(UTC).isoformat(" ").removesuffix("+00:00")

@@ -1,15 +1,14 @@
 """Read captures into the store in short transactions and constant memory, and report what became of each record."""
 
 import pickle
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from io import BufferedReader
 from itertools import islice
 from typing import cast
 
 from sessions.access.models import Project
-from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label
 from sessions.domain.limits import MIB
 from sessions.domain.records import SESSION_ID, SESSION_ID_RULE, Origin, Record
@@ -20,74 +19,34 @@ from sessions.formats.reader import Found, Refusal, read_objects
 from sessions.formats.registry import format_of
 from sessions.infrastructure.encrypted_files import encrypted_spool
 from sessions.infrastructure.errors import Refused
-from sessions.ingest.group_commit import ingest_together
-from sessions.ingest.joining import in_chains
+from sessions.ingest.batching import BATCH_RECORDS, in_batches, sharing_transactions
 from sessions.ingest.redaction import Redactor
-from sessions.ingest.storing import Ingested, ingest
+from sessions.ingest.report import Report
+from sessions.ingest.storing import Batch, Ingested, ingest
 from sessions.projections.aliases import aliases_of
+from sessions.projections.backlog import project_posted
 from sessions.projections.models import Turn
 from sessions.projections.projector import refresh_settings
 from sessions.projections.workers import Workers
 
-# A transaction holds SQLite's only write lock, and a reviewer's decision may be waiting for it.
-BATCH_RECORDS = 2000
-BATCH_SESSIONS = 25
 BATCH_BYTES = 8 * MIB
 BUFFERED_BATCHES = 5
-REFUSALS_LISTED = 1000
-REFUSALS_OF_EACH_FILE = 10
-"""Listed even past the first limit, so that one bad file does not hide the next."""
-
-
-@dataclass
-class Report:
-    stored: int = 0
-    duplicates: int = 0
-    refused: list[Json] = field(default_factory=list)
-    refused_count: int = 0
-    refused_by_file: Counter[str] = field(default_factory=Counter)
-    past_limit: bool = False
-    sessions: dict[str, None] = field(default_factory=dict)
-    warnings: dict[str, None] = field(default_factory=dict)
-    joined: defaultdict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
-    """For each session, the stored ones that a name has made part of it."""
-    left_unnamed: dict[str, None] = field(default_factory=dict)
-    """The sessions that the default session's name would have joined, if it had been allowed to."""
-
-    def refuse(self, refusal: Refusal, file_name: str) -> None:
-        self.refused_count += 1
-        self.past_limit |= refusal.past_limit
-        self.refused_by_file[file_name] += 1
-        if len(self.refused) < REFUSALS_LISTED or self.refused_by_file[file_name] <= REFUSALS_OF_EACH_FILE:
-            self.refused.append(
-                {"line": refusal.line, "reason": refusal.reason} | ({"file": file_name} if file_name else {})
-            )
-
-    def as_json(self) -> Json:
-        warnings = list(self.warnings)
-        if self.refused_count > len(self.refused):
-            warnings.append(f"{self.refused_count:,} records were refused. The first {len(self.refused):,} are listed.")
-        report = {"stored": self.stored, "duplicates": self.duplicates, "refused": self.refused}
-        warnings += (_about_joining(name, len(keys)) for name, keys in self.joined.items())
-        joined = [{"session_id": name, "joined_ids": list(keys)} for name, keys in self.joined.items()]
-        optional = {name: value for name, value in (("warnings", warnings), ("joined", joined)) if value}
-        return report | {"sessions": list(self.sessions)} | optional
-
-
-def _about_joining(name: str, count: int) -> str:
-    return (
-        f"{count:,} stored {'session was' if count == 1 else 'sessions were'} joined to {name} by its name. "
-        "An operator can undo that from its Log tab."
-    )
 
 
 class Import:
     """Call `read` for each capture, then `finish`."""
 
     def __init__(
-        self, project: Project, origin: Origin, default_session: str = "", *, parallel: bool = False, joins: bool = True
+        self,
+        project: Project,
+        origin: Origin,
+        default_session: str = "",
+        *,
+        parallel: bool = False,
+        deferred: bool = False,
+        joins: bool = True,
     ) -> None:
-        """With `parallel`, a large import is projected in other processes.
+        """With `parallel`, a large import is projected in other processes. If `deferred`, that is left for later.
 
         Without `joins`, the `default_session` is only for records that can have no session otherwise.
         """
@@ -97,7 +56,7 @@ class Import:
         self.report, self._mask, self._joins = Report(), Redactor(project).mask, joins
         self._buffer: defaultdict[str, list[Record]] = defaultdict(list)
         self._records = self._bytes = self._flushes = 0
-        self._parallel, self._deferred, self._workers = parallel, False, cast(Workers | None, None)
+        self._parallel, self._deferred, self._workers = parallel, deferred, cast(Workers | None, None)
         # An item that names no session waits here until the end, because its turn may still come.
         self._unplaced = encrypted_spool(BATCH_BYTES)
 
@@ -105,16 +64,20 @@ class Import:
         self, capture: BufferedReader, file_name: str = "", on_progress: Callable[[], object] = lambda: None
     ) -> bool:
         """Return whether the capture held anything."""
-        lanes = Lanes()
-        try:
-            held_anything = self.read_more(capture, file_name, lanes, on_progress)
-        finally:  # A live stream that is interrupted cannot be read again.
-            for each in left_over(lanes):
-                self._take(each, file_name)
+        held_anything = self._read_to_end(capture, file_name, lanes := Lanes(), on_progress)
         # Responses are often saved one to a file, and those that come in reverse are cheaper to join all at once.
         if not (file_name and lanes.latest):
             self._flush(on_progress)
         return held_anything
+
+    def _read_to_end(
+        self, capture: BufferedReader, file_name: str, lanes: Lanes, on_progress: Callable[[], object] = lambda: None
+    ) -> bool:
+        try:
+            return self.read_more(capture, file_name, lanes, on_progress)
+        finally:  # A live stream that is interrupted cannot be read again.
+            for each in left_over(lanes):
+                self._take(each, file_name)
 
     def read_more(
         self,
@@ -139,15 +102,24 @@ class Import:
                 self._flush(on_progress)
         return found is not None
 
-    def add(self, values: Iterable[Found], *, deferred: bool = False) -> None:
-        """For records that have been read already, and that need no others to say where they belong.
-
-        If `deferred`, they are committed and left for the sweep to project.
-        """
-        lanes, self._deferred = Lanes(), deferred
+    def add(self, values: Iterable[Found]) -> None:
+        """For records that have been read already, and that need no others to say where they belong."""
+        lanes = Lanes()
         for found in values:
             for each in unwrap(found, self.default_session, lanes):
                 self._take(each, "")
+
+    @staticmethod
+    def together(captures: Mapping["Import", BufferedReader]) -> list[Report]:
+        """Import one sender's small captures in as few transactions as will do, each with its own report."""
+        for run, capture in captures.items():
+            run._read_to_end(capture, "", Lanes())
+        for group in sharing_transactions({run: run._buffer for run in captures}):
+            outcomes = group[0]._store({key: records for run in group for key, records in run._buffer.items()})
+            for run in group:
+                run._count(run._buffer, outcomes)
+                run._forget_buffer()
+        return [run.finish() for run in captures]
 
     def finish(self) -> Report:
         self._flush()
@@ -157,6 +129,7 @@ class Import:
         with self._unplaced:
             waiting = self._read_unplaced()
             while chunk := list(islice(waiting, 200)):
+                project_posted(self.project)  # Their turns may be in records that are not projected yet.
                 self._place(chunk)
                 self._flush()
         joined = aliases_of(self.project, self.report.sessions) if self._flushes > 1 else {}
@@ -184,33 +157,30 @@ class Import:
             self.report.warnings[warning] = None
 
     def _flush(self, on_progress: Callable[[], object] = lambda: None) -> None:
-        for batch in _batches(self._buffer):
-            self._flushes += 1
-            for key, (session_key, stored, erased, _, joined) in self._store(batch).items():
-                self.report.sessions[session_key] = None
-                if erased:
-                    warning = f"Session {session_key} has been erased, so its records were not stored."
-                    self.report.warnings[warning] = None
-                    if joined:
-                        warning = f"Its name joined these sessions to it, so they will be erased: {', '.join(joined)}."
-                        self.report.warnings[warning] = None
-                else:
-                    if joined:
-                        self.report.joined[session_key] |= dict.fromkeys(joined)
-                    self.report.stored += stored
-                    self.report.duplicates += len(batch[key]) - stored
+        for batch in in_batches(self._buffer):
+            self._count(batch, self._store(batch))
             on_progress()
+        self._forget_buffer()
+
+    def _forget_buffer(self) -> None:
         self._buffer.clear()
         self._records = self._bytes = 0
 
-    def _store(self, batch: dict[str, list[Record]]) -> dict[str, Ingested]:
+    def _store(self, batch: Batch) -> dict[str, Ingested]:
         if not (self._workers or self._deferred):
-            return ingest_together(self.project, batch, self.origin)
+            return ingest(self.project, batch, self.origin)
         refresh_settings(self.project)
         outcomes = ingest(self.project, batch, self.origin, deferred=True)
         if self._workers:
             self._workers.give(list({each.behind for each in outcomes.values() if each.behind}))
         return outcomes
+
+    def _count(self, batch: Batch, outcomes: Mapping[str, Ingested]) -> None:
+        self._flushes += 1
+        for key, records in batch.items():
+            self.report.count(len(records), outcomes[key])
+            if self._deferred and (stream_id := outcomes[key].behind):
+                self.report.behind.add(stream_id)
 
     def _read_unplaced(self) -> Iterator[tuple[Arrival, str]]:
         end = self._unplaced.tell()
@@ -232,23 +202,3 @@ class Import:
                 problem = "is in several sessions" if sessions[turn_key] else "is not stored"
                 reason = f"The item names no session, and its turn {label(turn_key)} {problem}. {HOW_TO_NAME_A_SESSION}"
                 self.report.refuse(Refusal(arrival.line, reason), file_name)
-
-
-def _batches(buffer: dict[str, list[Record]]) -> Iterator[dict[str, list[Record]]]:
-    """Keeping a session's records together saves merging it again for every few of them."""
-    batch: dict[str, list[Record]] = {}
-    size = sessions = 0
-    for chain in in_chains(buffer):
-        for key in chain:
-            for start in range(0, len(buffer[key]), BATCH_RECORDS):
-                batch[key] = buffer[key][start : start + BATCH_RECORDS]
-                size += len(batch[key])
-                if size >= BATCH_RECORDS:
-                    yield batch
-                    batch, size, sessions = {}, 0, 0
-        sessions += bool(batch)
-        if sessions >= BATCH_SESSIONS:
-            yield batch
-            batch, size, sessions = {}, 0, 0
-    if batch:
-        yield batch

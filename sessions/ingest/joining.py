@@ -15,6 +15,7 @@ from sessions.ingest.continuations import Continuation, find_continuations, forg
 from sessions.log.models import Stream
 from sessions.log.segments import lock_streams
 from sessions.projections.aliases import aliases_of, joined_on_content, joined_streams
+from sessions.projections.duplicates import store_missing_fingerprints
 from sessions.projections.locking import catch_up, lock_sessions
 from sessions.projections.models import Alias, Session
 from sessions.projections.rebuilding import empty, replay
@@ -90,6 +91,7 @@ def join_sessions(project: Project, batch: Mapping[str, list[Record]]) -> Joins:
         untouched = {known.get(key, key) for key in batch} - linked
         lock_streams(project, (Stream.SESSION_PREFIX + key for key in to_join | untouched))
         catch_up((sessions := lock_sessions(project, to_join)).values())
+        store_missing_fingerprints(sessions.values())  # While each still has the stream that they would be made from.
     unstored = list[Alias]()
     for group in groups:
         members = [sessions[key] for key in sorted(group) if key in sessions]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from operator import is_not
 from typing import NamedTuple
 
 from django.db import transaction
@@ -22,7 +23,7 @@ from sessions.ingest.traced_responses import find_traced_responses
 from sessions.log.segments import WATCHBILL, append
 from sessions.projections.aliases import is_erased
 from sessions.projections.costs.metering import meter_due_environments
-from sessions.projections.duplicates import drop_duplicates
+from sessions.projections.duplicates import drop_duplicates, store_fingerprints
 from sessions.projections.findings.models import Finding, Severity
 from sessions.projections.locking import catch_up, lock_sessions, needs_rebuild
 from sessions.projections.models import Session
@@ -71,14 +72,18 @@ def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: bool = F
             else:
                 arriving[session].append(key)
         catch_up(filter(needs_rebuild, arriving))  # Until then, their fingerprints are missing.
-        fresh = drop_duplicates({each.pk: [r for key in keys for r in masked[key]] for each, keys in arriving.items()})
+        fresh = drop_duplicates({each: [r for key in keys for r in masked[key]] for each, keys in arriving.items()})
         for session, keys in arriving.items():
             redactor = redactors[keys[0]]
             for key in keys:
                 redactor.exposed |= redactors[key].exposed
-            records = _prepare(session, fresh[session.pk], redactor, deferred=deferred)
+            records = _prepare(session, fresh[session], redactor, deferred=deferred)
+            if session.stream.lacks_fingerprints and any(map(is_not, records, fresh[session])):
+                # The log will have deltas masked, and so cannot give their fingerprints.
+                store_fingerprints(session, fresh[session])
+                session.stream.lacks_fingerprints = False
             appending += [_Appending(session, records, redactor)] if records else []
-            kept, behind = set(map(id, fresh[session.pk])), session.stream.unprojected_from is not None
+            kept, behind = set(map(id, fresh[session])), session.stream.unprojected_from is not None
             for key in keys:
                 stored = len(kept.intersection(map(id, masked[key])))
                 outcomes[key] = Ingested(session.key, stored, behind=session.stream_id if behind else None)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import lru_cache
 from typing import Any, Protocol
 from uuid import UUID
 
@@ -35,16 +36,21 @@ class Header(Protocol):
 
 def encode_record(record: Record) -> bytes:
     line = f'{{"at":{"null" if record.at is None else record.at},"body":{record.text}'
-    for name in ("position", "turn_start", "response_id", "format"):
-        if (value := getattr(record, name)) is not None:
-            line += f',"{name}":{exact_json.dumps(value)}'
-    if record.repeats:
-        line += f',"repeats":{exact_json.dumps(record.repeats._asdict())}'
-    return f"{line}}}\n".encode()
+    ending = _ending(record.position, record.turn_start, record.response_id, record.format, record.repeats)
+    return (line + ending).encode()
+
+
+@lru_cache(256)  # Most of a stream's records end alike.
+def _ending(
+    position: int | None, turn_start: int | None, response_id: str | None, format: str | None, repeats: Repeats | None
+) -> str:
+    fields = {"position": position, "turn_start": turn_start, "response_id": response_id, "format": format}
+    given = {**fields, "repeats": repeats and repeats._asdict()}
+    return "".join(f',"{name}":{exact_json.dumps(value)}' for name, value in given.items() if value is not None) + "}\n"
 
 
 def decode_record(line: bytes) -> Record:
-    fields = exact_json.loads(line.decode())
+    fields = exact_json.loads(line)
     if repeats := fields.get("repeats"):
         fields["repeats"] = Repeats(repeats["record"], tuple(repeats["path"]), repeats["length"])
     return Record(**fields)

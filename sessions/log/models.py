@@ -24,6 +24,8 @@ class Stream(models.Model):
     """The ordinal, length and digest of the last few histories that were stored, which the next one may repeat."""
     unprojected_from = models.PositiveBigIntegerField(null=True)
     """The projector's cursor: the first record that it has not read, or null if it has read them all."""
+    lacks_fingerprints = models.BooleanField(default=False)
+    """Its session came whole, and what finds duplicates of its records has not been needed yet."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_stream_per_name")]

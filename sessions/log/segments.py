@@ -75,7 +75,7 @@ def append(batch: Sequence[tuple[Stream, list[Record]]], origin: Origin) -> list
             stream.record_count += len(lines)
             segments.append(segment)
     sql.insert(Segment, segments)
-    changed = ("length", "record_count", "head", "tails", "histories", "unprojected_from")
+    changed = ("length", "record_count", "head", "tails", "histories", "unprojected_from", "lacks_fingerprints")
     sql.update(Stream, [stream for stream, _ in batch], changed)
     return entries
 

@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby, islice
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import QuerySet
 
 from sessions.access.models import Project
-from sessions.domain.records import Channel
 from sessions.infrastructure import sql
-from sessions.log.models import Segment, Stream
+from sessions.log.models import Stream
 from sessions.log.reading import read_entries
 from sessions.log.segments import lock_streams
 from sessions.projections.aliases import aliases_of, was_only_a_name
@@ -104,13 +103,6 @@ def project_waiting(project: Project | None = None) -> None:
     """Catch up every session that is behind its log."""
     behind = Stream.objects.filter(unprojected_from__isnull=False)
     list(catch_up_each(behind.filter(project=project) if project else behind))
-
-
-def project_followed(project: Project) -> None:
-    """The same for what a follower or the gateway has just stored, leaving a large import to its workers."""
-    behind = project.streams.filter(unprojected_from__isnull=False)
-    latest = Segment.objects.filter(stream=OuterRef("pk"), number=OuterRef("length") - 1)
-    list(catch_up_each(behind.filter(Exists(latest.filter(channel__in=(Channel.CONNECTION, Channel.GATEWAY))))))
 
 
 def sessions_to_upgrade() -> QuerySet[Stream]:

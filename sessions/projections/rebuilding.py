@@ -9,7 +9,7 @@ from sessions.log.models import Stream
 from sessions.log.reading import read_entries
 from sessions.projections.aliases import joined_streams
 from sessions.projections.daily.marking import mark_days_of_tasks
-from sessions.projections.duplicates import drop_duplicates
+from sessions.projections.duplicates import store_fingerprints
 from sessions.projections.faults import marking_faults
 from sessions.projections.models import Fingerprint, Session
 from sessions.projections.projector import RECORDS_AT_ONCE, Work, project_entries, reread
@@ -36,7 +36,7 @@ def rebuild_session(session: Session) -> None:
 def replay(streams: Iterable[Stream], session: Session) -> None:
     """Project streams' records into a session: its own, or those of sessions that have been joined to it."""
     for entries in in_batches(chain.from_iterable(map(read_entries, streams))):
-        drop_duplicates({session.pk: [each.record for each in entries if each.origin.channel not in OWN_CHANNELS]})
+        store_fingerprints(session, (each.record for each in entries if each.origin.channel not in OWN_CHANNELS))
         project_entries(session.project, [Work(session, entries)])
 
 

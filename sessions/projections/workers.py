@@ -15,7 +15,7 @@ from sessions.projections.backlog import project_streams
 
 MAX_WORKERS = 3
 """One importer cannot keep more than this busy."""
-_START = "import django; django.setup(); from sessions.projections.workers import serve; serve()"
+_START = "import gc, django; gc.disable(); django.setup(); from sessions.projections.workers import serve; serve()"
 
 
 class Workers:
@@ -48,7 +48,9 @@ class Workers:
 
 
 def serve() -> None:
-    gc.set_threshold(20_000)  # As the command that started it does.
+    gc.freeze()  # As the command that started it does.
+    gc.set_threshold(20_000)
+    gc.enable()
     for line in sys.stdin:
         project_streams(list(map(int, line.split())))
     redis_sender.finish()

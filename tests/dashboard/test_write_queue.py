@@ -12,7 +12,7 @@ import pytest
 from django.db import connection
 
 from sessions.access.models import Project
-from sessions.ingest.importing import BATCH_SESSIONS
+from sessions.ingest.batching import BATCH_SESSIONS
 from tests.approvals.support import APPROVE, post
 from tests.support.captures import T0, at, command, lines, store_bytes
 from tests.support.programs import eventually

@@ -12,7 +12,7 @@ import httpx2
 import pytest
 
 from sessions.domain.limits import MIB
-from sessions.ingest.importing import BATCH_SESSIONS
+from sessions.ingest.batching import BATCH_SESSIONS
 from tests.approvals.support import APPROVE
 from tests.support.captures import T0, at, command, lines
 from tests.support.programs import eventually

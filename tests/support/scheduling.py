@@ -20,7 +20,7 @@ ON_BOTH_DATABASES = (
     "tests/dashboard/web/test_submissions.py",
     "tests/deployments/test_under_load.py",
     "tests/sessions/changes/test_races.py",
-    "tests/sessions/ingest/test_group_commit.py",
+    "tests/dashboard/web/test_small_batches.py",
     "tests/sessions/ingest/test_joining_by_name.py",
     "tests/sessions/outbox/",
     # Plain SQL, triggers, search, sums and money.

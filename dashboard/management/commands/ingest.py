@@ -16,8 +16,9 @@ from dashboard.management.base import WatchbillCommand, add_project_option
 from sessions.domain.lenient import label
 from sessions.domain.records import Channel, Origin
 from sessions.ingest.growing_files import GrowingFile
-from sessions.ingest.importing import Import, Report
+from sessions.ingest.importing import Import
 from sessions.ingest.rechecking import compare_caches
+from sessions.ingest.report import Report
 from sessions.log.segments import COMMAND_LINE
 
 STANDARD_INPUT = Path("-")

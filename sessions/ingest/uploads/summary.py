@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from sessions.domain.exact_json import Json
-from sessions.ingest.importing import REFUSALS_OF_EACH_FILE, Report
+from sessions.ingest.report import REFUSALS_OF_EACH_FILE, Report
 
 MAX_SESSIONS = 2000
 """Their ids are kept so that an erasure finds the summary, and so that they can be joined."""

@@ -5,6 +5,7 @@ from sessions.access.keys import find_key
 from sessions.access.models import ApiKey, Role, Scope
 from sessions.access.second_factor import NEEDED, has_second_factor
 from sessions.infrastructure.errors import Forbidden
+from sessions.projections.backlog import project_posted
 
 _OF_AGENTS = (Scope.INGEST, Scope.ASK, Scope.GATEWAY)
 """These act in nobody's name, so they go on working while a key's owner sets up a second factor."""
@@ -17,9 +18,9 @@ class KeyRequest(HttpRequest):
 
 
 class BearerKey(HttpBearer):
-    def __init__(self, scopes: tuple[Scope, ...]) -> None:
+    def __init__(self, scopes: tuple[Scope, ...], *, reads: bool = True) -> None:
         super().__init__()
-        self.scopes = scopes
+        self.scopes, self.reads = scopes, reads
 
     def authenticate(self, request: HttpRequest, token: str) -> ApiKey | None:
         key = find_key(token)
@@ -27,7 +28,13 @@ class BearerKey(HttpBearer):
             raise Forbidden(f"This needs a key with the {' or '.join(self.scopes)} scope.")
         if key and key.owner_id and not any(scope in key.scopes for scope in self.scopes if scope in _OF_AGENTS):
             _require_second_factor(key)
+        if key and self.reads:
+            project_posted(key.project)
         return key
+
+
+sending_key = BearerKey((Scope.INGEST,), reads=False)
+"""For the routes that only append records."""
 
 
 def _require_second_factor(key: ApiKey) -> None:

@@ -12,6 +12,7 @@ from django_htmx.middleware import HtmxDetails
 from sessions.access.models import Membership, Project, Role
 from sessions.access.people import active_membership
 from sessions.access.second_factor import lacks_second_factor
+from sessions.projections.backlog import project_posted
 from sessions.web.rendering import render
 
 View = TypeVar("View", bound=Callable[..., Any])
@@ -52,6 +53,8 @@ class AccessMiddleware(LoginRequiredMiddleware):
             roles = getattr(view_func, "required_roles", [Role.VIEWER])
             if not any(map(member.has, roles)):
                 raise PermissionDenied(f"This needs the {' or '.join(roles)} role, which an admin can give you.")
+            if request.method == "GET" and not request.htmx:  # An open page is told when there is more.
+                project_posted(member.project)
         return None
 
 

@@ -1,17 +1,19 @@
 import gzip
 from contextlib import suppress
+from functools import partial
 from io import BufferedReader, BytesIO
 from typing import Any
 
 from ninja import Field, Router, Schema, Status
 
-from sessions.access.models import Scope
+from sessions.access.models import ApiKey
 from sessions.domain import limits
 from sessions.domain.records import Channel, Origin
 from sessions.formats.reader import DAMAGED_GZIP, GZIP_MAGIC
 from sessions.infrastructure.errors import TooLarge, error_body
 from sessions.ingest.importing import Import
-from sessions.web.access.bearer import KeyRequest, key_with
+from sessions.ingest.report import Report
+from sessions.web.access.bearer import KeyRequest, sending_key
 from sessions.web.sessions.shapes import Error
 
 router = Router(tags=["Ingest"])
@@ -44,7 +46,7 @@ class NothingStored(Stored, Error):
 
 @router.post(
     "/events",
-    auth=key_with(Scope.INGEST),
+    auth=sending_key,
     response={200: Stored, 400: NothingStored | Error, 413: NothingStored | Error},
     exclude_unset=True,
     openapi_extra={"requestBody": _ANY_CAPTURE},
@@ -62,6 +64,12 @@ def post_events(request: KeyRequest, session: str = "") -> Any:
     detail = "Line {line}: {reason}".format(**report.refused[0]) if report.refused else "The request holds no records."
     status = 413 if report.past_limit else 400
     return Status(status, report.as_json() | error_body(status, detail))
+
+
+def store_together(key: ApiKey, bodies: list[bytes], *, deferred: bool) -> list[Report]:
+    """For several small requests with one key."""
+    new_import = partial(Import, key.project, Origin(Channel.API, key.actor), deferred=deferred)
+    return Import.together({new_import(): BufferedReader(BytesIO(body)) for body in bodies})
 
 
 def _body_within_limit(request: KeyRequest) -> bytes:

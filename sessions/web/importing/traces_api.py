@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from sessions.access.models import Project, Scope
+from sessions.access.models import Project
 from sessions.domain import exact_json, limits
 from sessions.domain.exact_json import Json
 from sessions.domain.lenient import label
@@ -19,13 +19,12 @@ from sessions.infrastructure.errors import Refused, TooLarge, error_body
 from sessions.ingest.importing import Import
 from sessions.log.models import Stream
 from sessions.projections.aliases import aliases_of
-from sessions.web.access.bearer import key_with
+from sessions.projections.backlog import LONG_SESSION
+from sessions.web.access.bearer import sending_key
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 _NO_KEY = "Send a valid API key: set OTEL_EXPORTER_OTLP_HEADERS to Authorization=Bearer%20KEY."
 _REASONS_GIVEN = 3
-LONG_SESSION = 1000
-"""In records."""
 
 
 class _Unsupported(Refused):
@@ -38,12 +37,11 @@ class _Unsupported(Refused):
 def post_traces(request: HttpRequest) -> HttpResponse:
     """The reply comes after the commit, and a span that is sent again changes nothing."""
     try:
-        if not (key := key_with(Scope.INGEST)(request)):
+        if not (key := sending_key(request)):
             return JsonResponse(error_body(401, _NO_KEY), status=401, headers={"WWW-Authenticate": "Bearer"})
         records, size = _records_in(request)
-        run = Import(key.project, Origin(Channel.API, key.actor))
-        found = (Found(number, record, size) for number, record in enumerate(records, 1))
-        run.add(found, deferred=_adds_to_long_session(key.project, records))
+        run = Import(key.project, Origin(Channel.API, key.actor), deferred=_adds_to_long_session(key.project, records))
+        run.add(Found(number, record, size) for number, record in enumerate(records, 1))
         report = run.finish()
     except Refused as error:
         return JsonResponse(error_body(error.status, str(error)), status=error.status)

@@ -68,6 +68,18 @@ def test_the_sweep_projects_new_sessions_together_by_project_and_sender(project,
     assert (project.tasks.count(), other_project.tasks.count()) == (3, 1)
 
 
+def test_stored_sessions_with_a_little_more_are_projected_together(project, other_project, heard):
+    for key in "abcd":
+        store(project, at(T0, session(key), key))
+        store(other_project, at(T0, session(key), key), at(T0, turn(session_id=key, usage=usage(100)), key))
+    heard.clear()
+    for key, by in zip("abcd", "xxyx", strict=True):
+        append(project, at(T0, turn(session_id=key, usage=usage(100)), key), under=key, by=by)
+    project_sessions()
+    assert heard == [(project, "x", ["a", "b", "d"]), (project, "y", ["c"])]
+    assert derived(project) == derived(other_project)
+
+
 def test_the_hooks_hear_of_each_senders_records_apart(project, heard):
     for record, by in zip(RECORDS, "xyx", strict=True):
         append(project, record, by=by)

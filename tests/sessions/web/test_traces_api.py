@@ -15,6 +15,7 @@ from dashboard.operations.erasure import erase_session
 from sessions.domain import limits
 from sessions.formats import otlp
 from sessions.log.reading import read_entries
+from sessions.projections import backlog
 from sessions.projections.locking import project_waiting, rebuild_project
 from sessions.web.importing import traces_api
 from tests.sessions.projections import test_traces as agents_api
@@ -56,12 +57,15 @@ def test_an_export_is_stored_once_and_answered_in_its_own_encoding(project, post
 
 
 def test_spans_of_a_long_session_are_committed_and_then_projected_together(project, other_project, post, monkeypatch):
-    monkeypatch.setattr(traces_api, "LONG_SESSION", 2)
+    for module in (traces_api, backlog):
+        monkeypatch.setattr(module, "LONG_SESSION", 2)
     for each in (project, other_project):
         save_policy(each, "rules:\n  - {name: refunds, tool: refund, action: review}\n", by="a test")
     exports = export(*WORK), export(span(3, 1, 3, about=tool())), export(span(4, 1, 5, about=chat(500)))
     assert [post(json.dumps(each)).json() for each in exports] == [{}] * 3
     assert (project.sessions.get().stream.record_count, project.sessions.get().input_tokens) == (4, 1000)
+    backlog.project_posted(project)  # No page waits for it.
+    assert project.sessions.get().input_tokens == 1000
     project_waiting()
     store(other_project, *exports)
     assert derived(project)["ticket-1"]["tasks"] == derived(other_project)["ticket-1"]["tasks"]
