@@ -129,10 +129,8 @@ class Rule:
 
     @property
     def reach(self) -> str:
-        """Nothing can hold a command in OpenAI's sandbox."""
-        if not self.covers(SHELL):
-            return "enforced"
-        return "observed" if set(self.tools) == {SHELL} else "partly_enforced"
+        """A command that an application or Codex runs can be held, and one in OpenAI's sandbox cannot."""
+        return "partly_enforced" if self.covers(SHELL) else "enforced"
 
 
 ONE_APPROVAL = Rule()

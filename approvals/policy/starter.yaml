@@ -23,7 +23,8 @@ rules:
     tool: ["deploy*", "release_*", "rollback*", "apply_migration", "*/deploy*", "*/merge_*"]
     action: review
 
-  # A hosted shell cannot be held, so this raises a finding and an alert. `if_it_runs: cancel` also stops the turn.
+  # A command in OpenAI's sandbox cannot be held, so there this raises a finding and an alert.
+  # `if_it_runs: cancel` also stops the turn.
   - name: Destructive commands
     tool: shell
     when: >-

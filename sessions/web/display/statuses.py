@@ -23,7 +23,6 @@ _LOOKS = {status: (tone, name) for tone, (name, statuses) in _STATUSES.items() f
     "stalled": ("bad", "warning"),
     "enforced": ("good", "approvals"),
     "partly_enforced": ("warn", "eye"),
-    "observed": ("warn", "eye"),
     "critical": ("bad", "warning"),
     "warning": ("warn", "warning"),
 }

@@ -101,7 +101,7 @@ def test_the_starter_policy_covers_the_usual_irreversible_actions():
     harmless = ["rm notes.txt", "git push", "ls -R", "confirm -r"]
     assert [line for line in destructive + harmless if policy.rule_for(Call("shell", {"command": line}))] == destructive
     assert policy.rule_for(Call("get_refund", {})) is None
-    assert [rule.reach for rule in policy.rules[-2:]] == ["enforced", "observed"]
+    assert [rule.reach for rule in policy.rules[-2:]] == ["enforced", "partly_enforced"]
 
 
 @pytest.mark.parametrize(

@@ -23,10 +23,17 @@ def preview(admin, source, replacing=0):
     return page, form | {"save": re.search('name="save" value="(.*?)"', page)[1]}
 
 
+def test_a_preview_starts_with_the_rules_that_change_something(project, admin):
+    store(project, session(), turn(), command("a", "ls"))
+    source = "rules: [{name: Idle, tool: x, action: deny}, {name: Busy, tool: shell, action: deny}]"
+    page, _ = preview(admin, source)
+    assert re.findall("<strong>(Idle|Busy|No rule)</strong>", page) == ["Busy", "Idle", "No rule"]
+
+
 def test_a_policy_is_previewed_on_recorded_calls_and_then_saved_and_logged(project, admin):
     store(project, session(), turn(), command("a", "rm old"), command("b", "ls"))
     page, form = preview(admin, SOURCE)
-    assert all(words in page for words in ("1 call, <strong>1 treated differently", "rm old", "Observed"))
+    assert all(words in page for words in ("1 call, <strong>1 treated differently", "rm old", "Partly enforced"))
     assert current_version(project) is None
     assert admin.post(EDITOR, form).status_code == 302
     *_, logged = read_entries(project.streams.get(name="administration"))
