@@ -16,6 +16,7 @@ from dashboard.health.summary import Summary
 from dashboard.health.tiles import MEASURES, SUCCEEDED, drawn, trend
 from dashboard.health.wording import NO_AGENT, days_of
 from sessions.domain.rows import Verdict
+from sessions.web.display.amounts import places_for
 
 COLOURS = {
     Verdict.COMPLETED: "--succeeded",
@@ -41,12 +42,13 @@ def agent_address(scope: Scope, agent: str) -> str:
 
 def agent_rows(scope: Scope, summary: Summary, most: int) -> list[AgentRow]:
     busiest = sorted(summary.agents.items(), key=lambda pair: (-pair[1].total.tasks, pair[0]))[:most]
+    places = places_for(series.total.cost_per_success or Decimal(0) for _, series in busiest)
     return [
         AgentRow(
             agent or NO_AGENT,
             agent_address(scope, agent),
             drawn(trend(SUCCEEDED, summary.steps, series.steps)),
-            [(each.shown(series.total), each.address(scope.where("agent", agent))) for each in MEASURES],
+            [(each.shown(series.total, places), each.address(scope.where("agent", agent))) for each in MEASURES],
         )
         for agent, series in busiest
     ]

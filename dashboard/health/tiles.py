@@ -32,12 +32,14 @@ class Measure:
     """For a share, the verdict of the tasks that it counts."""
     tone: str = ""
 
-    def shown(self, health: Health) -> str:
+    def shown(self, health: Health, least_places: int = 2) -> str:
         value = self.read(health)
         if value is None:
             has_none = not health.ended or (self is COST_PER_SUCCESS and not health.succeeded)
             return "–" if has_none else "unknown"
-        return "at least " * (self is COST_PER_SUCCESS and not health.cost_complete) + self.say(value)
+        if self is COST_PER_SUCCESS:
+            return "at least " * (not health.cost_complete) + dollars(value, least_places)
+        return self.say(value)
 
     def address(self, scope: Scope) -> str:
         """Empty if the filters leave out the very tasks that it counts."""

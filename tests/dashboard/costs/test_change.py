@@ -100,7 +100,7 @@ def test_tasks_of_unknown_cost_are_named_and_move_no_part(project, viewer, api):
     assert (causes(reply), reply["complete"]) == ({}, False)
     assert reply["periods"]["after"] == {"from": "2026-11-04", "to": "2026-11-04", "tasks": 2, "incomplete_tasks": 1}
     page = viewer.get(f"/p/default/costs/change/?{WEDNESDAY}").text
-    address = unescape(re.search(r'missing from <a href="([^"]+)">1 task after', page)[1])
+    address = unescape(re.search(r'missing from <a href="([^"]+)">1 task in the later period', page)[1])
     assert [each.key for each in viewer.get(address).context["page"]] == ["turn_c"]
     assert "<dd>unknown</dd>" in viewer.get("/p/default/costs/change/?from=2026-11-05&to=2026-11-05").text
 

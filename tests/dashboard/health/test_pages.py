@@ -49,6 +49,13 @@ def test_each_figure_is_right_and_opens_its_tasks(mixed, viewer):
     )
 
 
+def test_the_agents_costs_line_up(project, viewer):
+    for name, tokens in (("billing", 1000), ("support", 1230)):
+        store(project, session(name, name=name), turn(f"turn_{name}", session_id=name, usage=usage(tokens)))
+    rows = viewer.get(f"/p/default/?{NOVEMBER}").context["agent_rows"]
+    assert [figure for row in rows for figure, _ in row.cells if "$" in figure] == ["$0.0100", "$0.0123"]
+
+
 def test_the_api_gives_the_same(mixed, api):
     [row] = api("read").get("/api/v1/health?group=agent").json()["data"]
     assert row | {"cost": row["cost"]["total"]} == {
