@@ -18,6 +18,8 @@ Column = tuple[str, Callable[[Any], Any] | None]
 
 # Both databases allow at least this many values in a statement.
 MAX_VALUES = 30_000
+LEAST_COPIED = 20
+"""From this many rows, PostgreSQL's `COPY` is quicker than an insert, although it takes two statements."""
 _json_encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=vars)
 _TAKEN_AS_THEY_ARE = (
     models.CharField,
@@ -112,6 +114,8 @@ def insert(model: type[Row], rows: Sequence[Row]) -> None:
 
 def insert_fields(model: type[Row], rows: Sequence[Mapping[str, Any]], *, if_new: bool = False) -> list[int]:
     """Return the new rows' ids. With `if_new`, a row that a unique constraint refuses is left out."""
+    if len(rows) >= LEAST_COPIED and not if_new and connection.vendor == "postgresql":
+        return _copy(model, rows)
     columns, ids = _columns(model, None), []
     names, one_row = ",".join(f'"{name}"' for name, _ in columns), f"({','.join(['%s'] * len(columns))})"
     for start in range(0, len(rows), step := MAX_VALUES // len(columns)):
@@ -121,6 +125,18 @@ def insert_fields(model: type[Row], rows: Sequence[Mapping[str, Any]], *, if_new
         with connection.cursor() as cursor:
             cursor.execute(statement, [value for row in chunk for value in _values(row, columns)])
             ids += sorted(pk for (pk,) in cursor.fetchall())
+    return ids
+
+
+def _copy(model: type[Row], rows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """`COPY` returns nothing, so the ids are drawn first."""
+    table, columns = model._meta.db_table, _columns(model, None)
+    draw = "SELECT nextval((SELECT pg_get_serial_sequence(%s, 'id')::regclass)) FROM generate_series(1, %s)"
+    ids, names = sorted(id for (id,) in fetch(draw, table, len(rows))), ",".join(f'"{name}"' for name, _ in columns)
+    statement = f"COPY {table} ({names},id) FROM STDIN"
+    with connection.wrap_database_errors, connection.cursor() as cursor, cursor.copy(statement) as copy:
+        for row, id in zip(rows, ids, strict=True):
+            copy.write_row([*_values(row, columns), id])
     return ids
 
 
