@@ -88,9 +88,9 @@ class Answering:
         function, runtime = handler._function, self._runner.runtime
         match BUILT_IN.get(item["type"]):
             case "shell":
-                function = _shell.executing(function, item, runtime)
+                function = _shell.as_handler(function, item, runtime)
             case "computer":
-                function = _computer.executing(function, item, runtime)
+                function = _computer.as_handler(function, item, runtime)
             case "apply_patch":
                 function = _patching(function, item)
         return Gate(self._settings, function, call, self._runner)

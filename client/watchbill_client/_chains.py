@@ -11,13 +11,13 @@ from watchbill_client._recent import Recent
 from watchbill_client._records import Json, mapping
 
 SESSION_ID = re.compile(r"\w[\w.:@=+-]{0,199}", re.ASCII)
-REMEMBERED = 50_000
+MAX_IDS = 50_000
 
 named_session: ContextVar[str] = ContextVar("watchbill_session", default="")
 
 
 @contextmanager
-def naming(session_id: str) -> Iterator[None]:
+def in_session(session_id: str) -> Iterator[None]:
     if not (isinstance(session_id, str) and SESSION_ID.fullmatch(session_id)):
         raise ValueError("A session id has at most 200 ASCII letters, digits and _.:@=+- signs.")
     token = named_session.set(session_id)
@@ -35,7 +35,7 @@ class _Place(NamedTuple):
 
 class Chains:
     def __init__(self) -> None:
-        self._places: Recent[_Place] = Recent(REMEMBERED)
+        self._places: Recent[_Place] = Recent(MAX_IDS)
         """By the ids of responses and of their items."""
 
     def name_of(self, response_id: str) -> str:

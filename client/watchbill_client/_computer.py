@@ -18,7 +18,7 @@ def warnings_in(call: Json) -> str | None:
     return "OpenAI's safety checks: " + " ".join(said) if checks else None
 
 
-def executing(executor: Handler, call: Json, runtime: Runtime) -> Handler:
+def as_handler(executor: Handler, call: Json, runtime: Runtime) -> Handler:
     """Make a tool function whose output is one screenshot, so that a stored one can be sent again."""
 
     async def run(arguments: Json) -> list[Json]:

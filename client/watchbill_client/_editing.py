@@ -11,7 +11,9 @@ from watchbill_client._records import Json, mapping
 State = RunState[Any, Any]
 
 
-async def edited(agent: Agent[Any], state: State, context: Any, call_id: str, arguments: Json) -> State | None:
+async def with_edited_call(
+    agent: Agent[Any], state: State, context: Any, call_id: str, arguments: Json
+) -> State | None:
     """Return a copy of the state in which the call has these arguments and is approved, or None if there can be none.
 
     `context` is the application's own object, if it is known.
@@ -33,7 +35,7 @@ async def edited(agent: Agent[Any], state: State, context: Any, call_id: str, ar
         copy = await RunState.from_json(agent, _rewritten(saved, namesakes[0], new), context_override=context)
         items = copy.get_interruptions()
         wanted = [new if call is namesakes[0] else call for call in calls]
-        if [_essence(as_json(item.raw_item)) for item in items] != list(map(_essence, wanted)):
+        if [_identity(as_json(item.raw_item)) for item in items] != list(map(_identity, wanted)):
             raise ValueError("The restored run does not hold the edited call.")
         # The SDK binds an approval to its arguments, and raises rather than run the call with any others.
         copy.approve(items[wanted.index(new)])
@@ -43,7 +45,7 @@ async def edited(agent: Agent[Any], state: State, context: Any, call_id: str, ar
     return copy
 
 
-def _essence(call: Json) -> tuple[Any, ...]:
+def _identity(call: Json) -> tuple[Any, ...]:
     return call["type"], call.get("call_id"), call.get("name"), arguments_of(call)
 
 
@@ -56,7 +58,7 @@ def _rewritten(value: Any, old: Json, new: Json) -> Any:
         return [_rewritten(each, old, new) for each in value]
     if not isinstance(value, dict):
         return value
-    if value.get("type") == old["type"] and _essence(value) == _essence(old):
+    if value.get("type") == old["type"] and _identity(value) == _identity(old):
         return value | {name: new[name] for name in new if new[name] != old.get(name)}
     value = {name: _rewritten(each, old, new) for name, each in value.items()}
     # This is the fingerprint of the old arguments. That of a call that has run stays, so that it cannot run again.

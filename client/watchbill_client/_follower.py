@@ -12,13 +12,13 @@ from watchbill_client._saved_state import SavedState
 from watchbill_client._service import Service, Unreadable
 
 READERS = 8
-REMEMBERED_SESSIONS = 1000
+MAX_SESSIONS = 1000
 MAX_PAUSE = 30
 MAX_UNSTREAMED_TURN = 3600
 
 
 @dataclass(frozen=True)
-class Patience:
+class WaitTimes:
     """In seconds."""
 
     settle_time: float
@@ -47,8 +47,8 @@ class _Watch:
 
 
 class Follower:
-    def __init__(self, put: Callable[[bytes], None], patience: Patience) -> None:
-        self._put, self._patience = put, patience
+    def __init__(self, put: Callable[[bytes], None], times: WaitTimes) -> None:
+        self._put, self._times = put, times
         self._changed = threading.Condition()
         self._watches: dict[str, _Watch] = {}
         self._states: OrderedDict[str, SavedState] = OrderedDict()
@@ -83,7 +83,7 @@ class Follower:
             watch = self._wake(session_id, service)
             # The SDK's retries of one deletion share one wait.
             if not retry or watch.delete_by is None:
-                watch.delete_by = time.monotonic() + self._patience.delete_wait
+                watch.delete_by = time.monotonic() + self._times.delete_wait
             deadline = watch.delete_by
         return lambda: not (watch.pending and self._is_current(watch)) or time.monotonic() >= deadline
 
@@ -109,11 +109,11 @@ class Follower:
             self._changed.notify_all()
 
     def _wake(self, session_id: str, service: Service) -> _Watch:
-        state = self._states.pop(session_id, None) or SavedState(session_id, self._put, self._patience.settle_time)
+        state = self._states.pop(session_id, None) or SavedState(session_id, self._put, self._times.settle_time)
         watch = self._watches.get(session_id) or _Watch(session_id, service, state)
         watch.service, watch.stale, watch.due, watch.since = service, True, 0, time.monotonic()
         self._states[session_id] = watch.state
-        if len(self._states) > REMEMBERED_SESSIONS:
+        if len(self._states) > MAX_SESSIONS:
             self._states.popitem(last=False)
         if not self._closed:
             self._watches[session_id] = watch
@@ -159,11 +159,11 @@ class Follower:
         return None
 
     def _plan(self, watch: _Watch, failure: Unreadable | None) -> None:
-        clock, patience, state = time.monotonic(), self._patience, watch.state
+        clock, times, state = time.monotonic(), self._times, watch.state
         age, woken_meanwhile = clock - watch.since, watch.due == 0
         polling = state.running and watch.session_id not in self._streams
-        overdue = age >= (MAX_UNSTREAMED_TURN if polling else patience.usage_wait)
-        pause = min(max(patience.settle_time / 3, age / 4, 0.05), MAX_PAUSE)
+        overdue = age >= (MAX_UNSTREAMED_TURN if polling else times.usage_wait)
+        pause = min(max(times.settle_time / 3, age / 4, 0.05), MAX_PAUSE)
         if failure and (failure.lasting or overdue):
             self._drop(watch, str(failure))
         elif failure:
@@ -174,10 +174,10 @@ class Follower:
                 self._drop(watch, f"the client stopped waiting after {age:.0f} seconds")
                 state.stop_awaiting()
             elif state.awaiting or polling:
-                watch.due = clock + (min(pause, patience.settle_time / 3 + 0.05) if watch.delete_by else pause)
+                watch.due = clock + (min(pause, times.settle_time / 3 + 0.05) if watch.delete_by else pause)
             else:
                 # Nobody waits for these last looks, which catch a late trace or revision.
-                watch.due = clock + max(10 * patience.settle_time, age, 1)
+                watch.due = clock + max(10 * times.settle_time, age, 1)
 
     def _drop(self, watch: _Watch, cause: str) -> None:
         del self._watches[watch.session_id]

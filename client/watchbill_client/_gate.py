@@ -96,7 +96,7 @@ class Gate:
                 await self._poll(min(self._claim_pause, LONG_POLL))
             while self._status == "pending" and not self.abandoned:
                 await self._poll(LONG_POLL)
-            await self._wait_for_another()
+            await self._wait_for_other_claimant()
         except Exception as error:
             self._give_up(error)
 
@@ -135,7 +135,7 @@ class Gate:
         if self._status == before:  # Do not spin if something in between cuts long polls short.
             await self._runner.runtime.sleep(FIRST_PAUSE)
 
-    async def _wait_for_another(self) -> None:
+    async def _wait_for_other_claimant(self) -> None:
         """Wait for the result of a call that someone else claimed.
 
         They may be at work, and a failure sent now would take the place of their result.

@@ -9,7 +9,7 @@ from watchbill_client._gate import Gate, GateSettings
 from watchbill_client._handlers import Handler, Runner
 from watchbill_client._log import log
 from watchbill_client._records import Json
-from watchbill_client._runtime import Runtime, Tasks, Threads, finish
+from watchbill_client._runtime import Runtime, Tasks, Threads, run_sync
 
 
 class Gated:
@@ -45,7 +45,7 @@ class Gated:
     ) -> Outcome:
         """Ask, wait, and run the function if it is approved. The same ids again give the same outcome, with no run."""
         call = Call(session_id, call_id, self.name, arguments, "", agent, metadata, requested_by, reason)
-        return finish(self._settle(Threads(), call, namespace))
+        return run_sync(self._settle(Threads(), call, namespace))
 
     async def acall(
         self,

@@ -13,11 +13,11 @@ from openai import AsyncOpenAI, OpenAI
 
 from watchbill_client._chains import named_session
 from watchbill_client._listeners import SessionListener, StreamListener
-from watchbill_client._log import contained
+from watchbill_client._log import log_errors
 from watchbill_client._recorder import Recorder
 from watchbill_client._records import now, parse
 from watchbill_client._response_listener import ResponseListener
-from watchbill_client._service import OURS, Service, borrow
+from watchbill_client._service import OWN_REQUEST, Service, borrow
 from watchbill_client._sockets import watch_sockets
 from watchbill_client._tap import tap
 
@@ -71,7 +71,7 @@ class _Hooks:
             await anyio.sleep(_POLL)
 
     def after(self, response: httpx2.Response) -> None:
-        with contained():
+        with log_errors():
             if response.is_success and (route := self._route(response.request)):
                 (self._listen_to_response if route.re is _RESPONSES else self._listen)(response, route)
 
@@ -79,14 +79,14 @@ class _Hooks:
         self.after(response)
 
     def _route(self, request: httpx2.Request) -> re.Match[str] | None:
-        if self.recorder.closed or OURS in request.extensions:
+        if self.recorder.closed or OWN_REQUEST in request.extensions:
             return None
         if route := _RESPONSES.fullmatch(str(request.url)):
             return None if request.method == "DELETE" else route
         return _ROUTE.fullmatch(str(request.url))
 
     def _announce(self, request: httpx2.Request) -> Callable[[], bool]:
-        with contained():
+        with log_errors():
             if route := self._route(request):
                 request.extensions = {**request.extensions, _SENT_AT: now()}
                 if request.method == "DELETE" and route["id"] and not route["events"]:

@@ -13,7 +13,7 @@ from watchbill_client._records import Json, gap, mapping, now, parse
 from watchbill_client._response_listener import ResponseListener
 
 UNANSWERED = "The application's WebSocket closed before a response to its latest input was seen."
-REMEMBERED = 1000
+MAX_RESPONSES = 1000
 _BUFFER = "response.content_part_buffer."
 
 
@@ -44,7 +44,7 @@ class Lanes:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._lock = recorder, threading.Lock()
         self._lanes: dict[str | None, _Lane] = {}
-        self._listeners: Recent[ResponseListener] = Recent(REMEMBERED)
+        self._listeners: Recent[ResponseListener] = Recent(MAX_RESPONSES)
         self._steers: dict[str, list[_Steer]] = {}
         """Those that no response has taken up yet, by the id of the response that they steer."""
 
@@ -82,7 +82,7 @@ class Lanes:
                 lane.early.append((raw, event))
                 return
             if listener:
-                listener.hear_event(raw, event)
+                listener.on_event(raw, event)
 
     def end(self) -> None:
         with self._lock:
@@ -122,7 +122,7 @@ class Lanes:
         )
         self._listeners.put(response["id"], listener)
         while lane.early:
-            listener.hear_event(*lane.early.pop(0))
+            listener.on_event(*lane.early.pop(0))
         return listener
 
     def _request_for(self, lane: _Lane, parent: str) -> _Sent:

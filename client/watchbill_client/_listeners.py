@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from watchbill_client._follower import Follower
-from watchbill_client._records import Json, envelope, gap, mapping, now, parse
-from watchbill_client._saved_state import ENDED
+from watchbill_client._records import ENDED, Json, envelope, gap, mapping, now, parse
 from watchbill_client._service import Service
 from watchbill_client._sse import EventSplitter
 
@@ -30,7 +29,7 @@ class StreamListener:
         for data in self._splitter.feed(chunk):
             if event := parse(data):
                 self._unplaced.append((data, at))
-                self._hear(event)
+                self._record(event)
 
     def end(self) -> None:
         if self._ended or not self._id:
@@ -42,7 +41,7 @@ class StreamListener:
         if not self._read_since_turn:
             self._follower.follow(self._id, self._service(self._id))
 
-    def _hear(self, event: Json) -> None:
+    def _record(self, event: Json) -> None:
         if not self._id:
             self._id = str(event.get("session_id") or mapping(event.get("session")).get("id") or "")
             if not self._id:

@@ -8,7 +8,7 @@ log = logging.getLogger("watchbill_client")
 
 
 @contextmanager
-def contained() -> Iterator[None]:
+def log_errors() -> Iterator[None]:
     try:
         yield
     except Exception:

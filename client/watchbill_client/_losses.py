@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable
 
 from watchbill_client._log import log
-from watchbill_client._records import gap, heading
+from watchbill_client._records import envelope_fields, gap
 
 
 class Losses:
@@ -16,7 +16,7 @@ class Losses:
         return bool(self._counts)
 
     def add(self, lines: Iterable[bytes], reason: str) -> None:
-        for about in filter(None, map(heading, lines)):
+        for about in filter(None, map(envelope_fields, lines)):
             key, at = (about.get("session_id") or about["response_id"], reason), about["at"]
             with self._lock:
                 start, end, count = self._counts.get(key, (at, at, 0))

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from watchbill_client._log import contained, log
+from watchbill_client._log import log, log_errors
 from watchbill_client._losses import Losses
 from watchbill_client._server import Server, Unavailable
 from watchbill_client._spool import Spool
@@ -15,7 +15,7 @@ MEMORY_BYTES = 64 * 2**20
 BATCH_BYTES = 2**19
 GAP_ALLOWANCE = 2**20
 """Room beyond the spool's limit, so that a full spool can still say what it dropped."""
-LINGER, LINGER_WHILE_AWAY, IDLE_CHECK, LONGEST_BACK_OFF, BETWEEN_SPOOLED_GAPS = 0.1, 1, 5, 30, 60
+LINGER, LINGER_WHILE_AWAY, IDLE_CHECK, MAX_BACK_OFF, BETWEEN_SPOOLED_GAPS = 0.1, 1, 5, 30, 60
 
 QUEUE_FULL = "The client's queue in memory was full."
 SPOOL_FULL = "Watchbill was unavailable, and the client's spool was full."
@@ -27,12 +27,12 @@ class Outbox:
         self._server, self._spool, self._losses = server, spool, Losses()
         self._changed = threading.Condition()
         self._queue: deque[bytes] = deque()
-        self._in_hand: list[bytes] = []
+        self._in_flight: list[bytes] = []
         self._gaps: list[bytes] = []
         self._bytes = self._flushes_asked = self._flushes_done = self._failures = 0
         self._retry_at = self._not_before = self._spool_gaps_at = 0.0
         self._started = self._closed = self._delivered = False
-        self._complaints: set[str] = set()
+        self._warnings: set[str] = set()
 
     def start(self) -> None:
         with self._changed:
@@ -47,7 +47,7 @@ class Outbox:
             if fits := self._bytes + len(line) <= MEMORY_BYTES:
                 self._queue.append(line)
                 self._bytes += len(line)
-                if len(self._queue) == 1 or self._crowded():
+                if len(self._queue) == 1 or self._half_full():
                     self._changed.notify_all()
         if not fits:
             self._losses.add([line], QUEUE_FULL)
@@ -67,7 +67,7 @@ class Outbox:
         """Spool what is left, with the batch being sent: the process may end before its reply."""
         with self._changed:
             self._closed = True
-            left = [self._in_hand] if self._in_hand else []
+            left = [self._in_flight] if self._in_flight else []
             while self._queue:
                 left.append(self._take())
             self._changed.notify_all()
@@ -79,40 +79,40 @@ class Outbox:
         self._spool.sweep()
         while not self._closed:
             ticket, delivered = self._flushes_asked, False
-            with contained():
+            with log_errors():
                 delivered = self._deliver(hurry=ticket > self._flushes_done)
             with self._changed:
                 self._flushes_done, self._delivered = ticket, delivered
                 self._changed.notify_all()
-                self._rest(delivered)
+                self._wait_for_work(delivered)
         self._server.close()
 
-    def _rest(self, delivered: bool) -> None:
+    def _wait_for_work(self, delivered: bool) -> None:
         def called() -> bool:
             return self._closed or self._flushes_asked > self._flushes_done
 
         if delivered:
             self._changed.wait_for(lambda: called() or self._queue, IDLE_CHECK)
         # A queue that is still crowded has nowhere to go, and must not make this loop spin.
-        stuck = self._crowded() and not delivered
+        stuck = self._half_full() and not delivered
         linger = LINGER_WHILE_AWAY if self._failures else LINGER
-        self._changed.wait_for(lambda: called() or (self._crowded() and not stuck), linger)
+        self._changed.wait_for(lambda: called() or (self._half_full() and not stuck), linger)
 
     def _deliver(self, *, hurry: bool) -> bool:
         sending = time.monotonic() >= (self._not_before if hurry else self._retry_at) and self._send_spool()
         remaining = len(self._queue)
         while remaining > 0 and not self._closed:
             with self._changed:
-                batch = self._in_hand = self._take()
+                batch = self._in_flight = self._take()
             remaining -= len(batch)
             # A slow server must not overflow the queue while the disk has room.
-            if sending and self._crowded() and self._spill(batch):
+            if sending and self._half_full() and self._spill(batch):
                 sending, kept = False, True
             else:
                 sending = sending and self._send(batch) is None
                 kept = sending or self._closed or self._store(batch)
             with self._changed:
-                self._in_hand = []
+                self._in_flight = []
                 if not kept:
                     self._queue.extendleft(reversed(batch))
                     self._bytes += sum(map(len, batch))
@@ -133,7 +133,7 @@ class Outbox:
         self._bytes -= size
         return batch
 
-    def _crowded(self) -> bool:
+    def _half_full(self) -> bool:
         return self._bytes > MEMORY_BYTES // 2
 
     def _send_spool(self) -> bool:
@@ -147,7 +147,7 @@ class Outbox:
                     self._spool.postpone(batch)
                 return False
             self._spool.remove(batch)
-            if self._crowded():
+            if self._half_full():
                 return False
         return True
 
@@ -164,13 +164,13 @@ class Outbox:
             refused = self._server.post_events(lines)
         except Unavailable as unavailable:
             self._failures += 1
-            back_off = min(2 ** min(self._failures - 1, 10), LONGEST_BACK_OFF) * random.uniform(0.5, 1)
+            back_off = min(2 ** min(self._failures - 1, 10), MAX_BACK_OFF) * random.uniform(0.5, 1)
             self._not_before = time.monotonic() + unavailable.wait
             self._retry_at = max(self._not_before, time.monotonic() + back_off)
-            self._complain(f"Records for Watchbill are being kept for later, as {unavailable}.")
+            self._warn_once(f"Records for Watchbill are being kept for later, as {unavailable}.")
             return unavailable
         self._failures, self._retry_at = 0, 0
-        self._complaints.clear()
+        self._warnings.clear()
         # A refused gap is not reported by another.
         self._losses.add([line for line in refused if b'"event": {"type": "watchbill.gap"' not in line], REFUSED)
         return None
@@ -186,7 +186,7 @@ class Outbox:
             if not self._spool.add(batch):
                 self._losses.add(batch, SPOOL_FULL)
         except OSError as error:
-            self._complain(f"The spool {self._spool.folder} cannot be written: {error.strerror or error}.")
+            self._warn_once(f"The spool {self._spool.folder} cannot be written: {error.strerror or error}.")
             return False
         return True
 
@@ -196,10 +196,10 @@ class Outbox:
             if gaps and self._spool.add(gaps, GAP_ALLOWANCE):
                 self._gaps = []
         except OSError:
-            self._complain("Gaps in the capture could not be spooled.")
+            self._warn_once("Gaps in the capture could not be spooled.")
 
-    def _complain(self, message: str) -> None:
+    def _warn_once(self, message: str) -> None:
         """Log a warning once in each outage."""
-        if message not in self._complaints:
-            self._complaints.add(message)
+        if message not in self._warnings:
+            self._warnings.add(message)
             log.warning("%s", message)

@@ -6,22 +6,22 @@ import time
 from collections.abc import Callable
 
 from watchbill_client._chains import Chains
-from watchbill_client._follower import Follower, Patience
-from watchbill_client._log import contained
+from watchbill_client._follower import Follower, WaitTimes
+from watchbill_client._log import log_errors
+from watchbill_client._omitted_details import OmittedDetails
 from watchbill_client._outbox import Outbox
 from watchbill_client._server import Server
 from watchbill_client._service import Connections
 from watchbill_client._spool import Spool
-from watchbill_client._withheld import Withheld
 
 _open: set["Recorder"] = set()
 
 
 class Recorder:
-    def __init__(self, url: str, key: str, spool: Spool, patience: Patience, exit_wait: float) -> None:
-        self._url, self._key, self._spool, self._patience = url, key, spool, patience
+    def __init__(self, url: str, key: str, spool: Spool, times: WaitTimes, exit_wait: float) -> None:
+        self._url, self._key, self._spool, self._times = url, key, spool, times
         self.exit_wait, self.closed, self._delivered = exit_wait, False, False
-        self.traced: Callable[[], Withheld | None] = lambda: None
+        self.traced: Callable[[], OmittedDetails | None] = lambda: None
         """Set if the tracing processor reports the model call that is being made."""
         self.renew()
         self.server.prepare()
@@ -35,19 +35,19 @@ class Recorder:
         """
         self.server = Server(self._url, self._key)
         self._outbox = Outbox(self.server, self._spool)
-        self.follower = Follower(self.put, self._patience)
+        self.follower = Follower(self.put, self._times)
         self.connections = Connections()
         self.chains = Chains()
 
     def put(self, line: bytes) -> None:
-        with contained():
+        with log_errors():
             self._outbox.put(line)
 
     def flush(self, timeout: float, *, closing: bool = False) -> bool:
         if self.closed:
             return self._delivered
         deadline = time.monotonic() + timeout
-        with contained():
+        with log_errors():
             # Some of the time is kept for sending what was read.
             read = self.follower.wait(timeout - min(timeout / 4, 2))
             if closing:
@@ -62,7 +62,7 @@ class Recorder:
             finally:  # Also after Ctrl-C, so that what was captured is spooled.
                 self.closed = True
                 _open.discard(self)
-                with contained():
+                with log_errors():
                     self.follower.close()
                     self._outbox.close()
                     self.connections.close()

@@ -6,6 +6,7 @@ import uuid
 from typing import Any
 
 Json = dict[str, Any]
+ENDED = ("completed", "failed", "cancelled")
 
 
 def now() -> int:
@@ -33,7 +34,7 @@ def gap(session_id: str, reason: str, start: int | None, end: int | None = None,
     return own_record(session_id, "gap", {"reason": reason, "from": start, "to": end, "dropped": dropped})
 
 
-def heading(line: bytes) -> Json:
+def envelope_fields(line: bytes) -> Json:
     """Parse an envelope without its record, which may be large or damaged."""
     return parse(line[: line.find(b', "event": ')] + b"}")
 

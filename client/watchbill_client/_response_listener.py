@@ -40,26 +40,26 @@ class ResponseListener:
             return
         for data in self._splitter.feed(chunk):
             if event := parse(data):
-                self.hear_event(data, event)
+                self.on_event(data, event)
 
-    def hear_event(self, data: bytes, event: Json) -> None:
+    def on_event(self, data: bytes, event: Json) -> None:
         if response := mapping(event.get("response")):
             # A response in the background is expected to outlive its stream.
             self.under_way = response.get("status") in _UNDER_WAY and not response.get("background")
         elif event.get("type") == "error":
             self.under_way = False
-        self._hear(data, response)
+        self._record(data, response)
 
     def end(self) -> None:
         content = bytes(self._content)
         if (response := parse(content)).get("object") in _OBJECTS:
             self._content.clear()
-            self._hear(content, response)
+            self._record(content, response)
         if self.under_way and self._id:
             self.under_way = False
             self._put(gap(self._session_id or self._id, CLOSED_EARLY, self._last_at))
 
-    def _hear(self, record: bytes, response: Json) -> None:
+    def _record(self, record: bytes, response: Json) -> None:
         self._last_at = now()
         self._unplaced.append((without_secrets(record), self._last_at))
         if isinstance(response.get("id"), str):

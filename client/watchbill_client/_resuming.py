@@ -10,7 +10,7 @@ import agents
 from agents import Agent, RunItem, RunResult, RunResultStreaming, RunState, StreamEvent, ToolApprovalItem
 
 from watchbill_client._calls import Call, Outcome, failure
-from watchbill_client._editing import State, edited
+from watchbill_client._editing import State, with_edited_call
 from watchbill_client._gate import Gate, GateSettings
 from watchbill_client._handlers import Runner
 from watchbill_client._items import as_json, call_for
@@ -104,7 +104,7 @@ class Resumption:
 
         async def edit(call_id: str, arguments: Json) -> bool:
             nonlocal state
-            copy = await edited(self._agent, state, context, call_id, arguments)
+            copy = await with_edited_call(self._agent, state, context, call_id, arguments)
             state = copy or state
             return copy is not None
 

@@ -1,7 +1,7 @@
 """Let one piece of logic serve sync and async callers.
 
 The logic is written as coroutines that wait only through a `Runtime`. With `Threads` they block and never suspend,
-so `finish` can run them without an event loop.
+so `run_sync` can run them without an event loop.
 """
 
 import asyncio
@@ -48,7 +48,7 @@ class Runtime(Protocol):
         """Close the stream, if there is one, and let go of spawned work."""
 
 
-def finish(work: Coroutine[Any, Any, Value]) -> Value:
+def run_sync(work: Coroutine[Any, Any, Value]) -> Value:
     try:
         work.send(None)
     except StopIteration as done:
@@ -74,11 +74,11 @@ class Threads:
         return value
 
     def adapt(self, work: Coroutine[Any, Any, Any]) -> Any:
-        return finish(work)
+        return run_sync(work)
 
     def spawn(self, work: Work) -> None:
         context = contextvars.copy_context()
-        threading.Thread(target=lambda: context.run(finish, work), name="watchbill-waiter", daemon=True).start()
+        threading.Thread(target=lambda: context.run(run_sync, work), name="watchbill-waiter", daemon=True).start()
 
     def post(self, message: object) -> None:
         self._messages.put(message)

@@ -9,10 +9,9 @@ from itertools import takewhile
 from urllib.parse import quote
 
 from watchbill_client import _exact
-from watchbill_client._records import Json, envelope, mapping, own_record
+from watchbill_client._records import ENDED, Json, envelope, mapping, own_record
 from watchbill_client._service import Reply, Service, Unreadable
 
-ENDED = ("completed", "failed", "cancelled")
 OLD_AFTER = 600
 """Seconds after its end from which a turn is taken to be as complete as it will get."""
 LARGEST_PAGE = 8 * 2**20

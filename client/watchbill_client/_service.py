@@ -11,7 +11,7 @@ import httpx2
 from watchbill_client._records import Json, mapping, now, parse
 from watchbill_client._retry_after import retry_after
 
-OURS = "watchbill"
+OWN_REQUEST = "watchbill"
 """A request extension that keeps our own reads from being captured."""
 TIMEOUT = 20
 _HEADERS_OF_ONE_REQUEST = ("content-", "accept", "transfer-encoding", "idempotency-key", "x-stainless-", "traceparent")
@@ -88,7 +88,7 @@ class Service:
     def read(self, path: str = "", **query: str) -> Reply:
         at = now()
         try:
-            options = {"headers": self._headers, "timeout": TIMEOUT, "extensions": {OURS: True}}
+            options = {"headers": self._headers, "timeout": TIMEOUT, "extensions": {OWN_REQUEST: True}}
             reply = self._get(self._url + path, params=self._query | query, **options)
         except Unreadable:
             raise

@@ -16,7 +16,7 @@ NOT_RUN = 126
 """A shell's own code for a command that it may not execute."""
 
 
-def executing(executor: Handler, call: Json, runtime: Runtime) -> Handler:
+def as_handler(executor: Handler, call: Json, runtime: Runtime) -> Handler:
     """Make a tool function that returns a `shell_call_output`'s entries, so that stored ones can be sent again."""
 
     async def run(arguments: Json) -> list[Json]:

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from watchbill_client._lanes import Lanes
-from watchbill_client._log import contained
+from watchbill_client._log import log_errors
 from watchbill_client._recorder import Recorder
 
 RecorderOf = Callable[[Any], Recorder | None]
@@ -21,7 +21,7 @@ def watch_sockets(recorder_of: RecorderOf) -> None:
     A socket bypasses the HTTP client, the one thing that a client's copies share, so the classes are wrapped.
     """
     for name in ("openai.resources.responses", "openai.resources.beta.responses"):
-        with contained():
+        with log_errors():
             module = import_module(name)
             for resource in (module.Responses, module.AsyncResponses):
                 resource.connect = _watching(resource.connect, recorder_of)
@@ -31,7 +31,7 @@ def _watching(connect: Callable[..., Any], recorder_of: RecorderOf) -> Callable[
     @wraps(connect)
     def watching(resource: Any, *args: Any, **options: Any) -> Any:
         manager = connect(resource, *args, **options)
-        with contained():
+        with log_errors():
             if recorder := recorder_of(resource._client):
                 _tap_each_socket(manager, recorder)
         return manager
@@ -60,7 +60,7 @@ class _Tap:
     def install(self) -> Any:
         is_async = inspect.iscoroutinefunction(self._recv)
         taps = (self.asend, self.arecv, self.aclose) if is_async else (self.send, self.recv, self.close)
-        with contained():
+        with log_errors():
             vars(self._socket).update(zip(("send", "recv", "close"), taps, strict=True))
         return self._socket
 
@@ -98,11 +98,11 @@ class _Tap:
             raise
 
     def _end(self) -> None:
-        with contained():
+        with log_errors():
             self._lanes.end()
 
 
 def _noted(note: Callable[[bytes], None], message: Any) -> Any:
-    with contained():
+    with log_errors():
         note(message.encode() if isinstance(message, str) else bytes(message))
     return message

@@ -5,7 +5,7 @@ from typing import Any, Self, cast
 from openai.lib.beta.agents import AgentTurnResult
 from openai.types.beta import AgentSessionEvent
 
-from watchbill_client._runtime import finish
+from watchbill_client._runtime import run_sync
 from watchbill_client._turn_loop import TurnLoop
 
 
@@ -22,7 +22,7 @@ class SessionStream(_Stream):
     """One turn's events. Use it in a `with` block: calls are answered as you iterate."""
 
     def __enter__(self) -> Self:
-        finish(self._loop.open())
+        run_sync(self._loop.open())
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -32,21 +32,21 @@ class SessionStream(_Stream):
         return self
 
     def __next__(self) -> AgentSessionEvent:
-        if event := finish(self._loop.next_event()):
+        if event := run_sync(self._loop.next_event()):
             return cast(AgentSessionEvent, event)
         raise StopIteration
 
     def until_done(self) -> None:
         """Answer calls until the turn is over."""
-        finish(self._loop.until_done())
+        run_sync(self._loop.until_done())
 
     def get_final_result(self) -> AgentTurnResult[Any]:
         """Finish the turn and return its answer. Raises the SDK's `AgentTurnResultError` unless it completed."""
-        return finish(self._loop.final_result(self._output_type))
+        return run_sync(self._loop.final_result(self._output_type))
 
     def close(self) -> None:
         """Stop reading and waiting. The turn and its requests for approval stay open, and can be resumed."""
-        finish(self._loop.close())
+        run_sync(self._loop.close())
 
 
 class AsyncSessionStream(_Stream):

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing, suppress
 from typing import Any, Protocol
 
-from watchbill_client._log import contained
+from watchbill_client._log import log_errors
 
 _METHODS = ("iter_bytes", "aiter_bytes", "close", "aclose")
 
@@ -27,14 +27,14 @@ def tap(response: Any, listener: Listener) -> None:
     iter_bytes, aiter_bytes, close, aclose = (getattr(response, name) for name in _METHODS)
 
     def feed(chunk: bytes) -> bytes:
-        with contained():
+        with log_errors():
             listener.feed(chunk)
         return chunk
 
     def end() -> None:
         for name in _METHODS:
             vars(response).pop(name, None)
-        with contained():
+        with log_errors():
             listener.end()
 
     def tapped_iter_bytes(chunk_size: int | None = None) -> Iterator[bytes]:

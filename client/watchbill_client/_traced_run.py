@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from watchbill_client._chains import SESSION_ID
 from watchbill_client._items import BUILT_IN, arguments_of
+from watchbill_client._omitted_details import OmittedDetails
 from watchbill_client._records import Json, mapping, parse
-from watchbill_client._withheld import Withheld
 
 _CALLS = ("function_call", "custom_tool_call", "mcp_approval_request", *BUILT_IN)
 _PRICED_TOOLS = ("web_search", "image_generation", "code_interpreter", "shell")
@@ -39,7 +39,7 @@ def session_of(trace_id: str, group_id: str | None) -> str:
     return f"group_{re.sub(r'[^A-Za-z0-9]+', '-', name)[:80]}-{digest}"
 
 
-def moment() -> str:
+def iso_now() -> str:
     return datetime.now(UTC).isoformat()
 
 
@@ -63,7 +63,7 @@ class TracedRun:
         return session_of(self.trace["id"], self.trace.get("group_id"))
 
     def export(self) -> Json:
-        ending = {"ended_at": moment(), "error": self.error, "interrupted": bool(self._pending) and not self.error}
+        ending = {"ended_at": iso_now(), "error": self.error, "interrupted": bool(self._pending) and not self.error}
         return self.trace | {"started_at": self.started_at} | ({} if self.open else ending)
 
     def enter(self, span: Json) -> None:
@@ -82,7 +82,7 @@ class TracedRun:
         scope = self.scopes.get(span["id"], _Scope())
         return scope._asdict() | {"first_agent": self.first_agent, "request_id": self._requests.get(scope.agent_id)}
 
-    def leave(self, span: Json, details: Any, withheld: Withheld) -> Json:
+    def leave(self, span: Json, details: Any, omitted: OmittedDetails) -> Json:
         """Close a span, and return the span as Watchbill is sent it.
 
         `details` is the SDK's own object, which holds more than its export.
@@ -96,10 +96,10 @@ class TracedRun:
         if data["type"] == "response":
             response = details.response.to_dict(mode="json", warnings=False) if details.response else None
             data = data | self._exchange(details.input, response, span["id"], place["agent_id"])
-            data |= _for_pricing(response or withheld.response(span["error"]))
+            data |= _for_pricing(response or omitted.response(span["error"]))
         elif data["type"] == "function":
             ran = bool(span["error"]) or data["output"] is not None
-            place |= self._call_of(data, place["agent_id"], withheld.call_id, ran=ran)
+            place |= self._call_of(data, place["agent_id"], omitted.call_id, ran=ran)
         elif data["type"] == "handoff":
             self._settle(place["agent_id"])
         elif span["error"] and not place["nested"] and (data["type"] == "agent" or _is_the_sdks(data)):
@@ -108,7 +108,7 @@ class TracedRun:
 
     def _exchange(self, history: Any, response: Json | None, request_id: str, agent_id: str | None) -> Json:
         self._settle(agent_id)
-        given = [item | {"turn_id": self._answered.pop(item.get("call_id", ""), None)} for item in _new(history)]
+        given = [item | {"turn_id": self._answered.pop(item.get("call_id", ""), None)} for item in _new_input(history)]
         if response is None:
             return {"input": given}
         output = response.get("output") or []
@@ -180,7 +180,7 @@ def _is_call(item: Json, data: Json) -> bool:
     return False
 
 
-def _new(given: Any) -> list[Json]:
+def _new_input(given: Any) -> list[Json]:
     """Return what follows the model's last item. The rest of a request repeats the history."""
     items = [{"role": "user", "content": given}] if isinstance(given, str) else [mapping(each) for each in given or []]
     start = len(items)

@@ -8,15 +8,15 @@ from typing import Any
 from agents import Span, Trace, TracingProcessor, get_current_span, get_current_trace
 
 from watchbill_client._calls import Outcome, failure
-from watchbill_client._log import contained
+from watchbill_client._log import log_errors
+from watchbill_client._omitted_details import OmittedDetails
 from watchbill_client._recent import Recent
 from watchbill_client._recorder import Recorder
 from watchbill_client._records import Json, envelope, now
 from watchbill_client._secrets import without_secrets
-from watchbill_client._traced_run import TracedRun, moment
-from watchbill_client._withheld import Withheld
+from watchbill_client._traced_run import TracedRun, iso_now
 
-REMEMBERED = 1000
+MAX_ENDED_TRACES = 1000
 """Traces that have ended. The SDK resumes one without announcing it again."""
 
 tool_outcomes: ContextVar[dict[str, Outcome] | None] = ContextVar("watchbill_tool_outcomes", default=None)
@@ -27,47 +27,47 @@ class Processor(TracingProcessor):
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._lock = recorder, threading.RLock()
         self._running: dict[str, TracedRun] = {}
-        self._ended: Recent[TracedRun] = Recent(REMEMBERED)
-        self._withheld: dict[str, Withheld] = {}
+        self._ended: Recent[TracedRun] = Recent(MAX_ENDED_TRACES)
+        self._omitted: dict[str, OmittedDetails] = {}
         """Of the spans that are open."""
 
-    def reporting(self) -> Withheld | None:
+    def reporting(self) -> OmittedDetails | None:
         """Set if the request being sent is a model call whose span this processor will send."""
         span = get_current_span()
-        return self._withheld.get(span.span_id) if span and span.span_data.type == "response" else None
+        return self._omitted.get(span.span_id) if span and span.span_data.type == "response" else None
 
     def on_trace_start(self, trace: Trace) -> None:
-        with contained(), self._lock:
+        with log_errors(), self._lock:
             if exported := trace.export():
-                run = self._ended.get(trace.trace_id) or TracedRun(exported, moment(), open=True)
+                run = self._ended.get(trace.trace_id) or TracedRun(exported, iso_now(), open=True)
                 self._running[trace.trace_id], run.open = run, True
                 self._send(run, run.export())
 
     def on_trace_end(self, trace: Trace) -> None:
-        with contained(), self._lock:
+        with log_errors(), self._lock:
             if run := self._running.get(trace.trace_id):
                 run.open, run.trace = False, trace.export() or run.trace
                 self._end(run)
 
     def on_span_start(self, span: Span[Any]) -> None:
-        with contained(), self._lock:
+        with log_errors(), self._lock:
             if exported := span.export():
                 run = self._running.get(span.trace_id) or self._resume(span.trace_id)
                 run.enter(exported)
-                self._withheld[span.span_id] = Withheld(span)
+                self._omitted[span.span_id] = OmittedDetails(span)
                 if span.span_data.type == "agent":
                     self._send(run, exported | {"watchbill": run.place(exported)})
 
     def on_function_tool_call_id(self, span: Span[Any], call_id: str) -> None:
-        if withheld := self._withheld.get(span.span_id):
-            withheld.call_id = call_id
+        if omitted := self._omitted.get(span.span_id):
+            omitted.call_id = call_id
 
     def on_span_end(self, span: Span[Any]) -> None:
-        with contained(), self._lock:
-            withheld = self._withheld.pop(span.span_id, None) or Withheld(span)
+        with log_errors(), self._lock:
+            omitted = self._omitted.pop(span.span_id, None) or OmittedDetails(span)
             run = self._running.get(span.trace_id) or self._ended.get(span.trace_id)
             if run and (exported := span.export()):
-                record = run.leave(exported | {"error": withheld.error(exported["error"])}, span.span_data, withheld)
+                record = run.leave(exported | {"error": omitted.error(exported["error"])}, span.span_data, omitted)
                 self._send(run, record)
                 outcomes, call_id = tool_outcomes.get(), record["watchbill"].get("call_id")
                 if outcomes is not None and call_id:

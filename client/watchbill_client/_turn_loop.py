@@ -119,11 +119,11 @@ class TurnLoop:
             if not await self._dispatcher.advance(message):
                 self._runtime.spawn(self._await_decision(message))
         elif self._progress.accept(message):
-            await self._notice(message)
+            await self._on_event(message)
             return message
         return None
 
-    async def _notice(self, event: Any) -> None:
+    async def _on_event(self, event: Any) -> None:
         self._drops = 0
         if self._progress.over:
             await self.close()

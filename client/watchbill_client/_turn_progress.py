@@ -9,9 +9,9 @@ from openai.types.beta.agent_session_message import AgentSessionMessage
 from openai.types.beta.agents.sessions.turn import Turn
 
 from watchbill_client._agent_session import AgentSession
+from watchbill_client._records import ENDED
 
-REMEMBERED_EVENTS = 1024
-ENDED = ("completed", "failed", "cancelled")
+MAX_EVENT_IDS = 1024
 
 
 class TurnProgress:
@@ -36,7 +36,7 @@ class TurnProgress:
             if event_id in self._seen:
                 return False
             self._seen[event_id] = None
-            if len(self._seen) > REMEMBERED_EVENTS:
+            if len(self._seen) > MAX_EVENT_IDS:
                 self._seen.popitem(last=False)
         kind, turn_id = event.type.removeprefix("agent.session."), self._turn and self._turn.id
         begins = kind == "turn.created" and turn_id is None and event.turn.subagent_id is None

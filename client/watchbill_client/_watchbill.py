@@ -20,9 +20,9 @@ from openai.types.responses import Response
 
 from watchbill_client._agent_session import AgentSession
 from watchbill_client._answering import Answering, AsyncCalls
-from watchbill_client._chains import named_session, naming
+from watchbill_client._chains import in_session, named_session
 from watchbill_client._dispatcher import Dispatcher
-from watchbill_client._follower import Patience
+from watchbill_client._follower import WaitTimes
 from watchbill_client._gate import GateSettings
 from watchbill_client._gated import Gated
 from watchbill_client._handlers import ErrorObserver, Handler, Runner
@@ -31,7 +31,7 @@ from watchbill_client._items import BUILT_IN, as_json
 from watchbill_client._log import log
 from watchbill_client._recorder import Recorder
 from watchbill_client._records import Json, own_record
-from watchbill_client._runtime import Runtime, Tasks, Threads, finish
+from watchbill_client._runtime import Runtime, Tasks, Threads, run_sync
 from watchbill_client._spool import Spool
 from watchbill_client._streams import AsyncSessionStream, SessionStream
 from watchbill_client._turn_loop import TurnLoop
@@ -111,7 +111,7 @@ class Watchbill:
         # A folder for each key, so that one project is never sent another's records.
         name = hashlib.sha256(f"{url} {key}".encode()).hexdigest()[:16]
         folder = Path(spool_dir or platformdirs.user_state_path("watchbill-client")).absolute() / name
-        reading = Patience(settle_time, usage_wait, delete_wait)
+        reading = WaitTimes(settle_time, usage_wait, delete_wait)
         self._recorder = Recorder(url, key, Spool(folder, spool_bytes), reading, exit_wait)
         self._gating = GateSettings(self._recorder, patience, result_wait)
         self._processor: TracingProcessor | None = None
@@ -125,7 +125,7 @@ class Watchbill:
 
     def session(self, session_id: str) -> AbstractContextManager[None]:
         """Put the Responses calls in a `with` block, in this thread or task, and their approvals in one session."""
-        return naming(session_id)
+        return in_session(session_id)
 
     def tracing_processor(self) -> "TracingProcessor":
         """Return a processor for the Agents SDK's `add_trace_processor` or `set_trace_processors`.
@@ -186,7 +186,7 @@ class Watchbill:
         """
         if isinstance(client, AsyncOpenAI):
             raise TypeError("Use `adispatch` with AsyncOpenAI.")
-        return finish(self._dispatcher(client, session_id, options, DispatchOptions).once())
+        return run_sync(self._dispatcher(client, session_id, options, DispatchOptions).once())
 
     async def adispatch(self, client: AsyncOpenAI, session_id: str, **options: Unpack[DispatchOptions]) -> list[str]:
         """`dispatch`, for AsyncOpenAI."""
@@ -200,7 +200,7 @@ class Watchbill:
         `shell`, `apply_patch` and `computer` are always gated, as are MCP approval requests. `tool_handlers` can be.
         `async_calls="defer"` leaves the calls that are marked `async` to a later `async_calls="only"`.
         """
-        return finish(self._answer(Threads(), response, options))
+        return run_sync(self._answer(Threads(), response, options))
 
     async def aanswer(self, response: Response | Json, **options: Unpack[AnswerOptions]) -> list[Any]:
         """`answer`, without blocking the event loop while it waits. Functions may be async."""

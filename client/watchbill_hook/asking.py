@@ -18,7 +18,7 @@ PATIENCE_WHILE_HELD = 60
 """Long enough for the server to restart."""
 
 
-class Withheld(Exception):
+class CallRefused(Exception):
     """Watchbill's own words for the model."""
 
 
@@ -65,7 +65,7 @@ def _claim_when_approved(server: Server, request: Json) -> Json:
             else:
                 raise Problem("Watchbill did not release it")
         else:
-            raise Withheld(request.get("refusal") or "This call was released once already, so it was not run again.")
+            raise CallRefused(request.get("refusal") or "This call was released once already, so it was not run again.")
 
 
 def _send(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from watchbill_hook.pieces import Place
+from watchbill_hook.pieces import Position
 from watchbill_hook.server import Server
 
 FORGET_AFTER = 30 * 86_400
@@ -45,18 +45,18 @@ class Backlog:
     def close(self, rollout: Path) -> None:
         (self._open / _digest(str(rollout))).unlink()
 
-    def place_in(self, rollout: Path) -> Place:
+    def position_in(self, rollout: Path) -> Position:
         try:
-            return Place(*json.loads((self._sent / _digest(str(rollout))).read_text()))
+            return Position(*json.loads((self._sent / _digest(str(rollout))).read_text()))
         except (FileNotFoundError, ValueError):
-            return Place()
+            return Position()
 
-    def mark_sent(self, rollout: Path, place: Place) -> None:
+    def mark_sent(self, rollout: Path, position: Position) -> None:
         """Store how far a rollout has been sent.
 
-        A write that is cut short leaves no place, so lines are repeated and never skipped.
+        A write that is cut short leaves no position, so lines are repeated and never skipped.
         """
-        (self._sent / _digest(str(rollout))).write_text(json.dumps(place))
+        (self._sent / _digest(str(rollout))).write_text(json.dumps(position))
 
     def close_all(self) -> None:
         with self.lock("sending", wait=True):

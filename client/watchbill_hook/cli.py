@@ -9,17 +9,17 @@ import threading
 from contextlib import suppress
 from typing import NoReturn
 
-from watchbill_hook.asking import Withheld, permission_for
+from watchbill_hook.asking import CallRefused, permission_for
 from watchbill_hook.backlog import Backlog
 from watchbill_hook.calls import call_in, text_in
 from watchbill_hook.server import Json, Problem, Server
-from watchbill_hook.waking import wake_sender
+from watchbill_hook.starting_sender import wake_sender
 
 BLOCK = 2
 WAIT_UNCONFIGURED = 540
 """Under the ten minutes that Codex gives a hook with no `timeout`."""
 WAIT_CONFIGURED = 3600
-LONGEST_WAIT = 7 * 86_400
+MAX_WAIT = 7 * 86_400
 GRACE = 2
 """Seconds past the wait in which Watchbill can still say that the request has expired."""
 _SHOWING_WARNINGS = ("UserPromptSubmit", "Stop")
@@ -38,7 +38,7 @@ def main() -> int:
         _parser().error("Codex runs this command. Add --print-config for the lines that tell it to.")
     try:
         _handle_event(options.wait or WAIT_UNCONFIGURED)
-    except Withheld as refusal:
+    except CallRefused as refusal:
         _block(str(refusal))
     except Problem as problem:
         _block(f"This call was not run, as {problem}.")
@@ -63,8 +63,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _seconds(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= LONGEST_WAIT):
-        raise argparse.ArgumentTypeError(f"give a whole number of seconds, from 1 to {LONGEST_WAIT}")
+    if not (text.isdecimal() and 1 <= int(text) <= MAX_WAIT):
+        raise argparse.ArgumentTypeError(f"give a whole number of seconds, from 1 to {MAX_WAIT}")
     return int(text)
 
 

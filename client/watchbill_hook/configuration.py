@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from watchbill_hook.calls import HELD_TOOLS
-from watchbill_hook.waking import MODULE_COMMAND
+from watchbill_hook.starting_sender import MODULE_COMMAND
 
 MARGIN = 30
 """Seconds by which Codex's time-out is longer than the hook's wait."""

@@ -5,12 +5,12 @@ import time
 from pathlib import Path
 
 from watchbill_hook.backlog import Backlog
-from watchbill_hook.pieces import Place, heading, new_lines
+from watchbill_hook.pieces import Position, context_lines, new_lines
 from watchbill_hook.server import Problem, Reply, Server
 
 PIECE_BYTES = 512 * 1024
 POLL = 0.5
-LONGEST_PAUSE = 10
+MAX_PAUSE = 10
 QUIET_SECONDS = 60
 """With no new line or hook for so long, the sender ends. The next hook starts another."""
 RETRY_SECONDS = 600
@@ -45,7 +45,7 @@ def _follow_until_quiet(backlog: Backlog, server: Server) -> None:
                 backlog.warn(f"{_DELAYED}, as {problem}. Nothing is lost, and it is tried again.")
             if time.monotonic() - active_at > RETRY_SECONDS:
                 return
-            pause = min(2 * pause, LONGEST_PAUSE)
+            pause = min(2 * pause, MAX_PAUSE)
         else:
             if time.monotonic() - active_at > QUIET_SECONDS:
                 backlog.close_all()
@@ -73,19 +73,19 @@ def _send_all(backlog: Backlog, server: Server) -> bool:
 
 def _send_rest(rollout: Path, backlog: Backlog, server: Server) -> bool:
     with rollout.open("rb") as file:
-        start = place = known if (known := backlog.place_in(rollout)).is_in(file) else Place()
+        start = position = known if (known := backlog.position_in(rollout)).is_in(file) else Position()
         size = PIECE_BYTES
-        while lines := new_lines(file, place, size):
-            body = gzip.compress(b"".join(heading(file, place) + lines), compresslevel=3)
+        while lines := new_lines(file, position, size):
+            body = gzip.compress(b"".join(context_lines(file, position) + lines), compresslevel=3)
             reply = server.send("/events", body, timeout=60, headers={"Content-Type": "application/octet-stream"})
             if reply.status == 413 and len(lines) > 1:
                 size = max(sum(map(len, lines[:-1])) // 2, 1)
                 continue
             for reason in _refusals_in(reply):
                 backlog.warn(f"Watchbill refused a line of {rollout}: {reason}")
-            backlog.mark_sent(rollout, place := place.after(lines))
+            backlog.mark_sent(rollout, position := position.after(lines))
             size = min(2 * size, PIECE_BYTES)
-    return place != start
+    return position != start
 
 
 def _refusals_in(reply: Reply) -> list[str]:

@@ -39,11 +39,11 @@ export function capturing(given: Fetch, recorder: Recorder): Fetch {
   const captured: Fetch = async (input, init) => {
     const watch = recorder.closed()
       ? undefined
-      : log.contained(() => watchFor(String(input), init ?? {}, inner, recorder));
+      : log.logErrors(() => watchFor(String(input), init ?? {}, inner, recorder));
     if (watch?.before) await watch.before;
     const response = await inner(input, init);
-    const listener = response.ok && log.contained(() => watch?.listener?.(response));
-    return (listener && log.contained(() => tap(response, listener, log, init?.signal))) || response;
+    const listener = response.ok && log.logErrors(() => watch?.listener?.(response));
+    return (listener && log.logErrors(() => tap(response, listener, log, init?.signal))) || response;
   };
   originals.set(captured, inner);
   return captured;

@@ -7,9 +7,9 @@ import { type Entry, gap } from "./records.js";
 import { SavedState, type Service, Unreadable } from "./saved-state.js";
 import { pauseAfter, within } from "./waiting.js";
 
-const REMEMBERED = 1000;
+const MAX_SESSIONS = 1000;
 const USAGE_WAIT = 120_000;
-const LONGEST_TURN = 3_600_000;
+const MAX_TURN = 3_600_000;
 const DELETE_WAIT = 15_000;
 const READ_TIMEOUT = 10_000;
 const UNSETTLED = "The client had to stop before the session's usage had settled, so its counts may be too low.";
@@ -28,7 +28,7 @@ interface Job {
 }
 
 export class Follower {
-  readonly #states = new Recent<SavedState>(REMEMBERED);
+  readonly #states = new Recent<SavedState>(MAX_SESSIONS);
   readonly #jobs = new Map<string, Job>();
 
   constructor(
@@ -85,7 +85,7 @@ export class Follower {
         if (error instanceof Unreadable && error.lasting) return this.#stop(id, job, trouble);
         if (error instanceof Unreadable) pause = Math.max(pause, error.wait);
       }
-      if (Date.now() - job.since > (job.state.running ? LONGEST_TURN : USAGE_WAIT)) return this.#stop(id, job, trouble);
+      if (Date.now() - job.since > (job.state.running ? MAX_TURN : USAGE_WAIT)) return this.#stop(id, job, trouble);
       await sleep(pause, undefined, { ref: false });
     }
   }

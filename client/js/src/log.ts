@@ -17,7 +17,7 @@ export class Log {
     }
   }
 
-  contained<T>(work: () => T): T | undefined {
+  logErrors<T>(work: () => T): T | undefined {
     try {
       return work();
     } catch (error) {

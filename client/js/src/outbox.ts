@@ -8,7 +8,7 @@ import { pauseAfter } from "./waiting.js";
 
 const BATCH_BYTES = 2 ** 19;
 const LINGER = 100;
-const LONGEST_BACK_OFF = 30_000;
+const MAX_BACK_OFF = 30_000;
 const QUEUE_FULL = "The client's queue in memory was full.";
 const REFUSED = "Watchbill refused records that the client sent.";
 
@@ -73,7 +73,7 @@ export class Outbox {
       this.#sending = undefined;
       clearTimeout(this.#timer);
       this.#timer = undefined;
-      const backOff = pauseAfter(this.#failures, LONGEST_BACK_OFF) * (0.5 + Math.random() / 2);
+      const backOff = pauseAfter(this.#failures, MAX_BACK_OFF) * (0.5 + Math.random() / 2);
       if (this.#queue.length || this.#losses.size) this.#sendIn(Math.max(backOff, this.#notBefore - Date.now()));
       return delivered;
     });

@@ -23,7 +23,7 @@ export function tap(response: Response, listener: Listener, log: Log, signal?: A
   const hear = (sources: string[]) => {
     for (const source of sources) {
       const record = parse(source);
-      if (Object.keys(record).length) log.contained(() => listener.hear(source, record));
+      if (Object.keys(record).length) log.logErrors(() => listener.hear(source, record));
     }
   };
   const end = () => {
@@ -31,7 +31,7 @@ export function tap(response: Response, listener: Listener, log: Log, signal?: A
     ended = true;
     signal?.removeEventListener("abort", end);
     hear(splitter.end());
-    log.contained(() => listener.end());
+    log.logErrors(() => listener.end());
   };
   signal?.addEventListener("abort", end);
 
@@ -46,7 +46,7 @@ export function tap(response: Response, listener: Listener, log: Log, signal?: A
           end();
           return controller.close();
         }
-        if (!ended) log.contained(() => hear(splitter.feed(decoder.decode(value, { stream: true }))));
+        if (!ended) log.logErrors(() => hear(splitter.feed(decoder.decode(value, { stream: true }))));
         controller.enqueue(value);
       },
       cancel(reason) {

@@ -8,7 +8,7 @@ import { currentContext, type Span, type Trace } from "./sdk.js";
 import { isModelCall, TracedRun } from "./traced-run.js";
 
 /** The SDK leaves some traces open for good, and resumes others after their end. */
-const REMEMBERED = 10_000;
+const MAX_TRACES = 10_000;
 
 /** Fits the SDK's `TracingProcessor`. */
 export interface TracingProcessor {
@@ -21,7 +21,7 @@ export interface TracingProcessor {
 }
 
 export class Processor implements TracingProcessor {
-  readonly #runs = new Recent<TracedRun>(REMEMBERED);
+  readonly #runs = new Recent<TracedRun>(MAX_TRACES);
 
   constructor(
     private readonly put: (entry: Entry) => void,
@@ -43,15 +43,15 @@ export class Processor implements TracingProcessor {
   }
 
   async onTraceStart(trace: Trace): Promise<void> {
-    this.log.contained(() => this.#mark(trace, false));
+    this.log.logErrors(() => this.#mark(trace, false));
   }
 
   async onTraceEnd(trace: Trace): Promise<void> {
-    this.log.contained(() => this.#mark(trace, true));
+    this.log.logErrors(() => this.#mark(trace, true));
   }
 
   async onSpanStart(span: Span): Promise<void> {
-    this.log.contained(() => {
+    this.log.logErrors(() => {
       const exported = span.toJSON();
       if (!exported) return;
       const run = this.#runs.get(span.traceId) ?? this.#resume(span.traceId);
@@ -61,7 +61,7 @@ export class Processor implements TracingProcessor {
   }
 
   async onSpanEnd(span: Span): Promise<void> {
-    this.log.contained(() => {
+    this.log.logErrors(() => {
       const run = this.#runs.get(span.traceId);
       if (!run) return;
       this.#send(run, run.leave(mapping(span.toJSON()), mapping(span.spanData)));

@@ -1,6 +1,6 @@
 /** Pauses and deadlines, in milliseconds. */
 
-export const LONGEST_TIMER = 2 ** 31 - 1;
+export const MAX_TIMER = 2 ** 31 - 1;
 
 export function pauseAfter(failures: number, longest: number): number {
   return Math.min(100 * 2 ** failures, longest);
@@ -10,7 +10,7 @@ export function pauseAfter(failures: number, longest: number): number {
 export async function within<T>(timeout: number, promise: Promise<T>): Promise<T | undefined> {
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<undefined>((resolve) => {
-    timer = setTimeout(() => resolve(undefined), Math.min(Math.max(timeout, 0), LONGEST_TIMER));
+    timer = setTimeout(() => resolve(undefined), Math.min(Math.max(timeout, 0), MAX_TIMER));
   });
   try {
     return await Promise.race([promise, late]);

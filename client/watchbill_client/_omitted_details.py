@@ -4,7 +4,7 @@ import re
 import sys
 from typing import Any
 
-from watchbill_client._log import contained
+from watchbill_client._log import log_errors
 from watchbill_client._records import Json, mapping, parse
 from watchbill_client._sse import EventSplitter
 
@@ -12,7 +12,7 @@ _REDACTED = "Error details are redacted."
 _INCOMPLETE = re.compile(r"terminal event `response\.incomplete`\.(?:.*?\breason='(\w+)')?")
 
 
-class Withheld:
+class OmittedDetails:
     """For one span. It is also the listener of a model call's reply, if the OpenAI client is captured."""
 
     def __init__(self, span: Any) -> None:
@@ -24,7 +24,7 @@ class Withheld:
 
         def noting(error: Any) -> None:
             # The SDK sets the error while it handles the exception. A span has no input if contents are not traced.
-            with contained():
+            with log_errors():
                 if details.input is not None and (exception := sys.exception()):
                     self._exception = f"{type(exception).__name__}: {exception}"
             set_error(error)
