@@ -31,7 +31,7 @@ from watchbill_client import Watchbill
 
 KEY_NAME, UPSTREAM = "Demo agents", "simulated"
 GATEWAY_PAUSE = 90
-DESKS = {refund: 15, migration: 60, research: 180}
+PAUSES = {refund: 15, migration: 60, research: 180}
 """Each kind of work, with the seconds between one session and the next."""
 
 
@@ -43,10 +43,10 @@ def live_agents(project: Project, site: str) -> Iterator[None]:
         set_webhook_secret(connect(project, API_KEY, simulator.base_url, None, by=SIMULATOR), secret, by=SIMULATOR)
         simulator.send_webhooks_to(f"{site}/webhooks/{project.slug}/openai", secret)
         application = Application(_sdk(simulator), _watchbill(project, site))
-        for tell, pause in DESKS.items():
-            Thread(target=_staff, args=(simulator, application.work_on, tell, pause), daemon=True).start()
-        unaware = partial(work_through_gateway, _gateway(project, simulator, site))
-        Thread(target=_staff, args=(simulator, unaware, refund, GATEWAY_PAUSE), daemon=True).start()
+        for make_story, pause in PAUSES.items():
+            Thread(target=_work_forever, args=(simulator, application.work_on, make_story, pause), daemon=True).start()
+        through_gateway = partial(work_through_gateway, _gateway(project, simulator, site))
+        Thread(target=_work_forever, args=(simulator, through_gateway, refund, GATEWAY_PAUSE), daemon=True).start()
         Thread(target=_give_first_votes, args=(project,), daemon=True).start()
         yield
 
@@ -74,9 +74,11 @@ def _watchbill(project: Project, site: str) -> Watchbill:
     return Watchbill(site, key, spool_dir=settings.WATCHBILL_HOME / "spool")
 
 
-def _staff(simulator: Simulator, work: Callable[[Story], None], tell: Callable[[Random], Story], pause: float) -> None:
+def _work_forever(
+    simulator: Simulator, work: Callable[[Story], None], make_story: Callable[[Random], Story], pause: float
+) -> None:
     while True:
-        story = tell(Random())
+        story = make_story(Random())
         simulator.scripts.update({script.request: script for script in story.scripts})
         # A visitor can delete the session, and the demo can be stopping.
         with suppress(openai.APIError):

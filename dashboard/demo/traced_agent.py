@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from random import Random
-from typing import Any
 
+from dashboard.demo.simulator.spans import otlp_attributes
 from sessions.domain.exact_json import Json
 
 DAY = 86_400
@@ -25,7 +25,9 @@ def exports_over(days: int, now: float) -> Iterator[Json]:
 
 
 def export_of(spans: list[Json]) -> Json:
-    resource = {"attributes": _pairs({"service.name": "parcel-desk", "deployment.environment.name": "simulated"})}
+    resource = {
+        "attributes": otlp_attributes({"service.name": "parcel-desk", "deployment.environment.name": "simulated"})
+    }
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"scope": {"name": "simulator"}, "spans": spans}]}]}
 
 
@@ -72,7 +74,7 @@ class _Trace:
         }
         status = {"code": _ERROR, "message": error} if error else {}
         self.spans.append(
-            span | times | {"name": name, "kind": kind, "attributes": _pairs(attributes), "status": status}
+            span | times | {"name": name, "kind": kind, "attributes": otlp_attributes(attributes), "status": status}
         )
 
     def wait(self, name: str, attributes: Json, error: str = "", seconds: float = 0.05) -> None:
@@ -124,11 +126,3 @@ def _said(role: str, words: str) -> Json:
 
 def _answering(call: Json, output: str) -> Json:
     return {"role": "tool", "parts": [{"type": "tool_call_response", "id": call["id"], "response": output}]}
-
-
-def _pairs(attributes: Json) -> list[Json]:
-    return [{"key": name, "value": _any_value(value)} for name, value in attributes.items()]
-
-
-def _any_value(value: Any) -> Json:
-    return {"intValue": str(value)} if isinstance(value, int) else {"stringValue": value}

@@ -62,7 +62,7 @@ function restoreDraft(draft) {
   form.append(notice);
 }
 
-function settleDrafts() {
+function restoreOrDropDrafts() {
   const returning = performance.getEntriesByType("navigation")[0]?.type !== "navigate";
   // As after sending another form of this page, changing a filter or turning to its next page.
   const staying = document.referrer.startsWith(location.origin) && pathOf(document.referrer) === location.pathname;
@@ -92,7 +92,7 @@ function restoreRefused() {
 }
 
 // A reload or Back then fetches the page, where the browser would offer to send the form again.
-function forgetThePost() {
+function replacePostInHistory() {
   if (!("posted" in document.body.dataset && document.body.dataset.socket)) return;
   history.replaceState(null, "", location.href);
   for (const form of postedForms()) saveDraft(form);
@@ -150,6 +150,6 @@ document.addEventListener(
   { capture: true },
 );
 
-settleDrafts();
+restoreOrDropDrafts();
 restoreRefused();
-forgetThePost();
+replacePostInHistory();

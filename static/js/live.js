@@ -10,13 +10,13 @@ const RECHECK_MS = 30_000;
 const MORPHED = "[data-morph]";
 
 const stale = new Set();
-const resting = new Set();
+const coolingDown = new Set();
 let busy = 0;
 let readerRequests = 0;
 
 function refreshStale() {
   if (busy || document.hidden) return;
-  const due = [...stale].filter((id) => !resting.has(id));
+  const due = [...stale].filter((id) => !coolingDown.has(id));
   for (const id of due) {
     stale.delete(id);
     const region = document.getElementById(id);
@@ -75,14 +75,14 @@ document.addEventListener("htmx:beforeSend", ({ detail: { elt, xhr, requestConfi
   if (!isRefresh) readerRequests += 1;
   requestConfig.readerRequests = readerRequests;
   busy += 1;
-  if (isRefresh) resting.add(elt.id);
+  if (isRefresh) coolingDown.add(elt.id);
   xhr.addEventListener("loadend", () => {
     busy -= 1;
     setTimeout(refreshStale);
     if (!isRefresh) return;
     const cost = performance.now() - began;
     setTimeout(() => {
-      resting.delete(elt.id);
+      coolingDown.delete(elt.id);
       refreshStale();
     }, Math.min("eager" in elt.dataset ? cost / 4 : 100 + cost * 2, 3000));
   });

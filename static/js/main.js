@@ -5,5 +5,5 @@ import "./keyboard.js";
 import "./live.js";
 import "./outline.js";
 import "./saved_views.js";
-import "./strips.js";
+import "./scrolling_tabs.js";
 import "./upload.js";

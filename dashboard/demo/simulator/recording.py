@@ -5,9 +5,9 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
-from dashboard.demo.simulator.performance import perform
 from dashboard.demo.simulator.script import Agent, Call, Script, Step
 from dashboard.demo.simulator.session import SimulatedSession
+from dashboard.demo.simulator.turns import play_turn
 from sessions.domain.exact_json import Json
 
 
@@ -28,7 +28,7 @@ class Recording:
     def play(self, script: Script, answer: Callable[[str, Any], Json | None] = answer_as_scripted) -> bool:
         """Return False if `answer` left a call waiting."""
         self.time += 2
-        for wait in perform(self.session, script):
+        for wait in play_turn(self.session, script):
             if not isinstance(wait, tuple):
                 self.time += wait
             elif result := answer(*wait):

@@ -157,9 +157,9 @@ class Simulator:
             return 200, costs_page(service.sessions.values(), int(query.get("page") or query["start_time"]), days)
         if scope["path"] == "/v1/chat/completions":
             completion, options = chat.complete(self.responses, body), body.get("stream_options") or {}
-            return 200, chat.chunks_of(completion, with_usage=bool(options.get("include_usage"))) if body.get(
-                "stream"
-            ) else completion
+            if not body.get("stream"):
+                return 200, completion
+            return 200, chat.chunks_of(completion, with_usage=bool(options.get("include_usage")))
         if scope["path"].startswith("/v1/conversations"):
             return 200, self._route_conversation(scope["method"], scope["path"].split("/")[3:])
         if scope["path"] == "/v1/models":

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 
-from dashboard.demo.simulator.performance import Cancelled, perform
 from dashboard.demo.simulator.script import Agent, Say, Script
 from dashboard.demo.simulator.session import SimulatedSession, wire_usage
+from dashboard.demo.simulator.turns import Cancelled, play_turn
 from sessions.domain.exact_json import Json
 from sessions.domain.usage import Usage
 
@@ -125,16 +125,16 @@ class Service:
     async def _play(self, session: SimulatedSession, script: Script, previous: asyncio.Task[None] | None) -> None:
         if previous and not previous.done():
             await asyncio.wait([previous])
-        performance = perform(session, script)
+        playing = play_turn(session, script)
         try:
-            for wait in performance:
+            for wait in playing:
                 if not isinstance(wait, tuple):
                     await asyncio.sleep(wait * self.behaviour.pace)
                 while isinstance(wait, tuple) and wait[0] not in session.results:
                     await self._answered.wait()
         except asyncio.CancelledError:
             with suppress(StopIteration):
-                performance.throw(Cancelled())
+                playing.throw(Cancelled())
 
     def _maybe_conflict(self, idempotency_key: str | None) -> None:
         if not (idempotency_key and idempotency_key in self._conflicted_keys):

@@ -58,7 +58,7 @@ class SimulatedSession:
         for listener in list(self.listeners):
             listener(event)
 
-    def become(self, status: str) -> None:
+    def set_status(self, status: str) -> None:
         self.object |= {"status": status, "last_active_at": self.now()}
         self.emit(status, session=self.object)
 

@@ -45,9 +45,13 @@ class Spans:
             "name": name,
             "startTimeUnixNano": str(round(began * 1000) * 10**6),
             "endTimeUnixNano": str(round(self.session.clock() * 1000) * 10**6),
-            "attributes": [{"key": key, "value": _any_value(value)} for key, value in attributes.items()],
+            "attributes": otlp_attributes(attributes),
         }
         self.session.spans.setdefault(self.root_id, []).append(span)
+
+
+def otlp_attributes(attributes: Json) -> list[Json]:
+    return [{"key": key, "value": _any_value(value)} for key, value in attributes.items()]
 
 
 def _any_value(value: Any) -> Json:

@@ -1,6 +1,6 @@
 """Play a script as one turn of a simulated session.
 
-A performance is a generator. It yields the seconds to let pass, or the id and step of a required action, so the
+`play_turn` is a generator. It yields the seconds to let pass, or the id and step of a required action, so the
 same script can be played against a real clock or run through at once to make history.
 """
 
@@ -41,18 +41,18 @@ class _Ended(Exception):
 
 
 class Cancelled(_Ended):
-    """Throw this into a performance to cancel its turn."""
+    """Throw this into `play_turn` to cancel the turn."""
 
     def __init__(self) -> None:
         super().__init__("cancelled")
 
 
-def perform(session: SimulatedSession, script: Script) -> Generator[Wait, None, None]:
+def play_turn(session: SimulatedSession, script: Script) -> Generator[Wait, None, None]:
     actor = _Actor(session)
     turn = actor.turn
     session.emit("turn.created", turn_id=turn["id"], turn=turn | {"status": "queued", "started_at": None})
     actor.receive("message", role="user", phase=None, content=[{"type": "input_text", "text": script.request}])
-    session.become("in_progress")
+    session.set_status("in_progress")
     session.emit("turn.in_progress", turn_id=turn["id"], turn=turn)
     yield from actor.work(script.steps)
     if turn["error"]:
@@ -64,7 +64,7 @@ def perform(session: SimulatedSession, script: Script) -> Generator[Wait, None, 
         session.files[artifact["id"]] = content
     session.object["required_actions"] = []
     session.emit(f"turn.{turn['status']}", turn_id=turn["id"], turn=turn, usage=None)
-    session.become("idle")
+    session.set_status("idle")
 
 
 class _Actor:
@@ -243,10 +243,10 @@ class _Actor:
         session = self.session
         self.turn["status"] = "waiting"
         session.object["required_actions"] = [action | {"turn_id": self.turn["id"]} for action in actions]
-        session.become("requires_action")
+        session.set_status("requires_action")
         yield from steps.items()
         self.turn["status"], session.object["required_actions"] = "in_progress", []
-        session.become("in_progress")
+        session.set_status("in_progress")
 
     def _evaluate(self, step: Evaluate) -> None:
         session = self.session
