@@ -6,7 +6,7 @@ from sessions.domain.times import SECOND, to_datetime
 
 _FILES = (Channel.COMMAND, Channel.UPLOAD)
 # Most events state no time. One that is posted this long after the last that did is taken to be from an old capture.
-_LONGEST_WITHOUT_A_TIME = 24 * 3600 * SECOND
+_MAX_WITHOUT_A_TIME = 24 * 3600 * SECOND
 
 
 def note_activity(session: Session, entries: list[Entry]) -> None:
@@ -20,6 +20,6 @@ def note_activity(session: Session, entries: list[Entry]) -> None:
     if not latest or not session.last_seen_at:
         session.last_active_at = session.last_seen_at
         return
-    if session.last_posted - latest < _LONGEST_WITHOUT_A_TIME:
+    if session.last_posted - latest < _MAX_WITHOUT_A_TIME:
         latest = max(latest, session.last_posted)
     session.last_active_at = min(to_datetime(latest), session.last_seen_at)

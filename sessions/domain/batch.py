@@ -29,7 +29,7 @@ from sessions.domain.state import State
 from sessions.domain.times import END_OF_TIME, SECOND, maybe_datetime, to_datetime
 
 # Longer than this is not believable, and its container time could overflow a column.
-_LONGEST_TURN = timedelta(days=366)
+_MAX_TURN = timedelta(days=366)
 
 
 @dataclass
@@ -198,7 +198,7 @@ class _Merge:
         turn.status, turn.subagent_key = label(facts.status), facts.subagent_id or ""
         turn.started_at, turn.ended_at = maybe_datetime(facts.started_at), maybe_datetime(facts.completed_at)
         turn.streamed = bool(facts.streamed)
-        if turn.started_at and turn.ended_at and turn.ended_at - turn.started_at > _LONGEST_TURN:
+        if turn.started_at and turn.ended_at and turn.ended_at - turn.started_at > _MAX_TURN:
             turn.ended_at = None
         turn.dated_at = to_datetime(facts.started_at or facts.created_at or turn.first_seen)
         if not turn.task_key:

@@ -33,7 +33,7 @@ _NAMES = {
     "coordination": "coordination",
 }
 """The kinds of item that are calls, with the tool of one that names none. A span is no call, but it can fail."""
-_LONGEST_MS = 2**31 - 1
+_MAX_MS = 2**31 - 1
 
 
 class Ending(IntEnum):
@@ -157,7 +157,7 @@ class _Counting:
             elif self._content(item).call.run_by == "provider":
                 start, end = item.started_at, item.ended_at
         measured = round((seconds_between(start, end) or 0) * 1000)
-        return min(measured, _LONGEST_MS) if measured > 0 else None  # Records that came together timed nothing.
+        return min(measured, _MAX_MS) if measured > 0 else None  # Records that came together timed nothing.
 
     def _failure(self, item: Item, tool: str) -> Failure:
         last = self._last_word(item)

@@ -11,7 +11,7 @@ from sessions.domain.notes import TreeSpan
 from sessions.domain.span_repeats import Call
 
 # Bounds the work on a trace with thousands of calls that no tool's span answers.
-_MOST_PENDING = 500
+_MAX_PENDING = 500
 
 
 class Steps:
@@ -30,7 +30,7 @@ class Steps:
             elif span.role == "call":
                 ids, asked = call.ids, waiting[span.name]
                 self._answered |= ids
-                places = range(len(asked))[: -_MOST_PENDING - 1 : -1]
+                places = range(len(asked))[: -_MAX_PENDING - 1 : -1]
                 if (
                     place := next((at for at in places if not (ids and asked[at][2]) or asked[at][2] in ids), None)
                 ) is not None:

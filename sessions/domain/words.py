@@ -9,8 +9,8 @@ MAX_TERMS = 12
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 _UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_LONGEST_WORD = 200
-_WORD = re.compile(rf"[^\W_]{{1,{_LONGEST_WORD}}}")
+_MAX_WORD_LENGTH = 200
+_WORD = re.compile(rf"[^\W_]{{1,{_MAX_WORD_LENGTH}}}")
 _ASCII_WORDS = "".join(each.lower() if each.isalnum() else " " for each in map(chr, range(128)))
 _TERM = re.compile(r'"([^"]*)"|(\S+)')
 
@@ -19,7 +19,7 @@ def words(text: str) -> list[str]:
     if text.isascii():
         # The same words as below, several times sooner.
         found = text.translate(_ASCII_WORDS).split()
-        if max(map(len, found), default=0) <= _LONGEST_WORD:
+        if max(map(len, found), default=0) <= _MAX_WORD_LENGTH:
             return found
     return _WORD.findall(folded(text))
 

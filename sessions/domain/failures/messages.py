@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from sessions.domain import exact_json
-from sessions.domain.failures.patterns import LONGEST_MESSAGE
+from sessions.domain.failures.patterns import MAX_MESSAGE_LENGTH
 from sessions.domain.lenient import label
 from sessions.domain.steps import Step
 from sessions.domain.terminal_codes import without_terminal_codes
@@ -43,7 +43,7 @@ def message_of(step: Step, command: str = "") -> str:
 
 def reported_message(failure: Any) -> str:
     """From what an application reported of an approved call."""
-    return label(_words(failure), LONGEST_MESSAGE) or "The call was reported as failed"
+    return label(_words(failure), MAX_MESSAGE_LENGTH) or "The call was reported as failed"
 
 
 def _telling_line(lines: list[str]) -> str:
@@ -58,7 +58,7 @@ def _lines(step: Step, heading: str) -> list[str]:
     said = "\n".join(_words(block.value) for block in step.blocks if block.heading == heading)
     if len(said) > 2 * READ_AT_EACH_END:
         said = f"{said[:READ_AT_EACH_END]}\n{said[-READ_AT_EACH_END:]}"
-    lines = (line.strip()[:LONGEST_MESSAGE] for line in without_terminal_codes(said).splitlines())
+    lines = (line.strip()[:MAX_MESSAGE_LENGTH] for line in without_terminal_codes(said).splitlines())
     return [line for line in lines if any(map(str.isalnum, line))]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from sessions.domain.failures.patterns import LONGEST_MESSAGE, LONGEST_PATTERN, group_of, pattern_of
+from sessions.domain.failures.patterns import MAX_MESSAGE_LENGTH, MAX_PATTERN_LENGTH, group_of, pattern_of
 from sessions.domain.lenient import label
 from sessions.domain.rows import Verdict
 from sessions.domain.tasks import Group
@@ -24,7 +24,7 @@ class Failure(NamedTuple):
 
 def failure_of(tool: str, message: str, at: datetime) -> Failure:
     pattern = pattern_of(message)
-    return Failure(group_of(tool, pattern), tool, pattern, label(message, LONGEST_PATTERN), at)
+    return Failure(group_of(tool, pattern), tool, pattern, label(message, MAX_PATTERN_LENGTH), at)
 
 
 def failures_of_turns(group: Group) -> list[Failure]:
@@ -42,7 +42,7 @@ def _causes(group: Group) -> Iterator[tuple[str, datetime]]:
     task, told = group.task, set[str]()
     failed = [turn for turn in group.turns if turn.status == "failed"]
     for turn in sorted(failed, key=lambda turn: (not turn.facts.request, not turn.subagent_key, turn.order)):
-        message = label(turn.facts.error, LONGEST_MESSAGE)
+        message = label(turn.facts.error, MAX_MESSAGE_LENGTH)
         is_origin = turn.facts.request or (turn.subagent_key and not turn.named_task)
         if (message or turn.subagent_key) and (is_origin or not _repeats(message, told)):
             told.add(message)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from sessions.domain.lenient import digest, label
 
-LONGEST_MESSAGE = 1000
+MAX_MESSAGE_LENGTH = 1000
 """The rules see no more than this, which bounds their work."""
-LONGEST_PATTERN = 240
+MAX_PATTERN_LENGTH = 240
 
 
 class Rule(NamedTuple):
@@ -72,8 +72,10 @@ _LIST = re.compile(r"(['\"]?<\w+>['\"]?)(?:,? \1)+")
 
 
 def pattern_of(message: str) -> str:
-    marked = _ANY_RULE.sub(lambda found: _MARKS.get(found.lastgroup or "", found[0]), label(message, LONGEST_MESSAGE))
-    return label(_LIST.sub(r"\1", marked), LONGEST_PATTERN)
+    marked = _ANY_RULE.sub(
+        lambda found: _MARKS.get(found.lastgroup or "", found[0]), label(message, MAX_MESSAGE_LENGTH)
+    )
+    return label(_LIST.sub(r"\1", marked), MAX_PATTERN_LENGTH)
 
 
 def group_of(tool: str, pattern: str) -> str:

@@ -21,7 +21,7 @@ from sessions.domain.tasks import Group, Regrouped
 from sessions.domain.times import to_micros
 
 POLLING_INTERVAL = timedelta(minutes=1)
-MOST_ITEMS_WHILE_RUNNING = 100
+MAX_ITEMS_WHILE_RUNNING = 100
 _NOT_CALLS = ("user", "message", "answer", "reasoning", "compaction")
 _WAITS = re.compile(r"(?<![a-z])(sleep|wait|poll)(?![a-z])", re.IGNORECASE)
 
@@ -84,7 +84,7 @@ def _turns_to_read(group: Group) -> list[Turn]:
     if not has_ended and len(group.children) > UNSETTLED_TURNS and group.root and group.root.facts.request:
         turns = turns[1:]  # It is only the first request, and long past.
     items = sum(turn.item_count for turn in turns)
-    return turns if items >= LOOP_TRIES and (has_ended or items <= MOST_ITEMS_WHILE_RUNNING) else []
+    return turns if items >= LOOP_TRIES and (has_ended or items <= MAX_ITEMS_WHILE_RUNNING) else []
 
 
 def _steps_by_task(state: State, turns: list[Turn]) -> defaultdict[str, list[_Step]]:

@@ -4,7 +4,7 @@ import pytest
 
 from sessions.domain.failures.messages import message_of
 from sessions.domain.failures.occurrences import failure_of
-from sessions.domain.failures.patterns import LONGEST_PATTERN, pattern_of
+from sessions.domain.failures.patterns import MAX_PATTERN_LENGTH, pattern_of
 from sessions.domain.steps import Block, Step
 
 TRACEBACK = """Traceback (most recent call last):
@@ -76,5 +76,5 @@ def test_the_message_is_the_line_that_says_what_went_wrong(step, message):
 
 @pytest.mark.parametrize("piece", ["a", "1", "a.", "/", "a/", "1:", "a-", "1 ", "\n", "<id>, ", "a@"])
 def test_huge_output_gives_a_short_pattern_and_its_last_error(piece):
-    assert len(pattern_of(message_of(failed(Error=piece * 10**6)))) <= LONGEST_PATTERN
+    assert len(pattern_of(message_of(failed(Error=piece * 10**6)))) <= MAX_PATTERN_LENGTH
     assert message_of(failed(Output=piece * 10**6 + "\nerror: no disk")) == "error: no disk"
