@@ -81,6 +81,7 @@ def test_a_page_that_runs_out_of_time_leads_on_until_every_request_is_tried(proj
         pages.append(viewer.get(unescape(link[1])))
     assert sorted(each.call_id for page in pages for each in page.context["page"]) == ["denied", "paid"]
     assert ["leaves out the newer" in page.text for page in pages] == [False] + [True] * 4
+    assert not any("<h2>No request matches" in page.text for page in pages)  # No page saw them all.
 
 
 def test_a_tool_is_found_by_the_names_that_a_rule_covers_it_by(ask, api, viewer):
