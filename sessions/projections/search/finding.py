@@ -12,12 +12,20 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from sessions.domain.words import phrases, phrases_to_show
 from sessions.projections.models import Session
-from sessions.projections.search.terms import Term, as_subquery, term_for
+from sessions.projections.search.terms import (
+    Term,
+    as_subquery,
+    sessions_of_several_passages,
+    sessions_with_together,
+    term_for,
+)
 
 COUNTED = 1000
 """A list is read at least this far, so that a short one has an exact count."""
 MOST_TRIED = 10_000
 """Up to this many sessions are looked up one by one."""
+# A term is common if this share of the sessions that were tried have it, and they were not too few to tell.
+_COMMON, _SAMPLE = 0.05, 20
 
 
 class Leading(NamedTuple):
@@ -64,8 +72,8 @@ class Search:
     def _among(self, ids: set[int]) -> set[int]:
         left = ids if self._terms else set()
         for term in self._rarest_first():
-            if before := len(left):
-                left = _holding(term, left)
+            before, left = len(left), _holding(term, left)
+            if before >= _SAMPLE:
                 self._shares.setdefault(term, len(left) / before)
         return left | (self._named & ids)
 
@@ -73,6 +81,9 @@ class Search:
         if not self._terms:
             return self._named
         first, *others = self._rarest_first()
+        all_are_common = others and self._shares.get(first, 1) >= _COMMON
+        if all_are_common and (longer := sessions_of_several_passages(MOST_TRIED)) is not None:
+            return sessions_with_together(self._terms) | self._among(longer) | self._named
         left = first.sessions()
         for term in others:
             left = left & term.sessions() if len(left) > MOST_TRIED else _holding(term, left)

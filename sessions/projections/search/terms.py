@@ -2,22 +2,24 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 from django.db import connection
+from django.db.models import Count
 from django.db.models.expressions import RawSQL
 
 from sessions.infrastructure import sql
+from sessions.projections.search.models import Passage
 
 Hit = tuple[int, int]
 """The id of a passage, and of its session."""
 
 
 class Term(ABC):
-    _SESSIONS: str
+    SESSIONS: str
     """A query for the session of each passage that holds the phrase."""
     _AS_JSON: str
 
@@ -30,28 +32,29 @@ class Term(ABC):
 
     def sessions(self) -> set[int]:
         """Of every project. The commoner the phrase, the more this costs."""
-        return set(_numbers(f"SELECT {self._AS_JSON} FROM ({self._SESSIONS}) hit", self.phrase))
+        return set(_numbers(f"SELECT {self._AS_JSON} FROM ({self.SESSIONS}) hit", self.phrase))
 
     def subquery(self) -> RawSQL:
-        return RawSQL(self._SESSIONS, [self.phrase])
+        return RawSQL(self.SESSIONS, [self.phrase])
 
 
 class _PostgresqlTerm(Term):
     _QUERY = "(SELECT phraseto_tsquery('simple', %s))"
     # Shown a common word, the planner would pass over the index and unpack every passage's words.
-    _SESSIONS = f"SELECT session_id FROM passage_index WHERE words @@ {_QUERY}"
+    SESSIONS = f"SELECT session_id FROM passage_index WHERE words @@ {_QUERY}"
     _AS_JSON = "json_agg(session_id)::text"
 
     def passages_in(self, session_ids: Collection[int]) -> list[Hit]:
         # The function does what @@ does, but without the index of words, which would list every passage first.
+        # Shown how many ids there are, the planner would read the whole table.
         statement = f"""SELECT passage_id, session_id FROM passage_index
-                        WHERE session_id = ANY(%s::bigint[]) AND ts_match_vq(words, {self._QUERY})"""
+                        WHERE session_id = ANY((SELECT %s::bigint[])::bigint[]) AND ts_match_vq(words, {self._QUERY})"""
         return sql.fetch(statement, _as_array(session_ids), self.phrase)
 
 
 class _SqliteTerm(Term):
     _MATCH = """passage_index MATCH '"' || %s || '"'"""
-    _SESSIONS = f"""SELECT session_id FROM passage_index CROSS JOIN agent_sessions_passage ON id = passage_index.rowid
+    SESSIONS = f"""SELECT session_id FROM passage_index CROSS JOIN agent_sessions_passage ON id = passage_index.rowid
                     WHERE {_MATCH} AND session_id IS NOT NULL"""
     _AS_JSON = "json_group_array(session_id)"
     _FEW, _MOST_STRETCHES_OF_A_PHRASE = 32, 4
@@ -98,6 +101,23 @@ class _SqliteTerm(Term):
 def term_for(phrase: str) -> Term:
     """It remembers what it has read, so make one for each request."""
     return _SqliteTerm(phrase) if connection.vendor == "sqlite" else _PostgresqlTerm(phrase)
+
+
+def sessions_with_together(terms: Sequence[Term]) -> set[int]:
+    """Those that have all the terms in one passage, which the index finds far sooner than it lists each term's."""
+    if connection.vendor == "sqlite":
+        statement = f"SELECT json_group_array(session_id) FROM ({_SqliteTerm.SESSIONS})"
+        return set(_numbers(statement, '" AND "'.join(term.phrase for term in terms)))  # It adds the outer quotes.
+    query = " && ".join(["phraseto_tsquery('simple', %s)"] * len(terms))
+    statement = f"SELECT json_agg(session_id)::text FROM passage_index WHERE words @@ (SELECT {query})"
+    return set(_numbers(statement, *(term.phrase for term in terms)))
+
+
+def sessions_of_several_passages(most: int) -> set[int] | None:
+    """None if there are more."""
+    several = Passage.objects.exclude(session=None).values("session").annotate(count=Count("*")).filter(count__gt=1)
+    found = set(several.order_by("session").values_list("session", flat=True)[: most + 1])
+    return found if len(found) <= most else None
 
 
 def as_subquery(ids: Collection[int]) -> RawSQL:

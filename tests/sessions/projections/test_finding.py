@@ -24,19 +24,27 @@ QUERIES = [
 
 
 @pytest.fixture
-def texts(project, other_project, monkeypatch):
-    """By session, its two passages. Sessions are not stored in the order that they started."""
+def in_two_passages():
+    """How many of the sessions."""
+    return 40
+
+
+@pytest.fixture
+def texts(project, other_project, monkeypatch, in_two_passages):
+    """By session, its passages. Sessions are not stored in the order that they started."""
     monkeypatch.setattr(finding, "COUNTED", 6)
     monkeypatch.setattr(finding, "MOST_TRIED", 16)
+    monkeypatch.setattr(finding, "_SAMPLE", 3)
     monkeypatch.setattr(terms._SqliteTerm, "_GAP", 1)
     monkeypatch.setattr(terms._SqliteTerm, "_FEW", 3)
     random, made = Random(1), {}
     for number in random.sample(range(40), 40):
         parts = [" ".join(word for word, share in SHARES.items() if random.random() < share) for _ in range(2)]
-        made[f"s{number}"] = [parts[0] + " old" * (number < 20), parts[1]]
+        made[f"s{number}"] = [parts[0] + " old" * (number < 20), parts[1]][: 1 + (len(made) < in_two_passages)]
     store(project, *(session(key, created_at=T0 + int(key[1:])) for key in made))
     for part in (0, 1):
-        store(project, *(at(T0 + 99, message(f"m{part}", own[part] or "."), key) for key, own in made.items()))
+        said = {key: own[part] or "." for key, own in made.items() if part < len(own)}
+        store(project, *(at(T0 + 99, message(f"m{part}", text), key) for key, text in said.items()))
     store(other_project, at(T0, message("m1", "often half some seldom old none")))
     return made
 
@@ -46,6 +54,7 @@ def holds(parts, query):
     return all(any(f" {phrase} " in f" {part} " for part in parts) for phrase in phrases)
 
 
+@pytest.mark.parametrize("in_two_passages", [40, 12])
 def test_the_start_of_a_search_is_exact_and_in_order(project, texts):
     ways = set()
     for sessions in (
