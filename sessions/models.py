@@ -9,7 +9,19 @@ from sessions.log.models import Checkpoint, Integrity, Seal, Segment, Stream
 from sessions.outbox.models import Destination, Message
 from sessions.projections.calls.models import Call, Failure
 from sessions.projections.costs.models import Charge, ContainerUse, MeteringDue, PriceEdition, Rate, RepricingDue
-from sessions.projections.daily.models import CallRollup, ChargeRollup, RollupZone, StaleMark, TaskRollup
+from sessions.projections.daily.models import (
+    CallRollup,
+    ChargeRollup,
+    FailureRollup,
+    FindingRollup,
+    LabelRollup,
+    RolledPeriod,
+    RollupZone,
+    SessionRollup,
+    SplitSession,
+    StaleMark,
+    TaskRollup,
+)
 from sessions.projections.findings.models import AcceptedRisk, Finding, SkillUse
 from sessions.projections.models import (
     Alias,
@@ -39,11 +51,14 @@ __all__ = [
     "ContainerUse",
     "Destination",
     "Failure",
+    "FailureRollup",
     "Finding",
+    "FindingRollup",
     "Fingerprint",
     "Integrity",
     "Item",
     "Label",
+    "LabelRollup",
     "Link",
     "MemberAlias",
     "Membership",
@@ -58,11 +73,14 @@ __all__ = [
     "RepricingDue",
     "ResponseMark",
     "ReviewerGroup",
+    "RolledPeriod",
     "RollupZone",
     "Seal",
     "Segment",
     "Session",
+    "SessionRollup",
     "SkillUse",
+    "SplitSession",
     "StaleMark",
     "Stream",
     "Subagent",

@@ -1,10 +1,13 @@
 from datetime import date
+from functools import partial
 
 from ninja import Field, Query, Router, Schema
 
 from dashboard.costs.change.periods import earlier_period, spent_in
 from dashboard.costs.change.splitting import Cause, Part, split
+from dashboard.costs.listing import page_of
 from dashboard.costs.spending import Row, groups_in, spending
+from dashboard.figures.parameters import Filters
 from dashboard.figures.scope import Scope as TaskScope
 from sessions.access.models import Scope
 from sessions.domain.exact_json import Json
@@ -13,7 +16,6 @@ from sessions.infrastructure.errors import Refused
 from sessions.web.access.bearer import KeyRequest, key_with
 from sessions.web.paging import Paging
 from sessions.web.parameters import refuse_unreadable
-from sessions.web.sessions.filter_parameters import SessionParameters
 from sessions.web.sessions.shapes import Cost, Tokens, cost_json, usage_json
 
 router = Router(tags=["Costs"])
@@ -29,36 +31,6 @@ class CostRow(Schema):
 class CostList(Schema):
     data: list[CostRow]
     next: str | None
-
-
-class Filters(SessionParameters):
-    """The route reads them as the page does."""
-
-    first: date | None = Field(None, alias="from", description="The first day on which a task started")
-    to: date | None = Field(None, description="Included, like `from`")
-    tz: str = Field("", description="By default, the project's reporting time zone")
-    model: str = Field("", description="Of the task, or of one of its subagents")
-    task_model: str = Field("", description="Of the task alone")
-    also_model: str = Field("", description="A second model that the task must have used")
-    also_tool: str = ""
-    also_called: str = ""
-    also_failing: str = ""
-    also_failure: str = ""
-    also_only: str = ""
-    verdict: list[str] = Field([], description="Of the task")
-    tool: str = ""
-    called: str = Field("", description="A tool that the task called")
-    failing: str = Field("", description="A tool of which a call failed in the task")
-    failure: str = Field("", description="The id of a group of failures that the task is in")
-    session: str = ""
-    key: str = Field("", description="The name of the gateway key with which a task began")
-    since: str = Field("", description="A moment in ISO 8601, at or after which a task started")
-    before: str = Field("", description="A moment before which it started")
-    only: str = Field("", description="`waited` for a person, `timed` from start to end, or ended and `priced` in full")
-    instructions_version: str = Field("", description="As the links on an agent's page give it")
-    tools_version: str = ""
-    skills_version: str = ""
-    session_min_cost: str = Field("", description="The same as `min_cost`")
 
 
 class ChangeFilters(Filters):
@@ -99,8 +71,8 @@ def list_costs(request: KeyRequest, paging: Query[Paging], filters: Query[Filter
     """Costs by `day`, `task`, `session`, `model`, `agent`, `verdict`, `tool` or `metadata.KEY`, or by two of them."""
     scope, problems = TaskScope.read(request.auth.project, request.GET)
     refuse_unreadable(problems)
-    first, *second = groups_in(group)
-    rows, cursor = paging.of_list(spending(scope, first, then="".join(second)))
+    first, *second = groups = groups_in(group)
+    rows, cursor = page_of(paging, scope, groups, partial(spending, group=first, then="".join(second)), lambda row: row)
     return {"data": [_json(row, paired=bool(second)) for row in rows], "next": cursor}
 
 
@@ -108,7 +80,7 @@ def list_costs(request: KeyRequest, paging: Query[Paging], filters: Query[Filter
 def cost_change(request: KeyRequest, filters: Query[ChangeFilters]) -> Json:
     """Why one period cost more or less than another. The parts add up to `after` less `before` exactly."""
     scope, problems = TaskScope.read(request.auth.project, request.GET)
-    scope = scope.or_recent()
+    scope = scope.or_recent().for_one_reply()
     earlier, more_problems = earlier_period(scope, request.GET)
     refuse_unreadable(problems | more_problems)
     if scope.first and scope.last and scope.last < scope.first:

@@ -1,6 +1,5 @@
 """The figures of the cost page: by day, by group, by task, the spread, and one task's parts."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
@@ -15,8 +14,8 @@ from dashboard.costs.change.periods import change_address
 from dashboard.costs.spending import Row, spending
 from dashboard.figures.charts import COUNT_AXIS, DAY_MILLISECONDS, MONEY_AXIS, Series, as_text, bars, day_axis, ranking
 from dashboard.figures.figure import Chart, Figure, Line
-from dashboard.figures.percentiles import Ascending
-from dashboard.figures.rollups import task_parts
+from dashboard.figures.percentiles import Amounts
+from dashboard.figures.rollups import all_of, task_parts
 from dashboard.figures.scope import Scope
 from sessions.domain import rows
 from sessions.domain.money import ZERO, exact
@@ -112,22 +111,24 @@ def parts_address(task: Task) -> str:
     return reverse("session-costs", args=[task.session.project.slug, task.session.key], query={"task": task.key})
 
 
-def known_costs(scope: Scope) -> Sequence[Decimal]:
+def known_costs(scope: Scope) -> Amounts:
     """Ascending. A task of which nothing is known is left out, since it would count as free."""
-    return Ascending((part.filter(MEASURED) for part in task_parts(scope)), "costs")
+    return Amounts(all_of([part.filter(MEASURED) for part in task_parts(scope)], "costs"))
 
 
-def spread(scope: Scope, ascending: Sequence[Decimal]) -> Figure:
+def spread(scope: Scope, ascending: Amounts) -> Figure:
     """Costs run over several orders of magnitude, so each band is two or so times the one before."""
     steps = [ZERO, *(digit * Decimal(10) ** power for power in range(-3, 8) for digit in (1, 2, 5))]
-    bands = [(low, high) for low, high in pairwise(steps) if ascending and high > ascending[0] and low <= ascending[-1]]
-    counts = [bisect_left(ascending, high) - bisect_left(ascending, low) for low, high in bands]
+    least, most = (ascending[0], ascending[-1]) if ascending else (ZERO, -1)
+    bands = [(low, high) for low, high in pairwise(steps) if high > least and low <= most]
+    edges = [*(low for low, _ in bands), *(high for _, high in bands[-1:])]
+    counts = [more - fewer for fewer, more in pairwise(map(ascending.count_below, edges))]
     lines = [
         Line(f"{usd(low)} to under {usd(high)}", tasks_address(scope, min_cost=exact(low), under=exact(high)), [count])
         for (low, high), count in zip(bands, counts, strict=True)
     ]
     traces = bars([Series("Tasks", "--accent", int)], counts, lines, x=[place + 0.5 for place in range(len(bands))])
-    edges, every = [*(low for low, _ in bands), *(high for _, high in bands[-1:])], len(bands) // 7 + 1
+    every = len(bands) // 7 + 1
     ticks = {"tickvals": list(range(0, len(edges), every)), "ticktext": list(map(usd, edges[::every]))}
     layout = {
         "xaxis": ticks | {"showgrid": False, "zeroline": False, "range": [0, len(bands)]},

@@ -2,6 +2,7 @@
 
 import calendar
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -66,13 +67,13 @@ def projection(scope: Scope, days_in_scope: list[Row]) -> Projection | None:
     )
 
 
-def container_seconds_waiting(tasks: QuerySet[Task], requests: QuerySet[ApprovalRequest]) -> float:
+def container_seconds_waiting(tasks_among: Callable[..., QuerySet[Task]], requests: QuerySet[ApprovalRequest]) -> float:
     """How long hosted containers stood waiting for a reviewer. OpenAI does not say whether it bills that time."""
     reviewed = requests.filter(approvals_needed__gt=0)
     if not reviewed.exists():
         return 0
     asking = Session.objects.filter(project__in=reviewed.values("project"), key__in=reviewed.values("session_id"))
-    hosted = tasks.filter(session__in=asking.exclude(environment_key=""))
+    hosted = tasks_among(session__in=asking.exclude(environment_key=""))
     denied_at = Max("decisions__at", filter=Q(decisions__approve=False))
     times = reviewed.values("session_id", "created_at", "approved_at", "expires_at").annotate(denied_at=denied_at)
     waits = defaultdict(list)

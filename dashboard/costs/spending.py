@@ -12,7 +12,7 @@ from django.db import connection
 from django.db.models import Count, F, Q, Sum, Value
 from django.db.models.expressions import RawSQL
 
-from dashboard.figures.rollups import task_parts
+from dashboard.figures.rollups import divided, spending_parts
 from dashboard.figures.scope import Scope
 from sessions.domain.lenient import label
 from sessions.domain.money import ZERO
@@ -20,6 +20,7 @@ from sessions.domain.prices import ChargeKind
 from sessions.domain.times import QUARTER_HOUR
 from sessions.domain.usage import Usage
 from sessions.infrastructure.errors import Refused
+from sessions.projections.daily.models import ChargeRollup
 from sessions.projections.money import UNCONVERTED, money_sum, summed
 
 MONEY = ("token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
@@ -158,9 +159,9 @@ def _sums(scope: Scope, groups: Sequence[str], amounts: tuple[str, ...]) -> Iter
         aggregates["counted"] = Count("input_tokens")
         aggregates |= {f"all_{name}": Sum(name, output_field=UNCONVERTED) for name in _QUANTITIES}
     by_name, columns = defaultdict(list), group_columns(scope, groups)
-    for part in task_parts(scope, *columns):
-        for found in part.values_list(*columns).annotate(**aggregates):
-            by_name[tuple(row_names(scope, groups, found).items())].append(found[3:])
+    for part in spending_parts(scope, *columns):
+        for found in part.values_list(*columns, "project").annotate(**aggregates):  # The columns can all be constants.
+            by_name[tuple(row_names(scope, groups, found).items())].append(found[4:])
     for names, rows in by_name.items():
         sums = {each: int(sum(filter(None, column))) for each, *column in zip(aggregates, *rows, strict=True)}
         usage = Usage(*(sums[f"all_{each}"] for each in Usage._fields)) if sums.get("counted") else None
@@ -173,13 +174,23 @@ def _tool_moves(scope: Scope, groups: Sequence[str]) -> Iterator[Row]:
     """A task can use several tools. Each one's fees are moved out of the task's row and into its own."""
     if "tool" not in groups:
         return
-    aggregates = {"count": Count("pk", distinct=True), **money_sum("charges__amount")}
-    charged = scope.tasks().filter(charges__kind=ChargeKind.TOOLS)
-    for found in charged.values_list(*group_columns(scope, groups), "charges__subject").annotate(**aggregates):
-        sums = dict(zip(aggregates, found[4:], strict=True))
-        money: Any = dict.fromkeys(("tool_cost", "total_cost", "high_cost"), summed(sums, "charges__amount"))
-        part = Row(**row_names(scope, groups, found, tool=tool_name(found[3])) | money, tasks=sums["count"])
+    for found, count, amount in _fees(scope, group_columns(scope, groups)):
+        money: Any = dict.fromkeys(("tool_cost", "total_cost", "high_cost"), amount)
+        part = Row(**row_names(scope, groups, found, tool=tool_name(found[3])) | money, tasks=count)
         yield from (part, _taken_from(row_names(scope, groups, found), part))
+
+
+def _fees(scope: Scope, columns: list[Any]) -> Iterator[tuple[Sequence[Any], int, Decimal]]:
+    """The columns with each subject, how many tasks paid for it, and how much."""
+    rollups, others = divided(scope, ChargeRollup, *columns)
+    queries = [
+        (tasks.filter(charges__kind=ChargeKind.TOOLS), "charges__", Count("pk", distinct=True)) for tasks in others
+    ]
+    for part, of, count in [*queries, *((each.filter(kind=ChargeKind.TOOLS), "", Sum("tasks")) for each in rollups)]:
+        aggregates = {"count": count, **money_sum(f"{of}amount")}
+        for found in part.values_list(*columns, f"{of}subject").annotate(**aggregates):
+            sums = dict(zip(aggregates, found[4:], strict=True))
+            yield found, sums["count"], summed(sums, f"{of}amount")
 
 
 def _model_moves(scope: Scope, groups: Sequence[str]) -> Iterator[Row]:

@@ -11,6 +11,7 @@ from dashboard.costs.context_size import context_size
 from dashboard.costs.cross_table import CrossTable
 from dashboard.costs.spending import MONEY, Row, add_up, groups_in, has_two_groups, spending, total_in
 from dashboard.figures.figure import render_figures
+from dashboard.figures.largest import largest_tasks
 from dashboard.figures.percentiles import percentile
 from dashboard.figures.toolbar import toolbar
 from sessions.domain.lenient import identifier
@@ -21,7 +22,7 @@ from sessions.web.sessions.session import find_session, page_holding, page_of_ta
 
 MAX_TASKS_SHOWN = 12
 GROUPS = ("agent", "model", "tool", "verdict")
-_LARGEST_FIRST = {"cost": "-total_cost", "tokens": "-input_tokens", "minutes": "-container_minutes"}
+_RANKED_BY = {"cost": "total_cost", "tokens": "input_tokens", "minutes": "container_minutes"}
 
 
 def costs(request: ProjectRequest) -> HttpResponse:
@@ -29,13 +30,12 @@ def costs(request: ProjectRequest) -> HttpResponse:
     groups = [*GROUPS, *(f"metadata.{key}" for key in metadata_keys(request.project))]
     group, then = _groupings(request.GET, context["problems"])
     measure = request.GET["measure"] if request.GET.get("measure") in breakdowns.MEASURES else "cost"
-    days, tasks = spending(scope, "day"), scope.tasks()
+    days = spending(scope, "day")
     total, includes_failed = add_up(days), "failed" in scope.asked.getlist("verdict", ["failed"])
     costs = breakdowns.known_costs(scope)
-    largest = tasks.exclude(input_tokens=None) if measure == "tokens" else tasks
-    if measure == "cost" and len(costs) > MAX_TASKS_SHOWN:
-        largest = largest.filter(total_cost__gte=costs[-MAX_TASKS_SHOWN])  # The index then spares reading the others.
-    largest = largest.prefetch_related("session__project").order_by(_LARGEST_FIRST[measure], "pk")[:MAX_TASKS_SHOWN]
+    largest = largest_tasks(scope, _RANKED_BY[measure], MAX_TASKS_SHOWN)
+    largest = largest.exclude(input_tokens=None) if measure == "tokens" else largest
+    largest = largest.prefetch_related("session__project")[:MAX_TASKS_SHOWN]
     if day := insights.steepest_rise(days):
         context["steepest"] = {"day": day, "address": change_address(scope.during(day, day))}
     if then:
@@ -55,7 +55,7 @@ def costs(request: ProjectRequest) -> HttpResponse:
         "projection": insights.projection(scope, days),
         "failed": total_in(scope.where("verdict", "failed")) if includes_failed else Row(None),
         "minimums": max(Decimal(0), total.minimum_cost),
-        "waiting": insights.container_seconds_waiting(tasks, request.project.approval_requests.all()),
+        "waiting": insights.container_seconds_waiting(scope.tasks_among, request.project.approval_requests.all()),
         "median": costs and percentile(costs, 50),
         "p95": costs and percentile(costs, 95),
         "by_day": breakdowns.by_day(scope, days, measure),
@@ -104,6 +104,6 @@ def session_costs(request: ProjectRequest, session_id: str) -> HttpResponse:
         "by_task": breakdowns.by_task(listed, f"By task{shown}" if page.has_other_pages() else "By task"),
         "context_size": context_size(session),
         "parts": breakdowns.parts_of(chosen) if chosen and chosen.total_cost else None,
-        "waiting": insights.container_seconds_waiting(session.tasks.all(), requests),
+        "waiting": insights.container_seconds_waiting(session.tasks.filter, requests),
     }
     return render_figures(request, "costs/session.html", context)

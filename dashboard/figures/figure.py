@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from html import escape
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.http import content_disposition_header
+from django.utils.safestring import mark_safe
 
 from sessions.infrastructure.spreadsheets import write_csv
 from sessions.web.display import places_for, usd
@@ -51,6 +53,11 @@ class Figure:
         places = places_for(cell for line in lines for cell in line.cells if isinstance(cell, Decimal))
         return [line._replace(cells=[_shown(cell, places) for cell in line.cells]) for line in lines]
 
+    @property
+    def table_rows(self) -> str:
+        """As HTML. A year has thousands of cells, which a template is slow to draw."""
+        return mark_safe("".join(map(_row, self.table)))
+
 
 def render_figures(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
     """The page, or with `?csv=NAME`, the table of the figure that has that name."""
@@ -61,6 +68,15 @@ def render_figures(request: HttpRequest, template: str, context: dict[str, Any])
             write_csv(response, figure.headings, ([line.name, *line.cells] for line in figure.lines))
             return response  # type: ignore[no-any-return]
     return render(request, template, context)
+
+
+def _row(line: Line) -> str:
+    name = escape(line.name)
+    heading = f'<a href="{escape(line.address)}">{name}</a>' if line.address else name
+    if line.why:
+        heading += f' · <a href="{escape(line.why)}" aria-label="Why {name} differs">Why?</a>'
+    cells = "".join(f'<td class="figure">{escape(str(cell))}</td>' for cell in line.cells)
+    return f'<tr><td class="line-name">{heading}</td>{cells}</tr>'
 
 
 def _shown(cell: Decimal | int | str | None, places: int) -> str:

@@ -1,77 +1,103 @@
-"""A scope's rows in as few as will do: rollups for the days that have them, and each task's own for the rest.
+"""A scope's rows in as few as will do: rollups for the months and days that have them, and tasks' own for the rest.
 
 Ask each part the same query, count with `Sum("weight")`, and add the answers up.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, QuerySet, Value
 
-from dashboard.figures.scope import NONE, Scope
-from sessions.infrastructure.days import quarter_hours_of_day
-from sessions.projections.daily.models import CallRollup, ChargeRollup, Rollup, RollupZone, StaleMark, TaskRollup
-from sessions.projections.daily.rows import OF_THE_TASK, call_rows, charge_rows, task_rows
+from dashboard.figures.cover import cover_of
+from dashboard.figures.scope import Scope
+from sessions.domain.exact_json import Json
+from sessions.projections.daily.models import OF_THE_TASK, CallRollup, ChargeRollup, LabelRollup, Rollup, TaskRollup
+from sessions.projections.daily.number_lists import Listed, Run, from_listed, unpacked
+from sessions.projections.daily.rows import call_rows, charge_rows, task_rows
 from sessions.projections.models import Task
 
 Parts = list[QuerySet[Any]]
-_MOST_STALE_SPANS = 3
+Key = tuple[Any, ...]
+_FIRST_LABEL = "label_0__value"
+
+
+def divided(scope: Scope, rollup: type[Rollup], *columns: Any) -> tuple[Parts, list[QuerySet[Task]]]:
+    """The rollups if any will do, and the tasks that are not in them. `columns` are those that the query groups by."""
+    if all(map(_is_in_rollups, columns)) and (cover := cover_of(scope, by_day=any(map(_is_of_days, columns)))):
+        return [cover.rollups(rollup)], cover.other_tasks()
+    return [], [scope.tasks()]
+
+
+def parts(
+    scope: Scope, rollup: type[Rollup], rows_of: Callable[[QuerySet[Task]], QuerySet[Any]], *columns: Any
+) -> Parts:
+    rollups, others = divided(scope, rollup, *columns)
+    return [*rollups, *map(rows_of, others)]
 
 
 def task_parts(scope: Scope, *columns: Any) -> Parts:
-    """`columns` are those that the query groups by. A rollup knows nothing of sessions."""
-    if all(map(_is_in_rollups, columns)):
-        return _parts(scope, TaskRollup, task_rows)
-    return [task_rows(scope.tasks())]
+    return parts(scope, TaskRollup, task_rows, *columns)
 
 
 def call_parts(scope: Scope) -> Parts:
-    return _parts(scope, CallRollup, call_rows)
+    return parts(scope, CallRollup, call_rows)
 
 
 def charge_parts(scope: Scope) -> Parts:
-    """With the agent and model of each one's task."""
-    return _parts(
-        scope, ChargeRollup, lambda tasks: charge_rows(tasks).annotate(agent=F("task__agent"), model=F("task__model"))
-    )
+    return parts(scope, ChargeRollup, charge_rows)
+
+
+def spending_parts(scope: Scope, *columns: Any) -> Parts:
+    """As `task_parts`, for a query that reads no lists. One of the columns can then be a key of metadata."""
+    others = [each for each in columns if _name_of(each) != _FIRST_LABEL]
+    is_by_label = len(others) < len(columns) and all(map(_is_in_rollups, others))
+    if not (is_by_label and (cover := cover_of(scope, by_day=any(map(_is_of_days, others))))):
+        return task_parts(scope, *columns)
+    of_key = LabelRollup.objects.filter(period__in=cover.periods, name=scope.labels[0])
+    if of_key.filter(value=None).exists():
+        return task_parts(scope, *columns)
+    labelled = cover.rollups(LabelRollup).filter(name=scope.labels[0]).alias(**{_FIRST_LABEL: F("value")})
+    unlabelled = cover.without({*of_key.values_list("period", flat=True).distinct()}).rollups(TaskRollup)
+    return [labelled, unlabelled.alias(**{_FIRST_LABEL: Value("")}), *map(task_rows, cover.other_tasks())]
+
+
+def is_rollup(part: QuerySet[Any]) -> bool:
+    return issubclass(part.model, Rollup)
+
+
+def with_lists(
+    part: QuerySet[Any], columns: Sequence[Any], aggregates: Json, listed: str
+) -> Iterator[tuple[Key, Json, list[Run]]]:
+    """For each set of values in the columns, the aggregates, and the numbers that are in the column `listed`."""
+    runs, size = defaultdict(list), len(columns)
+    if is_rollup(part):
+        for row in part.values_list(*columns, listed):
+            runs[row[:size]].append(unpacked(row[size]))
+    else:
+        aggregates = aggregates | {"listed": Listed(listed)}
+    for row in part.values_list(*columns).annotate(**aggregates):
+        sums = dict(zip(aggregates, row[size:], strict=True))
+        yield row[:size], sums, [from_listed(sums["listed"])] if "listed" in sums else runs[row[:size]]
+
+
+def all_of(parts: Parts, listed: str) -> Iterator[Run]:
+    """The numbers that are in that column."""
+    for part in parts:
+        if is_rollup(part):
+            yield from map(unpacked, part.values_list(listed, flat=True))
+        else:
+            yield from (from_listed(each) for _, each in part.values_list("project").annotate(listed=Listed(listed)))
+
+
+def _name_of(column: Any) -> str | None:
+    """A constant has none, and neither has a day's number."""
+    return column if isinstance(column, str) else getattr(column, "name", None)
 
 
 def _is_in_rollups(column: Any) -> bool:
-    name = column if isinstance(column, str) else getattr(column, "name", None)
-    return name in (None, "project", "quarter_hour", *OF_THE_TASK)  # One with no name is a constant, or a day's number.
+    return _name_of(column) in (None, "project", "quarter_hour", *OF_THE_TASK)
 
 
-def _parts(scope: Scope, rollup: type[Rollup], rows_of: Callable[[QuerySet[Task]], QuerySet[Any]]) -> Parts:
-    if not (
-        scope.filters.keys() <= {*OF_THE_TASK, "task_model"}
-        and RollupZone.objects.filter(project=scope.project, name=str(scope.zone)).exists()
-    ):
-        return [rows_of(scope.tasks())]
-    days = scope.quarter_hours()
-    marks = StaleMark.objects.filter(project=scope.project, **days).values_list("quarter_hour", flat=True).distinct()
-    stale = [Q(quarter_hour__gte=span.start, quarter_hour__lt=span.stop) for span in _spans(marks, scope)]
-    fresh, wanted = (
-        [~span for span in stale],
-        {name: "" if each == NONE else each for name, each in scope.filters.items()},
-    )
-    chosen = [
-        Q(verdict__in=value.split(",")) if name == "verdict" else Q(**{name.removeprefix("task_"): value})
-        for name, value in wanted.items()
-    ]
-    tasks = [scope.tasks().filter(span) for span in stale]
-    if "model" in wanted:  # It also chooses the tasks of other models whose subagents used this one.
-        tasks.append(scope.tasks().filter(*fresh, cost_by_model__isnull=False).exclude(model=wanted["model"]))
-    return [rollup._default_manager.filter(*chosen, *fresh, project=scope.project, **days), *map(rows_of, tasks)]
-
-
-def _spans(quarter_hours: Iterable[int], scope: Scope) -> Iterator[range]:
-    """Whole days that cover them. Each span costs a query, so only the widest gaps are kept."""
-    days = list[range]()
-    for each in sorted(quarter_hours):
-        if not days or each not in days[-1]:
-            days.append(quarter_hours_of_day(each, scope.zone))
-    gaps = {place: days[place].start - days[place - 1].stop for place in range(1, len(days))}
-    cuts = sorted(filter(gaps.get, gaps), key=gaps.__getitem__, reverse=True)[: _MOST_STALE_SPANS - 1]
-    for first, after in pairwise([0, *sorted(cuts), len(days)] if days else []):
-        yield range(days[first].start, days[after - 1].stop)
+def _is_of_days(column: Any) -> bool:
+    return _name_of(column) in (None, "quarter_hour") and not isinstance(column, Value)

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlencode
 
 from django import forms
 from django.db.models import Exists, FilteredRelation, OuterRef, Q, QuerySet
 from django.http import QueryDict
-from django.urls import reverse
+from django.urls import get_script_prefix, reverse
 from django.utils import timezone
 
 from dashboard.figures.waiting import waits_by_task
@@ -19,6 +22,7 @@ from sessions.domain.times import END_OF_TIME, quarter_hour_of
 from sessions.infrastructure.days import DayField, ZoneField, bounds_of_days, find_zone
 from sessions.projections.calls.models import Call
 from sessions.projections.costs.models import Charge
+from sessions.projections.daily.standing import Standing, standing_of
 from sessions.projections.models import Label, Task
 from sessions.projections.search.filters import REPEATABLE, SessionFilter, without_empty_values
 
@@ -89,6 +93,10 @@ class Scope:
     """Several verdicts have commas between them."""
     labels: tuple[str, ...] = ()
     """Keys of metadata to group by. The first one's value is in `label_0__value`."""
+    sessions: list[int] | None = None
+    """The ids of a few of the project's sessions, to which it is kept."""
+    standing: Standing | None = field(default=None, compare=False, repr=False)
+    """Set by `for_one_reply`."""
 
     @classmethod
     def read(cls, project: Project, query: QueryDict) -> tuple["Scope", dict[str, str]]:
@@ -142,11 +150,19 @@ class Scope:
         last = self.today if (self.today - last).days < DEFAULT_DAYS else last
         return self.during(last - timedelta(days=DEFAULT_DAYS - 1), last)
 
+    def for_one_reply(self) -> "Scope":
+        """It, and the scopes made from it, look only once at which rollups are up to date. So it must not be kept."""
+        return replace(self, standing=standing_of(self.project))
+
     def during(self, first: date | None, last: date | None) -> "Scope":
         return replace(self, first=first, last=last)
 
     def unfiltered(self) -> "Scope":
         return replace(self, filters={})
+
+    def all_time(self) -> "Scope":
+        """The whole project."""
+        return Scope(self.project, None, None, self.project.zone, standing=self.standing)
 
     def where(self, name: str, value: str | None) -> "Scope":
         return replace(self, filters=self.filters | {name: value or NONE})
@@ -184,9 +200,23 @@ class Scope:
         for name in SEVERAL:
             if value := more.pop(name, ""):
                 scope = scope.narrowed(name, value)
-        return reverse("tasks", args=[self.project.slug], query=scope.query | more)
+        return scope.address("tasks", **more)
+
+    def address(self, route: str, **more: str) -> str:
+        """Of one of the project's pages, with this scope."""
+        path = _path(route, self.project.slug, get_script_prefix())
+        return f"{path}?{query}" if (query := urlencode(self.query | more)) else path
 
     def tasks(self) -> QuerySet[Task]:
+        if self.sessions is not None:
+            return self.tasks_among(session__in=self.sessions)
+        return self._chosen_from(self.project.tasks.all())
+
+    def tasks_among(self, **few: Any) -> QuerySet[Task]:
+        """The lookups must keep to the project. Naming that too would tempt SQLite to read all of the days' tasks."""
+        return self._chosen_from(Task.objects.filter(**few))
+
+    def _chosen_from(self, tasks: QuerySet[Task]) -> QuerySet[Task]:
         chosen = [self._having(name, value) for name, value in self.filters.items() if name not in SESSION_FILTERS]
         if len(chosen) < len(self.filters):
             chosen.append(Q(session__in=self._sessions().qs))
@@ -194,7 +224,7 @@ class Scope:
             f"label_{place}": FilteredRelation("session__labels", condition=Q(session__labels__name=name))
             for place, name in enumerate(self.labels)
         }
-        return self.project.tasks.filter(*chosen, **self.quarter_hours()).alias(**labels)
+        return tasks.filter(*chosen, **self.quarter_hours()).alias(**labels)
 
     def quarter_hours(self) -> dict[str, int]:
         """The lookups that choose its days."""
@@ -228,6 +258,12 @@ class Scope:
         for name in SESSION_FILTERS:
             query.setlist(name.removeprefix("session_"), asked.getlist(name))
         return SessionFilter(query, self.project, self.zone)
+
+
+@lru_cache(maxsize=256)
+def _path(route: str, slug: str, prefix: str) -> str:
+    """A page has a link or two for each of its days, and `reverse` is slow."""
+    return reverse(route, args=[slug])
 
 
 def _started(side: str, moment: datetime) -> Q:

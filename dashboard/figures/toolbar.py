@@ -32,7 +32,7 @@ def toolbar(request: ProjectRequest, *own: str, every_day: bool = False) -> tupl
         query.pop(name, None)
     scope, problems = Scope.read(request.project, query)
     problems |= left_out(request.GET, (*PARAMETERS, "csv", *own), REPEATABLE)
-    scope = scope if every_day else scope.or_recent()
+    scope = (scope if every_day else scope.or_recent()).for_one_reply()
     choices = {
         name: [value for value, _ in control.choices]
         for name, control in controls(request.project, scope.asked, ["agent", "model"]).items()

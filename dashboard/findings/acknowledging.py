@@ -47,7 +47,7 @@ def _to_acknowledge(request: ProjectRequest) -> Iterable[tuple[str, str, str]]:
     if newest.isdecimal() and len(newest) < 19:
         shown, _ = choose(Scope.read(request.project, request.GET)[0], request.GET)
         # Not those that have come since the page was drawn, which nobody has seen.
-        return shown.filter(acknowledged_at=None, rule=rule, pk__lte=int(newest)).values_list(*columns)
+        return shown.findings().filter(acknowledged_at=None, rule=rule, pk__lte=int(newest)).values_list(*columns)
     names = {printable(name) for name in request.POST.getlist("finding")}
     sessions = {name.partition(" ")[0] for name in names}
     still_open = request.project.findings.filter(acknowledged_at=None, session__key__in=sessions)

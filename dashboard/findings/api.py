@@ -1,14 +1,13 @@
 from datetime import date
 
-from django.db.models import QuerySet
 from ninja import Field, Query, Router, Schema
 
-from dashboard.costs.api import Filters
+from dashboard.figures.parameters import Filters
 from dashboard.figures.scope import Scope as TaskScope
-from dashboard.findings.choosing import Row, choose, rows_of
+from dashboard.findings.choosing import Choice, choose
+from dashboard.findings.tallies import Row, rows_of
 from sessions.access.models import Scope
 from sessions.domain.exact_json import Json
-from sessions.projections.findings import models
 from sessions.projections.findings.risks import with_risks
 from sessions.web.access.bearer import KeyRequest, key_with
 from sessions.web.findings.shapes import AcceptedRisk, Finding, Waste, finding_json, risk_json, waste_json
@@ -64,19 +63,19 @@ class AcceptedRiskList(Schema):
 @router.get("/findings/groups", auth=key_with(Scope.READ), response=FindingGroupList)
 def list_finding_groups(request: KeyRequest, paging: Query[Paging], filters: Query[FindingFilters]) -> Json:
     """One row for each rule and agent, the most severe first."""
-    rows, cursor = paging.of_list(rows_of(*_chosen(request)))
+    rows, cursor = paging.of_list(rows_of(_chosen(request)))
     return {"data": [_group(row) for row in rows], "next": cursor}
 
 
 @router.get("/findings", auth=key_with(Scope.READ), response=FindingList)
 def list_findings(request: KeyRequest, paging: Query[Paging], filters: Query[FindingFilters]) -> Json:
     """The newest first. With a group's `rule` and `agent`, exactly its findings."""
-    scope, chosen = _chosen(request)
+    chosen = _chosen(request).findings()
     page, cursor = paging.of_rows(chosen.select_related("session").defer("session__packed_state"), ("-at", "id"))
     data = [
         finding_json(each)
         | {"session_id": each.session.key, "agent": each.session.agent or None, "at": each.at.isoformat()}
-        for each in with_risks(scope.project, page)
+        for each in with_risks(request.auth.project, page)
     ]
     return {"data": data, "next": cursor}
 
@@ -88,11 +87,11 @@ def list_accepted_risks(request: KeyRequest, paging: Query[Paging]) -> Json:
     return {"data": [risk_json(each) for each in page], "next": cursor}
 
 
-def _chosen(request: KeyRequest) -> tuple[TaskScope, QuerySet[models.Finding]]:
+def _chosen(request: KeyRequest) -> Choice:
     scope, problems = TaskScope.read(request.auth.project, request.GET)
     chosen, unreadable = choose(scope, request.GET)
     refuse_unreadable(problems | {name: errors[0] for name, errors in unreadable.items()})
-    return scope, chosen
+    return chosen
 
 
 def _group(row: Row) -> Json:

@@ -10,13 +10,14 @@ from django.http import HttpResponse
 
 from dashboard.figures.scope import NONE, Scope
 from dashboard.figures.toolbar import toolbar
-from dashboard.findings.choosing import ACCEPTED, OPEN, FindingFilter, Row, choose, rows_of
+from dashboard.findings.choosing import ACCEPTED, OPEN, Choice, FindingForm, choose
+from dashboard.findings.tallies import Row, rows_of
 from sessions.domain.findings.kinds import kind_of
 from sessions.domain.findings.rules import SEVERITIES
 from sessions.domain.lenient import label
 from sessions.projections.findings.models import Finding
+from sessions.projections.findings.ranking import RANK
 from sessions.projections.findings.risks import LONGEST_REASON, days_allowed, in_force, with_risks
-from sessions.projections.findings.tallies import RANK
 from sessions.projections.models import Item
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.rendering import render
@@ -28,10 +29,10 @@ USUAL_DAYS = 90
 def findings(request: ProjectRequest) -> HttpResponse:
     """With a rule or a session chosen, it lists the findings themselves below their rows."""
     # An open finding stays in sight however old it is.
-    scope, context = toolbar(request, *FindingFilter.base_filters, every_day=True)
+    scope, context = toolbar(request, *FindingForm.base_fields, every_day=True)
     show, rule = request.GET.get("show") or OPEN, label(request.GET.get("rule", ""))
     chosen, unreadable = choose(scope, request.GET)
-    rows, is_opened = rows_of(scope, chosen), bool(rule or "session" in scope.filters)
+    rows, is_opened = rows_of(chosen), bool(rule or "session" in scope.filters)
     context |= {
         "show": show,
         "total": sum(row.count for row in rows),
@@ -52,10 +53,12 @@ def findings(request: ProjectRequest) -> HttpResponse:
     return render(request, "findings/page.html", context | {"rows": rows[:PAGE_SIZE] if is_opened else context["page"]})
 
 
-def _listed(request: ProjectRequest, chosen: QuerySet[Finding], rows: list[Row]) -> dict[str, Any]:
-    ids = Paginator(chosen.order_by(RANK, "-at", "pk").values_list("pk", flat=True), PAGE_SIZE)
-    page = ids.get_page(request.GET.get("page"))
-    found = Finding.objects.filter(pk__in=list(page)).select_related("session__project").defer("session__packed_state")
+def _listed(request: ProjectRequest, chosen: Choice, rows: list[Row]) -> dict[str, Any]:
+    page = Paginator(range(sum(row.count for row in rows)), PAGE_SIZE).get_page(request.GET.get("page"))
+    ids = (
+        _in_order(chosen, rows).values_list("pk", flat=True)[page.start_index() - 1 : page.end_index()] if rows else []
+    )
+    found = Finding.objects.filter(pk__in=list(ids)).select_related("session__project").defer("session__packed_state")
     shown = with_risks(request.project, found.order_by(RANK, "-at", "pk"))
     _name_steps(shown)
     alike = defaultdict(list)
@@ -66,10 +69,17 @@ def _listed(request: ProjectRequest, chosen: QuerySet[Finding], rows: list[Row])
         "page": page,
         "groups": list(alike.values()),
         "only": rows[0] if len(rows) == 1 else None,
-        "newest": chosen.aggregate(newest=Max("pk"))["newest"],
+        "newest": Finding.objects.aggregate(newest=Max("pk"))["newest"],
         "ends": {"first": first, "last": last, "usual": first + timedelta(USUAL_DAYS)},
         "longest_reason": LONGEST_REASON,
     }
+
+
+def _in_order(chosen: Choice, rows: list[Row]) -> QuerySet[Finding]:
+    """The index has them by time, which is all of the order unless their severities differ."""
+    times = min(row.first_seen for row in rows), max(row.last_seen for row in rows)
+    is_mixed = len({severity for row in rows for severity in (row.severity, row.mildest)}) > 1
+    return chosen.findings().filter(at__range=times).order_by(*[RANK] * is_mixed, "-at", "pk")
 
 
 def _name_steps(shown: list[Finding]) -> None:

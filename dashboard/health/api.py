@@ -1,13 +1,15 @@
 import math
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from ninja import Field, Query, Router, Schema
 
 from dashboard.costs.amounts import known
-from dashboard.costs.api import Filters
+from dashboard.costs.listing import page_of
 from dashboard.costs.spending import Row, groups_in
+from dashboard.figures.parameters import Filters
 from dashboard.figures.scope import Scope as TaskScope
 from dashboard.health.comparison import Conclusion, Contrast, contrasts, sample_of
 from dashboard.health.failure_shares import failure_shares
@@ -123,7 +125,7 @@ def list_health(request: KeyRequest, paging: Query[Paging], filters: Query[Filte
     scope, problems = TaskScope.read(request.auth.project, request.GET)
     refuse_unreadable(problems)
     groups = groups_in(group)
-    rows, cursor = paging.of_list(health_by(scope, groups))
+    rows, cursor = page_of(paging, scope, groups, partial(health_by, groups=groups), lambda pair: pair[0])
     return {"data": [_row(row, health, paired=len(groups) > 1) for row, health in rows], "next": cursor}
 
 
@@ -131,7 +133,7 @@ def list_health(request: KeyRequest, paging: Query[Paging], filters: Query[Filte
 def compare(request: KeyRequest, selections: Query[Selections]) -> Json:
     """Two selections of tasks side by side, with intervals. With no days given, the last 30 are used."""
     scope, problems = TaskScope.read(request.auth.project, request.GET)
-    sides = read_sides(scope.or_recent(), request.GET)
+    sides = read_sides(scope.or_recent().for_one_reply(), request.GET)
     refuse_unreadable(problems | sides.problems)
     samples = [sample_of(each) for each in sides.scopes]
     failures, failure_count = failure_shares(samples, MOST_FAILURES)

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.http import QueryDict
 from django.urls import reverse
 from django.utils import timezone
@@ -12,13 +12,15 @@ from approvals.core.attention import needing_an_operator
 from approvals.models import ApprovalRequest
 from dashboard.costs.budgets.gauges import gauges
 from dashboard.figures.scope import NONE, Scope
+from dashboard.findings.tallies import open_by_kind
 from dashboard.tools.failures import groups_in
+from sessions.access.models import Project
 from sessions.changes.models import waiting_changes
 from sessions.connectors.health import capture_health
 from sessions.domain.rows import Verdict
-from sessions.projections.findings.tallies import open_by_kind
+from sessions.infrastructure import sql
 from sessions.projections.models import Session
-from sessions.projections.search.filters import CUT_OFF, SessionFilter
+from sessions.projections.search.filters import CUT_OFF, SessionFilter, having_task
 from sessions.web.sessions.reasons import why_they_went_wrong
 
 SESSIONS_SHOWN, URGENT_SHOWN = 5, 3
@@ -33,14 +35,19 @@ class Listing(NamedTuple):
     address: str
 
 
+class _Found(NamedTuple):
+    ids: list[int]
+    query: QueryDict
+
+
 def needs_someone(scope: Scope) -> dict[str, Any]:
     """In the whole project, so that no filter can hide it."""
     project = scope.project
     pending = ApprovalRequest.objects.filter(project=project).awaiting_decision().for_rows()
-    findings = open_by_kind(project)
+    findings = open_by_kind(scope)
     week = scope.unfiltered().during(scope.today - timedelta(RECENT_DAYS - 1), scope.today)
     failures = groups_in(week).new_or_back()
-    stopped = _troubled(scope, QueryDict(), Verdict.FAILED, CUT_OFF, days=2)
+    stopped = _listings(project, stopped=_troubled(project, [Verdict.FAILED, CUT_OFF], 2, QueryDict()))["stopped"]
     urgent = {
         "stopped_sessions": stopped.shown[:URGENT_SHOWN],
         "pending": list(pending.order_by("expires_at")[:URGENT_SHOWN]),
@@ -62,34 +69,49 @@ def needs_someone(scope: Scope) -> dict[str, Any]:
 
 
 def recent_sessions(scope: Scope) -> dict[str, Listing]:
-    """They are found by the address of their list, so that the two cannot differ."""
+    """They are found by the filters of their list, so that the two cannot differ."""
     query = QueryDict(mutable=True)
     for name, value in scope.filters.items():
         if value == NONE or name.partition(".")[0] not in _SAME_FOR_SESSIONS:
             return {}  # The list of sessions would ignore the filter, or mean something else by it.
         query[name] = value
+    project = scope.project
+    chosen = SessionFilter(query, project, timezone.get_current_timezone()).qs if query else project.sessions.all()
+    latest = list(chosen.order_by("-started_at").values_list("pk", flat=True)[:SESSIONS_SHOWN])
+    among = chosen if query else None
+    return _listings(
+        project,
+        troubled=_troubled(project, [Verdict.FAILED, CUT_OFF], RECENT_DAYS, query, among),
+        with_errors=_troubled(project, [Verdict.COMPLETED_WITH_ERRORS], RECENT_DAYS, query, among),
+        latest=_Found(latest, query),
+    )
+
+
+def _troubled(
+    project: Project, verdicts: list[str], days: int, query: QueryDict, among: QuerySet[Session] | None = None
+) -> _Found:
+    """`among` are the sessions that the query chooses. Starting from those, SQLite would read every one."""
+    first, query = timezone.localdate() - timedelta(days - 1), query.copy()
+    query.setlist("task_verdict", verdicts)
+    query["task_from"] = first.isoformat()
+    found = Session.objects.filter(having_task(project, verdicts, first, None, zone=timezone.get_current_timezone()))
+    if among is not None:
+        found = found.filter(Exists(among.filter(pk=OuterRef("pk"))))
+    latest_first = found.order_by(F("last_active_at").desc(nulls_last=True), "-pk")
+    return _Found(list(latest_first.values_list("pk", flat=True)), query)
+
+
+def _listings(project: Project, **lists: _Found) -> dict[str, Listing]:
+    shown = {name: found.ids[:SESSIONS_SHOWN] for name, found in lists.items()}
+    loaded = {each.pk: each for each in sql.select(Session, "id IN %s", [id for ids in shown.values() for id in ids])}
+    for session in loaded.values():
+        session.project = project
+    reasons = why_they_went_wrong(list(loaded.values()))
     return {
-        "troubled": _troubled(scope, query, Verdict.FAILED, CUT_OFF),
-        "with_errors": _troubled(scope, query, Verdict.COMPLETED_WITH_ERRORS),
-        "latest": _listing(scope, query, list(_found(scope, query).order_by("-started_at")[:SESSIONS_SHOWN]), 0),
+        name: Listing(
+            [(loaded[id], reasons.get(id, "")) for id in shown[name] if id in loaded],
+            len(found.ids),
+            reverse("sessions", args=[project.slug], query=found.query),
+        )
+        for name, found in lists.items()
     }
-
-
-def _troubled(scope: Scope, query: QueryDict, *verdicts: str, days: int = RECENT_DAYS) -> Listing:
-    query = query.copy()
-    query.setlist("task_verdict", list(verdicts))
-    query["task_from"] = (timezone.localdate() - timedelta(days - 1)).isoformat()
-    found = _found(scope, query)
-    ids = list(found.order_by(F("last_active_at").desc(nulls_last=True), "-pk").values_list("pk", flat=True))
-    loaded = scope.project.sessions.in_bulk(ids[:SESSIONS_SHOWN])
-    return _listing(scope, query, [loaded[id] for id in ids[:SESSIONS_SHOWN] if id in loaded], len(ids))
-
-
-def _found(scope: Scope, query: QueryDict) -> QuerySet[Session]:
-    found: QuerySet[Session] = SessionFilter(query, scope.project, timezone.get_current_timezone()).qs
-    return found.defer("packed_state")
-
-
-def _listing(scope: Scope, query: QueryDict, sessions: list[Session], total: int) -> Listing:
-    reasons, address = why_they_went_wrong(sessions), reverse("sessions", args=[scope.project.slug], query=query)
-    return Listing([(each, reasons.get(each.pk, "")) for each in sessions], total, address)

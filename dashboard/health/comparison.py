@@ -1,21 +1,17 @@
 """Whether two selections of tasks differ by more than chance would make them."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from django.core.exceptions import EmptyResultSet
-from django.db import connection
-from django.db.models import BigIntegerField, Count, FloatField, Q, Sum
-from django.db.models.functions import Cast
-
 from dashboard.figures.scope import Scope
 from dashboard.health import intervals
 from dashboard.health.intervals import Estimate
-from dashboard.health.measures import ENDED, Health, measure
+from dashboard.health.measures import Health, measure
+from dashboard.health.session_sums import session_sums
 from sessions.domain.money import dollars
 from sessions.domain.rows import Verdict
+from sessions.projections.daily.moments import COUNTS
 
 FEWEST_SESSIONS = 10
 CLOSE_SHARES, CLOSE_RATIO = 0.1, 0.25
@@ -32,6 +28,7 @@ class Sample:
     sessions: int
     counted: int
     """How many of its tasks have token counts."""
+    in_whole_seconds: bool
     size: float
     ended_size: float
     timed_size: float
@@ -53,33 +50,24 @@ class Contrast:
 
 
 def sample_of(scope: Scope) -> Sample:
-    ended = Q(verdict__in=ENDED)
-    priced = ended & Q(cost_complete=True)
-    by_session = scope.tasks().filter(turn_count__gt=0).values("session")
-    by_session = by_session.annotate(  # It counts a column of the index, which on PostgreSQL the id is not.
-        tasks=Count("session"),
-        ended=Count("session", filter=ended),
-        counted=Count("input_tokens"),
-        timed=Count("duration_ms"),
-        priced=Count("session", filter=priced),
-        cost=Sum(Cast(Cast("total_cost", BigIntegerField()), FloatField()), filter=priced),
-    )
-    try:
-        inner, values = by_session.query.sql_with_params()
-    except EmptyResultSet:
-        return Sample(scope, Health(), 0, 0, 0, 0, 0, 0, None)
-    counts = ", ".join(f"SUM({name}), SUM({name} * {name})" for name in ("tasks", "ended", "timed", "priced"))
-    with connection.cursor() as cursor:
-        amounts = "SUM(cost), SUM(cost * cost), SUM(cost * priced)"
-        cursor.execute(f"SELECT COUNT(*), SUM(counted), {amounts}, {counts} FROM ({inner}) AS by_session", values)
-        sessions, counted, total, squares, products, *sums = (float(each or 0) for each in cursor.fetchone())
-    size, ended_size, timed_size, priced_size = map(intervals.effective_size, sums[::2], sums[1::2])
+    sums = session_sums(scope)
+    sizes = {name: intervals.effective_size(sums[name], sums[f"{name}_squared"]) for name in COUNTS}
     cost = None
-    if priced_size:
-        units = intervals.mean(total, sums[-2], squares=squares, products=products, task_squares=sums[-1])
+    if sizes["priced"]:
+        squares = {"squares": sums["cost_squared"], "task_squares": sums["priced_squared"]}
+        units = intervals.mean(sums["cost"], sums["priced"], products=sums["cost_by_priced"], **squares)
         cost = Estimate(*(each * float(dollars(1)) for each in units))
     return Sample(
-        scope, measure(scope)[()], int(sessions), int(counted), size, ended_size, timed_size, priced_size, cost
+        scope,
+        measure(scope)[()],
+        sessions=sums["weight"],
+        counted=sums["counted"],
+        in_whole_seconds=not sums["subsecond"],
+        size=sizes["tasks"],
+        ended_size=sizes["ended"],
+        timed_size=sizes["timed"],
+        priced_size=sizes["priced"],
+        cost=cost,
     )
 
 
@@ -124,12 +112,12 @@ def _share(verdict: str) -> Callable[[Sample], Estimate | None]:
 
 def _duration(percent: int) -> Callable[[Sample], Estimate | None]:
     def estimate(sample: Sample) -> Estimate | None:
-        value, durations = sample.health.seconds_at(percent), sample.health.ascending
+        value, durations = sample.health.seconds_at(percent), sample.health.milliseconds
         if value is None or not sample.timed_size:
             return None
         _, low, high = intervals.quantile(value * 1000, durations, percent / 100, sample.timed_size)
         # A capture that has only whole seconds can make a change of a few milliseconds look like a certain second.
-        rounding = 0 if math.gcd(*durations) % 1000 else 0.5
+        rounding = 0.5 if sample.in_whole_seconds else 0
         return Estimate(value, max(0, low / 1000 - rounding), high / 1000 + rounding)
 
     return estimate

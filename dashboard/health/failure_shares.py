@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from dashboard.health import intervals
 from dashboard.health.comparison import Contrast, Sample, contrast
-from dashboard.tools.failures import Group, Groups, tasks_by_group
+from dashboard.tools.counting import tasks_by_group
+from dashboard.tools.failures import Group, Groups
 
 
 class GroupContrast(NamedTuple):

@@ -8,6 +8,7 @@ from dashboard.costs.spending import Row, group_columns, grouped_by, row_names, 
 from dashboard.figures.scope import Scope
 from dashboard.health.measures import Health, measure, measure_waiting
 from sessions.domain.prices import ChargeKind
+from sessions.projections.daily.number_lists import run_of
 
 Names = dict[str, Any]
 
@@ -19,8 +20,7 @@ def health_by(scope: Scope, groups: Sequence[str]) -> list[tuple[Row, Health]]:
     for key, health in [*measure(scope, *columns).items(), *measure_waiting(scope, waits, *columns).items()]:
         found[tuple(row_names(scope, groups, key).values())].add(health)
     for names, (pk, verdict, milliseconds) in _shared_tasks(scope, groups):
-        durations = [] if milliseconds is None else [milliseconds]
-        task = Health(Counter([verdict]), durations, waiting_seconds=waits.get(pk, 0))
+        task = Health(Counter([verdict]), [run_of([milliseconds])], waiting_seconds=waits.get(pk, 0))
         found[tuple(names.values())].add(task)
     rows = spending(scope, groups[0], then="".join(groups[1:]))
     return [(row, found[row.key, row.second_key, row.session_id]) for row in rows]

@@ -9,23 +9,20 @@ from typing import Any
 
 from django.db.models import Q, Sum
 
-from dashboard.figures.percentiles import percentile
-from dashboard.figures.rollups import task_parts
+from dashboard.figures.percentiles import Ascending, percentile
+from dashboard.figures.rollups import Key, task_parts, with_lists
 from dashboard.figures.scope import Scope
 from sessions.domain.money import ZERO
 from sessions.domain.rows import Verdict
-from sessions.projections.daily.number_lists import Listed, numbers_in
+from sessions.projections.daily.number_lists import Run
 from sessions.projections.money import money_sum, summed
-
-Key = tuple[Any, ...]
-ENDED = tuple(each.value for each in Verdict if each != Verdict.UNFINISHED)
 
 
 @dataclass
 class Health:
     verdicts: Counter[str] = field(default_factory=Counter)
-    milliseconds: list[int] = field(default_factory=list)
-    """Of the tasks whose duration is known."""
+    runs: list[Run] = field(default_factory=list)
+    """Milliseconds, of the tasks whose duration is known."""
     total_cost: Decimal = ZERO
     incomplete_tasks: int = 0
     waiting_tasks: int = 0
@@ -33,9 +30,11 @@ class Health:
 
     def add(self, other: "Health") -> None:
         self.verdicts.update(other.verdicts)
-        self.milliseconds += other.milliseconds
-        for name in ("total_cost", "incomplete_tasks", "waiting_tasks", "waiting_seconds"):
-            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.runs += other.runs
+        self.total_cost += other.total_cost
+        self.incomplete_tasks += other.incomplete_tasks
+        self.waiting_tasks += other.waiting_tasks
+        self.waiting_seconds += other.waiting_seconds
 
     @property
     def tasks(self) -> int:
@@ -60,14 +59,14 @@ class Health:
         return self.total_cost / self.succeeded if self.succeeded and is_known else None
 
     @cached_property
-    def ascending(self) -> list[int]:
-        return sorted(self.milliseconds)
+    def milliseconds(self) -> Ascending:
+        return Ascending(self.runs)
 
     def share(self, verdict: str) -> float | None:
         return self.verdicts[verdict] / self.ended if self.ended else None
 
     def seconds_at(self, percent: int) -> float | None:
-        return float(percentile(self.ascending, percent)) / 1000 if self.milliseconds else None
+        return float(percentile(self.milliseconds, percent)) / 1000 if self.milliseconds else None
 
 
 def combined(parts: Iterable[Health]) -> Health:
@@ -81,30 +80,29 @@ def measure(scope: Scope, *columns: Any) -> dict[Key, Health]:
     """For each set of values that the tasks have in these columns."""
     aggregates = {
         **{each.value: Sum("weight", filter=Q(verdict=each.value, turn_count__gt=0)) for each in Verdict},
-        "listed": Listed("durations"),
         "incomplete": Sum("weight", filter=Q(cost_complete=False)),
         **money_sum("total_cost"),
     }
     found = defaultdict[Key, Health](Health)
     for part in task_parts(scope, *columns):
-        for row in part.values_list(*columns, "project").annotate(**aggregates):
-            found[row[: len(columns)]].add(_health(dict(zip(aggregates, row[len(columns) + 1 :], strict=True))))
+        for key, sums, runs in with_lists(part, (*columns, "project"), aggregates, "durations"):
+            found[key[:-1]].add(_health(sums, runs))
     return found
 
 
 def measure_waiting(scope: Scope, waits: dict[int, float], *columns: Any) -> dict[Key, Health]:
     """The same groups, with nothing but their waits. `waits` are those of a scope that begins no later."""
     found = defaultdict[Key, Health](Health)
-    for pk, *key in scope.tasks().filter(pk__in=waits).values_list("pk", *columns):
+    for pk, *key in scope.tasks_among(pk__in=waits).values_list("pk", *columns):
         found[tuple(key)].waiting_tasks += 1
         found[tuple(key)].waiting_seconds += waits[pk]
     return found
 
 
-def _health(sums: dict[str, Any]) -> Health:
+def _health(sums: dict[str, Any], runs: list[Run]) -> Health:
     return Health(
         Counter({each.value: sums[each] for each in Verdict if sums[each]}),
-        numbers_in(sums["listed"]),
+        runs,
         summed(sums, "total_cost"),
         sums["incomplete"] or 0,
     )

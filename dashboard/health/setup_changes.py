@@ -3,7 +3,9 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from typing import Any
 
+from django.db.models import QuerySet
 from django.urls import reverse
 
 from dashboard.figures.scope import NONE, Scope
@@ -61,7 +63,10 @@ def history_of(scope: Scope) -> History:
     rows = sessions.order_by("-started_at", "-pk").values_list("pk", *COLUMNS.values())
     start = bounds_of_days(scope.first, None, scope.zone).get("gte")
     before = list(rows.filter(started_at__lt=start)[:SESSIONS_BEFORE]) if start else []
-    found = [*rows.filter(between_days("started_at", scope.first, scope.last, scope.zone)), *before][::-1]
+    found = [
+        *_unless_all_alike(rows.filter(between_days("started_at", scope.first, scope.last, scope.zone)), before),
+        *before,
+    ][::-1]
     history = History([], 0, [], [])
     for column, part in enumerate(COLUMNS, start=1):
         known = [(order, row[0], row[column]) for order, row in enumerate(found) if row[column]]
@@ -78,6 +83,15 @@ def history_of(scope: Scope) -> History:
     for change in history.changes:
         change.comparison = _comparison(scope, change, [each.at for each in history.changes])
     return history
+
+
+def _unless_all_alike(rows: QuerySet[Any], before: list[Any]) -> list[Any]:
+    """Where nothing has changed, the latest session says as much as all of them."""
+    for latest in rows[:1]:
+        others = rows.exclude(**dict(zip(COLUMNS.values(), latest[1:], strict=True)))
+        if all(row[1:] == latest[1:] for row in before) and not others.exists():
+            return [latest]
+    return list(rows)
 
 
 def _changes(part: str, known: list[tuple[int, int, str]], varying: list[str]) -> Iterator[Change]:

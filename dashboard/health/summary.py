@@ -2,18 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 
 from django.db.models import Max, Min
-from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from dashboard.figures.changes import is_nearly_empty
+from dashboard.figures.rollups import task_parts
 from dashboard.figures.scope import Scope
+from dashboard.figures.steps import StepNumber
 from dashboard.health.measures import Health, combined, measure, measure_waiting
-from sessions.domain.times import quarter_hour_of
+from dashboard.health.wording import days_of
+from sessions.domain.times import quarter_hour_of, start_of_quarter_hour
 from sessions.infrastructure.days import bounds_of_days
 
 MOST_STEPS = 62
@@ -34,11 +36,15 @@ class Summary:
     before: Health | None
     """None if too little is recorded of the period before to give a change from it."""
 
+    @cached_property
+    def step_names(self) -> list[str]:
+        return list(map(days_of, self.steps))
+
 
 def summarise(scope: Scope) -> Summary:
     steps, previous = _steps(scope), scope.previous()
     starts = [quarter_hour_of(bounds_of_days(step.first, None, scope.zone)["gte"]) for step in steps]
-    columns, waits = (RawSQL(_step_number(starts, 0, len(starts)), []), "agent"), (previous or scope).waits()
+    columns, waits = (StepNumber(starts), "agent"), (previous or scope).waits()
     by_agent = defaultdict[str, list[Health]](lambda: [Health() for _ in steps])
     for (number, agent), health in [
         *measure(scope, *columns).items(),
@@ -59,21 +65,13 @@ def _series(steps: list[Health]) -> Series:
 def _steps(scope: Scope) -> list[Scope]:
     first, last = scope.first, scope.last
     if not (first and last):
-        ends = scope.tasks().aggregate(first=Min("dated_at"), last=Max("dated_at"))
-        first = first or timezone.localdate(ends["first"], scope.zone)
-        last = last or timezone.localdate(ends["last"], scope.zone)
+        ends = [part.aggregate(Min("quarter_hour"), Max("quarter_hour")) for part in task_parts(scope, "quarter_hour")]
+        times = [start_of_quarter_hour(each) for pair in ends for each in pair.values() if each is not None]
+        first = first or timezone.localdate(min(times, default=None), scope.zone)
+        last = last or timezone.localdate(max(times, default=None), scope.zone)
     length = max(1, (last - first).days + 1)
     days = math.ceil(length / MOST_STEPS)
     return [
         scope.during(first + timedelta(start), first + timedelta(min(start + days, length) - 1))
         for start in range(0, length, days)
     ]
-
-
-def _step_number(starts: Sequence[int], low: int, high: int) -> str:
-    """SQL for a binary search, since days differ in length and so cannot be found by dividing."""
-    middle = (low + high) // 2
-    earlier, later = (
-        _step_number(starts, *half) if half[1] - half[0] > 1 else half[0] for half in ((low, middle), (middle, high))
-    )
-    return f"CASE WHEN quarter_hour < {starts[middle]} THEN {earlier} ELSE {later} END"

@@ -6,14 +6,12 @@ from decimal import Decimal
 from operator import attrgetter
 from typing import NamedTuple
 
-from django.urls import reverse
-
 from dashboard.figures.charts import COUNT_AXIS, DAY_MILLISECONDS, Series, bars, day_axis
 from dashboard.figures.figure import Chart, Figure, Line
 from dashboard.figures.scope import Scope
 from dashboard.health.measures import Health
 from dashboard.health.summary import Summary
-from dashboard.health.tiles import MEASURES, SUCCEEDED, drawn, trend
+from dashboard.health.tiles import MEASURES, SUCCEEDED, trend
 from dashboard.health.wording import NO_AGENT, days_of
 from sessions.domain.rows import Verdict
 from sessions.web.display.amounts import places_for
@@ -37,7 +35,7 @@ class AgentRow(NamedTuple):
 
 def agent_address(scope: Scope, agent: str) -> str:
     """The name is a parameter, since a path cannot hold every name."""
-    return reverse("agents", args=[scope.project.slug], query=scope.where("agent", agent).query)
+    return scope.where("agent", agent).address("agents")
 
 
 def agent_rows(scope: Scope, summary: Summary, most: int) -> list[AgentRow]:
@@ -47,7 +45,7 @@ def agent_rows(scope: Scope, summary: Summary, most: int) -> list[AgentRow]:
         AgentRow(
             agent or NO_AGENT,
             agent_address(scope, agent),
-            drawn(trend(SUCCEEDED, summary.steps, series.steps)),
+            trend(SUCCEEDED, summary.step_names, series.steps),
             [(each.shown(series.total, places), each.address(scope.where("agent", agent))) for each in MEASURES],
         )
         for agent, series in busiest

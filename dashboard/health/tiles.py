@@ -3,22 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from html import escape
 from typing import Any, NamedTuple
 
 from django.contrib.humanize.templatetags.humanize import intcomma
 from django.template.defaultfilters import pluralize
-from django.utils.safestring import mark_safe
 
 from dashboard.figures.changes import relative_change
 from dashboard.figures.scope import Scope
+from dashboard.figures.sparklines import sparkline
 from dashboard.health.measures import Health
 from dashboard.health.summary import Summary
-from dashboard.health.wording import days_of, dollars, percent, points
+from dashboard.health.wording import dollars, percent, points
 from sessions.domain.rows import Verdict
 from sessions.web.display import duration
-
-BAR_HEIGHT = 24
 
 
 @dataclass(frozen=True)
@@ -49,12 +46,6 @@ class Measure:
         return scope.tasks_address(verdict=self.verdict) if is_included else ""
 
 
-class Bar(NamedTuple):
-    height: int | None
-    """None where there is no figure, which must not look like zero."""
-    title: str
-
-
 class Tile(NamedTuple):
     name: str
     figure: str
@@ -63,12 +54,8 @@ class Tile(NamedTuple):
     address: str
     change: str
     before: str
-    bars: list[Bar]
+    trend: str
     tone: str
-
-    @property
-    def trend(self) -> str:
-        return drawn(self.bars)
 
 
 def _tasks(count: int) -> str:
@@ -128,35 +115,18 @@ def tiles(scope: Scope, summary: Summary) -> list[Tile]:
             each.address(scope),
             _change(each, before, now) if before else "",
             each.shown(before) if before else "",
-            trend(each, summary.steps, summary.whole.steps),
+            trend(each, summary.step_names, summary.whole.steps),
             each.tone,
         )
         for each in MEASURES
     ]
 
 
-def trend(measure: Measure, steps: Sequence[Scope], healths: Sequence[Health]) -> list[Bar]:
+def trend(measure: Measure, steps: Sequence[str], healths: Sequence[Health]) -> str:
     """From zero to the highest value, or for the share that succeeded, to all."""
     values = [measure.read(health) if health.tasks else None for health in healths]
-    top = 1 if measure is SUCCEEDED else max(filter(None, values), default=1)
-    return [
-        Bar(
-            None if value is None else max(1, round(BAR_HEIGHT * value / top)),
-            f"{days_of(step)}: {measure.shown(each)}",
-        )
-        for step, each, value in zip(steps, healths, values, strict=True)
-    ]
-
-
-def drawn(bars: Sequence[Bar]) -> str:
-    """As SVG. A page has hundreds of bars, which a template is slow to draw."""
-    rectangles = "".join(
-        f'<rect x="{place}.1" width=".8" height="{bar.height}"><title>{escape(bar.title)}</title></rect>'
-        for place, bar in enumerate(bars)
-        if bar.height
-    )
-    frame = f'viewBox="0 0 {len(bars)} {BAR_HEIGHT}" preserveAspectRatio="none"'
-    return mark_safe(f'<svg class="trend" {frame} aria-hidden="true">{rectangles}</svg>')
+    titles = [f"{step}: {measure.shown(each)}" for step, each in zip(steps, healths, strict=True)]
+    return sparkline(values, titles, top=1 if measure is SUCCEEDED else None)
 
 
 def _change(measure: Measure, before: Health, now: Health) -> str:

@@ -1,10 +1,11 @@
 from django.http import Http404
 from ninja import Field, Query, Router, Schema
 
-from dashboard.costs.api import Filters
+from dashboard.figures.parameters import Filters
 from dashboard.figures.scope import Scope as TaskScope
 from dashboard.tools import trends, triage
-from dashboard.tools.failures import FailureStatus, Group, Waste, failures_in, find_group, groups_in, waste_of
+from dashboard.tools.counting import Waste, failures_in, waste_of
+from dashboard.tools.failures import FailureStatus, Group, find_group, groups_in
 from dashboard.tools.usage import ToolUsage, usage_in
 from sessions.access.models import Scope
 from sessions.domain.exact_json import Json
@@ -126,7 +127,7 @@ def reopen_failure(request: KeyRequest, failure_id: str) -> Json:
 def _scope(request: KeyRequest) -> TaskScope:
     scope, problems = TaskScope.read(request.auth.project, request.GET)
     refuse_unreadable(problems)
-    return scope
+    return scope.for_one_reply()
 
 
 def _all_time(request: KeyRequest) -> TaskScope:

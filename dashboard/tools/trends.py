@@ -1,24 +1,19 @@
 """How many failures each day had."""
 
-from bisect import bisect_right
 from collections.abc import Collection
 from datetime import date, timedelta
-from typing import NamedTuple
 
-from django.db.models import Count
+from django.db.models import Sum
 
 from dashboard.figures.charts import COUNT_AXIS, Series, bars, day_axis
 from dashboard.figures.figure import Figure, Line
 from dashboard.figures.scope import Scope
-from dashboard.tools.failures import Group, failures_in
+from dashboard.figures.sparklines import sparkline
+from dashboard.figures.steps import StepNumber
+from dashboard.tools.counting import failure_parts
+from dashboard.tools.failures import Group
 
-MOST_DAYS, SPARK_BARS, SPARK_HEIGHT = 366, 30, 24
-
-
-class Bar(NamedTuple):
-    x: int
-    y: int
-    height: int
+MOST_DAYS, MOST_BARS = 366, 31
 
 
 def _charted_days(scope: Scope) -> tuple[date, date]:
@@ -28,28 +23,27 @@ def _charted_days(scope: Scope) -> tuple[date, date]:
     return max(scope.first or earliest, earliest), last
 
 
-def counts_by_day(scope: Scope, ids: Collection[str]) -> dict[str, list[int]]:
-    """By group. A failure is on the day that its task started, as a cost is."""
-    days = scope.during(*_charted_days(scope))
-    starts = days.day_starts()
+def _counts(days: Scope, ids: Collection[str], step: int = 1) -> dict[str, list[int]]:
+    """By group, for each `step` days. A failure is on the day that its task started, as a cost is."""
+    every_day = days.day_starts()
+    starts = [every_day[max(0, end - step)] for end in range(len(every_day), 0, -step)][::-1]
     counts = {id: [0] * len(starts) for id in ids}
-    found = failures_in(days).filter(group__in=ids).values_list("group", "quarter_hour").annotate(Count("pk"))
-    for id, quarter_hour, count in found:
-        counts[id][bisect_right(starts, quarter_hour) - 1] += count
+    for part in failure_parts(days, ids, by_day=True) if starts else ():
+        for id, number, count in part.values_list("group", StepNumber(starts)).annotate(count=Sum("weight")):
+            counts[id][number] += count
     return counts
 
 
-def spark(counts: list[int]) -> list[Bar]:
-    """The bars of a chart that fits in a row. Several days share one in a long period."""
-    step = len(counts) // (SPARK_BARS + 2) + 1
-    sums = [sum(counts[max(0, end - step) : end]) for end in range(len(counts), 0, -step)][::-1]
-    heights = [max(2, round(SPARK_HEIGHT * each / max(sums))) if each else 0 for each in sums]
-    return [Bar(place, SPARK_HEIGHT - height, height) for place, height in enumerate(heights)]
+def sparklines(scope: Scope, ids: Collection[str]) -> dict[str, str]:
+    """By group. Several days share a bar in a long period."""
+    days = scope.during(*_charted_days(scope))
+    counts = _counts(days, ids, step=days.length // (MOST_BARS + 1) + 1)
+    return {id: sparkline([each or None for each in counts[id]], style="failure-spark") for id in ids}
 
 
 def by_day(group: Group) -> Figure:
     scope, (first, last) = group.scope, _charted_days(group.scope)
-    counts = counts_by_day(scope, [group.id])[group.id]
+    counts = _counts(scope.during(first, last), [group.id])[group.id]
     days = [first + timedelta(number) for number in range(len(counts))]
     lines = [
         Line(day.isoformat(), scope.during(day, day).tasks_address(failure=group.id), [count])

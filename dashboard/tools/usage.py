@@ -9,14 +9,14 @@ from functools import cached_property
 from django.db.models import Count, Q, Sum
 
 from dashboard.costs.spending import Row, tool_name
-from dashboard.figures.percentiles import percentile
-from dashboard.figures.rollups import call_parts, charge_parts
+from dashboard.figures.percentiles import Ascending, percentile
+from dashboard.figures.rollups import call_parts, charge_parts, with_lists
 from dashboard.figures.scope import Scope
 from sessions.domain.calls import Ending
 from sessions.domain.exact_json import Json
 from sessions.domain.money import ZERO
 from sessions.domain.prices import ChargeKind, Meter
-from sessions.projections.daily.number_lists import Listed, numbers_in
+from sessions.projections.daily.number_lists import Run
 from sessions.projections.money import money_sum, summed
 
 _PRICED_AS = {"web_search_preview": "web_search"}
@@ -26,8 +26,8 @@ _PRICED_AS = {"web_search_preview": "web_search"}
 class ToolUsage:
     name: str
     endings: Counter[int] = field(default_factory=Counter)
-    durations: list[int] = field(default_factory=list)
-    """In milliseconds, of the calls whose duration is known."""
+    runs: list[Run] = field(default_factory=list)
+    """Milliseconds, of the calls whose duration is known."""
     fees: Decimal = ZERO
     charged_as: str = ""
     """Empty if nothing was charged, as when it has no price."""
@@ -56,6 +56,10 @@ class ToolUsage:
         return self.failed / ran if ran else None
 
     @cached_property
+    def durations(self) -> Ascending:
+        return Ascending(self.runs)
+
+    @cached_property
     def p50_ms(self) -> int | None:
         return self._percentile(50)
 
@@ -69,7 +73,6 @@ class ToolUsage:
         return Row(self.name, incomplete_tasks=incomplete, tool_cost=fees, total_cost=fees, high_cost=fees)
 
     def _percentile(self, percent: int) -> int | None:
-        self.durations.sort()
         return int(percentile(self.durations, percent)) if self.durations else None
 
 
@@ -77,12 +80,10 @@ def usage_in(scope: Scope) -> list[ToolUsage]:
     """Most called first. A fee that is named after no tool has a row with no calls."""
     tools: dict[str, ToolUsage] = {}
     for part in call_parts(scope):
-        for name, ending, count, listed in part.values_list("tool", "ending").annotate(
-            count=Sum("weight"), listed=Listed("durations")
-        ):
+        for (name, ending), sums, runs in with_lists(part, ("tool", "ending"), {"count": Sum("weight")}, "durations"):
             tool = tools.setdefault(name, ToolUsage(name))
-            tool.endings[ending] += count
-            tool.durations += numbers_in(listed)
+            tool.endings[ending] += sums["count"]
+            tool.runs += runs
     for row in sorted(_fees(scope), key=lambda row: row["subject"], reverse=True):
         name = _PRICED_AS.get(row["subject"]) or tool_name(row["subject"])
         tool = tools.setdefault(name, ToolUsage(name))

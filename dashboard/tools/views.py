@@ -5,7 +5,6 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Count, Max, Min
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -14,7 +13,8 @@ from django.views.decorators.http import require_POST
 from dashboard.figures.figure import render_figures
 from dashboard.figures.toolbar import choice_of, toolbar
 from dashboard.tools import trends, triage
-from dashboard.tools.failures import FailureStatus, Groups, failures_in, find_group, groups_in, waste_of
+from dashboard.tools.counting import counted, failure_parts, failures_in, waste_of
+from dashboard.tools.failures import FailureStatus, Groups, find_group, groups_in
 from dashboard.tools.usage import ToolUsage, usage_in
 from sessions.access.models import Role
 from sessions.web.access.middleware import ProjectRequest, requires
@@ -29,8 +29,8 @@ SHOWN: dict[str, tuple[str, Callable[[Groups], Groups]]] = {
 }
 GROUP_ORDERS: dict[str, tuple[str, Callable[[Groups], Groups]]] = {
     "count": ("Most frequent first", lambda groups: groups),
-    "last_seen": ("Last seen first", lambda groups: groups.latest_first(Max("at"))),
-    "first_seen": ("Newest first", lambda groups: groups.latest_first(Min("at"))),
+    "last_seen": ("Last seen first", Groups.last_seen_first),
+    "first_seen": ("Newest first", Groups.newest_first),
 }
 TOOL_ORDERS: dict[str, tuple[str, Callable[[ToolUsage], Any]]] = {
     "failed": ("Most failures first", lambda tool: tool.failed),
@@ -71,10 +71,10 @@ def failures(request: ProjectRequest) -> HttpResponse:
     chosen: Any = GROUP_ORDERS[order][1](tabs[shown])
     page = Paginator(chosen, GROUPS_PER_PAGE).get_page(request.GET.get("page"))
     ids = [group.id for group in page]
-    waste, days = waste_of(scope, ids), trends.counts_by_day(scope, ids)
+    waste, sparklines = waste_of(scope, ids), trends.sparklines(scope, ids)
     context |= _orders(GROUP_ORDERS, order) | {
         "page": page,
-        "rows": [(group, waste[group.id], trends.spark(days[group.id])) for group in page],
+        "rows": [(group, waste[group.id], sparklines[group.id]) for group in page],
         "places": places_for(each.total_cost for each in waste.values()),
         "shown": shown,
         "choices": [(name, words, len(tabs[name])) for name, (words, _) in SHOWN.items()],
@@ -91,7 +91,7 @@ def failure(request: ProjectRequest, failure_id: str) -> HttpResponse:
     found = failures_in(scope).filter(group=group.id)
     latest = list(found.order_by("-at", "-pk").values_list("pk", flat=True)[:EXAMPLES])
     examples = scope.project.failures.filter(pk__in=latest).select_related("task__session__project", "item")
-    agents = found.values_list("task__agent").annotate(count=Count("pk")).order_by("-count")
+    agents = sorted(counted(failure_parts(scope, [group.id]), "agent").items(), key=lambda pair: (-pair[1], pair[0]))
     own = scope.narrowed("failure", group.id)
     waste = waste_of(scope, [group.id])[group.id]
     context |= {

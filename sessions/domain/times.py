@@ -34,6 +34,10 @@ def quarter_hour_of(moment: datetime) -> int:
     return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(seconds=QUARTER_HOUR)
 
 
+def start_of_quarter_hour(number: int) -> datetime:
+    return to_datetime(number * QUARTER_HOUR * SECOND)
+
+
 def seconds_between(start: datetime | None, end: datetime | None) -> float | None:
     return (end - start).total_seconds() if start and end and end >= start else None
 

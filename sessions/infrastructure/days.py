@@ -1,5 +1,7 @@
 """Calendar days in someone's time zone."""
 
+from calendar import monthrange
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, tzinfo
 from functools import cache
 from typing import Any
@@ -65,6 +67,22 @@ def quarter_hours_of_day(quarter_hour: int, zone: tzinfo) -> range:
     day = datetime.fromtimestamp(quarter_hour * QUARTER_HOUR, zone).date()
     first, last = map(quarter_hour_of, bounds_of_days(day, day, zone).values())
     return range(first, last + 1)
+
+
+def quarter_hours_of_month(quarter_hour: int, zone: tzinfo) -> range:
+    day = datetime.fromtimestamp(quarter_hour * QUARTER_HOUR, zone).date()
+    ends = day.replace(day=1), day.replace(day=monthrange(day.year, day.month)[1])
+    first, last = map(quarter_hour_of, bounds_of_days(*ends, zone).values())
+    return range(first, last + 1)
+
+
+def days_holding(quarter_hours: Iterable[int], zone: tzinfo) -> list[range]:
+    """In order."""
+    days = list[range]()
+    for each in sorted(quarter_hours):
+        if not days or each not in days[-1]:
+            days.append(quarter_hours_of_day(each, zone))
+    return days
 
 
 def bounds_of_days(first: date | None, last: date | None, zone: tzinfo) -> dict[str, datetime]:

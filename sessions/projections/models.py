@@ -147,6 +147,11 @@ class Session(Merged, Spend):
                 name="session_versions",
             ),
             models.Index(
+                fields=["project", "started_at"],
+                condition=models.Q(service_limit_cents__isnull=False),
+                name="sessions_with_a_limit",
+            ),
+            models.Index(
                 fields=["findings_due_at"], condition=models.Q(findings_due_at__isnull=False), name="findings_due"
             ),
             models.Index(
@@ -324,7 +329,6 @@ class Task(Spend):
         indexes = [
             models.Index(fields=["session", "dated_at"], name="tasks_in_order"),
             models.Index(fields=["project", "dated_at"], name="tasks_by_day"),
-            models.Index(fields=["project", "total_cost"], name="tasks_by_cost"),
             # It holds all that the pages of figures add up, so that they need not read the far wider rows.
             models.Index(
                 fields=[

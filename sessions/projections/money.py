@@ -3,7 +3,6 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
-from django.db.models.functions import Cast
 
 from sessions.domain.money import dollars, to_units
 
@@ -30,13 +29,18 @@ class MoneyField(_Field):
         return None if value is None else dollars(value)
 
 
+class _Coarse(models.Aggregate):
+    template = f"SUM(%(expressions)s / {_HALF})"
+    output_field = UNCONVERTED
+
+
+class _Fine(_Coarse):
+    template = f"SUM(%(expressions)s %%%% {_HALF})"
+
+
 def money_sum(*columns: str) -> dict[str, Any]:
     """Aggregates for `summed`. Each column is added in two halves, as one would overflow at nine million dollars."""
-    stored = {name: Cast(name, models.BigIntegerField()) for name in columns}
-    coarse = {f"{name}_coarse": models.Sum(each / _HALF, output_field=UNCONVERTED) for name, each in stored.items()}
-    return coarse | {
-        f"{name}_fine": models.Sum(each % _HALF, output_field=UNCONVERTED) for name, each in stored.items()
-    }
+    return {f"{name}_coarse": _Coarse(name) for name in columns} | {f"{name}_fine": _Fine(name) for name in columns}
 
 
 def summed(row: Mapping[str, Any], column: str) -> Decimal:

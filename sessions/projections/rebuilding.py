@@ -8,7 +8,7 @@ from sessions.infrastructure import sql
 from sessions.log.models import Stream
 from sessions.log.reading import read_entries
 from sessions.projections.aliases import joined_streams
-from sessions.projections.daily.marking import mark_days_of_tasks
+from sessions.projections.daily.marking import mark_days_of_session
 from sessions.projections.duplicates import store_fingerprints
 from sessions.projections.faults import marking_faults
 from sessions.projections.models import Fingerprint, Session
@@ -57,7 +57,7 @@ def empty(session: Session) -> None:
     """Remove every row that was derived for it, but for its own."""
     sql.delete(Fingerprint, "session_id = %s", session.pk)
     forget_texts(session)
-    mark_days_of_tasks("session_id = %s", session.pk)
+    mark_days_of_session(session)
     owned = (session.findings, session.items, session.turns, session.subagents, session.tasks, session.notes)
     for derived in (*owned, session.labels, session.model_choices):
         derived.all().only("pk").delete()

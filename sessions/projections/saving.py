@@ -14,7 +14,7 @@ from sessions.infrastructure import sql
 from sessions.infrastructure.compression import compress
 from sessions.projections.calls.models import Failure
 from sessions.projections.costs.models import Charge, ContainerUse
-from sessions.projections.daily.marking import mark_days_of_tasks, mark_stale
+from sessions.projections.daily.marking import mark_days_of_tasks, mark_stale, quarter_hours_of_findings
 from sessions.projections.findings.models import SkillUse
 from sessions.projections.loading import MODELS
 from sessions.projections.models import Label, Merged, Session
@@ -34,6 +34,7 @@ _PARTS_OF_TASKS: dict[str, type[Model]] = {"charges": Charge, "skill_uses": Skil
 def save_states(batch: Saving) -> None:
     """Each `Session` is brought up to date too. A state cannot be used again afterwards."""
     mark_stale((session.project_id, each) for session, state in batch for each in _changed_quarter_hours(state))
+    mark_days_of_tasks("session_id IN %s", [each.pk for each, state in batch if _regroups_tasks(each, state)])
     _delete_parts_of_tasks(batch)
     _save(batch, lambda state: state.turns)
     _save(batch, lambda state: state.tasks)
@@ -95,10 +96,18 @@ def _add_parts_of_tasks(batch: Saving) -> None:
 
 
 def _changed_quarter_hours(state: State) -> Iterator[int]:
-    """Where each task that changed was, and where it is."""
+    """Where each task or finding that changed was, and where it is."""
+    yield from quarter_hours_of_findings(state)
     saved, changed = state.tasks.saved, {task.identity: task for task in state.tasks.changed()}
     yield from (task.quarter_hour for task in changed.values())
     yield from (was["quarter_hour"] for key, was in saved.items() if key in changed or key not in state.tasks.held)
+
+
+def _regroups_tasks(session: Session, state: State) -> bool:
+    """Whether it has changed in something that rollups know its saved tasks by."""
+    old, new = state.saved_session, state.session
+    before = old["agent"], old["environment_type"], old["facts"].metadata
+    return not session.is_empty and before != (new.agent, new.environment_type, new.facts.metadata)
 
 
 def _rename_agents(batch: Saving) -> None:
@@ -107,7 +116,6 @@ def _rename_agents(batch: Saving) -> None:
         if state.session.agent != state.saved_session["agent"] and not session.is_empty:
             session.tasks.update(agent=state.session.agent)
             Failure.objects.filter(task__session=session).update(agent=state.session.agent)
-            mark_days_of_tasks("session_id = %s", session.pk)
 
 
 def _save_labels(batch: Saving) -> None:

@@ -44,10 +44,14 @@ class Paging(Schema):
             )
         return rows.order_by(*order)
 
+    @property
+    def end(self) -> int:
+        """How many of a list are on this page or before it."""
+        return int(self._read_cursor("list") if self.cursor else 0) + self.limit
+
     def of_list(self, rows: Sliceable[Each]) -> tuple[list[Each], str | None]:
-        start = self._read_cursor("list") if self.cursor else 0
-        end = start + self.limit
-        return rows[start:end], signing.dumps(end, salt="list") if end < len(rows) else None
+        end = self.end
+        return rows[end - self.limit : end], signing.dumps(end, salt="list") if end < len(rows) else None
 
     def _read_cursor(self, salt: str) -> Any:
         try:

@@ -5,26 +5,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
-from django.db.models import Count, F, Q, QuerySet, Sum
-from django.db.models.functions import TruncDate
+from django.db.models import F, Q, Sum
 
 from dashboard.costs.billing.line_items import CONTAINERS, NOT_ITEMISED, Key, charged_as
 from dashboard.costs.spending import spending
+from dashboard.figures.rollups import parts
 from dashboard.figures.scope import Scope
 from sessions.domain.configuration import SELF_HOSTED
+from sessions.domain.exact_json import Json
 from sessions.domain.money import ZERO
 from sessions.domain.price_lists import is_billed_by_openai, listed_name
-from sessions.domain.prices import LONG_CONTEXT, LONG_CONTEXT_TOKENS, ChargeKind, Meter, PriceBook
+from sessions.domain.prices import LONG_CONTEXT, ChargeKind, Meter, PriceBook
 from sessions.domain.times import QUARTER_HOUR
-from sessions.projections.costs.models import Charge
-from sessions.projections.models import Task
+from sessions.projections.daily.models import ChargeRollup, TaskRollup
+from sessions.projections.daily.rows import DOUBTS, billed_rows, doubt_rows
 from sessions.projections.money import money_sum, summed
 
 LONGEST_TASK = timedelta(days=7)
 """How far before the period to look for tasks that ran on into it."""
-_QUARTER_HOURS_A_DAY = 86_400 // QUARTER_HOUR
+_DAY = F("quarter_hour") / (86_400 // QUARTER_HOUR)
 Amounts = defaultdict[Key, Decimal]
 
 
@@ -69,24 +70,14 @@ class Estimate:
         return replace(self, **sums)
 
 
-class _Charged(NamedTuple):
-    day: date
-    key: Key
-    amount: Decimal
-    row: dict[str, Any]
-
-
 def estimates(scope: Scope, book: PriceBook, billed_models: set[str]) -> defaultdict[date, Estimate]:
-    days, tasks = defaultdict[date, Estimate](Estimate), scope.tasks()
-    for day, key, amount, row in _charges(tasks, billed_models):
-        days[day].amounts[key] += amount
-        days[day].unpriced |= {key} if row["unpriced"] else set()
-    for total in spending(scope, "day"):
+    days = defaultdict[date, Estimate](Estimate)
+    for row in _charges(scope, billed_models):
+        _add_charge(days, row, book)
+    for total in spending(scope, "day", ("total_cost", "high_cost")):
         estimate = days[date.fromisoformat(str(total.key))]
         estimate.incomplete_tasks, estimate.unreported = total.incomplete_tasks, total.high_cost - total.total_cost
-    _add_doubts(days, tasks, billed_models)
-    _add_long_context(days, tasks, book, billed_models)
-    _add_overnight(days, scope, billed_models)
+    _add_doubts(days, scope, billed_models)
     return days
 
 
@@ -94,67 +85,50 @@ def _is_openais(model: str, billed_models: set[str]) -> bool:
     return model in billed_models or is_billed_by_openai(model)
 
 
-def _charges(tasks: QuerySet[Task], billed_models: set[str], *apart: str, **computed: Any) -> Iterator[_Charged]:
-    """What the project pays to others than OpenAI is left out."""
+def _charges(scope: Scope, billed_models: set[str]) -> Iterator[Json]:
+    """With those of earlier tasks, which can run on. What the project pays to others than OpenAI is left out."""
     others = Q(meter=Meter.REPORTED) | Q(subject=SELF_HOSTED)
     others |= Q(subject__startswith="function/") | Q(subject__startswith="mcp/")
-    charges: Any = Charge.objects.filter(task__in=tasks).exclude(others)
-    by_day = charges.values(
-        "kind", "subject", "meter", *apart, day=F("task__quarter_hour") / _QUARTER_HOURS_A_DAY, **computed
-    )
-    for row in by_day.annotate(unpriced=Count("pk", filter=Q(rate=None)), **money_sum("amount")):
-        is_for_tokens = row["kind"] != ChargeKind.CONTAINER and row["meter"] != Meter.CALL
-        if is_for_tokens and not _is_openais(row["subject"], billed_models):
-            continue
-        yield _Charged(
-            _date(row["day"]), charged_as(row["kind"], row["subject"], row["meter"]), summed(row, "amount"), row
+    first = scope.first and max(scope.first, date.min + 2 * LONGEST_TASK) - LONGEST_TASK
+    for part in parts(scope.during(first, scope.last), ChargeRollup, billed_rows, "quarter_hour"):
+        by_day = part.exclude(others).values("kind", "subject", "meter", "has_rate", "long_tier", "ended_on", day=_DAY)
+        for row in by_day.annotate(**money_sum("amount")):
+            is_for_tokens = row["kind"] != ChargeKind.CONTAINER and row["meter"] != Meter.CALL
+            if not is_for_tokens or _is_openais(row["subject"], billed_models):
+                yield row
+
+
+def _add_charge(days: defaultdict[date, Estimate], row: Json, book: PriceBook) -> None:
+    day, key, amount = _date(row["day"]), charged_as(row["kind"], row["subject"], row["meter"]), summed(row, "amount")
+    days[day].amounts[key] += amount
+    if not row["has_rate"]:
+        days[day].unpriced.add(key)
+    if row["kind"] == ChargeKind.TOKENS and (tier := row["long_tier"]):
+        usual, more = (
+            book.published_price(row["subject"], row["meter"], day, tier + end) for end in ("", LONG_CONTEXT)
         )
+        if usual and usual.usd and more:
+            days[day].long_context[key] += amount * (more.usd / usual.usd - 1)
+    if row["ended_on"]:
+        days[day].runs_on[key] += amount
+        for later in range(1, min(row["ended_on"] - day, LONGEST_TASK).days + 1):
+            days[day + timedelta(later)].carried_in[key] += amount
 
 
-def _add_doubts(days: defaultdict[date, Estimate], tasks: QuerySet[Task], billed_models: set[str]) -> None:
-    hosted = ~Q(session__environment_type__in=("none", SELF_HOSTED))
-    by_model: Any = tasks.values("model", day=F("quarter_hour") / _QUARTER_HOURS_A_DAY)
-    for row in by_model.annotate(
-        incomplete=Count("pk", filter=Q(cost_complete=False)),
-        uncounted=Count("pk", filter=Q(cost_complete=False) & (Q(usage_complete=False) | Q(model=""))),
-        unmetered=Count("pk", filter=Q(cost_complete=False, ended_at=None, turn_count__gt=0) & hosted),
-        delegating=Count("pk", filter=Q(delegated_cost__gt=ZERO, cost_by_model__isnull=True)),
-        auto=Count("pk", filter=Q(tier="auto")),
-        visits=Sum("page_visits"),
-    ):
+def _add_doubts(days: defaultdict[date, Estimate], scope: Scope, billed_models: set[str]) -> None:
+    sums = {f"all_{name}": Sum(name) for name in (*DOUBTS, "page_visits")}
+    sums["incomplete"] = Sum("weight", filter=Q(cost_complete=False), default=0)
+    found = parts(scope, TaskRollup, doubt_rows, "quarter_hour")
+    for row in (row for part in found for row in part.values("model", day=_DAY).annotate(**sums)):
         estimate, model = days[_date(row["day"])], row["model"] and listed_name(row["model"])
         if not _is_openais(row["model"], billed_models):
             estimate.incomplete_tasks -= row["incomplete"]
             continue
-        estimate.uncounted_models |= {model} if row["uncounted"] else set()
-        estimate.delegating_models |= {model} if row["delegating"] else set()
-        estimate.unmetered |= bool(row["unmetered"])
-        estimate.has_auto_tier |= bool(row["auto"])
-        estimate.page_visits += row["visits"]
-
-
-def _add_long_context(
-    days: defaultdict[date, Estimate], tasks: QuerySet[Task], book: PriceBook, billed_models: set[str]
-) -> None:
-    """Where each request's length is known, the estimate has those rates already."""
-    long = tasks.filter(input_tokens__gt=LONG_CONTEXT_TOKENS, requests=[])
-    for day, key, amount, row in _charges(long, billed_models, "rate__tier"):
-        if row["kind"] == ChargeKind.TOKENS and (tier := row["rate__tier"]):
-            usual, more = (
-                book.published_price(row["subject"], row["meter"], day, tier + end) for end in ("", LONG_CONTEXT)
-            )
-            if usual and usual.usd and more:
-                days[day].long_context[key] += amount * (more.usd / usual.usd - 1)
-
-
-def _add_overnight(days: defaultdict[date, Estimate], scope: Scope, billed_models: set[str]) -> None:
-    first = scope.first and max(scope.first, date.min + 2 * LONGEST_TASK) - LONGEST_TASK
-    tasks = scope.during(first, scope.last).tasks().alias(ended_on=TruncDate("ended_at", tzinfo=UTC))
-    overnight = tasks.filter(ended_on__gt=TruncDate("dated_at", tzinfo=UTC))
-    for day, key, amount, row in _charges(overnight, billed_models, ended_on=TruncDate("task__ended_at", tzinfo=UTC)):
-        days[day].runs_on[key] += amount
-        for later in range(1, min(row["ended_on"] - day, LONGEST_TASK).days + 1):
-            days[day + timedelta(later)].carried_in[key] += amount
+        estimate.uncounted_models |= {model} if row["all_uncounted"] else set()
+        estimate.delegating_models |= {model} if row["all_delegating"] else set()
+        estimate.unmetered |= bool(row["all_unmetered"])
+        estimate.has_auto_tier |= bool(row["all_auto_tier"])
+        estimate.page_visits += row["all_page_visits"]
 
 
 def _date(days_since_1970: int) -> date:

@@ -78,7 +78,9 @@ def gauge_of(budget: Budget) -> Gauge:
 def _alerted_about(recent: Scope) -> QuerySet[Task]:
     """Work that began earlier can pass its limit now."""
     notes = Note.objects.filter(between_days("at", recent.first, None, recent.zone), kind=NoteKind.BUDGET)
-    return recent.during(None, None).tasks().filter(session__in=notes.values("session"))
+    return recent.during(None, None).tasks_among(
+        session__in=notes.filter(session__project=recent.project).values("session")
+    )
 
 
 def _of_tasks(budget: Budget, tasks: QuerySet[Task]) -> list[Gauge]:

@@ -14,11 +14,11 @@ from dashboard.costs.budgets.models import Crossing
 from sessions.access.models import Project, Role
 from sessions.domain.notes import NoteKind, Notice
 from sessions.projections.models import Note, Session
+from sessions.projections.search.choices import values_in
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
 
 SHOWN = 20
-AGENTS_SUGGESTED = 500
 
 
 class Event(NamedTuple):
@@ -29,7 +29,7 @@ class Event(NamedTuple):
 
 def budgets(request: ProjectRequest) -> HttpResponse:
     project = request.project
-    limited = project.sessions.exclude(service_limit_cents=None).defer("packed_state").order_by("-started_at")
+    limited = project.sessions.filter(service_limit_cents__isnull=False).defer("packed_state").order_by("-started_at")
     context = {"gauges": gauges(project), "limited": limited[:SHOWN], "events": _events(project), "shown": SHOWN}
     return render(request, "costs/budgets.html", context)
 
@@ -38,8 +38,7 @@ def budgets(request: ProjectRequest) -> HttpResponse:
 def add_budget(request: ProjectRequest) -> HttpResponse:
     form = BudgetForm(request.project, request.POST or None)
     if not form.is_valid():
-        agents = request.project.sessions.exclude(agent="").order_by("agent").values_list("agent", flat=True)
-        return render(request, "costs/add_budget.html", {"form": form, "agents": agents.distinct()[:AGENTS_SUGGESTED]})
+        return render(request, "costs/add_budget.html", {"form": form, "agents": values_in(request.project, "agent")})
     editing.add_budget(budget := form.budget(), by=request.member.actor)
     if gauge_of(budget).percent >= 100:
         messages.warning(request, f"The budget of {budget} is added, and spending has reached it already.")

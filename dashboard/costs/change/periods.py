@@ -7,7 +7,6 @@ from decimal import Decimal
 from django import forms
 from django.db.models import Q, Sum
 from django.http import QueryDict
-from django.urls import reverse
 
 from dashboard.costs.change.splitting import Bought, Item, Period, Work, Worker, cost_of
 from dashboard.figures.rollups import charge_parts, task_parts
@@ -53,8 +52,7 @@ def earlier_period(scope: Scope, query: QueryDict) -> tuple[Scope | None, dict[s
 
 def change_address(scope: Scope, before: Scope | None = None) -> str:
     days = zip(PARAMETERS, (before.first, before.last), strict=True) if before else ()
-    query = scope.query | {name: day.isoformat() for name, day in days if day}
-    return reverse("cost-change", args=[scope.project.slug], query=query)
+    return scope.address("cost-change", **{name: day.isoformat() for name, day in days if day})
 
 
 def spent_in(scope: Scope) -> Spent:

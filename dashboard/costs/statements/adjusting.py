@@ -17,7 +17,7 @@ from dashboard.costs.statements.months import Period
 from sessions.access.models import Project
 from sessions.domain.money import exact
 from sessions.domain.prices import Meter
-from sessions.domain.times import QUARTER_HOUR, SECOND, quarter_hour_of, to_datetime
+from sessions.domain.times import quarter_hour_of, start_of_quarter_hour
 from sessions.infrastructure.full_disk import unless_disk_is_full
 from sessions.log.segments import WATCHBILL, log_administration
 from sessions.projections.daily.models import StaleMark
@@ -52,7 +52,7 @@ def post_adjustments(project: Project) -> bool:
 
 def mark_due(project: Project, day: range, **_: Any) -> None:
     """Every change to a task marks its day as stale. This remembers that, once the day's marks are cleared."""
-    start, end = (to_datetime(each * QUARTER_HOUR * SECOND) for each in (day.start, day.stop))
+    start, end = map(start_of_quarter_hour, (day.start, day.stop))
     Booked.objects.filter(closing__in=project.closings.filter(starts_at__lt=end, ends_at__gt=start)).update(due=True)
 
 

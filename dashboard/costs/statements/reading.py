@@ -7,7 +7,7 @@ from decimal import Decimal
 from django.utils import timezone
 
 from dashboard.costs.amounts import known, to_the_cent
-from dashboard.costs.statements.counting import count
+from dashboard.costs.statements.counting import figures_so_far
 from dashboard.costs.statements.figures import Figures, Kind
 from dashboard.costs.statements.models import Adjustment, Closing, calendar_of
 from dashboard.costs.statements.months import Month, Period
@@ -78,7 +78,9 @@ def statement_of(project: Project, month: Month) -> Statement:
     if closing := project.closings.filter(month=str(month)).first():
         return closed_statement(closing)
     period = calendar_of(project).period_of(month)
-    return Statement(month, period, str(project.zone), count(project, period).figures, _carried(project, month), None)
+    return Statement(
+        month, period, str(project.zone), figures_so_far(project, month, period), _carried(project, month), None
+    )
 
 
 def closed_statement(closing: Closing) -> Statement:

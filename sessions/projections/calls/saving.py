@@ -22,12 +22,17 @@ def forget_calls(batch: Outcomes) -> None:
         judged += (id for key in changes.failed_turns if (id := state.tasks.saved.get(key, {}).get("id")))
         redated += (task for task in state.tasks.with_new("quarter_hour") if task.id)
     mark_days_of_tasks(f"id IN (SELECT task_id FROM {Call._meta.db_table} WHERE item_id IN %s)", items)
+    sql.delete(Call, "item_id IN %s", items)
+    _forget_failures("item_id IN %s", items)
     for model in (Call, Failure):
-        sql.delete(model, "item_id IN %s", items)
         sql.delete(model, "task_id IN %s", tasks)
     for task in redated:
         Failure.objects.filter(task=task.id).update(quarter_hour=task.quarter_hour)
-    sql.delete(Failure, "item_id IS NULL AND task_id IN %s", judged)
+    _forget_failures("item_id IS NULL AND task_id IN %s", judged)
+
+
+def _forget_failures(where: str, ids: list[int]) -> None:
+    mark_stale(sql.fetch(f"DELETE FROM {Failure._meta.db_table} WHERE {where} RETURNING project_id, quarter_hour", ids))
 
 
 def add_calls(project_id: int, batch: Outcomes) -> None:
@@ -42,7 +47,7 @@ def add_calls(project_id: int, batch: Outcomes) -> None:
         for key, failed in changes.failed_turns.items():
             if task := state.tasks.held.get(key):
                 failures += (_place(project_id, state, task, None) | each._asdict() for each in failed)
-    mark_stale((project_id, call["quarter_hour"]) for call in calls)
+    mark_stale((project_id, each["quarter_hour"]) for each in (*calls, *failures))
     sql.insert_fields(Call, calls)
     sql.insert_fields(Failure, failures)
 

@@ -1,1 +1,1 @@
-"""Daily rollups: each day's tasks, calls and charges, added up for the pages of figures."""
+"""Daily rollups: each day's tasks, calls, charges, failures and findings, added up for the pages of figures."""

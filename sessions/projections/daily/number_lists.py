@@ -1,14 +1,18 @@
-"""Whole numbers as one string, with commas between. It is fetched far sooner than a row for each."""
+"""Whole numbers in one value, which is fetched far sooner than a row for each."""
 
 import json
+from array import array
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 from django.db.models import Aggregate, TextField
 
+Run: TypeAlias = "array[int]"
+"""Ascending."""
+
 
 class Listed(Aggregate):
-    """The values that are not null, which can be such lists themselves."""
+    """The values that are not null, with commas between."""
 
     function = "GROUP_CONCAT"
     output_field = TextField()
@@ -17,11 +21,14 @@ class Listed(Aggregate):
         return self.as_sql(compiler, connection, template="STRING_AGG(%(expressions)s::text, ',')")
 
 
-def numbers_in(listed: str | None) -> list[int]:
-    numbers: list[int] = json.loads(f"[{listed or ''}]")
-    return numbers
+def run_of(numbers: Iterable[int | None]) -> Run:
+    return array("q", sorted(each for each in numbers if each is not None))
 
 
-def listed(numbers: Iterable[int | None]) -> str | None:
-    """In order, which makes a reader's sort of several lists a quick merge."""
-    return ",".join(map(str, sorted(each for each in numbers if each is not None))) or None
+def from_listed(listed: str | None) -> Run:
+    return array("q", sorted(json.loads(f"[{listed or ''}]")))
+
+
+def unpacked(packed: bytes) -> Run:
+    """A rollup keeps a run as its bytes, so reading it is one copy however long it is."""
+    return array("q", packed)

@@ -1,31 +1,30 @@
-"""Make the rollups of the days that are out of date. Until then, readers add those days' own rows up."""
+"""Make the rollups of the days that are out of date, and then of their months.
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+Rows are read outside any transaction, since on SQLite one holds up every writer.
+"""
+
 from datetime import tzinfo
-from decimal import Decimal
-from typing import Any
 
 from django.db import transaction
-from django.db.models import Count, F, QuerySet
+from django.db.models import F, Q
 from django.dispatch import Signal
+from django.utils import timezone
 
 from sessions.access.models import Project
-from sessions.domain.exact_json import Json
-from sessions.domain.money import to_units
-from sessions.domain.usage import Usage
+from sessions.domain.times import quarter_hour_of
 from sessions.infrastructure import sql
-from sessions.infrastructure.days import quarter_hours_of_day
-from sessions.projections.daily.marking import mark_days_of_tasks
-from sessions.projections.daily.models import CallRollup, ChargeRollup, Rollup, RollupZone, StaleMark, TaskRollup
-from sessions.projections.daily.number_lists import Listed, listed, numbers_in
-from sessions.projections.daily.rows import OF_THE_TASK, call_rows, charge_rows
-from sessions.projections.models import Task
+from sessions.infrastructure.days import days_holding, quarter_hours_of_month
+from sessions.projections.daily import models
+from sessions.projections.daily.adding import added_up, columns_of
+from sessions.projections.daily.gathering import Rollups, rollups_of_day
+from sessions.projections.daily.labels import lacking_keys
+from sessions.projections.daily.marking import mark_every_day
+from sessions.projections.daily.models import RolledPeriod, Rollup, RollupZone, StaleMark
 
-_LARGEST = 2**63 - 1
-_MONEY = ("token_cost", "container_cost", "tool_cost", "total_cost", "high_cost")
-_TASK_SUMS = (*Usage._fields, "container_minutes", *_MONEY, "cache_savings", "delegated_cost", "minimum_cost")
-_TASKS_OWN = {name: F(f"task__{name}") for name in OF_THE_TASK}
+_ROLLUPS: tuple[type[Rollup], ...] = (
+    *(models.TaskRollup, models.LabelRollup, models.SessionRollup, models.SplitSession),
+    *(models.CallRollup, models.ChargeRollup, models.FailureRollup, models.FindingRollup),
+)
 
 day_rolled_up = Signal()
 """Sent with `project` and `day`, its quarter hours, in the transaction that clears the day's marks."""
@@ -38,89 +37,68 @@ def roll_up_stale_days() -> None:
         if zones.get(project.pk) != str(zone):
             _start_again(project, zone)
         stale = StaleMark.objects.filter(project=project).values_list("quarter_hour", flat=True).distinct()
-        for day in sorted({quarter_hours_of_day(each, zone) for each in stale}, key=lambda day: -day.start):
-            _roll_up(project, zone, day)
+        for day in reversed(days_holding(stale, zone)):
+            _roll_up_day(project, zone, day)
+    # The present month would be made again every minute, and be out of date before anyone read it.
+    is_wanted = Q(stop__lte=quarter_hour_of(timezone.now())) | Q(changes_added__gt=0)
+    for month in RolledPeriod.objects.filter(is_wanted, changes__gt=F("changes_added")).order_by("-start"):
+        _roll_up_month(month)
 
 
 @transaction.atomic
 def _start_again(project: Project, zone: tzinfo) -> None:
-    sql.lock(f"rollups {project.pk}")
-    for model in _ROLLUPS:
+    _lock(project.pk)
+    if RollupZone.objects.filter(project=project, name=str(zone)).exists():
+        return  # Another worker has.
+    for model in (*_ROLLUPS, RolledPeriod):
         sql.delete(model, "project_id = %s", project.pk)
-    mark_days_of_tasks("project_id = %s", project.pk)
+    mark_every_day(project)
     RollupZone.objects.update_or_create(project=project, defaults={"name": str(zone)})
 
 
-def _roll_up(project: Project, zone: tzinfo, day: range) -> None:
-    """The rows are read outside the transaction, which on SQLite holds up every writer."""
-    within = {"project": project, "quarter_hour__gte": day.start, "quarter_hour__lt": day.stop}
-    marks = list(StaleMark.objects.filter(**within).values_list("pk", flat=True))
-    place = {"project_id": project.pk, "quarter_hour": day.start}
-    rollups = {model: [place | each for each in add(Task.objects.filter(**within))] for model, add in _ROLLUPS.items()}
+def _roll_up_day(project: Project, zone: tzinfo, day: range) -> None:
+    within = StaleMark.objects.filter(project=project, quarter_hour__gte=day.start, quarter_hour__lt=day.stop)
+    if not (marks := list(within.values_list("pk", flat=True))):
+        return
+    rollups = rollups_of_day(project, day)
     with transaction.atomic():
-        sql.lock(f"rollups {project.pk}")
+        _lock(project.pk)
         is_same_zone = RollupZone.objects.filter(project=project, name=str(zone)).exists()
-        if not (
-            marks and is_same_zone and set(marks) <= {*StaleMark.objects.filter(**within).values_list("pk", flat=True)}
-        ):
+        if not (is_same_zone and set(marks) <= {*within.values_list("pk", flat=True)}):
             return  # Another worker has been here since, and may have read later rows.
-        for model, rows in rollups.items():
-            sql.delete(model, "project_id = %s AND quarter_hour = %s", project.pk, day.start)
-            sql.insert_fields(model, rows)
+        _replace(_period(project, day, is_month=False), rollups)
+        month = _period(project, quarter_hours_of_month(day.start, zone), is_month=True)
+        RolledPeriod.objects.filter(pk=month.pk).update(changes=F("changes") + 1)
         for start in range(0, len(marks), sql.MAX_VALUES):
             sql.delete(StaleMark, "id IN %s", marks[start : start + sql.MAX_VALUES])
         day_rolled_up.send(Project, project=project, day=day)
 
 
-def _tasks(tasks: QuerySet[Task]) -> Iterator[Json]:
-    def kind(task: Json) -> tuple[bool, ...]:
-        return task["turn_count"] > 0, task["input_tokens"] is None, task["token_cost"] > 0, task["total_cost"] > 0
-
-    same, summed = (*OF_THE_TASK, "cost_complete"), ("turn_count", *_TASK_SUMS)
-    for sums, alike in _added_up(tasks.values(*same, *summed, "duration_ms"), same, summed, kind):
-        yield sums | {
-            "durations": listed(task["duration_ms"] for task in alike),
-            "costs": listed(to_units(task["total_cost"]) for task in alike),
-        }
-
-
-def _calls(tasks: QuerySet[Task]) -> Iterator[Json]:
-    """There are many more of these, and no sum can overflow, so the database adds them up."""
-    groups = call_rows(tasks).values("tool", "ending", **_TASKS_OWN)
-    for group in groups.annotate(count=Count("*"), numbers=Listed("duration_ms")):
-        yield group | {"weight": group["count"], "durations": listed(numbers_in(group["numbers"]))}
+def _roll_up_month(month: RolledPeriod) -> None:
+    within = RolledPeriod.objects.filter(project=month.project_id, start__gte=month.start, start__lt=month.stop)
+    days = list(within.filter(is_month=False).values_list("pk", flat=True))
+    rows = {
+        model: list(model._default_manager.filter(period__in=days).values("period", *columns_of(model)))
+        for model in _ROLLUPS
+    }
+    rows[models.LabelRollup] += list(lacking_keys(rows[models.LabelRollup], rows[models.TaskRollup]))
+    rollups = {model: list(added_up(model, each)) for model, each in rows.items()}
+    with transaction.atomic():
+        _lock(month.project_id)
+        if RolledPeriod.objects.filter(pk=month.pk, changes=month.changes).update(changes_added=month.changes):
+            _replace(month, rollups)
 
 
-def _charges(tasks: QuerySet[Task]) -> Iterator[Json]:
-    same, summed = ("kind", "subject", "meter", "has_rate"), ("quantity", "amount")
-    rows = charge_rows(tasks).values(*same, *summed, **_TASKS_OWN)
-    return (sums for sums, _ in _added_up(rows, (*OF_THE_TASK, *same), summed, lambda charge: charge["quantity"] > 0))
+def _lock(project_id: int) -> None:
+    sql.lock(f"rollups {project_id}")
 
 
-_ROLLUPS: dict[type[Rollup], Callable[[QuerySet[Task]], Iterator[Json]]] = {
-    TaskRollup: _tasks,
-    CallRollup: _calls,
-    ChargeRollup: _charges,
-}
+def _period(project: Project, span: range, *, is_month: bool) -> RolledPeriod:
+    return RolledPeriod.objects.get_or_create(project=project, start=span.start, stop=span.stop, is_month=is_month)[0]
 
 
-def _added_up(
-    rows: Iterable[Json], same: Sequence[str], summed: Sequence[str], kind: Callable[[Json], Any] = lambda _: None
-) -> Iterator[tuple[Json, list[Json]]]:
-    """For each set of rows that agree in `same` and in `kind`, the columns of its rollup."""
-    sets = defaultdict(list)
-    for row in rows:
-        sets[*map(row.get, same), kind(row)].append(row)
-    pending = list(sets.values())
-    while pending:
-        alike = pending.pop()
-        sums = {name: None if alike[0][name] is None else sum(row[name] for row in alike) for name in summed}
-        if len(alike) > 1 and any(map(_is_too_large, sums.values())):
-            pending += alike[::2], alike[1::2]
-        else:
-            yield {name: alike[0][name] for name in same} | sums | {"weight": len(alike)}, alike
-
-
-def _is_too_large(total: int | Decimal | None) -> bool:
-    """For its column, which holds up to nine million dollars."""
-    return abs(to_units(total) if isinstance(total, Decimal) else total or 0) > _LARGEST
+def _replace(period: RolledPeriod, rollups: Rollups) -> None:
+    place = {"project_id": period.project_id, "period_id": period.pk, "quarter_hour": period.start}
+    for model, rows in rollups.items():
+        sql.delete(model, "period_id = %s", period.pk)
+        sql.insert_fields(model, [row | place for row in rows])

@@ -59,7 +59,7 @@ class Finding(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "rule", "key"], name="one_finding_per_key")]
-        indexes = [models.Index(fields=["project", "acknowledged_at", "rule", "severity"], name="findings_by_kind")]
+        indexes = [models.Index(fields=["project", "at", "rule", "acknowledged_at"], name="findings_by_time")]
 
     def get_absolute_url(self) -> str:
         step = {"step": self.item_key} if self.item_key else None

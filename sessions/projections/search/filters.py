@@ -1,5 +1,6 @@
 """The filters of the session list, shared by the pages, the API, costs and reports."""
 
+from collections.abc import Sequence
 from datetime import date, tzinfo
 from decimal import Decimal
 from functools import cached_property
@@ -109,27 +110,8 @@ class SessionFilter(filters.FilterSet):
             if name.startswith("metadata.") and value:
                 queryset = _with_label(queryset, name=name.removeprefix("metadata."), value=value)
         filtered: QuerySet[Session] = super().filter_queryset(queryset)
-        return filtered.filter(self._having_task())
-
-    def _having_task(self) -> Q:
-        """The verdict and the days must be those of one task."""
-        verdicts, first, last = map(self.form.cleaned_data.get, ("task_verdict", "task_from", "task_to"))
-        if not (verdicts or first or last):
-            return Q()
-        bounds = bounds_of_days(first, last, self.zone)
-        days = {f"quarter_hour__{test}": quarter_hour_of(moment) for test, moment in bounds.items()}
-        tasks = self.project.tasks.filter(turn_count__gt=0, **days).values("session")
-        if not verdicts:
-            return Q(pk__in=tasks)
-        # With an OR in place of this union, the database would read every session.
-        others: list[QuerySet[Any, Any]] = []
-        if CUT_OFF in verdicts:
-            active = Q(session__last_active_at__gte=timezone.now() - SILENCE_BEFORE_CUT_OFF)
-            others.append(tasks.filter(~active, verdict=Verdict.UNFINISHED))
-        if Verdict.FAILED in verdicts:  # A session can fail before its first task.
-            failed = self.project.sessions.filter(verdict=Verdict.FAILED, task_count=0)
-            others.append(failed.filter(between_days("started_at", first, last, self.zone)).values("pk"))
-        return Q(pk__in=tasks.filter(verdict__in=verdicts).union(*others, all=True))
+        verdicts, first, last = [self.form.cleaned_data.get(name) for name in ("task_verdict", "task_from", "task_to")]
+        return filtered.filter(having_task(self.project, verdicts or (), first, last, zone=self.zone))
 
     def labelled(self, sessions: QuerySet[Session], _: str, pair: str) -> QuerySet[Session]:
         name, equals, value = pair.partition("=")
@@ -154,6 +136,26 @@ class SessionFilter(filters.FilterSet):
 
 
 SessionFilter.base_filters["from"] = DayFilter("started_at", method="from_day")  # `from` cannot be an attribute.
+
+
+def having_task(project: Project, verdicts: Sequence[str], first: date | None, last: date | None, *, zone: tzinfo) -> Q:
+    """Choose sessions of the project. The verdict and the days must be those of one task."""
+    if not (verdicts or first or last):
+        return Q()
+    bounds = bounds_of_days(first, last, zone)
+    days = {f"quarter_hour__{test}": quarter_hour_of(moment) for test, moment in bounds.items()}
+    tasks = project.tasks.filter(turn_count__gt=0, **days).values("session")
+    if not verdicts:
+        return Q(pk__in=tasks)
+    # With an OR in place of this union, the database would read every session.
+    others: list[QuerySet[Any, Any]] = []
+    if CUT_OFF in verdicts:
+        active = Q(session__last_active_at__gte=timezone.now() - SILENCE_BEFORE_CUT_OFF)
+        others.append(tasks.filter(~active, verdict=Verdict.UNFINISHED))
+    if Verdict.FAILED in verdicts:  # A session can fail before its first task.
+        failed = project.sessions.filter(verdict=Verdict.FAILED, task_count=0)
+        others.append(failed.filter(between_days("started_at", first, last, zone)).values("pk"))
+    return Q(pk__in=tasks.filter(verdict__in=verdicts).union(*others, all=True))
 
 
 def _with_label(sessions: QuerySet[Session], **label: str) -> QuerySet[Session]:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from sessions.domain.findings.kinds import kind_of
 from sessions.projections.findings.models import AcceptedRisk, Finding
+from sessions.projections.findings.ranking import RANK
 from sessions.projections.findings.risks import in_force
-from sessions.projections.findings.tallies import RANK
 from sessions.projections.models import Session
 
 _SHOWN = 3

@@ -5,29 +5,66 @@ from decimal import Decimal
 from random import Random
 
 import pytest
+import time_machine
 from django.db import transaction
 
+from dashboard.costs.billing.estimates import estimates
 from dashboard.costs.breakdowns import known_costs
 from dashboard.costs.change.periods import spent_in
 from dashboard.costs.spending import spending, total_in
+from dashboard.costs.statements.counting import count, figures_so_far
+from dashboard.costs.statements.models import calendar_of
+from dashboard.costs.statements.months import Month
 from dashboard.demo.simulator.recording import Recording
+from dashboard.figures.cover import cover_of
+from dashboard.figures.largest import largest_tasks
 from dashboard.figures.rollups import task_parts
 from dashboard.figures.scope import NONE, Scope
+from dashboard.findings.choosing import ACKNOWLEDGED, Choice
+from dashboard.findings.tallies import rows_of
 from dashboard.health.measures import measure
+from dashboard.health.session_sums import session_sums
 from dashboard.operations.erasure import erase_session
+from dashboard.tools.counting import waste_of
 from dashboard.tools.failures import groups_in
+from dashboard.tools.trends import sparklines
 from dashboard.tools.usage import usage_in
 from sessions.domain.prices import Meter
 from sessions.infrastructure.days import find_zone
-from sessions.models import CallRollup, Rate, RollupZone, StaleMark, TaskRollup
+from sessions.ingest.storing import record_action
+from sessions.models import (
+    CallRollup,
+    Finding,
+    FindingRollup,
+    LabelRollup,
+    Rate,
+    RollupZone,
+    SplitSession,
+    StaleMark,
+    TaskRollup,
+)
+from sessions.projections.costs.book import price_book
 from sessions.projections.costs.repricing import Repricing, add_rates, reprice_due_sessions
-from sessions.projections.daily import rolling
+from sessions.projections.daily import labels, rolling
+from sessions.projections.daily.models import RANKED
 from sessions.projections.daily.rolling import roll_up_stale_days
+from tests.dashboard.costs.statements.support import charge
 from tests.support.agents import AGENT, RESEARCH
 from tests.support.captures import T0, at, command, lines, session, store, store_bytes, turn, usage
 from tests.support.specimens import specimen
 
 DAY = 86_400
+
+
+@pytest.fixture
+def later():
+    """So that the months of the tests' tasks are over."""
+    with time_machine.travel(T0 + 90 * DAY) as clock:
+        yield clock
+
+
+def raise_finding(project, session_id, key):
+    record_action(project, session_id, Finding.raising("made_up", key, "warning", "Look."), by="a test")
 
 
 def everything(project, **filters):
@@ -37,14 +74,32 @@ def everything(project, **filters):
 def figures(scope):
     return {
         "days": spending(scope, "day", then="agent"),
+        "teams": spending(scope, "metadata.team"),
         "costs": list(known_costs(scope)),
-        "health": {key: (each.verdicts, each.ascending) for key, each in measure(scope, "model").items()},
-        "tools": [(each.name, each.endings, sorted(each.durations), each.cost) for each in usage_in(scope)],
+        "health": {key: (each.verdicts, list(each.milliseconds)) for key, each in measure(scope, "model").items()},
+        "tools": [(each.name, each.endings, list(each.durations), each.cost) for each in usage_in(scope)],
         "bought": spent_in(scope),
+        "failures": list(groups_in(scope)),
+        "findings": rows_of(Choice(scope)),
     }
 
 
-def assert_same_as_the_tasks(scope):
+def rarer_figures(scope):
+    groups = groups_in(scope)
+    return {
+        "fees": spending(scope, "tool", then="day"),
+        "teams": spending(scope, "model", then="metadata.team"),
+        "sessions": {name: float(f"{total:.9g}") for name, total in session_sums(scope).items()},
+        "largest": [list(largest_tasks(scope, column, 3)[:3]) for column in RANKED],
+        "waste": waste_of(scope, groups.ids),
+        "trends": sparklines(scope, groups.ids),
+        "orders": [each.ids for each in (groups.new_or_back(), groups.newest_first(), groups.last_seen_first())],
+        "acknowledged": rows_of(Choice(scope, ACKNOWLEDGED)),
+        "bill": estimates(scope, price_book(scope.project.pk), set()),
+    }
+
+
+def assert_same_as_the_tasks(scope, figures=figures):
     with transaction.atomic():
         RollupZone.objects.all().delete()
         expected = figures(scope)
@@ -87,9 +142,19 @@ def reprice(project):
         lambda project: store(project, turn(start=T0 - 14 * DAY, usage=usage(10**6))),
         lambda project: store(project, at(T0, command("cmd", exit_code=1))),
         lambda project: store(project, at(T0, command("another"))),
+        lambda project: store(project, session(metadata={"team": "support"})),
+        lambda project: raise_finding(project, "sess_1", "late"),
         reprice,
     ],
-    ids=["an agent is renamed", "a task is older", "a call ends", "a call is added", "a price is set"],
+    ids=[
+        "an agent is renamed",
+        "a task is older",
+        "a call ends",
+        "a call is added",
+        "metadata is set",
+        "a finding is raised",
+        "a price is set",
+    ],
 )
 def test_a_change_to_a_day_that_was_rolled_up(project, change):
     running = at(T0, command("cmd", status="in_progress", exit_code=None))
@@ -161,30 +226,96 @@ def test_a_day_that_costs_more_than_a_column_holds(project):
     assert total_in(everything(project)).total_cost == 24_000_000
 
 
+def overtake(monkeypatch, name, meanwhile):
+    """It happens once, after that step of rolling has read its rows."""
+    read = getattr(rolling, name)
+
+    def read_and_be_overtaken(*arguments):
+        rows = read(*arguments)
+        monkeypatch.undo()
+        meanwhile()
+        return rows
+
+    monkeypatch.setattr(rolling, name, read_and_be_overtaken)
+
+
 def test_a_change_while_a_day_is_being_added_up_is_not_lost(project, monkeypatch):
     store_task(project, 1, T0)
-
-    def add_up_and_be_overtaken(tasks):
-        yield from rolling._tasks(tasks)
-        store_task(project, 2, T0)
-
-    monkeypatch.setitem(rolling._ROLLUPS, TaskRollup, add_up_and_be_overtaken)
+    overtake(monkeypatch, "rollups_of_day", lambda: store_task(project, 2, T0))
     roll_up_stale_days()
     assert total_in(everything(project)).tasks == 2
 
 
-def test_a_slow_worker_does_not_replace_newer_rollups(project, monkeypatch):
+@pytest.mark.parametrize("step", ["rollups_of_day", "lacking_keys"], ids=["a day", "a month"])
+def test_a_slow_worker_does_not_replace_newer_rollups(project, monkeypatch, later, step):
     store_task(project, 1, T0)
-
-    def add_up_and_be_overtaken(tasks):
-        yield from rolling._tasks(tasks)
-        monkeypatch.undo()
-        store_task(project, 2, T0)
-        roll_up_stale_days()
-
-    monkeypatch.setitem(rolling._ROLLUPS, TaskRollup, add_up_and_be_overtaken)
+    overtake(monkeypatch, step, lambda: (store_task(project, 2, T0), roll_up_stale_days()))
     roll_up_stale_days()
     assert total_in(everything(project)).tasks == 2
+
+
+def test_a_month_is_read_only_while_it_has_all_of_its_days(project, monkeypatch, later):
+    for number in range(3):
+        store_task(project, number, T0 + number * DAY)
+    roll_up_stale_days()
+    assert len(cover_of(everything(project)).periods) == 1
+    store_task(project, 3, T0)
+    assert total_in(everything(project)).tasks == 4
+    monkeypatch.setattr(rolling, "_roll_up_month", lambda month: None)
+    roll_up_stale_days()
+    assert (len(cover_of(everything(project)).periods), total_in(everything(project)).tasks) == (3, 4)
+
+
+def test_a_key_with_a_value_for_each_session_is_read_from_the_tasks(project, monkeypatch, later):
+    monkeypatch.setattr(labels, "MOST_VALUES", 2)
+    for number in range(4):
+        store_task(project, number, T0 + DAY * (number == 3), metadata={"ticket": str(number)})
+    roll_up_stale_days()
+    assert {*LabelRollup.objects.values_list("value", flat=True)} == {None, "3"}
+    assert [row.key for row in spending(everything(project), "metadata.ticket")] == list("0123")
+
+
+def test_sessions_that_run_over_days_months_and_models(project, later):
+    random = Random(2)
+
+    def add_task(key, number):
+        start = T0 + random.choice([-3, 0, 0, 1, 20, 28, 29]) * DAY + random.choice([0, 50_395])
+        setup = session(
+            key,
+            model=random.choice(["gpt-6-astra", "unpriced"]),
+            name="ab"[int(key) % 2],
+            metadata={"team": key} if key < "3" else {},
+        )
+        counts = random.choice([None, usage(random.randrange(400_000))])
+        task = turn(f"t{number}", start, number + 1, random.choice(["completed", "failed"]), key, usage=counts)
+        calls = [command(f"c{number}{n}", output=random.choice("xy"), exit_code=1, turn_id=f"t{number}") for n in "12"]
+        store(project, at(start, setup, key), task, *(at(start, call, key) for call in calls[: random.randrange(3)]))
+        later.move_to(start)
+        raise_finding(project, key, f"f{number}")
+        if number % 4 == 0:
+            charge(project, key, number + 1)
+            action = {"type": "finding.acknowledged", "rule": "made_up", "key": f"f{number}", "note": "Seen"}
+            record_action(project, key, action, by="a test")
+        later.move_to(T0 + 90 * DAY)
+
+    for number in range(16):
+        add_task(str(number % 6), number)
+    roll_up_stale_days()
+    add_task("1", 16)
+    autumn = Scope(project, date(2026, 10, 1), date(2026, 12, 1), project.zone)
+    assert_same_as_the_tasks(autumn, lambda scope: figures(scope) | rarer_figures(scope))
+    roll_up_stale_days()
+    assert SplitSession.objects.exists()
+    assert FindingRollup.objects.exclude(follows=None).exists()
+    for scope in (
+        autumn.where("verdict", "failed"),
+        autumn.where("since", "2026-11-03T12:00").where("before", "2026-12-01"),
+        autumn.during(date(2026, 11, 1), date(2026, 12, 31)).where("model", "unpriced").where("agent", "b"),
+    ):
+        assert cover_of(scope).periods
+        assert_same_as_the_tasks(scope, lambda scope: figures(scope) | rarer_figures(scope))
+    november = Month(2026, 11), calendar_of(project).period_of(Month(2026, 11))
+    assert figures_so_far(project, *november) == count(project, november[1]).figures
 
 
 def test_an_erasure_takes_the_calls_out_at_once(project):
@@ -194,3 +325,17 @@ def test_an_erasure_takes_the_calls_out_at_once(project):
     erase_session(erased, "Asked for", by="a test")
     assert not CallRollup.objects.exists()
     assert_same_as_the_tasks(everything(project))
+
+
+@pytest.mark.parametrize("query", ["costs?group=task", "health?group=session"])
+def test_rows_of_tasks_and_sessions_are_the_same_a_page_at_a_time(project, api, query):
+    for key in ("b", "C", "a"):
+        store(project, session(key), *(turn(name, session_id=key, usage=usage(ord(key))) for name in ("t1", "T2")))
+    client, rows, cursor = api("read"), [], ""
+    while cursor is not None:
+        page = client.get(f"/api/v1/{query}&limit=2&cursor={cursor}").json()
+        rows, cursor = rows + page["data"], page["next"]
+    expected = spending(everything(project), query.partition("=")[2])
+    assert [(row["key"], row.get("session_id"), Decimal(row["cost"]["total"])) for row in rows] == [
+        (row.key, row.session_id, row.total_cost) for row in expected
+    ]

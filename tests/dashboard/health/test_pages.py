@@ -41,7 +41,8 @@ def test_each_figure_is_right_and_opens_its_tasks(mixed, viewer):
         *[("5", 5), ("50%", 2), ("25%", 1), ("25%", 1)],
         *[("25 s", 4), ("1 min 40 s", 4), ("$0.025", 5), ("0 s", 0)],
     ]
-    assert [bar.height for bar in page.context["tiles"][4].bars[1:8]] == [None, 2, 5, 7, 24, None, None]
+    bars = re.findall(r'x="(\d+).1"[^>]* height="(\d+)"', page.context["tiles"][4].trend)
+    assert bars == [("2", "2"), ("3", "5"), ("4", "7"), ("5", "24")]
     assert page.context["tiles"][6].is_lower_bound  # The unfinished task will cost more.
     [row] = page.context["agent_rows"]
     assert [figure.removeprefix("at least ") for figure, _ in row.cells] == list(

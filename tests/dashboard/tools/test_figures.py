@@ -43,7 +43,7 @@ def test_the_failing_tool_is_found_and_each_figure_opens_its_tasks(project, read
     row = viewer.get("/p/default/tools/").context["rows"][0]
     [(group, _, bars)] = viewer.get(row["causes_address"]).context["rows"]
     assert opened(row["failed_address"]) == opened(group.tasks_address) == opened(group.wasted_address) == spoilt
-    assert (row["percent"], len(opened(row["calls_address"])), sum(bool(bar.height) for bar in bars)) == (25, 16, 1)
+    assert (row["percent"], len(opened(row["calls_address"])), bars.count("<rect")) == (25, 16, 1)
     [day] = [line for line in viewer.get(group.address).context["by_day"].lines if line.cells[0]]
     assert opened(day.address) == spoilt
     assert [each["count"] for each in read("failures", **{"metadata.customer": "wholesale"})] == [2]
