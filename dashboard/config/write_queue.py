@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from typing import Any
 
 from django.conf import settings
@@ -22,7 +23,11 @@ LOOK_AGAIN_MS = 2
 PASS_AFTER_SECONDS = 5
 _WRITE = re.compile(r"\s*(BEGIN|INSERT|UPDATE|DELETE)\b")
 _threads = threading.Lock()
-_processes = FileLock(settings.WATCHBILL_HOME / "writers.lock", thread_local=False)
+
+
+@cache
+def _processes() -> FileLock:
+    return FileLock(settings.WATCHBILL_HOME / "writers.lock", thread_local=False)
 
 
 def join(connection: BaseDatabaseWrapper, **_: Any) -> None:
@@ -58,5 +63,5 @@ def _head_of_queue(seconds: float) -> Iterator[None]:
             raise OperationalError("database is locked")
         held.callback(_threads.release)
         with suppress(Timeout):
-            held.enter_context(_processes.acquire(PASS_AFTER_SECONDS, poll_interval=LOOK_AGAIN_MS / 1000))
+            held.enter_context(_processes().acquire(PASS_AFTER_SECONDS, poll_interval=LOOK_AGAIN_MS / 1000))
         yield

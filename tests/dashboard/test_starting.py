@@ -46,3 +46,33 @@ def schema_of(install):
     with closing(sqlite3.connect(install.folder / "home/watchbill.sqlite3")) as database:
         statements = database.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL")
         return sorted(re.sub(r"\s+", " ", sql) for (sql,) in statements)
+
+
+LIST_WHAT_PAGES_REGISTER = """
+import gc, weakref, django
+from django.dispatch import Signal
+from django.urls import reverse
+
+django.setup()
+from sessions.changes import kinds
+from sessions.outbox import sending
+
+def registered():
+    signals = [each for each in gc.get_objects() if type(each) in (Signal, *Signal.__subclasses__())]
+    receivers = [each for signal in signals for _, each, *_ in signal.receivers]
+    receivers = [each() if isinstance(each, weakref.ref) else each for each in receivers]
+    ours = [each for each in receivers if each.__module__.startswith(("approvals", "dashboard", "sessions"))]
+    return {*kinds.KINDS, *sending.KINDS, *ours}
+
+before = registered()
+reverse("home")
+import approvals.tasks, dashboard.asgi, dashboard.tasks, sessions.tasks
+print(len(before) > 0, *registered() - before)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.any_database
+def test_a_command_or_worker_has_every_kind_and_receiver_without_loading_the_pages():
+    done = subprocess.run([sys.executable, "-c", LIST_WHAT_PAGES_REGISTER], capture_output=True, text=True)
+    assert done.stdout == "True\n", done.stderr

@@ -15,7 +15,7 @@ import psycopg
 
 from tests.support import clock
 from tests.support.databases import copy_sqlite_template, new_postgresql_database
-from tests.support.processes import Forked, start_cold
+from tests.support.processes import start_cold, start_warm
 from tests.support.programs import eventually, free_port
 
 PASSWORD = "correct horse battery"
@@ -38,7 +38,7 @@ class Install:
         self.folder, self.processes, self.port = folder, [], free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = os.environ | {"WATCHBILL_HOME": str(folder / "home")}
-        self._start = partial(start_cold, command=command) if cold else Forked
+        self._start = partial(start_cold, command=command) if cold else start_warm
         if store:
             (folder / "home").symlink_to(store)
         elif server := os.environ.get("DATABASE_URL"):
@@ -73,6 +73,10 @@ class Install:
         eventually(lambda: self.url in process.log.read_text() or process.poll() is not None, seconds=240)
         assert process.poll() is None, process.log.read_text()
         return process
+
+    def ingest(self, capture):
+        (self.folder / "capture.jsonl").write_bytes(capture)
+        self.run("ingest", "capture.jsonl")
 
     def add_user(self, name, roles, *options):
         self.run("user", "add", name, "--role", roles, "--password-stdin", *options, stdin=PASSWORD)

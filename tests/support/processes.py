@@ -1,6 +1,6 @@
-"""Run the `watchbill` command in a real process, without paying for its libraries' imports each time.
+"""Run the `watchbill` command in a real process, without paying for its imports each time.
 
-Each process is forked from a server that has imported those libraries, and the parts of Watchbill that need no Django.
+Each process is forked from a server that has loaded Watchbill. It then reads settings of its own.
 """
 
 import multiprocessing
@@ -12,6 +12,7 @@ from pathlib import Path
 
 WATCHBILL = str(Path(sys.executable).with_name("watchbill"))
 
+_READ_BEFORE_THE_FORK = ("PYTHONIOENCODING", "WATCHBILL_OIDC_ISSUER")  # The second adds an installed app.
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["tests.support.preloaded"])
 
@@ -21,6 +22,11 @@ def start_cold(arguments, env, folder, streams, command=None):
     with streams[0].open() as stdin, streams[1].open("a") as stdout, streams[2].open("a") as stderr:
         command = [command or WATCHBILL, *arguments]
         return subprocess.Popen(command, env=env, cwd=folder, stdin=stdin, stdout=stdout, stderr=stderr)
+
+
+def start_warm(arguments, env, folder, streams):
+    too_late = any(env.get(name) != os.environ.get(name) for name in _READ_BEFORE_THE_FORK)
+    return (start_cold if too_late else Forked)(arguments, env, folder, streams)
 
 
 class Forked:
@@ -56,7 +62,8 @@ def _run_command(arguments, env, folder, streams):
     sys.orig_argv = [sys.executable, *sys.argv]
 
     from dashboard import cli
-    from tests.support import clock
+    from tests.support import clock, preloaded
 
+    preloaded.forget_settings()
     clock.speed_up_if_asked(cli)
     cli.main()
