@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.install import PASSWORD
+from tests.support.install import PASSWORD, Install
 from tests.support.programs import program
 
 expect.set_options(timeout=60_000)
@@ -17,6 +17,14 @@ def browser():
     with sync_playwright() as playwright:
         options = ["--disable-background-networking", "--disable-gpu"]
         yield playwright.chromium.launch(executable_path=chromium, args=options)
+
+
+@pytest.fixture(scope="module")
+def shared_install(tmp_path_factory):
+    """One for a whole file, whose own `install` fixture fills it and starts its server."""
+    install = Install(tmp_path_factory.mktemp("browser"))
+    yield install
+    install.stop()
 
 
 @pytest.fixture

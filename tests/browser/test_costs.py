@@ -6,7 +6,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.captures import T0, lines, message, session, turn, usage
-from tests.support.install import Install
 
 pytestmark = [pytest.mark.any_database, pytest.mark.slow]
 
@@ -30,19 +29,13 @@ BILL = {
 
 
 @pytest.fixture(scope="module")
-def install(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("costs")
-    install = Install(folder)
-    try:
-        install.add_user("staff", "viewer")
-        (folder / "capture.jsonl").write_bytes(CAPTURE)
-        install.run("ingest", str(folder / "capture.jsonl"))
-        (folder / "bill.json").write_text(json.dumps(BILL))
-        install.run("bill", "import", str(folder / "bill.json"))
-        install.serve()
-        yield install
-    finally:
-        install.stop()
+def install(shared_install):
+    shared_install.add_user("staff", "viewer")
+    shared_install.ingest(CAPTURE)
+    (shared_install.folder / "bill.json").write_text(json.dumps(BILL))
+    shared_install.run("bill", "import", "bill.json")
+    shared_install.serve()
+    return shared_install
 
 
 @pytest.fixture(scope="module")

@@ -4,23 +4,18 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.captures import hosted, lines, session
-from tests.support.install import PASSWORD, Install
+from tests.support.install import PASSWORD
 
 pytestmark = [pytest.mark.any_database, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
-def install(tmp_path_factory):
-    install = Install(tmp_path_factory.mktemp("forms"))
-    try:
-        install.add_user("ada", "admin,operator")
-        sandbox = hosted() | {"network": {"access": "enabled"}}
-        (install.folder / "capture.jsonl").write_bytes(lines(session(environment=sandbox)))
-        install.run("ingest", "capture.jsonl")
-        install.serve()
-        yield install
-    finally:
-        install.stop()
+def install(shared_install):
+    shared_install.add_user("ada", "admin,operator")
+    sandbox = hosted() | {"network": {"access": "enabled"}}
+    shared_install.ingest(lines(session(environment=sandbox)))
+    shared_install.serve()
+    return shared_install
 
 
 @pytest.fixture

@@ -6,26 +6,20 @@ from itertools import count
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.install import Install
-
 pytestmark = pytest.mark.any_database
 
 CALLS = count()
 
 
 @pytest.fixture(scope="module")
-def install(tmp_path_factory):
-    install = Install(tmp_path_factory.mktemp("inbox"))
-    try:
-        for name in ("ada", "grace"):
-            install.add_user(name, "reviewer")
-        (install.folder / "policy.yaml").write_text("rules: [{tool: wire_money, action: review, approvals: 2}]")
-        install.run("policy", "load", "policy.yaml")
-        install.serve()
-        install.application, install.colleague = install.api("ask"), install.signed_in("grace")
-        yield install
-    finally:
-        install.stop()
+def install(shared_install):
+    for name in ("ada", "grace"):
+        shared_install.add_user(name, "reviewer")
+    (shared_install.folder / "policy.yaml").write_text("rules: [{tool: wire_money, action: review, approvals: 2}]")
+    shared_install.run("policy", "load", "policy.yaml")
+    shared_install.serve()
+    shared_install.application, shared_install.colleague = shared_install.api("ask"), shared_install.signed_in("grace")
+    return shared_install
 
 
 class Request:

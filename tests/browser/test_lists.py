@@ -4,7 +4,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.captures import lines, message, session, subagent, turn
-from tests.support.install import Install
 
 pytestmark = [pytest.mark.any_database, pytest.mark.slow]
 
@@ -18,17 +17,11 @@ CAPTURE = lines(
 
 
 @pytest.fixture(scope="module")
-def install(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lists")
-    install = Install(folder)
-    try:
-        install.add_user("staff", "auditor")
-        (folder / "capture.jsonl").write_bytes(CAPTURE)
-        install.run("ingest", folder / "capture.jsonl")
-        install.serve()
-        yield install
-    finally:
-        install.stop()
+def install(shared_install):
+    shared_install.add_user("staff", "auditor")
+    shared_install.ingest(CAPTURE)
+    shared_install.serve()
+    return shared_install
 
 
 def test_several_verdicts_are_shown_and_outlast_a_change_of_order_and_an_export(page, resume_as, install):

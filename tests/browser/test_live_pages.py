@@ -8,7 +8,6 @@ from dashboard.demo.simulator.server import Simulator
 from dashboard.demo.simulator.service import API_KEY
 from tests.browser.accessibility import faults
 from tests.support.agents import AGENT, HELLO, WAITS_FOR_A_RESULT
-from tests.support.install import Install
 from tests.support.programs import eventually
 
 pytestmark = [pytest.mark.any_database, pytest.mark.slow]
@@ -30,16 +29,12 @@ def simulator():
 
 
 @pytest.fixture(scope="module")
-def install(tmp_path_factory, simulator):
-    install = Install(tmp_path_factory.mktemp("live"))
-    try:
-        install.add_user("staff", "operator")
-        install.env["OPENAI_API_KEY"] = API_KEY
-        install.run("connect", "--base-url", simulator.base_url)
-        install.serve()
-        yield install
-    finally:
-        install.stop()
+def install(shared_install, simulator):
+    shared_install.add_user("staff", "operator")
+    shared_install.env["OPENAI_API_KEY"] = API_KEY
+    shared_install.run("connect", "--base-url", simulator.base_url)
+    shared_install.serve()
+    return shared_install
 
 
 @pytest.fixture

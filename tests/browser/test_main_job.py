@@ -4,7 +4,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.captures import T0, at, command, hosted, lines, message, session, subagent, turn, usage
-from tests.support.install import Install
 
 CAPTURE = lines(
     session(environment=hosted()),
@@ -17,14 +16,10 @@ CAPTURE = lines(
 
 
 @pytest.fixture(scope="module")
-def install(tmp_path_factory):
-    install = Install(tmp_path_factory.mktemp("browser"))
-    try:
-        install.add_user("staff", "operator,reviewer")
-        install.serve()
-        yield install
-    finally:
-        install.stop()
+def install(shared_install):
+    shared_install.add_user("staff", "operator,reviewer")
+    shared_install.serve()
+    return shared_install
 
 
 @pytest.fixture(scope="module")

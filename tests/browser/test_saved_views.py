@@ -5,7 +5,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.captures import lines, message, session, turn
-from tests.support.install import Install
 
 pytestmark = [pytest.mark.any_database, pytest.mark.slow]
 
@@ -20,17 +19,11 @@ CAPTURE = lines(
 
 
 @pytest.fixture(scope="module")
-def install(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("views")
-    install = Install(folder)
-    try:
-        install.add_user("staff", "operator")
-        (folder / "capture.jsonl").write_bytes(CAPTURE)
-        install.run("ingest", folder / "capture.jsonl")
-        install.serve()
-        yield install
-    finally:
-        install.stop()
+def install(shared_install):
+    shared_install.add_user("staff", "operator")
+    shared_install.ingest(CAPTURE)
+    shared_install.serve()
+    return shared_install
 
 
 def test_a_search_is_saved_found_again_and_removed_by_keyboard(page, sign_in, install):
