@@ -37,6 +37,7 @@ def tab(browser):
 def page(tab):
     """A page on which a script error or a refusal by the content security policy fails the test."""
     problems = []
+    tab.set_default_timeout(120_000)  # A busy machine can take more than the usual 30 seconds to load Plotly.
     tab.set_viewport_size({"width": 1400, "height": 900})
     tab.on("pageerror", lambda error: problems.append(str(error)))
     tab.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
