@@ -31,6 +31,9 @@
 -- agent_sessions.0021_alert_routes
 -- agent_sessions.0022_second_admin
 -- agent_sessions.0023_address_variables
+-- agent_sessions.0024_quick_lists
+-- agent_sessions.0025_stream_lacks_fingerprints
+-- agent_sessions.0026_monthly_rollups
 -- approvals.0001_initial
 -- approvals.0002_facts_and_releases
 -- approvals.0003_move_webhook_posts_to_outbox
@@ -42,6 +45,7 @@
 -- approvals.0009_requester_rule
 -- approvals.0010_limits
 -- approvals.0011_slack
+-- approvals.0012_filter_history_by_index
 -- auth.0001_initial
 -- auth.0002_alter_permission_name_max_length
 -- auth.0003_alter_user_email_max_length
@@ -90,7 +94,7 @@ CREATE TABLE "agent_sessions_apikey" ("id" integer NOT NULL PRIMARY KEY AUTOINCR
 
 CREATE TABLE "agent_sessions_call" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "tool" varchar NOT NULL, "ending" smallint NOT NULL, "duration_ms" integer NULL, "item_id" bigint NOT NULL REFERENCES "agent_sessions_item" ("id") DEFERRABLE INITIALLY DEFERRED, "task_id" bigint NOT NULL REFERENCES "agent_sessions_task" ("id") DEFERRABLE INITIALLY DEFERRED);
 
-CREATE TABLE "agent_sessions_callrollup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "quarter_hour" integer NOT NULL, "agent" varchar NOT NULL, "model" varchar NOT NULL, "verdict" varchar NOT NULL, "weight" integer NOT NULL, "tool" varchar NOT NULL, "ending" smallint NOT NULL, "durations" text NULL, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE "agent_sessions_callrollup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "period_id" bigint NOT NULL, "quarter_hour" integer NOT NULL, "weight" integer NOT NULL, "agent" varchar NOT NULL, "model" varchar NOT NULL, "verdict" varchar NOT NULL, "tool" varchar NOT NULL, "ending" smallint NOT NULL, "durations" BLOB NOT NULL);
 
 CREATE TABLE "agent_sessions_change" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "parts" text NOT NULL CHECK ((JSON_VALID("parts") OR "parts" IS NULL)), "sealed_steps" text NOT NULL, "by" text NOT NULL, "status" varchar(10) NOT NULL, "proposed_at" datetime NOT NULL, "expires_at" datetime NOT NULL, "ended_at" datetime NULL, "ended_by" text NOT NULL, "reason" text NOT NULL, "key_id" bigint NULL REFERENCES "agent_sessions_apikey" ("id") DEFERRABLE INITIALLY DEFERRED, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "proposer_id" bigint NULL REFERENCES "agent_sessions_membership" ("id") DEFERRABLE INITIALLY DEFERRED);
 
@@ -98,7 +102,7 @@ CREATE TABLE "agent_sessions_change_approvers" ("id" integer NOT NULL PRIMARY KE
 
 CREATE TABLE "agent_sessions_charge" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "kind" varchar(20) NOT NULL, "subject" varchar NOT NULL, "meter" varchar(20) NOT NULL, "quantity" bigint NOT NULL, "amount" bigint NOT NULL, "rate_id" bigint NULL REFERENCES "agent_sessions_rate" ("id") DEFERRABLE INITIALLY DEFERRED, "task_id" bigint NOT NULL REFERENCES "agent_sessions_task" ("id") DEFERRABLE INITIALLY DEFERRED, "percent_off" smallint unsigned NOT NULL CHECK ("percent_off" >= 0));
 
-CREATE TABLE "agent_sessions_chargerollup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "quarter_hour" integer NOT NULL, "agent" varchar NOT NULL, "model" varchar NOT NULL, "verdict" varchar NOT NULL, "weight" integer NOT NULL, "kind" varchar NOT NULL, "subject" varchar NOT NULL, "meter" varchar NOT NULL, "has_rate" bool NOT NULL, "quantity" bigint NOT NULL, "amount" bigint NOT NULL, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE "agent_sessions_chargerollup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "period_id" bigint NOT NULL, "quarter_hour" integer NOT NULL, "weight" integer NOT NULL, "agent" varchar NOT NULL, "model" varchar NOT NULL, "verdict" varchar NOT NULL, "kind" varchar NOT NULL, "subject" varchar NOT NULL, "meter" varchar NOT NULL, "has_rate" bool NOT NULL, "long_tier" varchar NOT NULL, "ended_on" date NULL, "tasks" integer NOT NULL, "quantity" bigint NOT NULL, "amount" bigint NOT NULL);
 
 CREATE TABLE "agent_sessions_checkpoint" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "size" bigint NOT NULL, "root" BLOB NOT NULL, "note" text NOT NULL, "at" datetime NOT NULL, "copied" bool NOT NULL, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED);
 
@@ -112,7 +116,11 @@ CREATE TABLE "agent_sessions_errand" ("id" integer NOT NULL PRIMARY KEY AUTOINCR
 
 CREATE TABLE "agent_sessions_failure" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "quarter_hour" integer NOT NULL, "agent" varchar NOT NULL, "group" varchar(16) NOT NULL, "tool" varchar NOT NULL, "pattern" varchar NOT NULL, "message" varchar NOT NULL, "at" datetime NOT NULL, "item_id" bigint NULL REFERENCES "agent_sessions_item" ("id") DEFERRABLE INITIALLY DEFERRED, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "task_id" bigint NOT NULL REFERENCES "agent_sessions_task" ("id") DEFERRABLE INITIALLY DEFERRED);
 
+CREATE TABLE "agent_sessions_failurerollup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "period_id" bigint NOT NULL, "quarter_hour" integer NOT NULL, "weight" integer NOT NULL, "agent" varchar NOT NULL, "model" varchar NOT NULL, "verdict" varchar NOT NULL, "group" varchar(16) NOT NULL, "first_at" datetime NOT NULL, "last_at" datetime NOT NULL, "tasks" integer NOT NULL, "incomplete_tasks" integer NOT NULL, "total_cost" bigint NOT NULL, "tool" varchar NOT NULL, "pattern" varchar NOT NULL);
+
 CREATE TABLE "agent_sessions_finding" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "rule" varchar(50) NOT NULL, "key" varchar NOT NULL, "severity" varchar(20) NOT NULL, "message" text NOT NULL, "evidence" text NOT NULL, "item_key" varchar NOT NULL, "at" datetime NOT NULL, "acknowledged_at" datetime NULL, "acknowledged_by" varchar(255) NOT NULL, "note" text NOT NULL, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "session_id" bigint NOT NULL REFERENCES "agent_sessions_session" ("id") DEFERRABLE INITIALLY DEFERRED, "cost_complete" bool NOT NULL, "total_cost" bigint NOT NULL, CONSTRAINT "one_finding_per_key" UNIQUE ("session_id", "rule", "key"));
+
+CREATE TABLE "agent_sessions_findingrollup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "period_id" bigint NOT NULL, "quarter_hour" integer NOT NULL, "weight" integer NOT NULL, "rule" varchar NOT NULL, "severity" varchar NOT NULL, "agent" varchar NOT NULL, "is_acknowledged" bool NOT NULL, "cost_complete" bool NOT NULL, "task_kinds" text NOT NULL, "follows" integer NULL, "sessions" integer NOT NULL, "first_at" datetime NOT NULL, "last_at" datetime NOT NULL, "total_cost" bigint NOT NULL);
 
 CREATE TABLE agent_sessions_fingerprint
                        (value BLOB NOT NULL, session_id bigint NOT NULL, PRIMARY KEY (session_id, value)) WITHOUT ROWID;
@@ -122,6 +130,8 @@ CREATE TABLE "agent_sessions_integrity" ("id" integer NOT NULL PRIMARY KEY AUTOI
 CREATE TABLE "agent_sessions_item" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "key" varchar NOT NULL, "kind" varchar(20) NOT NULL, "title" varchar NOT NULL, "outcome" varchar(20) NOT NULL, "problem" varchar NOT NULL, "action" bigint NULL, "tool" varchar NOT NULL, "call_id" varchar NOT NULL, "seen_at" bigint NOT NULL, "position" bigint NOT NULL, "listed_at" bigint NULL, "output_index" integer NULL, "started_at" datetime NULL, "ended_at" datetime NULL, "duration_ms" integer NULL, "session_id" bigint NOT NULL REFERENCES "agent_sessions_session" ("id") DEFERRABLE INITIALLY DEFERRED, "turn_id" bigint NULL REFERENCES "agent_sessions_turn" ("id") DEFERRABLE INITIALLY DEFERRED, "delta_ranges" text NOT NULL CHECK ((JSON_VALID("delta_ranges") OR "delta_ranges" IS NULL)), "records" text NOT NULL CHECK ((JSON_VALID("records") OR "records" IS NULL)), "slot" bigint NULL, CONSTRAINT "one_item_per_key" UNIQUE ("session_id", "key"));
 
 CREATE TABLE "agent_sessions_label" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar NOT NULL, "value" varchar(512) NOT NULL, "session_id" bigint NOT NULL REFERENCES "agent_sessions_session" ("id") DEFERRABLE INITIALLY DEFERRED);
+
+CREATE TABLE "agent_sessions_labelrollup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "period_id" bigint NOT NULL, "input_tokens" bigint NULL, "cached_tokens" bigint NULL, "output_tokens" bigint NULL, "reasoning_tokens" bigint NULL, "container_minutes" bigint NOT NULL, "token_cost" bigint NOT NULL, "container_cost" bigint NOT NULL, "tool_cost" bigint NOT NULL, "total_cost" bigint NOT NULL, "high_cost" bigint NOT NULL, "cost_complete" bool NOT NULL, "quarter_hour" integer NOT NULL, "weight" integer NOT NULL, "agent" varchar NOT NULL, "model" varchar NOT NULL, "verdict" varchar NOT NULL, "turn_count" integer NOT NULL, "cache_savings" bigint NOT NULL, "delegated_cost" bigint NOT NULL, "minimum_cost" bigint NOT NULL, "name" varchar NOT NULL, "value" varchar NULL);
 
 CREATE TABLE "agent_sessions_link" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "purpose" varchar(20) NOT NULL, "digest" varchar(64) NOT NULL UNIQUE, "username" varchar(150) NOT NULL, "roles" text NOT NULL CHECK ((JSON_VALID("roles") OR "roles" IS NULL)), "expires_at" datetime NOT NULL, "spent_at" datetime NULL, "issuer_id" bigint NULL REFERENCES "agent_sessions_membership" ("id") DEFERRABLE INITIALLY DEFERRED, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "vouched_by" text NOT NULL CHECK ((JSON_VALID("vouched_by") OR "vouched_by" IS NULL)));
 
@@ -137,7 +147,7 @@ CREATE TABLE "agent_sessions_modelchoice" ("id" integer NOT NULL PRIMARY KEY AUT
 
 CREATE TABLE "agent_sessions_note" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "key" varchar NOT NULL, "packed_state" BLOB NOT NULL, "kind" varchar(30) NOT NULL, "turn_key" varchar NOT NULL, "task_key" varchar NOT NULL, "call_id" varchar NOT NULL, "at" datetime NOT NULL, "record" bigint NOT NULL, "session_id" bigint NOT NULL REFERENCES "agent_sessions_session" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_note_per_key" UNIQUE ("session_id", "kind", "key"));
 
-CREATE TABLE "agent_sessions_passage" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "session_id" bigint NOT NULL REFERENCES "agent_sessions_session" ("id") DEFERRABLE INITIALLY DEFERRED, "packed_words" BLOB NOT NULL, "records" text NOT NULL CHECK ((JSON_VALID("records") OR "records" IS NULL)));
+CREATE TABLE "agent_sessions_passage" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "records" text NOT NULL CHECK ((JSON_VALID("records") OR "records" IS NULL)), "erased" bool NOT NULL, "session_id" bigint NULL REFERENCES "agent_sessions_session" ("id") DEFERRABLE INITIALLY DEFERRED);
 
 CREATE TABLE "agent_sessions_priceedition" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar(200) NOT NULL UNIQUE);
 
@@ -151,6 +161,8 @@ CREATE TABLE "agent_sessions_responsemark" ("id" integer NOT NULL PRIMARY KEY AU
 
 CREATE TABLE "agent_sessions_reviewergroup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar(50) NOT NULL, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_group_per_name" UNIQUE ("project_id", "name"));
 
+CREATE TABLE "agent_sessions_rolledperiod" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "start" integer NOT NULL, "stop" integer NOT NULL, "is_month" bool NOT NULL, "changes" bigint NOT NULL, "changes_added" bigint NOT NULL, CONSTRAINT "one_rolled_period" UNIQUE ("project_id", "start", "is_month"));
+
 CREATE TABLE "agent_sessions_rollupzone" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar NOT NULL, "project_id" bigint NOT NULL UNIQUE REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED);
 
 CREATE TABLE "agent_sessions_seal" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "index" bigint NOT NULL, "stream_name" varchar(255) NOT NULL, "length" integer unsigned NOT NULL CHECK ("length" >= 0), "head" BLOB NOT NULL, "subtrees" BLOB NOT NULL, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_seal_per_index" UNIQUE ("project_id", "index"));
@@ -159,17 +171,21 @@ CREATE TABLE "agent_sessions_segment" ("id" integer NOT NULL PRIMARY KEY AUTOINC
 
 CREATE TABLE "agent_sessions_session" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "key" varchar NOT NULL, "packed_state" BLOB NOT NULL, "input_tokens" bigint NULL, "cached_tokens" bigint NULL, "output_tokens" bigint NULL, "reasoning_tokens" bigint NULL, "container_minutes" bigint NOT NULL, "token_cost" bigint NOT NULL, "container_cost" bigint NOT NULL, "tool_cost" bigint NOT NULL, "total_cost" bigint NOT NULL, "high_cost" bigint NOT NULL, "cost_complete" bool NOT NULL, "runtime" varchar(20) NOT NULL, "title" varchar NOT NULL, "status" varchar NOT NULL, "verdict" varchar(30) NOT NULL, "agent" varchar NOT NULL, "model" varchar NOT NULL, "environment_type" varchar NOT NULL, "environment_key" varchar NOT NULL, "started_at" datetime NOT NULL, "last_seen_at" datetime NULL, "provider_clock" bigint NOT NULL, "active_seconds" bigint NOT NULL, "task_count" integer NOT NULL, "item_count" integer NOT NULL, "subagent_count" integer NOT NULL, "service_limit_cents" bigint NULL, "service_spent_cents" bigint NULL, "held" bool NOT NULL, "inherits_erasure" bool NOT NULL, "erased_at" datetime NULL, "merge_fault" text NOT NULL, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "stream_id" bigint NOT NULL UNIQUE REFERENCES "agent_sessions_stream" ("id") DEFERRABLE INITIALLY DEFERRED, "findings_due_at" datetime NULL, "last_active_at" datetime NULL, "instructions_version" varchar NOT NULL, "tools_version" varchar NOT NULL, "skills_version" varchar NOT NULL, "cache_to_compare" bool NOT NULL, "cached_percent" smallint NULL, "could_hit_cache" bool NOT NULL, "usual_cached_percent" smallint NULL, CONSTRAINT "one_session_per_key" UNIQUE ("project_id", "key"));
 
+CREATE TABLE "agent_sessions_sessionrollup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "period_id" bigint NOT NULL, "quarter_hour" integer NOT NULL, "weight" integer NOT NULL, "agent" varchar NOT NULL, "model" varchar NOT NULL, "verdict" varchar NOT NULL, "counted" bigint NOT NULL, "subsecond" bigint NOT NULL, "tasks" bigint NOT NULL, "tasks_squared" bigint NOT NULL, "ended" bigint NOT NULL, "ended_squared" bigint NOT NULL, "timed" bigint NOT NULL, "timed_squared" bigint NOT NULL, "priced" bigint NOT NULL, "priced_squared" bigint NOT NULL, "cost" real NOT NULL, "cost_squared" real NOT NULL, "cost_by_priced" real NOT NULL);
+
 CREATE TABLE "agent_sessions_skilluse" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar NOT NULL, "version" varchar NOT NULL, "mounted" bool NOT NULL, "used" bool NOT NULL, "task_id" bigint NOT NULL REFERENCES "agent_sessions_task" ("id") DEFERRABLE INITIALLY DEFERRED);
+
+CREATE TABLE "agent_sessions_splitsession" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "period_id" bigint NOT NULL, "quarter_hour" integer NOT NULL, "weight" integer NOT NULL, "session" bigint NOT NULL);
 
 CREATE TABLE "agent_sessions_stalemark" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "quarter_hour" integer NOT NULL, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED);
 
-CREATE TABLE "agent_sessions_stream" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar(255) NOT NULL, "length" integer unsigned NOT NULL CHECK ("length" >= 0), "record_count" bigint unsigned NOT NULL CHECK ("record_count" >= 0), "head" BLOB NOT NULL, "tails" text NOT NULL CHECK ((JSON_VALID("tails") OR "tails" IS NULL)), "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "sealed_length" integer unsigned NOT NULL CHECK ("sealed_length" >= 0), "histories" text NOT NULL CHECK ((JSON_VALID("histories") OR "histories" IS NULL)), "unprojected_from" bigint unsigned NULL CHECK ("unprojected_from" >= 0), CONSTRAINT "one_stream_per_name" UNIQUE ("project_id", "name"));
+CREATE TABLE "agent_sessions_stream" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar(255) NOT NULL, "length" integer unsigned NOT NULL CHECK ("length" >= 0), "record_count" bigint unsigned NOT NULL CHECK ("record_count" >= 0), "head" BLOB NOT NULL, "tails" text NOT NULL CHECK ((JSON_VALID("tails") OR "tails" IS NULL)), "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "sealed_length" integer unsigned NOT NULL CHECK ("sealed_length" >= 0), "histories" text NOT NULL CHECK ((JSON_VALID("histories") OR "histories" IS NULL)), "unprojected_from" bigint unsigned NULL CHECK ("unprojected_from" >= 0), "lacks_fingerprints" bool NOT NULL, CONSTRAINT "one_stream_per_name" UNIQUE ("project_id", "name"));
 
 CREATE TABLE "agent_sessions_subagent" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "key" varchar NOT NULL, "packed_state" BLOB NOT NULL, "name" varchar NOT NULL, "status" varchar NOT NULL, "parent_key" varchar NOT NULL, "opened_at" datetime NULL, "closed_at" datetime NULL, "session_id" bigint NOT NULL REFERENCES "agent_sessions_session" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_subagent_per_key" UNIQUE ("session_id", "key"));
 
 CREATE TABLE "agent_sessions_task" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "input_tokens" bigint NULL, "cached_tokens" bigint NULL, "output_tokens" bigint NULL, "reasoning_tokens" bigint NULL, "container_minutes" bigint NOT NULL, "token_cost" bigint NOT NULL, "container_cost" bigint NOT NULL, "tool_cost" bigint NOT NULL, "total_cost" bigint NOT NULL, "high_cost" bigint NOT NULL, "cost_complete" bool NOT NULL, "key" varchar NOT NULL, "title" varchar NOT NULL, "status" varchar NOT NULL, "verdict" varchar(30) NOT NULL, "reasons" text NOT NULL CHECK ((JSON_VALID("reasons") OR "reasons" IS NULL)), "turn_count" integer NOT NULL, "dated_at" datetime NOT NULL, "started_at" datetime NULL, "ended_at" datetime NULL, "seconds" bigint NOT NULL, "model" varchar NOT NULL, "tier" varchar NOT NULL, "cache_ttl" varchar NOT NULL, "usage_complete" bool NOT NULL, "subagents_added" bool NOT NULL, "usage_by_model" text NOT NULL CHECK ((JSON_VALID("usage_by_model") OR "usage_by_model" IS NULL)), "usage_by_subagent" text NOT NULL CHECK ((JSON_VALID("usage_by_subagent") OR "usage_by_subagent" IS NULL)), "calls" text NOT NULL CHECK ((JSON_VALID("calls") OR "calls" IS NULL)), "requests" text NOT NULL CHECK ((JSON_VALID("requests") OR "requests" IS NULL)), "containers" text NOT NULL CHECK ((JSON_VALID("containers") OR "containers" IS NULL)), "container_shares" text NOT NULL CHECK ((JSON_VALID("container_shares") OR "container_shares" IS NULL)), "erased" bool NOT NULL, "fees" text NOT NULL CHECK ((JSON_VALID("fees") OR "fees" IS NULL)), "checked" bool NOT NULL, "searches" integer NOT NULL, "page_visits" integer NOT NULL, "metered_micros" bigint NULL, "metered_until" datetime NULL, "minimum_minutes" bigint NOT NULL, "cost_notes" text NOT NULL CHECK ((JSON_VALID("cost_notes") OR "cost_notes" IS NULL)), "cost_by_model" text NULL CHECK ((JSON_VALID("cost_by_model") OR "cost_by_model" IS NULL)), "cache_savings" bigint NOT NULL, "delegated_cost" bigint NOT NULL, "minimum_cost" bigint NOT NULL, "quarter_hour" integer NOT NULL, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "session_id" bigint NOT NULL REFERENCES "agent_sessions_session" ("id") DEFERRABLE INITIALLY DEFERRED, "skill_uses" text NOT NULL CHECK ((JSON_VALID("skill_uses") OR "skill_uses" IS NULL)), "extras" text NOT NULL CHECK ((JSON_VALID("extras") OR "extras" IS NULL)), "settled" text NULL CHECK ((JSON_VALID("settled") OR "settled" IS NULL)), "unpriced" text NOT NULL CHECK ((JSON_VALID("unpriced") OR "unpriced" IS NULL)), "key_name" varchar NOT NULL, "duration_ms" bigint NULL, "agent" varchar NOT NULL, CONSTRAINT "one_task_per_key" UNIQUE ("session_id", "key"));
 
-CREATE TABLE "agent_sessions_taskrollup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "input_tokens" bigint NULL, "cached_tokens" bigint NULL, "output_tokens" bigint NULL, "reasoning_tokens" bigint NULL, "container_minutes" bigint NOT NULL, "token_cost" bigint NOT NULL, "container_cost" bigint NOT NULL, "tool_cost" bigint NOT NULL, "total_cost" bigint NOT NULL, "high_cost" bigint NOT NULL, "cost_complete" bool NOT NULL, "quarter_hour" integer NOT NULL, "agent" varchar NOT NULL, "model" varchar NOT NULL, "verdict" varchar NOT NULL, "weight" integer NOT NULL, "turn_count" integer NOT NULL, "cache_savings" bigint NOT NULL, "delegated_cost" bigint NOT NULL, "minimum_cost" bigint NOT NULL, "durations" text NULL, "costs" text NOT NULL, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE "agent_sessions_taskrollup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "project_id" bigint NOT NULL REFERENCES "agent_sessions_project" ("id") DEFERRABLE INITIALLY DEFERRED, "period_id" bigint NOT NULL, "input_tokens" bigint NULL, "cached_tokens" bigint NULL, "output_tokens" bigint NULL, "reasoning_tokens" bigint NULL, "container_minutes" bigint NOT NULL, "token_cost" bigint NOT NULL, "container_cost" bigint NOT NULL, "tool_cost" bigint NOT NULL, "total_cost" bigint NOT NULL, "high_cost" bigint NOT NULL, "cost_complete" bool NOT NULL, "quarter_hour" integer NOT NULL, "weight" integer NOT NULL, "agent" varchar NOT NULL, "model" varchar NOT NULL, "verdict" varchar NOT NULL, "turn_count" integer NOT NULL, "cache_savings" bigint NOT NULL, "delegated_cost" bigint NOT NULL, "minimum_cost" bigint NOT NULL, "most_total_cost" bigint NOT NULL, "most_duration_ms" bigint NULL, "most_input_tokens" bigint NULL, "most_container_minutes" bigint NOT NULL, "uncounted" integer NOT NULL, "unmetered" integer NOT NULL, "delegating" integer NOT NULL, "auto_tier" integer NOT NULL, "page_visits" bigint NOT NULL, "durations" BLOB NOT NULL, "costs" BLOB NOT NULL);
 
 CREATE TABLE "agent_sessions_turn" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "key" varchar NOT NULL, "packed_state" BLOB NOT NULL, "task_key" varchar NOT NULL, "subagent_key" varchar NOT NULL, "traced" bool NOT NULL, "model" varchar NOT NULL, "follows" varchar NOT NULL, "awaits" bool NOT NULL, "named_task" varchar NOT NULL, "streamed" bool NOT NULL, "status" varchar NOT NULL, "dated_at" datetime NOT NULL, "started_at" datetime NULL, "ended_at" datetime NULL, "item_count" integer NOT NULL, "trouble_count" integer NOT NULL, "searches" integer NOT NULL, "page_visits" integer NOT NULL, "calls" text NOT NULL CHECK ((JSON_VALID("calls") OR "calls" IS NULL)), "session_id" bigint NOT NULL REFERENCES "agent_sessions_session" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_turn_per_key" UNIQUE ("key", "session_id"));
 
@@ -299,7 +315,7 @@ CREATE INDEX "agent_sessions_call_item_id_05ef625f" ON "agent_sessions_call" ("i
 
 CREATE INDEX "calls_by_task" ON "agent_sessions_call" ("task_id", "tool", "ending", "duration_ms");
 
-CREATE INDEX "callrollup_by_day" ON "agent_sessions_callrollup" ("project_id", "quarter_hour");
+CREATE INDEX "callrollup_by_period" ON "agent_sessions_callrollup" ("period_id");
 
 CREATE INDEX "agent_sessions_change_key_id_a2d23b25" ON "agent_sessions_change" ("key_id");
 
@@ -317,7 +333,7 @@ CREATE INDEX "agent_sessions_change_approvers_membership_id_f23e61cd" ON "agent_
 
 CREATE INDEX "agent_sessions_charge_task_id_9311aae1" ON "agent_sessions_charge" ("task_id");
 
-CREATE INDEX "chargerollup_by_day" ON "agent_sessions_chargerollup" ("project_id", "quarter_hour");
+CREATE INDEX "chargerollup_by_period" ON "agent_sessions_chargerollup" ("period_id");
 
 CREATE INDEX "checkpoints_in_order" ON "agent_sessions_checkpoint" ("project_id", "id");
 
@@ -331,6 +347,8 @@ CREATE INDEX "agent_sessions_destination_project_id_95c67fc7" ON "agent_sessions
 
 CREATE INDEX "agent_sessions_errand_due_at_2b69990f" ON "agent_sessions_errand" ("due_at");
 
+CREATE INDEX "failed_messages" ON "agent_sessions_errand" ("kind", "status") WHERE "status" = 'failed';
+
 CREATE INDEX "messages_by_subject" ON "agent_sessions_errand" ("project_id", "session_id", "kind", "subject");
 
 CREATE UNIQUE INDEX "one_message_per_subject" ON "agent_sessions_errand" ("project_id", "session_id", "kind", "subject") WHERE NOT ("session_id" = '');
@@ -341,7 +359,11 @@ CREATE INDEX "agent_sessions_failure_task_id_8bc32eb8" ON "agent_sessions_failur
 
 CREATE INDEX "failures_by_group" ON "agent_sessions_failure" ("project_id", "group", "at", "quarter_hour", "agent", "task_id");
 
-CREATE INDEX "findings_by_kind" ON "agent_sessions_finding" ("project_id", "acknowledged_at", "rule", "severity");
+CREATE INDEX "failurerollup_by_period" ON "agent_sessions_failurerollup" ("period_id", "group");
+
+CREATE INDEX "findings_by_time" ON "agent_sessions_finding" ("project_id", "at", "rule", "acknowledged_at");
+
+CREATE INDEX "findingrollup_by_period" ON "agent_sessions_findingrollup" ("period_id");
 
 CREATE INDEX "agent_sessions_item_turn_id_3a7ab654" ON "agent_sessions_item" ("turn_id");
 
@@ -350,6 +372,8 @@ CREATE INDEX "items_by_call" ON "agent_sessions_item" ("call_id", "session_id") 
 CREATE INDEX "labels_by_session" ON "agent_sessions_label" ("session_id", "name", "value");
 
 CREATE INDEX "labels_by_value" ON "agent_sessions_label" ("name", "value");
+
+CREATE INDEX "labelrollup_by_period" ON "agent_sessions_labelrollup" ("period_id", "name", "value");
 
 CREATE INDEX "agent_sessions_link_issuer_id_002ca689" ON "agent_sessions_link" ("issuer_id");
 
@@ -379,8 +403,6 @@ CREATE INDEX "budget_notes" ON "agent_sessions_note" ("at") WHERE "kind" = 'budg
 
 CREATE INDEX "agent_sessions_passage_session_id_df0732f9" ON "agent_sessions_passage" ("session_id");
 
-CREATE INDEX "sessions_of_passages" ON "agent_sessions_passage" ("id", "session_id");
-
 CREATE INDEX "agent_sessions_rate_project_id_090277f3" ON "agent_sessions_rate" ("project_id");
 
 CREATE UNIQUE INDEX "one_rate_per_day" ON "agent_sessions_rate" ("subject", "tier", "meter", "starts_on") WHERE "project_id" IS NULL;
@@ -390,6 +412,8 @@ CREATE INDEX "marks_by_value" ON "agent_sessions_responsemark" ("value", "role")
 CREATE INDEX "agent_sessions_reviewergroup_name_4c23a19f" ON "agent_sessions_reviewergroup" ("name");
 
 CREATE INDEX "agent_sessions_reviewergroup_project_id_913f1422" ON "agent_sessions_reviewergroup" ("project_id");
+
+CREATE INDEX "months_due" ON "agent_sessions_rolledperiod" ("start") WHERE "changes" > ("changes_added");
 
 CREATE INDEX "seals_by_stream" ON "agent_sessions_seal" ("project_id", "stream_name", "length");
 
@@ -411,6 +435,8 @@ CREATE INDEX "caches_to_compare" ON "agent_sessions_session" ("project_id", "age
 
 CREATE INDEX "findings_due" ON "agent_sessions_session" ("findings_due_at") WHERE "findings_due_at" IS NOT NULL;
 
+CREATE INDEX "plumbing_traces" ON "agent_sessions_session" ("project_id", "runtime", "task_count") WHERE ("runtime" = 'opentelemetry' AND "task_count" = 0);
+
 CREATE INDEX "session_versions" ON "agent_sessions_session" ("project_id", "agent", "started_at", "id", "model", "instructions_version", "tools_version", "skills_version");
 
 CREATE INDEX "sessions_by_activity" ON "agent_sessions_session" ("project_id", "last_active_at", "agent", "id");
@@ -421,15 +447,21 @@ CREATE INDEX "sessions_by_environment_type" ON "agent_sessions_session" ("projec
 
 CREATE INDEX "sessions_by_last_record" ON "agent_sessions_session" ("project_id", "last_seen_at") WHERE ("erased_at" IS NULL AND NOT "held" AND "last_seen_at" IS NOT NULL);
 
-CREATE INDEX "sessions_by_model" ON "agent_sessions_session" ("project_id", "model");
+CREATE INDEX "sessions_by_model" ON "agent_sessions_session" ("project_id", "model", "started_at", "id", "agent");
 
-CREATE INDEX "sessions_by_start" ON "agent_sessions_session" ("project_id", "started_at", "id");
+CREATE INDEX "sessions_by_start" ON "agent_sessions_session" ("project_id", "started_at", "id", "runtime", "environment_type", "task_count", "total_cost", "active_seconds");
 
-CREATE INDEX "sessions_by_verdict" ON "agent_sessions_session" ("project_id", "verdict");
+CREATE INDEX "sessions_by_verdict" ON "agent_sessions_session" ("project_id", "verdict", "started_at", "id", "agent", "model");
 
 CREATE INDEX "sessions_to_erase" ON "agent_sessions_session" ("project_id") WHERE ("erased_at" IS NULL AND "inherits_erasure");
 
+CREATE INDEX "sessions_with_a_limit" ON "agent_sessions_session" ("project_id", "started_at") WHERE "service_limit_cents" IS NOT NULL;
+
+CREATE INDEX "sessionrollup_by_period" ON "agent_sessions_sessionrollup" ("period_id");
+
 CREATE INDEX "agent_sessions_skilluse_task_id_297fa81d" ON "agent_sessions_skilluse" ("task_id");
+
+CREATE INDEX "splitsession_by_period" ON "agent_sessions_splitsession" ("period_id");
 
 CREATE INDEX "stale_marks" ON "agent_sessions_stalemark" ("project_id", "quarter_hour");
 
@@ -439,15 +471,13 @@ CREATE INDEX "streams_to_seal" ON "agent_sessions_stream" ("project_id", "id") W
 
 CREATE INDEX "task_spending" ON "agent_sessions_task" ("project_id", "quarter_hour", "session_id", "agent", "verdict", "model", "turn_count", "cost_complete", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "container_minutes", "token_cost", "container_cost", "tool_cost", "total_cost", "high_cost", "cache_savings", "delegated_cost", "minimum_cost", "duration_ms");
 
-CREATE INDEX "tasks_by_cost" ON "agent_sessions_task" ("project_id", "total_cost");
-
 CREATE INDEX "tasks_by_day" ON "agent_sessions_task" ("project_id", "dated_at");
 
 CREATE INDEX "tasks_in_order" ON "agent_sessions_task" ("session_id", "dated_at");
 
 CREATE INDEX "tasks_of_several_models" ON "agent_sessions_task" ("project_id", "quarter_hour") WHERE "cost_by_model" IS NOT NULL;
 
-CREATE INDEX "taskrollup_by_day" ON "agent_sessions_taskrollup" ("project_id", "quarter_hour");
+CREATE INDEX "taskrollup_by_period" ON "agent_sessions_taskrollup" ("period_id");
 
 CREATE INDEX "turns_by_task" ON "agent_sessions_turn" ("session_id", "task_key");
 
@@ -483,13 +513,19 @@ CREATE INDEX "requests_asked_again" ON "approvals_approvalrequest" ("project_id"
 
 CREATE INDEX "requests_by_age" ON "approvals_approvalrequest" ("project_id", "created_at");
 
+CREATE INDEX "requests_by_agent" ON "approvals_approvalrequest" ("project_id", "agent", "created_at");
+
 CREATE INDEX "requests_by_arguments" ON "approvals_approvalrequest" ("digest", "created_at");
 
 CREATE INDEX "requests_by_call" ON "approvals_approvalrequest" ("project_id", "call_id");
 
 CREATE INDEX "requests_by_release" ON "approvals_approvalrequest" ("project_id", "released_at");
 
+CREATE INDEX "requests_by_rule" ON "approvals_approvalrequest" ("project_id", "rule", "created_at");
+
 CREATE INDEX "requests_by_status" ON "approvals_approvalrequest" ("project_id", "status");
+
+CREATE INDEX "requests_by_tool" ON "approvals_approvalrequest" ("project_id", "tool", "created_at");
 
 CREATE INDEX "approvals_blindrestore_project_id_8307bf35" ON "approvals_blindrestore" ("project_id");
 
