@@ -106,7 +106,7 @@ def test_a_poll_claims_a_call_and_an_application_that_also_asks_is_not_reviewed_
     request = gateway.awaited()
     held = gateway.client().beta.agents.sessions.with_raw_response.retrieve(clerk.id).http_response.json()
     assert (held["status"], held["required_actions"], request["requested_by"]) == ("in_progress", [], "eddie")
-    assert "gateway shows it" in gateway.signed_in("rita").get(f"/p/default/approvals/{request['id']}/").text
+    assert "gateway hides the call" in gateway.signed_in("rita").get(f"/p/default/approvals/{request['id']}/").text
     # A client that captures what the gateway shows must not make the request look abandoned.
     (api := gateway.api("ingest,ask")).post("/events", json=[held]).raise_for_status()
     gateway.decide(request)

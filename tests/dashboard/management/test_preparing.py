@@ -1,7 +1,7 @@
 from django.db.migrations.loader import MigrationLoader
 
-from dashboard.management.base import _migration_names
+from dashboard.config.schema import migration_names
 
 
 def test_a_command_knows_of_every_migration_that_django_would_find():
-    assert set(_migration_names()) == set(MigrationLoader(None).disk_migrations)
+    assert set(migration_names()) == set(MigrationLoader(None).disk_migrations)
