@@ -20,6 +20,7 @@ from approvals.models import Status
 from approvals.web.api import MAX_WAIT_SECONDS, reader
 from dashboard.config.body_limit import Application, Message, Receive, Send
 from sessions.infrastructure.errors import Refused
+from sessions.web.access.bearer import BearerKey
 
 _ROUTE = re.compile(r"/api/v1/approvals/([\w-]+)", re.ASCII)
 # Waits that began together end together. They take turns, so that they do not hold up a caller who has a decision.
@@ -28,6 +29,8 @@ KEY_THREADS = 4
 # Quiet waits end on a shared tick, so that their callers ask again together and share the queries.
 TICK_SECONDS = 2
 _UNCHANGED = [(b"watchbill-wait", b"unchanged"), (b"cache-control", b"no-store")]
+_waiting_key = BearerKey(reader.scopes, reads=False)
+"""The few threads that check keys must not wait for the projector. The route catches up after the wait."""
 
 
 class LongPoll:
@@ -106,6 +109,6 @@ def _check_key(header: bytes) -> int | None:
     request = HttpRequest()
     request.META["HTTP_AUTHORIZATION"] = header.decode("latin-1")
     with suppress(Refused, DatabaseError):
-        if key := reader(request):
+        if key := _waiting_key(request):
             return int(key.project_id)
     return None

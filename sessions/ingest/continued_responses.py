@@ -16,17 +16,17 @@ from sessions.log.models import Stream
 from sessions.log.reading import read_entries
 from sessions.log.segments import WATCHBILL, append
 from sessions.projections.hooks import Changed, call_hooks
-from sessions.projections.locking import catch_up, lock_sessions
+from sessions.projections.locking import lock_and_catch_up
 from sessions.projections.models import Item, Session
 from sessions.projections.projector import Work, project_entries
 
 
 def record_continuations(project: Project, found: list[Continuation], origin: Origin | None = None) -> None:
     """With an `origin`, the calls that now have results are checked against the policy."""
-    sessions = lock_sessions(project, {each.later for each in found}) if found else {}
+    sessions = lock_and_catch_up(project, {each.later for each in found}) if found else {}
     if not (found := [each for each in found if not sessions[each.later].erased_at]):
         return
-    catch_up(kept := {sessions[each.later] for each in found})
+    kept = {sessions[each.later] for each in found}
     turns, by_turn = {id for each in found for id in each[:2]}, defaultdict[str, list[Item]](list)
     items = Item.objects.filter(turn__session__in=kept, turn__key__in=turns, kind__in=(*ANSWERED_KINDS, "result"))
     for item in items.select_related("turn", "session"):

@@ -20,6 +20,7 @@ from sessions.formats.registry import format_of
 from sessions.infrastructure.encrypted_files import encrypted_spool
 from sessions.infrastructure.errors import Refused
 from sessions.ingest.batching import BATCH_RECORDS, in_batches, sharing_transactions
+from sessions.ingest.joining import in_chains
 from sessions.ingest.redaction import Redactor
 from sessions.ingest.report import Report
 from sessions.ingest.storing import Batch, Ingested, ingest
@@ -115,7 +116,8 @@ class Import:
         for run, capture in captures.items():
             run._read_to_end(capture, "", Lanes())
         for group in sharing_transactions({run: run._buffer for run in captures}):
-            outcomes = group[0]._store({key: records for run in group for key, records in run._buffer.items()})
+            batch = {key: run._buffer[key] for run in group for chain in in_chains(run._buffer) for key in chain}
+            outcomes = group[0]._store(batch)
             for run in group:
                 run._count(run._buffer, outcomes)
                 run._forget_buffer()

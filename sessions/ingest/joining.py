@@ -16,7 +16,7 @@ from sessions.log.models import Stream
 from sessions.log.segments import lock_streams
 from sessions.projections.aliases import aliases_of, joined_on_content, joined_streams
 from sessions.projections.duplicates import store_missing_fingerprints
-from sessions.projections.locking import catch_up, lock_sessions
+from sessions.projections.locking import lock_and_catch_up
 from sessions.projections.models import Alias, Session
 from sessions.projections.rebuilding import empty, replay
 
@@ -90,7 +90,7 @@ def join_sessions(project: Project, batch: Mapping[str, list[Record]]) -> Joins:
         # With the rest of the batch, so that they are all taken in the one order that prevents deadlock.
         untouched = {known.get(key, key) for key in batch} - linked
         lock_streams(project, (Stream.SESSION_PREFIX + key for key in to_join | untouched))
-        catch_up((sessions := lock_sessions(project, to_join)).values())
+        sessions = lock_and_catch_up(project, to_join)
         store_missing_fingerprints(sessions.values())  # While each still has the stream that they would be made from.
     unstored = list[Alias]()
     for group in groups:

@@ -25,7 +25,7 @@ from sessions.projections.aliases import is_erased
 from sessions.projections.costs.metering import meter_due_environments
 from sessions.projections.duplicates import drop_duplicates, store_fingerprints
 from sessions.projections.findings.models import Finding, Severity
-from sessions.projections.locking import catch_up, lock_sessions, needs_rebuild
+from sessions.projections.locking import catch_up, lock_and_catch_up, lock_sessions, needs_rebuild
 from sessions.projections.models import Session
 from sessions.projections.projector import Work, project_entries, refresh_settings
 
@@ -65,7 +65,8 @@ def ingest(project: Project, batch: Batch, origin: Origin, *, deferred: bool = F
     outcomes, arriving, appending = {}, defaultdict[Session, list[str]](list), []
     with transaction.atomic():
         joins = _join(project, masked)
-        for key, session in lock_sessions(project, batch).items():
+        at_once = [key for key in batch if not deferred or redactors[key].exposed]
+        for key, session in lock_and_catch_up(project, batch, only=at_once).items():
             placed = joins.into_erased.get(session.key, session.key)
             if session.erased_at or placed != session.key:
                 outcomes[key] = Ingested(placed, erased=True)

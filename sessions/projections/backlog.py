@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import groupby, islice
 
@@ -28,16 +28,19 @@ STREAMS_AT_ONCE = 50
 BYTES_AT_ONCE = 8 * MIB
 LONG_SESSION = 1000
 """In records. Projecting rereads a whole trace, so a session of spans that is longer is left to the sweep."""
+TURN_SECONDS = 2
 _SEGMENTS_AT_ONCE = 100
 _NEW = f"""{Stream._meta.db_table}.id IN %s AND unprojected_from = 0 AND last_seen_at IS NULL
            AND {Stream._meta.db_table}.record_count <= {RECORDS_AT_ONCE}"""
 _ADDED_TO = f"""SELECT project_id, name, record_count - unprojected_from FROM {Stream._meta.db_table}
                 WHERE id IN %s AND unprojected_from > 0 AND record_count - unprojected_from <= {RECORDS_AT_ONCE}"""
+_IS_LONG_TRACE = f"""stream.record_count >= %s
+                     AND EXISTS (SELECT 1 FROM {Session._meta.db_table}
+                                 WHERE stream_id = stream.id AND runtime = '{OPENTELEMETRY}')"""
 _BEHIND = f"""SELECT id FROM {Stream._meta.db_table} AS stream WHERE project_id = %s AND unprojected_from IS NOT NULL
               AND EXISTS (SELECT 1 FROM {Segment._meta.db_table}
-                          WHERE stream_id = stream.id AND first_record >= unprojected_from AND channel IN %s)
-              AND (record_count < %s OR NOT EXISTS (SELECT 1 FROM {Session._meta.db_table}
-                                                    WHERE stream_id = stream.id AND runtime = '{OPENTELEMETRY}'))"""
+                          WHERE stream_id = stream.id AND first_record >= unprojected_from AND channel IN %s
+                          AND NOT (channel = '{Channel.API}' AND {_IS_LONG_TRACE}))"""
 logger = logging.getLogger(__name__)
 _one_at_a_time = threading.Lock()
 """The sweep and the gateway would otherwise both run the rules for the same new sessions."""
@@ -72,10 +75,21 @@ def _behind_on(project: Project, *channels: Channel) -> list[int]:
 def project_streams(stream_ids: list[int]) -> None:
     for start in range(0, len(stream_ids), STREAMS_AT_ONCE):
         some = stream_ids[start : start + STREAMS_AT_ONCE]
-        with _one_at_a_time:
+        with _in_turn():
             _project_those_that_are_new(some)
         _project_small_additions(some)
         list(catch_up_each(Stream.objects.filter(pk__in=some, unprojected_from__isnull=False)))
+
+
+@contextmanager
+def _in_turn() -> Iterator[None]:
+    """Turns only save work, so nobody waits long. Whoever has the turn may need the waiter's lock or connection."""
+    has_turn = _one_at_a_time.acquire(timeout=TURN_SECONDS)
+    try:
+        yield
+    finally:
+        if has_turn:
+            _one_at_a_time.release()
 
 
 def _project_small_additions(stream_ids: list[int]) -> None:

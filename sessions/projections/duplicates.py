@@ -13,6 +13,7 @@ from sessions.formats.registry import fingerprint
 from sessions.infrastructure import sql
 from sessions.log.models import Stream
 from sessions.log.reading import read_entries
+from sessions.projections.faults import marking_faults
 from sessions.projections.models import Fingerprint, Session
 
 LEAST_FOR_WHOLE_SESSION = 60
@@ -43,8 +44,9 @@ def store_fingerprints(session: Session, records: Iterable[Record]) -> None:
 def store_missing_fingerprints(sessions: Iterable[Session]) -> None:
     lacking = [session for session in sessions if session.stream.lacks_fingerprints]
     for session in lacking:
-        entries = read_entries(session.stream)
-        store_fingerprints(session, (each.record for each in entries if each.origin.channel not in OWN_CHANNELS))
+        captured = (each.record for each in read_entries(session.stream) if each.origin.channel not in OWN_CHANNELS)
+        with marking_faults([session.pk], "reading the log"):  # Damage to it must not keep new records out.
+            store_fingerprints(session, captured)
         session.stream.lacks_fingerprints = False
     sql.update(Stream, [session.stream for session in lacking], ("lacks_fingerprints",))
 

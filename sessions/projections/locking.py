@@ -43,6 +43,19 @@ def lock_sessions(project: Project, keys: Collection[str]) -> dict[str, Session]
     return {key: sessions[stream.pk] for key, stream in locked.items()}
 
 
+def lock_and_catch_up(project: Project, keys: Collection[str], only: Iterable[str] | None = None) -> dict[str, Session]:
+    """One session's hooks can write to another, so where there are several they are read again afterwards."""
+    sessions = lock_sessions(project, keys)
+    wanted = {sessions[key] for key in (keys if only is None else only)}
+    behind = [each for each in wanted if each.stream.unprojected_from is not None]
+    if not behind or len(set(sessions.values())) == 1:
+        catch_up(behind)
+        return sessions
+    for key in sorted(each.key for each in behind):
+        catch_up(lock_sessions(project, [key]).values())
+    return lock_sessions(project, keys)
+
+
 def _lock_existing(project: Project, key: str) -> Session | None:
     """The usual case, in one statement. Locking both rows has PostgreSQL read them again after any wait."""
     lock = "FOR NO KEY UPDATE" * sql.has_row_locks()

@@ -16,6 +16,7 @@ from sessions.ingest import importing
 from sessions.ingest.storing import ingest
 from tests.approvals.support import together
 from tests.support.captures import lines, message, session, turn
+from tests.support.responses import response, said
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -74,6 +75,11 @@ def test_they_share_a_transaction_and_each_hears_of_its_own_records(senders):
         ("c", 1, 1, 1),
         ("b", 0, 2, 0),
     ]
+
+
+def test_a_response_is_logged_after_the_one_that_it_continues_as_on_the_route(senders):
+    senders.post(lines(response("b", said("Two"), previous="a"), response("a", said("One"))))
+    assert senders.transactions == [["resp_a", "resp_b"]]
 
 
 def test_a_sender_that_is_alone_is_projected_before_its_reply(senders, project):

@@ -27,10 +27,10 @@ from tests.support.traces_left import tables_holding
 RECORDS = [at(T0, each) for each in (session(), turn(usage=usage(100)), command("c1", exit_code=1))]
 
 
-def append(project, *records, under="sess_1", by="OpenAI"):
+def append(project, *records, under="sess_1", by="OpenAI", channel=Channel.CONNECTION):
     """Return the ids of the streams that were left behind."""
     batch = {under: [each.record for value in records for each in unwrap(Found(1, value, 0))]}
-    outcomes = ingest(project, batch, Origin(Channel.CONNECTION, by), deferred=True)
+    outcomes = ingest(project, batch, Origin(channel, by), deferred=True)
     return [each.behind for each in outcomes.values() if each.behind]
 
 
@@ -194,3 +194,32 @@ def test_a_long_task_adds_up_the_same_however_it_arrives(project, other_project,
 def test_no_model_of_openai_has_another_long_context_threshold(db):
     rates = Rate.objects.filter(subject__in=[model.id for model in price_list().models])
     assert set(rates.exclude(above=0).values_list("above", flat=True)) == {LONG_CONTEXT_TOKENS}
+
+
+def test_a_reader_does_not_wait_for_ever_for_its_turn_to_project(project, monkeypatch):
+    monkeypatch.setattr(backlog, "TURN_SECONDS", 0)
+    append(project, *RECORDS, channel=Channel.API)
+    with backlog._one_at_a_time:
+        backlog.project_posted(project)
+    assert project.tasks.count() == 1
+
+
+def test_a_budget_or_a_claim_waits_for_the_gateways_records_in_a_long_session_of_spans(project, monkeypatch):
+    monkeypatch.setattr(backlog, "LONG_SESSION", 1)
+    store(project, RECORDS[0])
+    project.sessions.update(runtime=rows.OPENTELEMETRY)
+    append(project, RECORDS[1], channel=Channel.GATEWAY)
+    backlog.project_followed(project)
+    assert project.sessions.get().input_tokens == 100
+
+
+def test_catching_up_one_session_of_a_batch_can_write_to_another(project, ask):
+    policy(project, "tool: '*', action: review")
+    ask(CALL_ID, session_id="the_applications_own")
+    answered = item("function_call_output", "out_1", call_id=CALL_ID, output="Done")
+    append(project, RECORDS[0], at(T0, answered), channel=Channel.API)
+    store(project, RECORDS[1], session("the_applications_own"))
+    assert project.approval_requests.get().status == "withdrawn"
+    before = derived(project)
+    list(rebuild_project(project))
+    assert derived(project) == before

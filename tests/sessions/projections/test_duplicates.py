@@ -54,3 +54,10 @@ def test_a_session_that_a_join_renames_keeps_them(project, any_batch_is_whole):
     store(project, later, response("a", said("One")))
     assert project.sessions.count() == 1
     assert counts(project, lines(alone, later)) == (0, 2)
+
+
+def test_a_damaged_log_keeps_no_new_record_out(project, any_batch_is_whole, monkeypatch):
+    store(project, session())
+    monkeypatch.setattr("sessions.log.reading.decompress", lambda body: b"{damaged")
+    assert counts(project, lines(at(T0, message("msg_1", "Hello")))) == (1, 0)
+    assert project.sessions.get().merge_fault.endswith("in reading the log")
