@@ -10,27 +10,29 @@ os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would load every page 
 app.autodiscover_tasks()
 
 SWEEPS = {  # seconds between runs
-    "dashboard.tasks.wake_sweeps": 5,  # Those that cannot wait for their turn, if they have work.
+    # These two start some of the others before their turn, if they have work.
+    "dashboard.tasks.wake_urgent_sweeps": 5,
+    "dashboard.tasks.wake_other_sweeps": 15,
     "approvals.tasks.expire_requests": 60,
     "approvals.tasks.send_notices": 60,  # Webhooks.
     "approvals.tasks.send_to_slack": 60,
-    "approvals.tasks.check_history": 15,
+    "approvals.tasks.check_history": 60,
     "dashboard.tasks.check_budgets": 60,
     "dashboard.tasks.give_up_replies": 15,
     "dashboard.tasks.read_bills": 60,
     "dashboard.tasks.adjust_statements": 15,
-    "dashboard.tasks.make_reports": 15,
-    "sessions.tasks.reprice": 15,
+    "dashboard.tasks.make_reports": 60,
+    "sessions.tasks.reprice": 60,
     "dashboard.tasks.sign_logs": 60,
     "dashboard.tasks.verify_logs": 60,
     "dashboard.tasks.erase_old_sessions": 600,
     "dashboard.tasks.forget_submissions": 60,
     "sessions.tasks.run_errands": 60,  # Calls to OpenAI.
-    "sessions.tasks.check_capture": 15,
+    "sessions.tasks.check_capture": 60,
     "sessions.tasks.check_findings": 30,
     "sessions.tasks.expire_changes": 60,
     "sessions.tasks.send_alerts": 60,
-    "sessions.tasks.import_uploads": 15,
+    "sessions.tasks.import_uploads": 60,
     "sessions.tasks.project_sessions": 60,
     "sessions.tasks.meter_environments": 60,
     "sessions.tasks.roll_up_days": 60,

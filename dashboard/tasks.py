@@ -8,14 +8,20 @@ from dashboard.gateway.budgets import delete_spent_reservations
 from dashboard.gateway.sweeping import give_up_abandoned_replies
 from dashboard.operations.erasure import apply_inherited_erasures, apply_retention
 from dashboard.operations.integrity import sign_every_project, verify_due_projects
-from dashboard.operations.waiting_work import sweeps_with_work
+from dashboard.operations.waiting_work import other_sweeps_with_work, urgent_sweeps_with_work
 from dashboard.web.submissions.store import delete_old_submissions
 from sessions.infrastructure.workers import wake_worker
 
 
 @shared_task
-def wake_sweeps() -> None:
-    for task in sweeps_with_work():
+def wake_urgent_sweeps() -> None:
+    for task in urgent_sweeps_with_work():
+        wake_worker(task)
+
+
+@shared_task
+def wake_other_sweeps() -> None:
+    for task in other_sweeps_with_work():
         wake_worker(task)
 
 

@@ -18,6 +18,10 @@ from sessions.web.sessions.filter_controls import controls
 from sessions.web.sessions.reasons import why_they_went_wrong
 
 PAGE_SIZE = 50
+_IN_A_ROW = (
+    *("project", "key", "title", "status", "verdict", "agent", "model", "started_at", "last_active_at", "erased_at"),
+    *("active_seconds", "task_count", "subagent_count", "total_cost", "cost_complete"),
+)
 _IN_SIGHT = ("verdict", "task_verdict", "agent", "model")
 _TUCKED_AWAY = (
     *("runtime", "environment", "repository", "branch"),
@@ -34,7 +38,7 @@ def sessions(request: ProjectRequest) -> HttpResponse:
     folded = 0 if filtered else listed.filter(ONLY_PLUMBING).order_by()[: COUNTED + 1].count()
     page = long_page(
         partial(leading, listed.exclude(ONLY_PLUMBING) if folded else listed, search=found.search),
-        Session.objects.defer("packed_state"),
+        Session.objects.only(*_IN_A_ROW),
         request.GET.get("page"),
         PAGE_SIZE,
     )

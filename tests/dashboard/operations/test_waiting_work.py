@@ -7,13 +7,19 @@ from approvals.core.notifying import ANSWER
 from approvals.models import ApprovalRequest
 from dashboard.celery import SWEEPS
 from dashboard.costs.budgets.models import BudgetCheck
-from dashboard.operations.waiting_work import sweeps_with_work
-from sessions.connectors.models import Watch
+from dashboard.exports.models import Report
+from dashboard.operations.waiting_work import other_sweeps_with_work, urgent_sweeps_with_work
+from sessions.connectors.models import Connection, Watch
+from sessions.ingest.uploads.models import Upload
 from sessions.outbox.sending import KINDS
-from sessions.projections.costs.models import MeteringDue
+from sessions.projections.costs.models import MeteringDue, RepricingDue
 from tests.support.captures import session, store
 
 EXPIRE = "approvals.tasks.expire_requests"
+
+
+def sweeps_with_work():
+    return urgent_sweeps_with_work() | other_sweeps_with_work()
 
 
 def lose_its_session(project, now):
@@ -33,6 +39,11 @@ WORK = [
     ),
     ("sessions.tasks.meter_environments", lambda project, now: MeteringDue.objects.create(project=project, since=now)),
     ("sessions.tasks.project_sessions", lambda project, now: project.streams.update(unprojected_from=1)),
+    ("approvals.tasks.check_history", lambda project, now: project.policies.create(number=99)),
+    ("dashboard.tasks.make_reports", lambda project, now: Report.objects.create(project=project, scope={})),
+    ("sessions.tasks.check_capture", lambda project, now: Connection.objects.create(project=project)),
+    ("sessions.tasks.import_uploads", lambda project, now: Upload.objects.create(project=project, size=0)),
+    ("sessions.tasks.reprice", lambda project, now: RepricingDue.objects.create(session=project.sessions.get())),
 ]
 
 
