@@ -14,27 +14,27 @@ SWEEPS = {  # seconds between runs
     "dashboard.tasks.wake_urgent_sweeps": 5,
     "dashboard.tasks.wake_other_sweeps": 15,
     "approvals.tasks.expire_requests": 60,
-    "approvals.tasks.send_notices": 60,  # Webhooks.
-    "approvals.tasks.send_to_slack": 60,
-    "approvals.tasks.check_history": 60,
-    "dashboard.tasks.check_budgets": 60,
+    "approvals.tasks.send_notices": 300,  # Webhooks.
+    "approvals.tasks.send_to_slack": 300,
+    "approvals.tasks.check_history": 300,
+    "dashboard.tasks.check_budgets": 300,
     "dashboard.tasks.give_up_replies": 15,
     "dashboard.tasks.read_bills": 60,
     "dashboard.tasks.adjust_statements": 15,
     "dashboard.tasks.make_reports": 60,
-    "sessions.tasks.reprice": 60,
+    "sessions.tasks.reprice": 300,
     "dashboard.tasks.sign_logs": 60,
     "dashboard.tasks.verify_logs": 60,
     "dashboard.tasks.erase_old_sessions": 600,
     "dashboard.tasks.forget_submissions": 60,
-    "sessions.tasks.run_errands": 60,  # Calls to OpenAI.
-    "sessions.tasks.check_capture": 60,
+    "sessions.tasks.run_errands": 300,  # Calls to OpenAI.
+    "sessions.tasks.check_capture": 300,
     "sessions.tasks.check_findings": 30,
     "sessions.tasks.expire_changes": 60,
-    "sessions.tasks.send_alerts": 60,
-    "sessions.tasks.import_uploads": 60,
-    "sessions.tasks.project_sessions": 60,
-    "sessions.tasks.meter_environments": 60,
+    "sessions.tasks.send_alerts": 300,
+    "sessions.tasks.import_uploads": 300,
+    "sessions.tasks.project_sessions": 300,
+    "sessions.tasks.meter_environments": 300,
     "sessions.tasks.roll_up_days": 60,
 }
 app.conf.beat_schedule = {

@@ -1,6 +1,6 @@
 """Which sweeps have work. Asking in plain SQL costs an idle server far less than running them all.
 
-A sign may be raised when there is no work. Each sweep also runs once a minute, whatever the signs say.
+A sign may be raised when there is no work. Each sweep also runs in its turn, whatever the signs say.
 """
 
 from collections.abc import Sequence
