@@ -197,7 +197,7 @@ def _model_moves(scope: Scope, groups: Sequence[str]) -> Iterator[Row]:
     """Likewise the tokens of subagents that had a model of their own."""
     if "model" not in groups:
         return
-    mixed = scope.tasks().filter(cost_by_model__isnull=False)
+    mixed = scope.tasks_of_several_models()
     columns = (*group_columns(scope, groups), "usage_by_model", "cost_by_model", "cost_complete")
     for *found, usages, costs, complete in mixed.values_list(*columns):
         for model, (total, high) in costs.items():

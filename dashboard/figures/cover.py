@@ -44,7 +44,7 @@ class Cover:
         # With the scope's own days as well, SQLite could take those for the bounds of its search.
         tasks = [self.scope.during(None, None).tasks().filter(_within(span)) for span in self.spans]
         if "model" in self.wanted:  # It also chooses the tasks of other models whose subagents used this one.
-            mixed = self.scope.tasks().filter(*self._fresh(), cost_by_model__isnull=False)
+            mixed = self.scope.tasks_of_several_models().filter(*self._fresh())
             tasks.append(mixed.exclude(model=self.wanted["model"]))
         return tasks
 

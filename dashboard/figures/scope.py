@@ -216,6 +216,12 @@ class Scope:
         """The lookups must keep to the project. Naming that too would tempt SQLite to read all of the days' tasks."""
         return self._chosen_from(Task.objects.filter(**few))
 
+    def tasks_of_several_models(self) -> QuerySet[Task]:
+        """They have an index of their own, which SQLite passes over if the same query has other filters."""
+        mixed = self.project.tasks.filter(cost_by_model__isnull=False, **self.quarter_hours())
+        kept = {} if self.sessions is None else {"session__in": self.sessions}
+        return self.tasks_among(pk__in=mixed.values("pk"), **kept)
+
     def _chosen_from(self, tasks: QuerySet[Task]) -> QuerySet[Task]:
         chosen = [self._having(name, value) for name, value in self.filters.items() if name not in SESSION_FILTERS]
         if len(chosen) < len(self.filters):

@@ -36,6 +36,6 @@ def _shared_tasks(scope: Scope, groups: Sequence[str]) -> Iterator[tuple[Names, 
         for *found, tool in {(*found, tool_name(subject)) for *found, subject in paying}:
             yield row_names(scope, groups, found, tool=tool), found[3:]
     if "model" in groups:
-        mixed = tasks.filter(cost_by_model__isnull=False).values_list(*columns, "cost_by_model")
+        mixed = scope.tasks_of_several_models().filter(turn_count__gt=0).values_list(*columns, "cost_by_model")
         for *found, models in mixed:
             yield from ((row_names(scope, groups, found, model=model), found[3:]) for model in models)
