@@ -25,6 +25,7 @@ class Cover:
     periods: list[int]
     spans: list[range]
     """Whole days that are in none of the periods, because they are stale or only partly in the scope."""
+    may_mix_models: bool
 
     @property
     def wanted(self) -> dict[str, str]:
@@ -43,7 +44,8 @@ class Cover:
     def other_tasks(self) -> list[QuerySet[Task]]:
         # With the scope's own days as well, SQLite could take those for the bounds of its search.
         tasks = [self.scope.during(None, None).tasks().filter(_within(span)) for span in self.spans]
-        if "model" in self.wanted:  # It also chooses the tasks of other models whose subagents used this one.
+        # A model also chooses the tasks of other models whose subagents used it.
+        if "model" in self.wanted and self.may_mix_models:
             mixed = self.scope.tasks_of_several_models().filter(*self._fresh())
             tasks.append(mixed.exclude(model=self.wanted["model"]))
         return tasks
@@ -74,7 +76,7 @@ def cover_of(scope: Scope, *, by_day: bool = False) -> Cover | None:
     for month in months.values():
         days = {id: start for id, start in days.items() if start not in month}
     periods = [*months, *days]
-    return Cover(scope, periods, spans)
+    return Cover(scope, periods, spans, standing.may_mix_models)
 
 
 def one_of(numbers: Collection[int]) -> Any:

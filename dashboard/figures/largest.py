@@ -34,5 +34,6 @@ def _holding_the_largest(cover: Cover, column: str, count: int) -> list[QuerySet
         parts = [scope.tasks()]
     else:
         quarter_hours = [each for start in starts for each in quarter_hours_of_day(start, scope.zone)]
-        parts = [scope.during(None, None).tasks().filter(quarter_hour__in=one_of(quarter_hours)), *cover.other_tasks()]
+        rolled = scope.during(None, None).tasks().filter(cover.in_rollups(), quarter_hour__in=one_of(quarter_hours))
+        parts = [rolled, *cover.other_tasks()]
     return [part.filter(**{f"{column}__gte": floor}) for part in parts]

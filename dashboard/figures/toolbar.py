@@ -37,9 +37,7 @@ def toolbar(request: ProjectRequest, *own: str, every_day: bool = False) -> tupl
         name: [value for value, _ in control.choices]
         for name, control in controls(request.project, scope.asked, ["agent", "model"]).items()
     }
-    mixed = scope.unfiltered().tasks().filter(cost_by_model__isnull=False)
-    of_subagents = Charge.objects.filter(task__in=mixed, kind=ChargeKind.TOKENS).values_list("subject", flat=True)
-    choices["model"] += sorted({*of_subagents.distinct()[:200]} - {"", *choices["model"]})
+    choices["model"] += sorted(_models_of_subagents(scope) - {"", *choices["model"]})
     return scope, {
         "scope": scope,
         "filters_query": urlencode(scope.query),
@@ -56,6 +54,14 @@ def toolbar(request: ProjectRequest, *own: str, every_day: bool = False) -> tupl
             if name not in ("agent", "model", "verdict", *_TUCKED_AWAY)
         },
     }
+
+
+def _models_of_subagents(scope: Scope) -> set[str]:
+    if scope.standing and not scope.standing.may_mix_models:
+        return set()
+    mixed = scope.unfiltered().tasks().filter(cost_by_model__isnull=False)
+    charges = Charge.objects.filter(task__in=mixed, kind=ChargeKind.TOKENS)
+    return {*charges.values_list("subject", flat=True).distinct()[:200]}
 
 
 def choice_of(

@@ -67,12 +67,24 @@ def counted(parts: Parts, column: str) -> Counter[str]:
     return counts
 
 
-def tasks_by_group(scope: Scope, ids: Collection[str] | None = None) -> Counter[str]:
+def tasks_by_group(scope: Scope) -> Counter[str]:
     counts = Counter[str]()
-    for part in failure_parts(scope, ids):
-        tasks = Sum("tasks") if is_rollup(part) else Count("task", distinct=True)
-        counts.update(dict(part.values_list("group").annotate(count=tasks)))
+    for part in failure_parts(scope):
+        counts.update(dict(part.values_list("group").annotate(count=_tasks(part))))
     return counts
+
+
+def sizes_of(scope: Scope, ids: Collection[str]) -> dict[str, tuple[int, int]]:
+    """By group, how many failures it has, and in how many tasks."""
+    sizes = dict.fromkeys(ids, (0, 0))
+    for part in failure_parts(scope, ids):
+        for id, count, tasks in part.values_list("group").annotate(count=Sum("weight"), in_tasks=_tasks(part)):
+            sizes[id] = sizes[id][0] + count, sizes[id][1] + tasks
+    return sizes
+
+
+def _tasks(part: QuerySet[Any]) -> Sum | Count:
+    return Sum("tasks") if is_rollup(part) else Count("task", distinct=True)
 
 
 def sightings_of(scope: Scope, ids: Collection[str]) -> dict[str, Sightings]:

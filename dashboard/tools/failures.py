@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from dashboard.figures.scope import Scope
-from dashboard.tools.counting import counted, failure_parts, sightings_of, tasks_by_group
+from dashboard.tools.counting import failure_parts, sightings_of, sizes_of
 from dashboard.tools.models import Triage
 from sessions.domain.rows import WENT_WRONG
 from sessions.projections.money import UNCONVERTED
@@ -83,13 +83,9 @@ class Groups:
         scope, ids = self.scope, self.ids[places]
         if not ids:
             return []
-        counts, tasks, seen = (
-            counted(failure_parts(scope, ids), "group"),
-            tasks_by_group(scope, ids),
-            sightings_of(scope, ids),
-        )
+        sizes, seen = sizes_of(scope, ids), sightings_of(scope, ids)
         triage = {each.group: each for each in scope.project.triage.filter(group__in=ids).exclude(resolved_at=None)}
-        return [Group(scope, id, triage.get(id), counts[id], tasks[id], *seen[id]) for id in ids if id in seen]
+        return [Group(scope, id, triage.get(id), *sizes[id], *seen[id]) for id in ids if id in seen]
 
     @cached_property
     def _resolved_once(self) -> dict[str, FailureStatus]:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.urls import reverse
 
 from dashboard.costs.breakdowns import parts_address, tasks_address
@@ -77,10 +77,13 @@ def gauge_of(budget: Budget) -> Gauge:
 
 def _alerted_about(recent: Scope) -> QuerySet[Task]:
     """Work that began earlier can pass its limit now."""
-    notes = Note.objects.filter(between_days("at", recent.first, None, recent.zone), kind=NoteKind.BUDGET)
-    return recent.during(None, None).tasks_among(
-        session__in=notes.filter(session__project=recent.project).values("session")
-    )
+    notes = budget_notes(recent.project).filter(between_days("at", recent.first, None, recent.zone))
+    return recent.during(None, None).tasks_among(session__in=notes.values("session"))
+
+
+def budget_notes(project: Project) -> QuerySet[Note]:
+    """With a join, SQLite would start from all of the project's sessions."""
+    return Note.objects.filter(Exists(project.sessions.filter(pk=OuterRef("session"))), kind=NoteKind.BUDGET)
 
 
 def _of_tasks(budget: Budget, tasks: QuerySet[Task]) -> list[Gauge]:

@@ -9,11 +9,11 @@ from django.views.decorators.http import require_POST
 
 from dashboard.costs.budgets import editing
 from dashboard.costs.budgets.forms import BudgetForm
-from dashboard.costs.budgets.gauges import gauge_of, gauges
+from dashboard.costs.budgets.gauges import budget_notes, gauge_of, gauges
 from dashboard.costs.budgets.models import Crossing
 from sessions.access.models import Project, Role
-from sessions.domain.notes import NoteKind, Notice
-from sessions.projections.models import Note, Session
+from sessions.domain.notes import Notice
+from sessions.projections.models import Session
 from sessions.projections.search.choices import values_in
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
@@ -54,7 +54,7 @@ def remove_budget(request: ProjectRequest, budget_id: int) -> HttpResponse:
 
 
 def _events(project: Project) -> list[Event]:
-    notes = Note.objects.filter(session__project=project, kind=NoteKind.BUDGET).select_related("session__project")
+    notes = budget_notes(project).prefetch_related("session__project")
     crossings = Crossing.objects.filter(budget__project=project).exclude(message="")
     events = [Event(note.at, note.facts_as(Notice).message, note.session) for note in notes.order_by("-at")[:SHOWN]]
     events += [Event(each.at, each.message) for each in crossings.order_by("-at")[:SHOWN]]

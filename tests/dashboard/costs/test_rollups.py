@@ -8,6 +8,7 @@ import pytest
 import time_machine
 from django.db import transaction
 
+from dashboard.costs import listing
 from dashboard.costs.billing.estimates import estimates
 from dashboard.costs.breakdowns import known_costs
 from dashboard.costs.change.periods import spent_in
@@ -327,8 +328,11 @@ def test_an_erasure_takes_the_calls_out_at_once(project):
     assert_same_as_the_tasks(everything(project))
 
 
-@pytest.mark.parametrize("query", ["costs?group=task", "health?group=session"])
-def test_rows_of_tasks_and_sessions_are_the_same_a_page_at_a_time(project, api, query):
+@pytest.mark.parametrize(
+    ("query", "many"), [("costs?group=task", 9), ("health?group=session", 9), ("costs?group=session", 1)]
+)
+def test_rows_of_tasks_and_sessions_are_the_same_a_page_at_a_time(project, api, monkeypatch, query, many):
+    monkeypatch.setattr(listing, "_MANY_TASKS", many)
     for key in ("b", "C", "a"):
         store(project, session(key), *(turn(name, session_id=key, usage=usage(ord(key))) for name in ("t1", "T2")))
     client, rows, cursor = api("read"), [], ""
