@@ -60,7 +60,7 @@ class Ascending(Sequence[Any]):
 class Amounts(Ascending):
     """Of money. Only those that are looked at are made into Decimals."""
 
-    def __getitem__(self, place: Any) -> Decimal:
+    def __getitem__(self, place: Any) -> Any:
         return dollars(super().__getitem__(place))
 
     def count_below(self, limit: Decimal) -> int:

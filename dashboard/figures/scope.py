@@ -217,10 +217,18 @@ class Scope:
         return self._chosen_from(Task.objects.filter(**few))
 
     def tasks_of_several_models(self) -> QuerySet[Task]:
-        """They have an index of their own, which SQLite passes over if the same query has other filters."""
-        mixed = self.project.tasks.filter(cost_by_model__isnull=False, **self.quarter_hours())
         kept = {} if self.sessions is None else {"session__in": self.sessions}
-        return self.tasks_among(pk__in=mixed.values("pk"), **kept)
+        return self.tasks_among(pk__in=self._mixed().values("pk"), **kept)
+
+    def charges_of_several_models(self) -> QuerySet[Charge]:
+        """For the tokens of such tasks in its days, whatever its filters."""
+        return Charge.objects.filter(task__in=self._mixed(), kind=ChargeKind.TOKENS)
+
+    def _mixed(self) -> QuerySet[Task]:
+        """They have an index of their own, which SQLite passes over if the same query has other filters."""
+        if self.standing and not self.standing.may_mix_models:
+            return Task.objects.none()
+        return self.project.tasks.filter(cost_by_model__isnull=False, **self.quarter_hours())
 
     def _chosen_from(self, tasks: QuerySet[Task]) -> QuerySet[Task]:
         chosen = [self._having(name, value) for name, value in self.filters.items() if name not in SESSION_FILTERS]
@@ -248,6 +256,9 @@ class Scope:
             return _started(name, self.moment(value))
         if name == "only":
             return _MEASURED.get(value) or Q(pk__in=self.waits())
+        if name == "model":
+            model = "" if value == NONE else value
+            return Q(model=model) | Q(pk__in=self.charges_of_several_models().filter(subject=model).values("task"))
         return _matching(name, value)
 
     def moment(self, stated: str) -> datetime:
@@ -286,12 +297,9 @@ def _matching(name: str, value: str) -> Q:
         return Q(**{_COLUMNS[name]: wanted})
     if name == "verdict":
         return Q(verdict__in=wanted.split(","))
-    charges = Charge.objects.filter(task=OuterRef("pk"))
-    if name == "model":
-        by_subagents = Exists(charges.filter(kind=ChargeKind.TOKENS, subject=wanted))
-        return Q(model=wanted) | Q(by_subagents, cost_by_model__isnull=False)
     if name == "tool":
         subjects = [wanted, f"function/{wanted}", f"mcp/{wanted}"]
+        charges = Charge.objects.filter(task=OuterRef("pk"))
         return Q(Exists(charges.filter(kind=ChargeKind.TOOLS, subject__in=subjects))) if wanted else Q()
     labels = Label.objects.filter(name=name.removeprefix("metadata."))
     return (

@@ -7,9 +7,7 @@ from urllib.parse import urlencode
 from django.utils.html import format_html_join
 
 from dashboard.figures.scope import PARAMETERS, SESSION_FILTERS, Scope
-from sessions.domain.prices import ChargeKind
 from sessions.infrastructure.days import zone_choices
-from sessions.projections.costs.models import Charge
 from sessions.projections.search.filters import REPEATABLE
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.parameters import left_out
@@ -37,7 +35,8 @@ def toolbar(request: ProjectRequest, *own: str, every_day: bool = False) -> tupl
         name: [value for value, _ in control.choices]
         for name, control in controls(request.project, scope.asked, ["agent", "model"]).items()
     }
-    choices["model"] += sorted(_models_of_subagents(scope) - {"", *choices["model"]})
+    of_subagents = scope.charges_of_several_models().values_list("subject", flat=True).distinct()[:200]
+    choices["model"] += sorted({*of_subagents} - {"", *choices["model"]})
     return scope, {
         "scope": scope,
         "filters_query": urlencode(scope.query),
@@ -54,14 +53,6 @@ def toolbar(request: ProjectRequest, *own: str, every_day: bool = False) -> tupl
             if name not in ("agent", "model", "verdict", *_TUCKED_AWAY)
         },
     }
-
-
-def _models_of_subagents(scope: Scope) -> set[str]:
-    if scope.standing and not scope.standing.may_mix_models:
-        return set()
-    mixed = scope.unfiltered().tasks().filter(cost_by_model__isnull=False)
-    charges = Charge.objects.filter(task__in=mixed, kind=ChargeKind.TOKENS)
-    return {*charges.values_list("subject", flat=True).distinct()[:200]}
 
 
 def choice_of(

@@ -1,7 +1,6 @@
 """Which findings an address means."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from django import forms
 from django.db.models import Exists, OuterRef, QuerySet
@@ -24,7 +23,8 @@ class FindingForm(forms.Form):
     show = forms.ChoiceField(required=False, choices=[(name, name) for name in STATES])
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True)
+class Choice:
     scope: Scope
     state: str = OPEN
     rule: str = ""

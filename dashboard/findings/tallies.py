@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 
@@ -88,7 +88,7 @@ def _row(rule: str, agent: str, parts: list[Json], accepted: AcceptedRisk | None
         kind=kind_of(rule),
         agent=agent,
         severity=min((each["severity"] for each in parts), key=SEVERITIES.index),
-        mildest=max((each.get("mildest", each["severity"]) for each in parts), key=SEVERITIES.index),
+        mildest=max((each.get("mildest") or each["severity"] for each in parts), key=SEVERITIES.index),
         count=sum(each["count"] for each in parts),
         sessions=sum(each["new_sessions"] or 0 for each in parts),
         first_seen=min(each["first"] for each in parts),
@@ -115,7 +115,7 @@ def _sums(choice: Choice) -> Iterator[Json]:
             acknowledged_at__isnull=choice.state != ACKNOWLEDGED,
             at__lt=start,
         )
-        found = choice._replace(scope=scope.during(None, None)).findings()
+        found = replace(choice, scope=scope.during(None, None)).findings()
         yield from _of_findings(found.filter(at__gte=start, at__lt=stop), ~Q(Exists(earlier)))
 
 
@@ -131,7 +131,7 @@ def _of_rollups(choice: Choice, cover: Cover) -> Iterator[Json]:
     wanted, is_new = cover.wanted, Q(follows=None)
     if (start := choice.scope.quarter_hours().get("quarter_hour__gte")) is not None:
         is_new |= Q(follows__lt=start)
-    rollups = FindingRollup.objects.filter(
+    rollups: Any = FindingRollup.objects.filter(
         Q(rule=choice.rule) if choice.rule else Q(),
         Q(agent=wanted["agent"]) if "agent" in wanted else Q(),
         period__in=cover.periods,

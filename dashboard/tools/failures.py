@@ -85,7 +85,7 @@ class Groups:
             return []
         sizes, seen = sizes_of(scope, ids), sightings_of(scope, ids)
         triage = {each.group: each for each in scope.project.triage.filter(group__in=ids).exclude(resolved_at=None)}
-        return [Group(scope, id, triage.get(id), *sizes[id], *seen[id]) for id in ids if id in seen]
+        return [Group(scope, id, triage.get(id), *sizes[id], **seen[id]._asdict()) for id in ids if id in seen]
 
     @cached_property
     def _resolved_once(self) -> dict[str, FailureStatus]:

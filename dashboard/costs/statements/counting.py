@@ -67,7 +67,8 @@ def figures_so_far(project: Project, month: Month, period: Period) -> Figures:
 
 def _summing(rows: QuerySet[Any], sums: Json) -> QuerySet[Any]:
     """As `aggregate`, but it is not run yet."""
-    return rows.values(everything=Value(1)).annotate(**sums).values(*sums)
+    one_row: QuerySet[Any] = rows.values(everything=Value(1)).annotate(**sums).values(*sums)
+    return one_row
 
 
 def _figures(rows: Sequence[Json]) -> Figures:
@@ -76,5 +77,5 @@ def _figures(rows: Sequence[Json]) -> Figures:
         summed(sums, each) for each in ("token_cost", "container_cost", "tool_cost", "amount")
     )
     costs = {Kind.TOKENS: tokens, Kind.CONTAINERS: containers, Kind.TOOLS: tools - fees, Kind.FEES: fees}
-    counts: Any = map(sums.get, _COUNTS)
-    return Figures(*counts, costs=costs)
+    number, incomplete, read, cached, written, minutes = (sums[name] for name in _COUNTS)
+    return Figures(number, incomplete, read, cached, written, minutes, costs)

@@ -113,7 +113,8 @@ def _findings(project: Project, day: range) -> Iterator[Json]:
 
 
 def _task_kinds(findings: QuerySet[Finding]) -> dict[int, str]:
-    kinds, tasks = defaultdict(set), Task.objects.filter(session__in=findings.values("session"))
+    kinds = defaultdict[int, set[tuple[str, str]]](set)
+    tasks = Task.objects.filter(session__in=findings.values("session"))
     for session, verdict, model, others in tasks.values_list("session", "verdict", "model", "cost_by_model"):
         kinds[session] |= {(verdict, each) for each in (model, *(others or ()))}
     return {session: json.dumps(sorted(pairs)) for session, pairs in kinds.items()}

@@ -50,8 +50,9 @@ def _start_again(project: Project, zone: tzinfo) -> None:
     _lock(project.pk)
     if RollupZone.objects.filter(project=project, name=str(zone)).exists():
         return  # Another worker has.
-    for model in (*_ROLLUPS, RolledPeriod):
+    for model in _ROLLUPS:
         sql.delete(model, "project_id = %s", project.pk)
+    sql.delete(RolledPeriod, "project_id = %s", project.pk)
     mark_every_day(project)
     RollupZone.objects.update_or_create(project=project, defaults={"name": str(zone)})
 

@@ -30,7 +30,9 @@ def task_rows(tasks: QuerySet[Task]) -> QuerySet[Any]:
 
 
 def doubt_rows(tasks: QuerySet[Task]) -> QuerySet[Any]:
-    return task_rows(tasks).annotate(**{name: Case(When(test, then=1), default=0) for name, test in DOUBTS.items()})
+    counts = {name: Case(When(test, then=1), default=0) for name, test in DOUBTS.items()}
+    rows: QuerySet[Any] = task_rows(tasks).annotate(**counts)
+    return rows
 
 
 def call_rows(tasks: QuerySet[Task]) -> QuerySet[Any]:
@@ -48,11 +50,12 @@ def billed_rows(tasks: QuerySet[Task]) -> QuerySet[Any]:
     """
     may_be_long = Q(task__input_tokens__gt=LONG_CONTEXT_TOKENS, task__requests=[])
     began, ended = (Cast(f"task__{name}", DateField()) for name in ("dated_at", "ended_at"))
-    return charge_rows(tasks).annotate(
+    rows: QuerySet[Any] = charge_rows(tasks).annotate(
         quarter_hour=F("task__quarter_hour"),
         long_tier=Coalesce(Case(When(may_be_long, then="rate__tier")), Value("")),
         ended_on=Case(When(GreaterThan(ended, began), then=ended)),
     )
+    return rows
 
 
 def failure_rows(failures: QuerySet[Failure]) -> QuerySet[Any]:
