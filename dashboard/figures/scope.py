@@ -205,7 +205,8 @@ class Scope:
     def address(self, route: str, **more: str) -> str:
         """Of one of the project's pages, with this scope."""
         path = _path(route, self.project.slug, get_script_prefix())
-        return f"{path}?{query}" if (query := urlencode(self.query | more)) else path
+        query = "&".join(map(_encoded, (self.query | more).items()))
+        return f"{path}?{query}" if query else path
 
     def tasks(self) -> QuerySet[Task]:
         if self.sessions is not None:
@@ -281,6 +282,11 @@ class Scope:
 def _path(route: str, slug: str, prefix: str) -> str:
     """A page has a link or two for each of its days, and `reverse` is slow."""
     return reverse(route, args=[slug])
+
+
+@lru_cache(maxsize=1024)
+def _encoded(parameter: tuple[str, str]) -> str:
+    return urlencode([parameter])
 
 
 def _started(side: str, moment: datetime) -> Q:

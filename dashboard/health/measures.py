@@ -27,6 +27,7 @@ class Health:
     incomplete_tasks: int = 0
     waiting_tasks: int = 0
     waiting_seconds: float = 0
+    _percentiles: dict[int, float | None] = field(default_factory=dict, init=False, compare=False)
 
     def add(self, other: "Health") -> None:
         self.verdicts.update(other.verdicts)
@@ -66,7 +67,10 @@ class Health:
         return self.verdicts[verdict] / self.ended if self.ended else None
 
     def seconds_at(self, percent: int) -> float | None:
-        return float(percentile(self.milliseconds, percent)) / 1000 if self.milliseconds else None
+        if percent not in self._percentiles:
+            known = self.milliseconds
+            self._percentiles[percent] = float(percentile(known, percent)) / 1000 if known else None
+        return self._percentiles[percent]
 
 
 def combined(parts: Iterable[Health]) -> Health:

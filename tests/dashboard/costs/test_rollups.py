@@ -2,6 +2,7 @@
 
 from datetime import date
 from decimal import Decimal
+from itertools import cycle
 from random import Random
 
 import pytest
@@ -217,6 +218,22 @@ def test_a_model_also_chooses_the_tasks_whose_subagents_used_it(project):
     scope = everything(project, model=next(name for name in task.cost_by_model if name != task.model))
     assert total_in(scope).total_cost >= task.total_cost > 0
     assert_same_as_the_tasks(scope)
+
+
+def test_pages_with_rollups_take_the_ends_of_the_calendar(project, viewer):
+    store_task(project, 1, T0)
+    roll_up_stale_days()
+    queries = cycle(
+        [
+            "from=0001-01-01&to=9999-12-31&since=1970-01-01",
+            "from=9999-12-31&before=8999-12-31T23:59-14:00",
+            "to=0001-01-01",
+        ]
+    )
+    for page, query in zip(
+        ["", "compare/", "tools/failures/", "tasks/", "tools/failures/", "costs/", "findings/"], queries, strict=False
+    ):
+        assert viewer.get(f"/p/default/{page}?{query}").status_code == 200
 
 
 def test_a_day_that_costs_more_than_a_column_holds(project):
