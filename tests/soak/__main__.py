@@ -52,12 +52,19 @@ def soak(deployment, kills, seed):
     with traffic.flowing():
         for number in range(1, kills + 1):
             deployment.kill_one(random)
+            wait_for_work(traffic.told, number)
             if number % 10 == 0 or number == kills:
                 memory = " and ".join(f"{samples[-1]:.0f}" for samples in deployment.memory.values())
                 print(f"{number} kills in {time.monotonic() - began:.0f} s. The spared use {memory} MiB.", flush=True)
     settle(deployment, traffic.told)
     deployment.require_all_alive()
     return traffic.told
+
+
+def wait_for_work(told, kills):
+    """On a slow machine the kills would outrun the clients. If those are stuck, the last check says so."""
+    with suppress(AssertionError):
+        eventually(lambda: not any(checks.enough_happened(told, kills)), seconds=5)
 
 
 def settle(deployment, told):
