@@ -9,17 +9,18 @@ from kombu.transport import memory
 _sent = Event()
 
 
-class Channel(memory.Channel):  # type: ignore[misc]
+class Channel(memory.Channel):
     def _put(self, queue: str, message: Any, **options: Any) -> None:
         super()._put(queue, message, **options)
         _sent.set()
 
 
-class Transport(memory.Transport):  # type: ignore[misc]
+class Transport(memory.Transport):
     Channel = Channel
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         """There is one worker, which calls this again as soon as it returns."""
+        assert self.cycle
         _sent.clear()
         try:
             self.cycle.get(self._deliver, timeout=timeout)

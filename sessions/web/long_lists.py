@@ -27,7 +27,7 @@ def long_page(leading: Callable[[int | None], Leading], rows: QuerySet[Row], ask
     number = None if asked == LAST or len(asked) > _LONGEST_NUMBER else max(int(asked), 1)
     pages = _PagesSoFar(leading(number and number * size + 1), size)
     page: Page[Any] = pages.get_page(number or pages.num_pages)
-    page.object_list = rows_with(rows, page.object_list)
+    page.object_list = rows_with(rows, list(page))
     return page
 
 
