@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -42,11 +43,19 @@ class Ascending(Sequence[Any]):
     def _holds(self, place: int) -> bool:
         return 0 <= place - self._start < len(self._window)
 
+    @property
+    def _stride(self) -> int:
+        return int(self._length ** (1 / 3))
+
+    @cached_property
+    def _sample(self) -> list[int]:
+        return sorted(unpacked(b"".join(self._runs))[self._stride // 2 :: self._stride])
+
     def _sort_around(self, place: int) -> None:
         """A sample gives two numbers that nearly always have the place between them (Floyd and Rivest)."""
-        stride = round(self._length ** (1 / 3))
-        sample = sorted(unpacked(b"".join(self._runs))[stride // 2 :: stride])
-        middle, margin = place // stride, math.isqrt(2 * len(sample))
+        sample, middle = self._sample, place // self._stride
+        # Each run is in order, so its part of the sample is out by less than one place.
+        margin = 2 + math.isqrt(2 * min(len(sample), len(self._runs)))
         low = sample[middle - margin] if middle >= margin else -math.inf
         high = sample[middle + margin] if middle + margin < len(sample) else math.inf
         self._start, self._window = 0, []

@@ -72,7 +72,7 @@ def with_lists(
     """For each set of values in the columns, the aggregates, and the numbers that are in the column `listed`."""
     runs, size = defaultdict(list), len(columns)
     if is_rollup(part):
-        for row in part.values_list(*columns, listed):
+        for row in part.exclude(**{listed: b""}).values_list(*columns, listed):
             runs[row[:size]].append(unpacked(row[size]))
     else:
         aggregates = aggregates | {"listed": Listed(listed)}
