@@ -14,7 +14,7 @@ _MOST_SOUGHT, _MOST_DAYS = 500, 100
 def largest_tasks(scope: Scope, column: str, count: int) -> QuerySet[Task]:
     """At least the first `count`, in order, and with unknowns last. The column is one of those that are `RANKED`."""
     order = F(column).desc(nulls_last=True), "pk"
-    cover = cover_of(scope, by_day=True) if count <= _MOST_SOUGHT else None
+    cover = cover_of(scope, by_day=True) if 0 < count <= _MOST_SOUGHT else None
     if not (cover and (parts := _holding_the_largest(cover, column, count))):
         return scope.tasks().order_by(*order)
     ids = [pk for part in parts for pk in part.order_by(*order).values_list("pk", flat=True)[:count]]

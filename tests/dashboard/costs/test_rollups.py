@@ -236,6 +236,15 @@ def test_pages_with_rollups_take_the_ends_of_the_calendar(project, viewer):
         assert viewer.get(f"/p/default/{page}?{query}").status_code == 200
 
 
+@pytest.mark.parametrize(
+    "page", ["tasks/?sort=duration&", "costs/tasks/?", "costs/?", "tools/failures/?", "findings/?"]
+)
+def test_pages_with_rollups_take_a_filter_that_chooses_nothing(project, viewer, page):
+    store_task(project, 1, T0)
+    roll_up_stale_days()
+    assert viewer.get(f"/p/default/{page}agent=nobody").status_code == 200
+
+
 def test_a_day_that_costs_more_than_a_column_holds(project):
     for number in range(3):
         store_task(project, 2 * number, T0)
