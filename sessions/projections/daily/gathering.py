@@ -9,6 +9,7 @@ from django.db.models import Count, F, Max, Min, Q, QuerySet
 from sessions.access.models import Project
 from sessions.domain.exact_json import Json
 from sessions.domain.money import ZERO, to_units
+from sessions.domain.prices import ChargeKind
 from sessions.domain.times import quarter_hour_of, start_of_quarter_hour
 from sessions.projections.calls.models import Failure
 from sessions.projections.daily import models
@@ -113,8 +114,11 @@ def _findings(project: Project, day: range) -> Iterator[Json]:
 
 
 def _task_kinds(findings: QuerySet[Finding]) -> dict[int, str]:
+    """A task has the models by which a filter would choose it."""
     kinds = defaultdict[int, set[tuple[str, str]]](set)
     tasks = Task.objects.filter(session__in=findings.values("session"))
-    for session, verdict, model, others in tasks.values_list("session", "verdict", "model", "cost_by_model"):
-        kinds[session] |= {(verdict, each) for each in (model, *(others or ()))}
+    mixed = tasks.filter(cost_by_model__isnull=False, charges__kind=ChargeKind.TOKENS)
+    for rows, column in ((tasks, "model"), (mixed, "charges__subject")):
+        for session, verdict, model in rows.values_list("session", "verdict", column):
+            kinds[session].add((verdict, model))
     return {session: json.dumps(sorted(pairs)) for session, pairs in kinds.items()}

@@ -48,6 +48,7 @@ def quarter_hours_of_findings(state: State) -> Iterator[int]:
         or state.session.agent != state.saved_session["agent"]
         or tasks.removed_ids()
         or any(any(tasks.with_new(name)) for name in ("verdict", "model", "cost_by_model"))
+        or any(task.cost_by_model for task in tasks.with_new("charges"))
     )
     if has_changed:
         yield from (quarter_hour_of(each.at) for each in findings.all())

@@ -52,7 +52,7 @@ from sessions.projections.daily.models import RANKED
 from sessions.projections.daily.rolling import roll_up_stale_days
 from tests.dashboard.costs.statements.support import charge
 from tests.support.agents import AGENT, RESEARCH
-from tests.support.captures import T0, at, command, lines, session, store, store_bytes, turn, usage
+from tests.support.captures import T0, at, command, event, lines, session, store, store_bytes, turn, usage
 from tests.support.specimens import specimen
 
 DAY = 86_400
@@ -208,15 +208,35 @@ def test_filters_and_zones_with_many_stale_days_between_fresh_ones(project):
     assert_same_as_the_tasks(everything(project))
 
 
-def test_a_model_also_chooses_the_tasks_whose_subagents_used_it(project):
+def store_task_of_several_models(project):
     recording = Recording(AGENT, {}, T0, Random(1))
     recording.play(RESEARCH)
     recording.read_saved_objects(), recording.read_traces()
     store(project, *recording.envelopes)
+    return project.tasks.get(cost_by_model__isnull=False)
+
+
+def test_a_model_also_chooses_the_tasks_whose_subagents_used_it(project):
+    task = store_task_of_several_models(project)
     roll_up_stale_days()
-    task = project.tasks.get(cost_by_model__isnull=False)
     scope = everything(project, model=next(name for name in task.cost_by_model if name != task.model))
     assert total_in(scope).total_cost >= task.total_cost > 0
+    assert_same_as_the_tasks(scope)
+
+
+def test_a_model_chooses_the_findings_of_the_tasks_that_it_chooses(project, later):
+    """The model of an evaluation has charges, but is not among those that the task's own row names."""
+    task = store_task_of_several_models(project)
+    key = task.session.key
+    raise_finding(project, key, "on a later day")
+    roll_up_stale_days()
+    evaluation = {"id": "e", "outcome_id": "o", "turn_id": task.key, "status": "completed", "verdict": "pass"}
+    configured = {"id": key, "object": "agent.session", "outcome": {"id": "o", "model": "judge"}}
+    store(project, configured, event("outcome.evaluation.completed", key, evaluation=evaluation | {"usage": usage(9)}))
+    scope = everything(project, model="judge")
+    assert list(scope.tasks()) == [task]
+    assert "made_up" in [row.rule for row in rows_of(Choice(scope))]
+    roll_up_stale_days()
     assert_same_as_the_tasks(scope)
 
 
