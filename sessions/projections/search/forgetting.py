@@ -36,10 +36,15 @@ def erased_words_remain() -> bool:
 
 def purge_index() -> None:
     """Leave no trace of the forgotten passages in SQLite's index. Each write is a short transaction."""
-    if ids := list(Passage.objects.filter(session=None).order_by("pk").values_list("pk", flat=True)):
+    if connection.vendor != "sqlite":
+        return
+    ids = list(Passage.objects.filter(session=None).order_by("pk").values_list("pk", flat=True))
+    # The words outlast their passages until the merge ends. If this process dies, this row calls for another purge.
+    unfinished = Passage.objects.create(session=None, erased=True)
+    if ids:
         _remove(ids)
-    if connection.vendor == "sqlite":
-        _merge()
+    _merge()
+    unfinished.delete()
 
 
 def _remove(ids: list[int]) -> None:

@@ -1,8 +1,12 @@
+import sys
+from contextlib import suppress
+
 import pytest
 from django.db import connection
 
 from dashboard.operations import erasure
 from sessions.projections.locking import rebuild_project
+from sessions.projections.search import forgetting
 from sessions.projections.search.finding import Search
 from sessions.projections.search.forgetting import purge_index
 from sessions.projections.search.models import Passage
@@ -35,6 +39,14 @@ def test_the_sweep_finishes_an_erasure_whose_process_died(project, monkeypatch):
     assert bool(tables_holding("xylophone")) == (connection.vendor == "sqlite")
     erasure.apply_retention()
     assert tables_holding("xylophone") == set()
+
+
+def test_the_sweep_finishes_a_purge_whose_process_died_before_the_merge(project, monkeypatch):
+    with monkeypatch.context() as dying, suppress(SystemExit):
+        dying.setattr(forgetting, "_merge", sys.exit)
+        erasure.erase_session(project.sessions.get(key="sess_1"), "Asked", by="a test")
+    erasure.apply_retention()
+    assert (tables_holding("xylophone"), Passage.objects.count()) == (set(), 1)
 
 
 def test_purging_again_and_again_loses_nothing(project):
