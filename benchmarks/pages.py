@@ -29,7 +29,7 @@ from benchmarks.harness import installed, measured, print_machine
 from benchmarks.idle import IDLE_SECONDS, bring_to_rest, idle_percent
 from tests.support.install import Install
 
-LONG_SESSIONS, WAITING, MOST_GROWTH, STARTS = 5, 200, 1.5, 3
+LONG_SESSIONS, WAITING, MAX_GROWTH, STARTS = 5, 200, 1.5, 3
 READER = "benchmark"
 _LONG = "FROM agent_sessions_session WHERE task_count = 3"
 Times = dict[str, float]
@@ -127,7 +127,7 @@ def _get(client: httpx2.Client, address: str) -> None:
 def _line(name: str, before: float | None, now: float, target_ms: int | None) -> str:
     shown = f"{now:6.0f} ms{'!' if target_ms and now > target_ms else ' '}"
     if before:
-        shown = f"{before:6.0f} ms to {shown} {now / before:5.2f} times{'!' if now / before > MOST_GROWTH else ' '}"
+        shown = f"{before:6.0f} ms to {shown} {now / before:5.2f} times{'!' if now / before > MAX_GROWTH else ' '}"
     return f"{shown}  {name}"
 
 

@@ -16,7 +16,7 @@ from sessions.projections.daily.standing import ALL_TIME, standing_of
 from sessions.projections.models import Task
 
 _COLUMNS = (*OF_THE_TASK, "task_model")
-_MOST_SPANS = 3
+_MAX_SPANS = 3
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _days(scope: Scope) -> tuple[range, list[range]]:
 def _spans(days: list[range]) -> Iterator[range]:
     """Each span costs a query, so only the widest gaps are kept."""
     gaps = {place: days[place].start - days[place - 1].stop for place in range(1, len(days))}
-    cuts = sorted(filter(gaps.get, gaps), key=gaps.__getitem__, reverse=True)[: _MOST_SPANS - 1]
+    cuts = sorted(filter(gaps.get, gaps), key=gaps.__getitem__, reverse=True)[: _MAX_SPANS - 1]
     for first, after in pairwise([0, *sorted(cuts), len(days)] if days else []):
         yield range(days[first].start, days[after - 1].stop)
 

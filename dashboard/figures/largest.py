@@ -8,13 +8,13 @@ from sessions.infrastructure.days import quarter_hours_of_day
 from sessions.projections.daily.models import TaskRollup
 from sessions.projections.models import Task
 
-_MOST_SOUGHT, _MOST_DAYS = 500, 100
+_MAX_SOUGHT, _MAX_DAYS = 500, 100
 
 
 def largest_tasks(scope: Scope, column: str, count: int) -> QuerySet[Task]:
     """At least the first `count`, in order, and with unknowns last. The column is one of those that are `RANKED`."""
     order = F(column).desc(nulls_last=True), "pk"
-    cover = cover_of(scope, by_day=True) if 0 < count <= _MOST_SOUGHT else None
+    cover = cover_of(scope, by_day=True) if 0 < count <= _MAX_SOUGHT else None
     if not (cover and (parts := _holding_the_largest(cover, column, count))):
         return scope.tasks().order_by(*order)
     ids = [pk for part in parts for pk in part.order_by(*order).values_list("pk", flat=True)[:count]]
@@ -30,7 +30,7 @@ def _holding_the_largest(cover: Cover, column: str, count: int) -> list[QuerySet
         return []
     floor = largest[count - 1][0]
     starts = {start for value, start in largest if value >= floor}
-    if len(starts) > _MOST_DAYS or largest[-1][0] == floor:  # More may be level with it, on any day.
+    if len(starts) > _MAX_DAYS or largest[-1][0] == floor:  # More may be level with it, on any day.
         parts = [scope.tasks()]
     else:
         quarter_hours = [each for start in starts for each in quarter_hours_of_day(start, scope.zone)]

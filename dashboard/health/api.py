@@ -27,7 +27,7 @@ from sessions.web.paging import Paging
 from sessions.web.parameters import refuse_unreadable
 from sessions.web.sessions.shapes import Cost, cost_json, iso
 
-MOST_FAILURES = 100
+MAX_FAILURES = 100
 
 router = Router(tags=["Health"])
 
@@ -93,7 +93,7 @@ class Comparison(Schema):
     a: Side
     b: Side
     figures: dict[str, Compared]
-    failures: list[ComparedFailure] = Field(description=f"The {MOST_FAILURES} that differ most")
+    failures: list[ComparedFailure] = Field(description=f"The {MAX_FAILURES} that differ most")
     failure_count: int
 
 
@@ -136,7 +136,7 @@ def compare(request: KeyRequest, selections: Query[Selections]) -> Json:
     sides = read_sides(scope.or_recent().for_one_reply(), request.GET)
     refuse_unreadable(problems | sides.problems)
     samples = [sample_of(each) for each in sides.scopes]
-    failures, failure_count = failure_shares(samples, MOST_FAILURES)
+    failures, failure_count = failure_shares(samples, MAX_FAILURES)
     return {
         **{
             side: {

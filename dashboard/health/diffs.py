@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-MOST_LINES, CONTEXT_LINES = 120, 2
-CONTEXT_CHARACTERS, MOST_CHARACTERS = 200, 2000
-_MOST_LINES_MATCHED = 1000
+MAX_LINES, CONTEXT_LINES = 120, 2
+CONTEXT_CHARACTERS, MAX_CHARACTERS = 200, 2000
+_MAX_LINES_MATCHED = 1000
 
 
 class DiffLine(NamedTuple):
@@ -19,13 +19,13 @@ class DiffLine(NamedTuple):
 
 
 def diff_of(old: list[str], new: list[str]) -> list[DiffLine]:
-    lines = list(islice(_lines(old, new), MOST_LINES + 1))
+    lines = list(islice(_lines(old, new), MAX_LINES + 1))
     more = DiffLine("skipped", "More differs. The two sessions have the whole of it.")
-    return [*lines[:MOST_LINES], more] if len(lines) > MOST_LINES else lines
+    return [*lines[:MAX_LINES], more] if len(lines) > MAX_LINES else lines
 
 
 def _lines(old: list[str], new: list[str]) -> Iterator[DiffLine]:
-    if len(old) + len(new) > _MOST_LINES_MATCHED:  # Matching them in order can take quadratic time.
+    if len(old) + len(new) > _MAX_LINES_MATCHED:  # Matching them in order can take quadratic time.
         both = set(old) & set(new)
         yield from _replaced(*([line for line in lines if line not in both] for lines in (old, new)))
         return
@@ -60,5 +60,5 @@ def _alike(one: str, other: str) -> int:
     return next(unlike, min(len(one), len(other)))
 
 
-def _cut(text: str, length: int = MOST_CHARACTERS) -> str:
+def _cut(text: str, length: int = MAX_CHARACTERS) -> str:
     return text if len(text) <= length else f"{text[:length]}…"

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-MOST_VERSIONS = 10
+MAX_VERSIONS = 10
 SETTLED = 3
 """So many sessions in a row are more than a deployment's overlap."""
 _LONG_ABSENCE = 12
@@ -48,7 +48,7 @@ def varies_by_session(versions: Sequence[Hashable]) -> bool:
     counts = Counter(versions)
     passing = sum(count < SETTLED for count in counts.values())
     switches = sum(old != new for old, new in pairwise(versions))
-    is_interleaved = len(counts) > MOST_VERSIONS and switches > 3 * len(counts)
+    is_interleaved = len(counts) > MAX_VERSIONS and switches > 3 * len(counts)
     return is_interleaved or (passing > SETTLED and 2 * passing > len(counts))
 
 

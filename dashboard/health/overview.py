@@ -19,7 +19,7 @@ from dashboard.health.wording import NO_AGENT, days_of
 from dashboard.tools.failures import groups_in
 from sessions.web.access.middleware import ProjectRequest
 
-AGENTS_ON_THE_OVERVIEW, MOST_AGENTS, FAILURES_SHOWN = 8, 200, 5
+AGENTS_ON_THE_OVERVIEW, MAX_AGENTS, FAILURES_SHOWN = 8, 200, 5
 
 
 def overview(request: ProjectRequest) -> HttpResponse:
@@ -43,7 +43,7 @@ def agents(request: ProjectRequest) -> HttpResponse:
     summary = summarise(scope)
     context |= _figures(scope, summary)
     if "agent" not in scope.filters:
-        context["agent_rows"] = agent_rows(scope, summary, MOST_AGENTS)
+        context["agent_rows"] = agent_rows(scope, summary, MAX_AGENTS)
         return render_figures(request, "health/agents.html", context)
     name, history, failures = scope.filters["agent"], history_of(scope), groups_in(scope)
     context |= recent_sessions(scope) | {

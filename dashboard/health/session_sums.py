@@ -11,11 +11,11 @@ from sessions.domain.exact_json import Json
 from sessions.projections.daily.models import SessionRollup, SplitSession
 from sessions.projections.daily.moments import MOMENTS, moments
 
-_MOST_DAYS = 1000
+_MAX_DAYS = 1000
 
 
 def session_sums(scope: Scope) -> Json:
-    has_rollups = "," not in scope.filters.get("verdict", "") and 0 < scope.length <= _MOST_DAYS
+    has_rollups = "," not in scope.filters.get("verdict", "") and 0 < scope.length <= _MAX_DAYS
     cover = cover_of(scope) if has_rollups else None
     rows = [*_rolled_up(cover), *_corrections(cover)] if cover and cover.periods else moments(scope.tasks())
     return {name: sum(row[name] for row in rows) for name in MOMENTS}

@@ -25,7 +25,7 @@ KINDS = {
     "agent": "Two agents",
     "model": "Two models",
 }
-MOST_CHOICES = 200
+MAX_CHOICES = 200
 
 
 class TimesForm(forms.Form):
@@ -102,7 +102,7 @@ def values_of(scope: Scope, by: str) -> list[str]:
         column = by if by in ("agent", "model") else f"session__{by}"
         for part in task_parts(scope, column):
             counts.update(dict(part.values_list(column).annotate(count=Sum("weight"))))
-    return nsmallest(MOST_CHOICES, filter(None, counts), key=lambda value: (-counts[value], value))
+    return nsmallest(MAX_CHOICES, filter(None, counts), key=lambda value: (-counts[value], value))
 
 
 def _value(by: str, given: str) -> str:

@@ -18,7 +18,7 @@ from dashboard.health.wording import days_of
 from sessions.domain.times import quarter_hour_of, start_of_quarter_hour
 from sessions.infrastructure.days import bounds_of_days
 
-MOST_STEPS = 62
+MAX_STEPS = 62
 
 
 @dataclass
@@ -70,7 +70,7 @@ def _steps(scope: Scope) -> list[Scope]:
         first = first or timezone.localdate(min(times, default=None), scope.zone)
         last = last or timezone.localdate(max(times, default=None), scope.zone)
     length = max(1, (last - first).days + 1)
-    days = math.ceil(length / MOST_STEPS)
+    days = math.ceil(length / MAX_STEPS)
     return [
         scope.during(first + timedelta(start), first + timedelta(min(start + days, length) - 1))
         for start in range(0, length, days)

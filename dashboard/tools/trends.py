@@ -13,13 +13,13 @@ from dashboard.figures.steps import StepNumber
 from dashboard.tools.counting import failure_parts
 from dashboard.tools.failures import Group
 
-MOST_DAYS, MOST_BARS = 366, 31
+MAX_DAYS, MAX_BARS = 366, 31
 
 
 def _charted_days(scope: Scope) -> tuple[date, date]:
     """The first and the last, though either end of the scope can be open."""
     last = scope.last or max(scope.today, scope.first or date.min)
-    earliest = date.fromordinal(max(1, last.toordinal() - MOST_DAYS + 1))
+    earliest = date.fromordinal(max(1, last.toordinal() - MAX_DAYS + 1))
     return max(scope.first or earliest, earliest), last
 
 
@@ -37,7 +37,7 @@ def _counts(days: Scope, ids: Collection[str], step: int = 1) -> dict[str, list[
 def sparklines(scope: Scope, ids: Collection[str]) -> dict[str, str]:
     """By group. Several days share a bar in a long period."""
     days = scope.during(*_charted_days(scope))
-    counts = _counts(days, ids, step=days.length // (MOST_BARS + 1) + 1)
+    counts = _counts(days, ids, step=days.length // (MAX_BARS + 1) + 1)
     return {id: sparkline([each or None for each in counts[id]], style="failure-spark") for id in ids}
 
 

@@ -10,7 +10,7 @@ from sessions.infrastructure import sql
 from sessions.projections.daily.models import LabelRollup
 from sessions.projections.models import Label, Task
 
-MOST_KEYS, MOST_VALUES, TASKS_PER_VALUE = 20, 50, 5
+MAX_KEYS, MAX_VALUES, TASKS_PER_VALUE = 20, 50, 5
 """In a day. A key can have more values if each has so many tasks."""
 
 
@@ -20,9 +20,9 @@ def label_rows(tasks: QuerySet[Task], each_task: list[Json]) -> Iterator[Json]:
     labels = Label.objects.filter(session__in=tasks.values("session"))
     for name, session, value in labels.values_list("name", "session", "value"):
         keys[name][session] = value
-    most_values = max(MOST_VALUES, len(each_task) // TASKS_PER_VALUE)
+    most_values = max(MAX_VALUES, len(each_task) // TASKS_PER_VALUE)
     few = [name for name, values in keys.items() if len(set(values.values())) <= most_values]
-    rolled = sorted(few, key=lambda name: (-len(keys[name]), name))[:MOST_KEYS]
+    rolled = sorted(few, key=lambda name: (-len(keys[name]), name))[:MAX_KEYS]
     for name in keys.keys() - rolled:
         yield vars(sql.new(LabelRollup, name=name, value=None))
     for name in rolled:

@@ -19,7 +19,7 @@ from sessions.log.models import Stream
 from sessions.log.segments import lock_streams, log_administration
 from sessions.projections.findings.models import AcceptedRisk, Finding
 
-MOST_DAYS = 366
+MAX_DAYS = 366
 LONGEST_REASON = 2000
 
 
@@ -56,7 +56,7 @@ def with_risks(project: Project, findings: Iterable[Finding]) -> list[Finding]:
 
 def days_allowed(project: Project) -> tuple[date, date]:
     today = timezone.localdate(timezone=project.zone)
-    return today, today + timedelta(MOST_DAYS)
+    return today, today + timedelta(MAX_DAYS)
 
 
 @transaction.atomic

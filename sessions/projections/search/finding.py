@@ -22,7 +22,7 @@ from sessions.projections.search.terms import (
 
 COUNTED = 1000
 """A list is read at least this far, so that a short one has an exact count."""
-MOST_TRIED = 10_000
+MAX_TRIED = 10_000
 """Up to this many sessions are looked up one by one."""
 # A term is common if this share of the sessions that were tried have it, and they were not too few to tell.
 _COMMON, _SAMPLE = 0.05, 20
@@ -51,15 +51,15 @@ class Search:
 
     def leading(self, sessions: QuerySet[Session], least: int | None) -> Leading:
         tried, found, reach = set[int](), set[int](), COUNTED + 1
-        while least and reach <= MOST_TRIED:
+        while least and reach <= MAX_TRIED:
             top = _first(sessions, reach)
             found |= self._among(set(top.ids) - tried)
             tried.update(top.ids)
             ids = [id for id in top.ids if id in found]
             if top.is_all or len(ids) >= least:
                 return Leading(ids, top.is_all)
-            reach = reach * least * 3 // 2 // len(ids) if ids else MOST_TRIED + 1
-        if len(found := self._everywhere()) > MOST_TRIED:
+            reach = reach * least * 3 // 2 // len(ids) if ids else MAX_TRIED + 1
+        if len(found := self._everywhere()) > MAX_TRIED:
             return _first(sessions.filter(pk__in=as_subquery(found)), least)
         # Given one query with both conditions, SQLite would read the project's sessions rather than these.
         listed = Session.objects.filter(Exists(sessions.filter(pk=OuterRef("pk"))), pk__in=as_subquery(found))
@@ -82,11 +82,11 @@ class Search:
             return self._named
         first, *others = self._rarest_first()
         all_are_common = others and self._shares.get(first, 1) >= _COMMON
-        if all_are_common and (longer := sessions_of_several_passages(MOST_TRIED)) is not None:
+        if all_are_common and (longer := sessions_of_several_passages(MAX_TRIED)) is not None:
             return sessions_with_together(self._terms) | self._among(longer) | self._named
         left = first.sessions()
         for term in others:
-            left = left & term.sessions() if len(left) > MOST_TRIED else _holding(term, left)
+            left = left & term.sessions() if len(left) > MAX_TRIED else _holding(term, left)
         return left | self._named
 
     def _rarest_first(self) -> Sequence[Term]:

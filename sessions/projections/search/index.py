@@ -17,7 +17,7 @@ PASSAGE_LENGTHS = {"postgresql": 8000, "sqlite": 64_000}
 _OVERLAP = 300
 # PostgreSQL keeps a word's first 255 positions in a document, and none past 16,383. Phrase search needs them all.
 # Its parser can make two words of one of ours.
-_MOST_REPEATS, _MOST_WORDS, _OVERLAP_WORDS = 255, 8000, 75
+_MAX_REPEATS, _MAX_WORDS, _OVERLAP_WORDS = 255, 8000, 75
 _RECORDS_AT_ONCE = 200
 _ADD = {
     "sqlite": "INSERT INTO passage_index (rowid, words) VALUES (%s, %s)",
@@ -45,10 +45,10 @@ def index_texts(texts: Mapping[int, list[Text]]) -> None:
 def _with_every_position(held: list[str]) -> Iterator[list[str]]:
     """Cut words into overlapping runs, in each of which PostgreSQL keeps every position."""
     start, counts = 0, Counter(held)
-    if len(held) > _MOST_WORDS or max(counts.values(), default=0) > _MOST_REPEATS:
+    if len(held) > _MAX_WORDS or max(counts.values(), default=0) > _MAX_REPEATS:
         counts.clear()
         for place, word in enumerate(held):
-            if counts[word] == _MOST_REPEATS or place - start == _MOST_WORDS:
+            if counts[word] == _MAX_REPEATS or place - start == _MAX_WORDS:
                 yield held[start:place]
                 start = place - _OVERLAP_WORDS
                 counts = Counter(held[start:place])

@@ -57,7 +57,7 @@ class _SqliteTerm(Term):
     SESSIONS = f"""SELECT session_id FROM passage_index CROSS JOIN agent_sessions_passage ON id = passage_index.rowid
                     WHERE {_MATCH} AND session_id IS NOT NULL"""
     _AS_JSON = "json_group_array(session_id)"
-    _FEW, _MOST_STRETCHES_OF_A_PHRASE = 32, 4
+    _FEW, _MAX_STRETCHES_OF_A_PHRASE = 32, 4
     # To start reading at another place costs as much as to read this many passages.
     _GAP = 1000
 
@@ -93,7 +93,7 @@ class _SqliteTerm(Term):
         """The first and last id of each run of passages that lie close together."""
         gaps = [(before, after) for before, after in pairwise(ids) if after - before > self._GAP]
         if " " in self.phrase:  # Its matches can be far apart, and each stretch reads to the next.
-            gaps = sorted(sorted(gaps, key=lambda gap: gap[0] - gap[1])[: self._MOST_STRETCHES_OF_A_PHRASE - 1])
+            gaps = sorted(sorted(gaps, key=lambda gap: gap[0] - gap[1])[: self._MAX_STRETCHES_OF_A_PHRASE - 1])
         ends = [ids[0], *(id for gap in gaps for id in gap), ids[-1]]
         return list(zip(ends[::2], ends[1::2], strict=True))
 

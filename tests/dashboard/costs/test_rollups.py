@@ -314,7 +314,7 @@ def test_a_month_is_read_only_while_it_has_all_of_its_days(project, monkeypatch,
 
 
 def test_a_key_with_a_value_for_each_session_is_read_from_the_tasks(project, monkeypatch, later):
-    monkeypatch.setattr(labels, "MOST_VALUES", 2)
+    monkeypatch.setattr(labels, "MAX_VALUES", 2)
     for number in range(4):
         store_task(project, number, T0 + DAY * (number == 3), metadata={"ticket": str(number)})
     roll_up_stale_days()

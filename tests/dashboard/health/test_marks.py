@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from dashboard.health.diffs import MOST_LINES, diff_of
+from dashboard.health.diffs import MAX_LINES, diff_of
 from dashboard.health.marks import marks_in, steady_parts, varies_by_session
 from sessions.domain.versions import without_times_and_ids
 
@@ -62,4 +62,4 @@ def test_a_diff_marks_the_words_that_differ_however_far_into_a_line_they_are():
 
 def test_a_long_diff_says_that_it_is_cut():
     lines = diff_of([], [str(number) for number in range(5000)])
-    assert (len(lines), lines[-1].kind) == (MOST_LINES + 1, "skipped")
+    assert (len(lines), lines[-1].kind) == (MAX_LINES + 1, "skipped")

@@ -33,7 +33,7 @@ def in_two_passages():
 def texts(project, other_project, monkeypatch, in_two_passages):
     """By session, its passages. Sessions are not stored in the order that they started."""
     monkeypatch.setattr(finding, "COUNTED", 6)
-    monkeypatch.setattr(finding, "MOST_TRIED", 16)
+    monkeypatch.setattr(finding, "MAX_TRIED", 16)
     monkeypatch.setattr(finding, "_SAMPLE", 3)
     monkeypatch.setattr(terms._SqliteTerm, "_GAP", 1)
     monkeypatch.setattr(terms._SqliteTerm, "_FEW", 3)
