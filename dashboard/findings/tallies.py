@@ -60,6 +60,8 @@ class Tally:
     severity: str
     """The worst among them."""
     count: int = 0
+    is_mixed: bool = False
+    """Some are milder."""
 
 
 def rows_of(choice: Choice) -> list[Row]:
@@ -79,7 +81,9 @@ def open_by_kind(scope: Scope) -> list[Tally]:
     """In the scope's whole project. The most severe first."""
     rows, kinds = rows_of(Choice(scope.all_time())), dict[str, Tally]()
     for row in sorted(rows, key=lambda row: (SEVERITIES.index(row.severity), row.rule)):
-        kinds.setdefault(row.rule, Tally(row.rule, row.kind, row.severity)).count += row.count
+        tally = kinds.setdefault(row.rule, Tally(row.rule, row.kind, row.severity))
+        tally.count += row.count
+        tally.is_mixed |= row.mildest != tally.severity
     return list(kinds.values())
 
 

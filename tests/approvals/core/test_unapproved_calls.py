@@ -84,6 +84,15 @@ def test_an_acknowledgement_needs_a_note_and_survives_a_rebuild(project, operato
     )
 
 
+def test_the_overview_does_not_call_them_all_critical_when_some_are_older_than_the_policy(project, viewer):
+    store(project, session(), turn(), command("new", "rm new"))
+    project.findings.update(severity="critical")
+    assert "(1, critical)" in viewer.get("/p/default/").text
+    store(project, command("old", "rm old"))
+    project.findings.filter(item_key="old").update(severity="warning")
+    assert "(2, some critical)" in viewer.get("/p/default/").text
+
+
 def test_a_capture_cannot_raise_or_acknowledge_a_finding(project):
     forged = {
         "type": "finding.acknowledged",
