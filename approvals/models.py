@@ -80,7 +80,8 @@ class Requests(models.QuerySet["ApprovalRequest"]):
 
     def tools_named(self, is_wanted: Callable[[str], bool]) -> list[str]:
         """Return those of their tools whose full or bare name is wanted, as a policy would match them."""
-        tools = self.order_by().prefetch_related(None).values_list("tool", flat=True).distinct()
+        # Not DISTINCT, for which SQLite would walk the whole project's requests by tool.
+        tools = sorted({*self.order_by().prefetch_related(None).values_list("tool", flat=True)})
         return [tool for tool in tools if any(map(is_wanted, names_for(tool)))]
 
     def for_rows(self) -> "Requests":

@@ -106,11 +106,7 @@ def pending_count(request: ProjectRequest) -> HttpResponse:
 def _filters(project: Project, applied: dict[str, str], history: bool) -> list[tuple[str, str, list[str]]]:
     """Each filter's name, its value, and the values to choose from."""
     names = [*_COLUMNS, *(name for name in ("status", "reviewer") if history or name in applied)]
-    waiting = (
-        []
-        if history
-        else ApprovalRequest.objects.filter(project=project).awaiting_decision().values(*_COLUMNS).distinct()
-    )
+    waiting = [] if history else ApprovalRequest.objects.filter(project=project).awaiting_decision().values(*_COLUMNS)
     filters = []
     for name in names:
         if name == "reviewer":

@@ -21,7 +21,7 @@ def running(project, simulator, connection, start_follower, monkeypatch):
     simulated = simulator.create(AGENT)
     simulator.start_turn(simulated, WAITS_FOR_A_RESULT)
     start_follower()
-    eventually(lambda: project.sessions.filter(status="requires_action", task_count=1).exists())
+    eventually(lambda: project.sessions.filter(status="requires_action", task_count=1, turns__status__gt="").exists())
     return simulated
 
 
