@@ -30,6 +30,7 @@ def pages(failure_id: str) -> dict[str, str]:
     }
     return found | {
         "overview, a year": _with(_PAGES, _periods()["year"]),
+        "prices": f"{_PAGES}costs/prices/",
         "budgets": f"{_PAGES}costs/budgets/",
         "statements": f"{_PAGES}costs/statements/",
         "a statement": f"{_PAGES}costs/statements/{today - timedelta(40):%Y-%m}/",

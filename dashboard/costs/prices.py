@@ -6,19 +6,20 @@ from decimal import Decimal
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Count, Min, Q
+from django.db.models import Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 
 from dashboard.costs.amounts import as_prices
 from dashboard.costs.own_prices import KINDS, Misspelt, PriceForm, examine_rates
+from dashboard.costs.priced_names import models_in_use, unpriced_models
 from sessions.access.models import Role
 from sessions.domain.lenient import digest
-from sessions.domain.price_lists import OPENAI, OTHER_PROVIDERS, listed_name, subject_of
-from sessions.domain.prices import TOKEN_METERS, ChargeKind, Meter
+from sessions.domain.price_lists import OPENAI, OTHER_PROVIDERS, subject_of
+from sessions.domain.prices import TOKEN_METERS, Meter
 from sessions.infrastructure.errors import Refused
-from sessions.projections.costs.models import Charge, Rate, RepricingDue
+from sessions.projections.costs.models import Rate, RepricingDue
 from sessions.projections.costs.repricing import add_rates
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
@@ -26,22 +27,12 @@ from sessions.web.rendering import render
 
 def prices(request: ProjectRequest) -> HttpResponse:
     project, everything = request.project, "all" in request.GET
-    charges = Charge.objects.filter(task__project=project, kind=ChargeKind.TOKENS).exclude(subject="")
-    unpriced_models = (
-        charges.filter(rate=None)
-        .values("subject", "task__tier")
-        .annotate(tasks=Count("task", distinct=True), since=Min("task__dated_at"))
-    )
-    published = Rate.objects.filter(project=None)
-    models = {*project.tasks.values_list("model", flat=True).distinct()}
-    used = set(map(listed_name, models | {*charges.values_list("subject", flat=True).distinct()}))
+    published, used = Rate.objects.filter(project=None), models_in_use(project)
     provider = request.GET["all"] if request.GET.get("all") in OTHER_PROVIDERS else OPENAI
     for_tokens = published.filter(_listed_by(provider) if everything else Q(subject__in=used), meter__in=TOKEN_METERS)
     context = {
         "kinds": KINDS,
-        "unpriced": [
-            each | {"day": each["since"].astimezone(UTC).date()} for each in unpriced_models.order_by("-tasks")
-        ],
+        "unpriced": [each | {"day": each["since"].astimezone(UTC).date()} for each in unpriced_models(project)],
         "own": _priced(project.rates.order_by("subject", "tier", "meter", "-starts_on", "-pk")),
         "models": _by_model(list(for_tokens.order_by("subject", "tier", "starts_on"))),
         "meters": [meter.label for meter in TOKEN_METERS],

@@ -14,6 +14,7 @@ from sessions.ingest.storing import ingest
 from sessions.log.reading import read_entries
 from sessions.projections.backlog import project_streams
 from sessions.projections.costs.repricing import reprice_due_sessions
+from sessions.projections.daily.rolling import roll_up_stale_days
 from sessions.projections.locking import rebuild_project
 from sessions.projections.projector import outcome_of
 from tests.support.captures import T0, derived, hosted, item, session, store, turn, usage
@@ -74,8 +75,11 @@ def test_the_past_is_not_repriced_until_that_very_change_is_confirmed(project, a
     assert not project.rates.exists()
 
 
-def test_an_unpriced_model_is_listed_until_it_is_priced(project, admin):
+@pytest.mark.parametrize("is_rolled_up", [False, True])
+def test_an_unpriced_model_is_listed_until_it_is_priced(project, admin, is_rolled_up):
     store(project, session(model="mystery"), turn(usage=usage(1000, 0, 1000)))
+    if is_rolled_up:
+        roll_up_stale_days()
     assert "name=mystery&amp;tier=default&amp;starts_on=2026-11-03" in admin.get("/p/default/costs/prices/").text
     set_price(admin, "model", name="mystery", input=1, output=3)
     assert (totals(project), project.sessions.get().cost_complete) == ([Decimal("0.004")], True)
