@@ -31,8 +31,9 @@ def unpriced_models(project: Project) -> list[Json]:
     if not (models := _charged(project, kind=ChargeKind.TOKENS, has_rate=False) - {""}):
         return []
     charges = Charge.objects.filter(task__project=project, kind=ChargeKind.TOKENS, subject__in=models, rate=None)
-    counts = {"tasks": Count("task", distinct=True), "since": Min("task__dated_at")}
-    return list(charges.values("subject", "task__tier").annotate(**counts).order_by("-tasks"))
+    groups = charges.values("subject", "task__tier")
+    counted = groups.annotate(tasks=Count("task", distinct=True), since=Min("task__dated_at"))
+    return [dict(each) for each in counted.order_by("-tasks")]
 
 
 def _charged(project: Project, **where: object) -> set[str]:
