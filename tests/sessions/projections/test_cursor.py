@@ -141,13 +141,13 @@ def test_a_session_that_is_fetched_in_parts_gives_the_same_as_one_that_is_held_w
 
 @pytest.mark.parametrize("output", [said, call], ids=["answers", "calls"])
 def test_a_chain_that_comes_newest_first_is_not_read_again_for_each_response(project, other_project, output):
-    chain = [response(n, output(f"x{n}"), previous=n and str(n - 1), start=T0 + 5 * n) for n in range(30)]
+    chain = [response(n, output(f"x{n}"), previous=n and str(n - 1), start=T0 + 5 * n) for n in range(36)]
     statements = []
     for record in reversed(chain):
         with CaptureQueriesContext(connection) as queries:
             store(project, record)
         statements.append(len(queries))
-    assert statements[-2] == statements[-15]
+    assert statements[-2] == statements[-15]  # Both have enough rows for COPY, which takes one statement more.
     store(other_project, *chain)
     assert derived(project) == derived(other_project)
 
