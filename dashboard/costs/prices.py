@@ -21,6 +21,7 @@ from sessions.domain.prices import TOKEN_METERS, Meter
 from sessions.infrastructure.errors import Refused
 from sessions.projections.costs.models import Rate, RepricingDue
 from sessions.projections.costs.repricing import add_rates
+from sessions.projections.models import in_project
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
 
@@ -41,7 +42,7 @@ def prices(request: ProjectRequest) -> HttpResponse:
         "everything": everything,
         "provider": provider,
         "providers": (OPENAI, *OTHER_PROVIDERS),
-        "repricing": RepricingDue.objects.filter(session__project=project).count(),
+        "repricing": RepricingDue.objects.filter(in_project(project)).count(),
     }
     return render(request, "costs/prices.html", context)
 

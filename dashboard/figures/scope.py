@@ -47,10 +47,13 @@ _COLUMNS = {
     "agent": "agent",
     "session": "session__key",
     "environment": "session__environment_type",
+    "runtime": "session__runtime",
     "key": "key_name",
     "task_model": "model",
     **{name: f"session__{name}" for name in VERSIONS},
 }
+# The runtime is joined to each task instead, since a list of its sessions is often the whole store.
+_BY_LISTING = set(SESSION_FILTERS) - set(_COLUMNS)
 _MEASURED = {
     "timed": Q(duration_ms__isnull=False),
     "priced": Q(cost_complete=True, turn_count__gt=0) & ~Q(verdict=Verdict.UNFINISHED),
@@ -232,7 +235,7 @@ class Scope:
         return self.project.tasks.filter(cost_by_model__isnull=False, **self.quarter_hours())
 
     def _chosen_from(self, tasks: QuerySet[Task]) -> QuerySet[Task]:
-        chosen = [self._having(name, value) for name, value in self.filters.items() if name not in SESSION_FILTERS]
+        chosen = [self._having(name, value) for name, value in self.filters.items() if name not in _BY_LISTING]
         if len(chosen) < len(self.filters):
             chosen.append(Q(session__in=self._sessions().qs))
         labels = {

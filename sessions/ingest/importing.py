@@ -26,7 +26,7 @@ from sessions.ingest.report import Report
 from sessions.ingest.storing import Batch, Ingested, ingest
 from sessions.projections.aliases import aliases_of
 from sessions.projections.backlog import project_posted
-from sessions.projections.models import Turn
+from sessions.projections.models import Turn, in_project
 from sessions.projections.projector import refresh_settings
 from sessions.projections.workers import Workers
 
@@ -193,7 +193,7 @@ class Import:
     def _place(self, waiting: list[tuple[Arrival, str]]) -> None:
         turn_keys = [format_of(arrival.record).turn_of(arrival.record.body) for arrival, _ in waiting]
         sessions = defaultdict(list)
-        turns = Turn.objects.filter(key__in=set(turn_keys), session__project=self.project)
+        turns = Turn.objects.filter(in_project(self.project), key__in=set(turn_keys))
         for turn_key, session_key in turns.values_list("key", "session__key"):
             sessions[turn_key].append(session_key)
         for turn_key, (arrival, file_name) in zip(turn_keys, waiting, strict=True):

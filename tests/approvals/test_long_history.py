@@ -10,7 +10,7 @@ from approvals.core.asking import ask
 from approvals.models import Tally
 from approvals.policy.rules import Call
 from tests.approvals.support import CALL_ID, policy
-from tests.dashboard.test_idle_sweeps import copies
+from tests.support.history import copies
 
 HISTORY = 500
 

@@ -9,6 +9,7 @@ from sessions.domain.findings.skills import skills_of_turn
 from sessions.domain.lenient import printable
 from sessions.projections.findings.models import SkillUse
 from sessions.projections.findings.skill_figures import Outcomes, Version, versions_in
+from sessions.projections.models import Task, in_project
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.display import cost, duration
 from sessions.web.parameters import left_out
@@ -21,7 +22,7 @@ _NONE = "\N{EN DASH}"
 
 def skills(request: ProjectRequest) -> HttpResponse:
     """Show all skills, or one. A skill is named in the query, since its name can hold anything."""
-    uses = SkillUse.objects.filter(task__project=request.project)
+    uses = SkillUse.objects.filter(in_project(request.project, through=Task))
     if name := printable(request.GET.get("skill", "")):
         return _one_skill(request, name, uses.filter(name=name))
     names = uses.order_by("name").values_list("name", flat=True).distinct()
