@@ -7,10 +7,11 @@ user, keys, a few long sessions and waiting approvals.
 
 import argparse
 import re
+import secrets
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import cycle, islice
@@ -45,6 +46,11 @@ class Store(NamedTuple):
     def get(self, group: int, name: str) -> None:
         path = self.groups[group].paths[name]
         (self.api if path.startswith("/api/") else self.reader).get(self.install.url + path).raise_for_status()
+
+    def ask(self) -> None:
+        """With an id like a provider's, which is looked for in every session."""
+        question = {"session_id": "sess_asking", "call_id": f"call_{secrets.token_hex(12)}", "tool": "pay"}
+        self.api.post("/approvals", json=question | {"arguments": {}, "expires_in": 1}).raise_for_status()
 
 
 def main() -> None:
@@ -124,10 +130,15 @@ def _time_pages(small: Store, large: Store, only: str) -> None:
     for group, (paths, target_ms, requests) in enumerate(large.groups):
         print(f"The median of {requests} requests, with {f'a target of {target_ms} ms' if target_ms else 'no target'}:")
         for name in filter(re.compile(only).search, paths):
-            pairs = [[_ms(partial(each.get, group, name)) for each in (small, large)] for _ in range(requests)]
-            before, now = map(statistics.median, zip(*pairs, strict=True))
-            late, grew = "!" if target_ms and now > target_ms else " ", "!" if now / before > MAX_GROWTH else " "
-            print(f"{before:6.0f} ms to {now:6.0f} ms{late} {now / before:5.2f} times{grew}  {name}", flush=True)
+            _compare(name, [partial(each.get, group, name) for each in (small, large)], requests, target_ms)
+    _compare("API: asking about a call", [small.ask, large.ask], 11)
+
+
+def _compare(name: str, in_each: Sequence[Callable[[], None]], times: int, target_ms: int | None = None) -> None:
+    pairs = [[_ms(work) for work in in_each] for _ in range(times)]
+    before, now = map(statistics.median, zip(*pairs, strict=True))
+    late, grew = "!" if target_ms and now > target_ms else " ", "!" if now / before > MAX_GROWTH else " "
+    print(f"{before:6.0f} ms to {now:6.0f} ms{late} {now / before:5.2f} times{grew}  {name}", flush=True)
 
 
 def _at_rest(install: Install) -> None:

@@ -1,6 +1,6 @@
 """Erase what approvals hold of a session's content."""
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from approvals.core.tallies import erase_tallies
 from approvals.core.transitions import locked, update, withdraw
@@ -13,8 +13,7 @@ from sessions.projections.models import Session
 
 def requests_of(session: Session) -> QuerySet[ApprovalRequest]:
     # A join leaves a request under its old id if the session already has one for a call of that name.
-    aliases = session.project.aliases.filter(session_key=session.key).values("key")
-    return session.project.approval_requests.filter(Q(session_id=session.key) | Q(session_id__in=aliases))
+    return session.project.approval_requests.filter(session_id__in=_names_of(session))
 
 
 def _names_of(session: Session) -> list[str]:

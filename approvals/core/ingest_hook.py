@@ -98,7 +98,7 @@ def _withdraw_those_asked_elsewhere(project: Project, sessions: list[Session]) -
     keys = [session.key for session in sessions]
     recorded = Item.objects.filter(session__in=sessions, call_id=OuterRef("call_id")).exclude(call_id="")
     requests = project.approval_requests.filter(Q(listed_in__in=keys) | Exists(recorded), status__in=UNRELEASED)
-    for request in requests.exclude(session_id__in=keys).order_by("session_id"):
+    for request in sorted(requests.exclude(session_id__in=keys), key=lambda each: each.session_id):
         if is_provider_call_id(request.call_id) and why_dead_anywhere(request):
             with locked(request):
                 withdraw_if_dead(request)

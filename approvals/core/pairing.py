@@ -23,10 +23,13 @@ from sessions.projections.models import Item, Session
 def requests_about(project: Project, session: Session, items: list[Item]) -> list[ApprovalRequest]:
     """Return the requests that could cover these calls, oldest first."""
     call_ids = {item.call_id for item in items}
-    names = Q(session_id=session.key) | Q(session_id__in=project.aliases.filter(session_key=session.key).values("key"))
-    anywhere = Q(call_id__in=list(filter(is_provider_call_id, call_ids)))
-    its_own = names & (Q(call_id__in=call_ids) | ~Q(item_key=""))
-    return ApprovalRequest.objects.filter(anywhere | its_own, project=project).oldest_first()
+    requests = project.approval_requests.values("pk")
+    anywhere = requests.filter(call_id__in=list(filter(is_provider_call_id, call_ids)))
+    fitting = requests.filter(Q(call_id__in=call_ids) | ~Q(item_key=""))
+    aliases = project.aliases.filter(session_key=session.key).values("key")
+    # With an OR in place of this union, SQLite would read all of the project's requests.
+    found = anywhere.union(fitting.filter(session_id=session.key), fitting.filter(session_id__in=aliases), all=True)
+    return ApprovalRequest.objects.filter(pk__in=found).oldest_first()
 
 
 def is_unnamed(item: Item) -> bool:

@@ -16,7 +16,8 @@ from approvals.policy.rules import Action, Call, Policy, Rule
 from approvals.policy.rulings import Ruling, ruling_for, shares_under
 from sessions.access.models import Project
 from sessions.domain.times import to_datetime
-from sessions.projections.models import Item, in_project
+from sessions.infrastructure.plans import in_project
+from sessions.projections.models import Item
 
 LATEST_CALLS = 2000
 EXAMPLES = 3
@@ -96,7 +97,8 @@ def _treatment(ruling: Ruling) -> object:
 def _latest_calls(project: Project) -> Iterator[Recorded]:
     requests = list(project.approval_requests.order_by("-created_at")[:LATEST_CALLS])
     unrecorded = {call_identity(each.session_id, each.item_key or each.call_id): each for each in requests}
-    items = Item.objects.filter(in_project(project), kind__in=CALL_KINDS).order_by("-pk")[:LATEST_CALLS]
+    calls = Item.objects.filter(in_project(project.pk, "session__project"), kind__in=CALL_KINDS)
+    items = calls.order_by("-pk")[:LATEST_CALLS]
     count = 0
     for item, facts in recorded_facts(items.prefetch_related("session__project", "turn").iterator(200)):
         request = unrecorded.pop(call_identity(item.session.key, item.call_id or item.key), None)

@@ -5,6 +5,7 @@ from django.db.models import Q
 
 from approvals.models import RELEASED, ApprovalRequest, Release, Requests, Status
 from sessions.domain.call_ids import is_provider_call_id
+from sessions.infrastructure.plans import in_project
 from sessions.projections.aliases import joined_on_content
 from sessions.projections.models import Alias, Item, Session
 
@@ -18,11 +19,10 @@ def twins_of(request: ApprovalRequest) -> Requests:
 
 def sessions_with_call(request: ApprovalRequest) -> list[Session]:
     """Return its own session and, for a provider's call id, every other that recorded or listed the call."""
-    sessions = request.project.sessions
-    found = set(sessions.filter(key__in=(request.session_id, request.waiting_session_id)))
+    found = set(request.project.sessions.filter(key__in=(request.session_id, request.waiting_session_id)))
     if is_provider_call_id(request.call_id):
         items = Item.objects.filter(call_id=request.call_id).exclude(call_id="")
-        found.update(sessions.filter(pk__in=items.values("session")))
+        found.update(Session.objects.filter(in_project(request.project_id), pk__in=items.values("session")))
     return sorted(found, key=lambda session: (session.key != request.session_id, session.pk))
 
 

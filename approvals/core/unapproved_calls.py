@@ -35,6 +35,7 @@ from sessions.domain.lenient import digest, label
 from sessions.domain.rows import AGENTS_API, CODEX
 from sessions.domain.steps import Outcome, ToolResult
 from sessions.domain.times import to_datetime
+from sessions.infrastructure.plans import in_project
 from sessions.ingest.storing import record_actions
 from sessions.log.segments import WATCHBILL
 from sessions.outbox.alerts import raise_alert
@@ -109,7 +110,8 @@ def ran_unapproved(project: Project, requests: Collection[ApprovalRequest]) -> s
 def _check_next_session(project: Project, version: PolicyVersion) -> bool:
     unfinished = PolicyVersion.objects.filter(pk=version.pk).exclude(checked_through=None)
     after = unfinished.values_list("checked_through", flat=True).first()
-    key = project.sessions.filter(pk__gt=after or 0).order_by("pk").values_list("key", flat=True).first()
+    later = Session.objects.filter(in_project(project.pk), pk__gt=after or 0)
+    key = later.order_by("pk").values_list("key", flat=True).first()
     if after is None or key is None:
         return False
     lock_session(project, key)

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
@@ -21,7 +21,6 @@ from sessions.domain.prices import TOKEN_METERS, Meter
 from sessions.infrastructure.errors import Refused
 from sessions.projections.costs.models import Rate, RepricingDue
 from sessions.projections.costs.repricing import add_rates
-from sessions.projections.models import in_project
 from sessions.web.access.middleware import ProjectRequest, requires
 from sessions.web.rendering import render
 
@@ -42,7 +41,7 @@ def prices(request: ProjectRequest) -> HttpResponse:
         "everything": everything,
         "provider": provider,
         "providers": (OPENAI, *OTHER_PROVIDERS),
-        "repricing": RepricingDue.objects.filter(in_project(project)).count(),
+        "repricing": RepricingDue.objects.filter(Exists(project.sessions.filter(pk=OuterRef("session")))).count(),
     }
     return render(request, "costs/prices.html", context)
 

@@ -19,6 +19,7 @@ from sessions.formats.reader import Found, Refusal, read_objects
 from sessions.formats.registry import format_of
 from sessions.infrastructure.encrypted_files import encrypted_spool
 from sessions.infrastructure.errors import Refused
+from sessions.infrastructure.plans import in_project
 from sessions.ingest.batching import BATCH_RECORDS, in_batches, sharing_transactions
 from sessions.ingest.joining import in_chains
 from sessions.ingest.redaction import Redactor
@@ -26,7 +27,7 @@ from sessions.ingest.report import Report
 from sessions.ingest.storing import Batch, Ingested, ingest
 from sessions.projections.aliases import aliases_of
 from sessions.projections.backlog import project_posted
-from sessions.projections.models import Turn, in_project
+from sessions.projections.models import Turn
 from sessions.projections.projector import refresh_settings
 from sessions.projections.workers import Workers
 
@@ -193,7 +194,7 @@ class Import:
     def _place(self, waiting: list[tuple[Arrival, str]]) -> None:
         turn_keys = [format_of(arrival.record).turn_of(arrival.record.body) for arrival, _ in waiting]
         sessions = defaultdict(list)
-        turns = Turn.objects.filter(in_project(self.project), key__in=set(turn_keys))
+        turns = Turn.objects.filter(in_project(self.project.pk, "session__project"), key__in=set(turn_keys))
         for turn_key, session_key in turns.values_list("key", "session__key"):
             sessions[turn_key].append(session_key)
         for turn_key, (arrival, file_name) in zip(turn_keys, waiting, strict=True):

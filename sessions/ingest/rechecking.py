@@ -18,6 +18,7 @@ from sessions.domain.findings.settings import Settings
 from sessions.domain.records import Channel, Origin
 from sessions.domain.times import to_datetime
 from sessions.infrastructure.live import announce
+from sessions.infrastructure.plans import in_project
 from sessions.infrastructure.workers import wake_worker
 from sessions.ingest.storing import record_action
 from sessions.log.segments import WATCHBILL
@@ -91,7 +92,7 @@ def _due() -> Iterator[Session]:
     while timed := list(sessions.filter(findings_due_at__lte=timezone.now())[:200]):
         yield from timed
     while project := Project.objects.exclude(recheck_from=None).first():
-        session = sessions.filter(project=project, pk__lte=project.recheck_from or 0).order_by("pk").last()
+        session = sessions.filter(in_project(project.pk), pk__lte=project.recheck_from or 0).order_by("pk").last()
         if session:
             yield session
         # Only if the settings have not changed again meanwhile, which starts from the newest once more.

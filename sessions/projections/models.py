@@ -167,6 +167,11 @@ class Session(Merged, Spend):
                 condition=models.Q(erased_at=None, held=False, last_seen_at__isnull=False),
                 name="sessions_by_last_record",
             ),
+            models.Index(
+                fields=["project", "last_seen_at"],
+                condition=models.Q(status="requires_action"),
+                name="sessions_waiting",
+            ),
         ]
 
     def get_absolute_url(self) -> str:
@@ -540,8 +545,3 @@ class Fingerprint(models.Model):
     pk = models.CompositePrimaryKey("session_id", "value")
     session = models.ForeignKey(Session, models.DO_NOTHING, db_index=False, db_constraint=False, related_name="+")
     value = models.BinaryField()
-
-
-def in_project(project: Project, through: type[Session | Task] = Session) -> models.Exists:
-    """For finding a few rows. Given `session__project`, SQLite would start from every session of the project."""
-    return models.Exists(through.objects.filter(pk=models.OuterRef(through.__name__.lower()), project=project))

@@ -39,8 +39,8 @@ def add_history(project, numbers):
     streams = dict(zip(numbers, copies(first.stream, numbers, name=lambda n: f"session/{key(n)}"), strict=True))
     Stream.objects.filter(name__in=[each.name for each in streams.values()]).update(sealed_length=0)
     sessions = copies(first, numbers, key=key, stream=streams.get)
-    copies(ApprovalRequest.objects.get(session_id="sess_1"), numbers, id=key, session_id=key)
-    copies(PolicyVersion(project=project, checked_through=None), numbers, number=lambda n: n + 1)
+    copies(ApprovalRequest.objects.get(session_id="sess_1", call_id="call_1"), numbers, id=key, session_id=key)
+    copies(PolicyVersion(project=project, source="rules: []", checked_through=None), numbers, number=lambda n: n + 2)
     copies(Watch(project=project, gone_at=timezone.now()), numbers, session_id=key)
     copies(Report(project=project, scope={}, status="done"), numbers, id=key)
     copies(Message(project=project, kind=ANSWER, status="done", due_at=None), numbers, session_id=key)
@@ -73,11 +73,11 @@ def work_of(sweep):
     return len(steps)
 
 
-def growth_with_history(project, jobs):
+def growth_with_history(project, jobs, add=add_history):
     """Return the jobs that do more work once the history has doubled, with how much more."""
     work = []
     for start in (0, HISTORY):
-        add_history(project, range(start, start + HISTORY))
+        add(project, range(start, start + HISTORY))
         if connection.vendor == "postgresql":
             connection.cursor().execute("ANALYZE")  # As autovacuum would.
         work.append({name: work_of(job) for name, job in jobs.items()})

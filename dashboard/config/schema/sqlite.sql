@@ -34,6 +34,7 @@
 -- agent_sessions.0024_quick_lists
 -- agent_sessions.0025_stream_lacks_fingerprints
 -- agent_sessions.0026_monthly_rollups
+-- agent_sessions.0027_sessions_waiting
 -- approvals.0001_initial
 -- approvals.0002_facts_and_releases
 -- approvals.0003_move_webhook_posts_to_outbox
@@ -454,6 +455,8 @@ CREATE INDEX "sessions_by_start" ON "agent_sessions_session" ("project_id", "sta
 CREATE INDEX "sessions_by_verdict" ON "agent_sessions_session" ("project_id", "verdict", "started_at", "id", "agent", "model");
 
 CREATE INDEX "sessions_to_erase" ON "agent_sessions_session" ("project_id") WHERE ("erased_at" IS NULL AND "inherits_erasure");
+
+CREATE INDEX "sessions_waiting" ON "agent_sessions_session" ("project_id", "last_seen_at") WHERE "status" = 'requires_action';
 
 CREATE INDEX "sessions_with_a_limit" ON "agent_sessions_session" ("project_id", "started_at") WHERE "service_limit_cents" IS NOT NULL;
 

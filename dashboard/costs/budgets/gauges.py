@@ -95,7 +95,7 @@ def _of_tasks(budget: Budget, tasks: QuerySet[Task]) -> list[Gauge]:
 def _of_sessions(budget: Budget, tasks: QuerySet[Task]) -> list[Gauge]:
     """The highest by the estimate, and by OpenAI's own count, since the budget goes by whichever is more."""
     what = "in the most expensive session since yesterday"
-    sessions = budget.project.sessions.filter(pk__in=tasks.values("session")).defer("packed_state")
+    sessions = Session.objects.filter(pk__in=tasks.values("session")).defer("packed_state")
     estimated = sessions.order_by("-total_cost", "cost_complete")[:1]
     counted = sessions.filter(service_spent_cents__gt=0).order_by("-service_spent_cents")[:1]
     return [

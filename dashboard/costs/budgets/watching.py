@@ -137,8 +137,8 @@ def _check(budget: Budget, session: Session, hindrance: str) -> Iterator[tuple[B
 
 def _spends(budget: Budget, session: Session) -> Iterator[BudgetSpend]:
     period = current_period(budget)
-    covered = period.during(None, None).tasks()
-    own = covered.filter(session=session)
+    all_days = period.during(None, None)
+    covered, own = all_days.tasks(), all_days.tasks_among(session=session)
     if budget.per == Budget.Per.TASK:
         least = min(budget.limit, budget.limit * budget.thresholds[0] / 100)
         for key, cost in own.filter(turn_count__gt=0, total_cost__gte=least).values_list("key", "total_cost"):
@@ -152,9 +152,9 @@ def _spends(budget: Budget, session: Session) -> Iterator[BudgetSpend]:
         last = (period.first or period.today) - timedelta(1)
         before = period_of(budget, last)
         recent = Q(ended_at=None, turn_count__gt=0) | Q(ended_at__gte=timezone.now() - HISTORY_AFTER)
-        if before.tasks().filter(recent, session=session).exists():
+        if before.tasks_among(session=session).filter(recent).exists():
             when = date_format(last, r" \i\n F Y" if budget.per == Budget.Per.MONTH else r" \o\n j M Y")
             yield BudgetSpend(str(before.first), total_in(before).total_cost, covered.none(), session, when)
         running = covered.filter(session__status__in=("in_progress", "requires_action"))
-        took_part = period.tasks().filter(session=session).exists()
+        took_part = period.tasks_among(session=session).exists()
         yield BudgetSpend(str(period.first), total_in(period).total_cost, running, session if took_part else None)

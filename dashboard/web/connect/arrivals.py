@@ -3,6 +3,7 @@
 from dashboard.web.connect.routes import Route
 from sessions.access.models import ApiKey, Project
 from sessions.domain.records import OWN_CHANNELS
+from sessions.infrastructure.plans import in_project
 from sessions.log.models import Segment
 from sessions.projections.models import Session
 
@@ -18,12 +19,13 @@ def latest_arrivals(project: Project, route: Route, key: ApiKey | None) -> list[
     """
     newest = Segment.objects.order_by("-pk").values_list("stream_id", "channel", "actor")[:SEGMENTS_SEARCHED]
     stream_ids = dict.fromkeys(stream_id for stream_id, *origin in newest if _came_by(route, key, *origin))
-    sessions = project.sessions.filter(stream_id__in=stream_ids, erased_at=None, last_seen_at__isnull=False)
+    ours = Session.objects.filter(in_project(project.pk))
+    sessions = ours.filter(stream_id__in=stream_ids, erased_at=None, last_seen_at__isnull=False)
     if route.runtime and not key:
         sessions = sessions.filter(runtime=route.runtime)
     found = dict(sessions.values_list("stream_id", "pk"))
     shown = [found[stream_id] for stream_id in stream_ids if stream_id in found][:SESSIONS_SHOWN]
-    return sorted(project.sessions.filter(pk__in=shown), key=lambda session: shown.index(session.pk))
+    return sorted(ours.filter(pk__in=shown), key=lambda session: shown.index(session.pk))
 
 
 def _came_by(route: Route, key: ApiKey | None, channel: str, actor: str) -> bool:

@@ -2,14 +2,13 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from django.core.paginator import Paginator
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.http import HttpResponse
 
 from sessions.domain.findings.skills import skills_of_turn
 from sessions.domain.lenient import printable
 from sessions.projections.findings.models import SkillUse
 from sessions.projections.findings.skill_figures import Outcomes, Version, versions_in
-from sessions.projections.models import Task, in_project
 from sessions.web.access.middleware import ProjectRequest
 from sessions.web.display import cost, duration
 from sessions.web.parameters import left_out
@@ -22,7 +21,7 @@ _NONE = "\N{EN DASH}"
 
 def skills(request: ProjectRequest) -> HttpResponse:
     """Show all skills, or one. A skill is named in the query, since its name can hold anything."""
-    uses = SkillUse.objects.filter(in_project(request.project, through=Task))
+    uses = SkillUse.objects.filter(Exists(request.project.tasks.filter(pk=OuterRef("task"))))
     if name := printable(request.GET.get("skill", "")):
         return _one_skill(request, name, uses.filter(name=name))
     names = uses.order_by("name").values_list("name", flat=True).distinct()
