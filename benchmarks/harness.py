@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -76,7 +76,7 @@ def signed_in_page(address: str, name: str) -> Iterator[Page]:
         yield page
 
 
-def print_machine() -> None:
-    database = "PostgreSQL" if os.environ.get("DATABASE_URL") else "SQLite"
+def print_machine(env: Mapping[str, str] = os.environ) -> None:
+    database = "PostgreSQL" if env.get("DATABASE_URL") else "SQLite"
     system = f"{platform.system()} {platform.machine()}"
     print(f"{database}, {system}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")

@@ -72,7 +72,7 @@ def main() -> None:
         small.install.stop()
         if not options.only:
             _at_rest(large.install)
-    print_machine()
+    print_machine(large.install.env)
 
 
 @contextmanager

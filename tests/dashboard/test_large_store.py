@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 from django.db import connection
 
-from approvals.core import policy_preview, unapproved_calls
+from approvals.core import ingest_hook, policy_preview, unapproved_calls
 from approvals.core.erasure import requests_of
 from approvals.core.pairing import requests_about
 from approvals.core.transitions import locked, withdraw
@@ -19,7 +19,7 @@ from dashboard.web.connect.routes import ROUTES
 from sessions.access.models import Project
 from sessions.ingest import rechecking
 from tests.approvals.support import CALL_ID, policy
-from tests.support.captures import T0, at, command, lines, store, store_bytes, turn
+from tests.support.captures import T0, at, command, store, turn
 from tests.support.history import copies, growth_with_history, start_history
 
 pytestmark = pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL plans from statistics.")
@@ -44,12 +44,9 @@ def test_asking_and_capturing(project, session, ask):
         with locked(request):
             withdraw(request, "Not needed")
 
-    def capture():
-        store_bytes(project, lines(at(T0, command("c1"), f"sess_new_{next(numbers)}")))
-
     jobs = {
         "asking": ask_with_a_providers_id,
-        "capturing while a request is open": capture,
+        "withdrawing": lambda: ingest_hook._withdraw_those_asked_elsewhere(project, [session]),
         "pairing": lambda: requests_about(project, session, list(session.items.all())),
         "what an erasure finds": lambda: list(requests_of(session)),
     }
