@@ -35,7 +35,7 @@ _PHOENIX_OFFLINE = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--traces", type=int, default=1000)
+    parser.add_argument("--traces", type=int, default=500)
     parser.add_argument("--alone", action="store_true", help="leave Phoenix out")
     options, random = parser.parse_args(), Random(1)
     spans = [
