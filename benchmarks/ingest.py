@@ -41,8 +41,9 @@ def _by_file(count: int) -> None:
         small.run("verify")
         small_peak, _ = measured(small, "ingest", "-", stdin=workload.lines(count // 10))
         print(f"peak memory: {small_peak:.0f} MiB for a tenth of the file, {peak:.0f} MiB for all of it")
-        if stored := sum(path.stat().st_size for path in install.folder.glob("home/watchbill.sqlite3*")):
-            print(f"disk: {stored / size:.3f} of the capture's size")
+        stored = sum(path.stat().st_size for path in install.folder.glob("home/watchbill.sqlite3*"))
+        stored = stored or install.sql("SELECT pg_database_size(current_database())")
+        print(f"disk: {stored / size:.3f} of the capture's size")
 
 
 def _floor(capture: Path) -> tuple[int, float]:
