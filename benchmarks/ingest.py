@@ -27,7 +27,7 @@ def _by_file(count: int) -> None:
     with installed() as install, installed() as small:
         with (capture := install.folder / "capture.jsonl").open("wb") as file:
             file.writelines(workload.lines(count))
-        records, floor = _floor(capture)
+        records, before = _floor(capture)
         size = capture.stat().st_size
         print(f"{count:,} sessions of {records / count:.0f} records and {size / count / 1000:.0f} kB")
 
@@ -35,6 +35,7 @@ def _by_file(count: int) -> None:
         _, starting = measured(install, "ingest", "-", stdin=workload.lines(1, first=count))
         peak, seconds = measured(install, "ingest", capture)
         seconds -= starting
+        floor = (before + _floor(capture)[1]) / 2  # The machine's speed can change meanwhile.
         rates = f"{count / seconds:.1f} sessions a second; the floor does {count / floor:.0f}"
         print(f"import: {rates}; {seconds / floor:.1f} times its time")
 
@@ -48,6 +49,7 @@ def _by_file(count: int) -> None:
 
 def _floor(capture: Path) -> tuple[int, float]:
     """The least that any store must do: parse, hash and insert each line once, with 2,000 to a synced commit."""
+    capture.with_suffix(".floor").unlink(missing_ok=True)
     began, count = time.monotonic(), 0
     with closing(sqlite3.connect(capture.with_suffix(".floor"))) as store, capture.open("rb") as file:
         store.executescript(

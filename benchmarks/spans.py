@@ -5,6 +5,7 @@ Run it from the repository's root: python -m benchmarks.spans
 
 import argparse
 import os
+import statistics
 import subprocess
 import time
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from tests.support.programs import accepts_connections, eventually, free_port
 
 TRACES_IN_A_SESSION = 2
 BATCH = 512
+RUNS_ON_EACH_SIDE = 3
 START = 1_793_700_000
 _PHOENIX_OFFLINE = {
     "PHOENIX_HOST": "127.0.0.1",
@@ -46,10 +48,13 @@ def main() -> None:
         )
     ]
     warm_up = track_a_parcel(random, START, "warm-up", is_found=True)
-    ours = _watchbill(warm_up, spans, options.traces)
-    print(f"Watchbill: {ours:,.0f} spans a second, for {len(spans):,}", flush=True)
-    if not options.alone:
-        theirs = _phoenix(warm_up, spans)
+    # Its runs last seconds and Phoenix's minutes, in which the machine's speed changes. So they go on both sides.
+    rates = [_watchbill(warm_up, spans, options.traces) for _ in range(RUNS_ON_EACH_SIDE)]
+    theirs = None if options.alone else _phoenix(warm_up, spans)
+    rates += [_watchbill(warm_up, spans, options.traces) for _ in range(RUNS_ON_EACH_SIDE)]
+    ours, spread = statistics.median(rates), f"{min(rates):,.0f} to {max(rates):,.0f}"
+    print(f"Watchbill: a median of {ours:,.0f} spans a second ({spread}), for {len(spans):,}")
+    if theirs:
         print(f"{peers.PHOENIX}: {theirs:,.0f} a second. Watchbill is {ours / theirs:.1f} times as fast.")
     print_machine()
 
