@@ -27,9 +27,9 @@ def _by_file(count: int) -> None:
     with installed() as install, installed() as small:
         with (capture := install.folder / "capture.jsonl").open("wb") as file:
             file.writelines(workload.lines(count))
-        records, before = _floor(capture)
+        lines, before = _floor(capture)
         size = capture.stat().st_size
-        print(f"{count:,} sessions of {records / count:.0f} records and {size / count / 1000:.0f} kB")
+        print(f"{count:,} sessions of {lines / count:.0f} lines and {size / count / 1000:.0f} kB")
 
         install.run("verify")  # Makes the database.
         _, starting = measured(install, "ingest", "-", stdin=workload.lines(1, first=count))
