@@ -1,7 +1,6 @@
 """The names that a project's tasks were charged under. An own price applies only to what has exactly its name."""
 
 from django.db.models import Count, Min
-from django.http import QueryDict
 
 from dashboard.figures.rollups import charge_parts, task_parts
 from dashboard.figures.scope import Scope
@@ -47,4 +46,4 @@ def _models_of_tasks(project: Project) -> set[str]:
 
 
 def _all_time(project: Project) -> Scope:
-    return Scope.read(project, QueryDict())[0]
+    return Scope(project, None, None, project.zone)
