@@ -170,11 +170,17 @@ def test_a_budget_refuses_new_work_and_never_a_result_or_a_cancel(gateway, limit
 
 def test_a_turns_real_cost_replaces_its_estimate_and_counts_for_its_key(gateway, limited):
     (clerk := Clerk(gateway, client := limited("7", "month"))).send("Find")
-    budgets = lambda: gateway.signed_in("rita").get("/p/default/costs/budgets/").text.count("The gateway also counts")  # noqa: E731
-    [call], while_running = eventually(lambda: clerk.sessions.retrieve(clerk.id).required_actions), budgets()
+
+    def estimates():
+        """On this key's budget alone, since an earlier test's can lose its estimate at any time."""
+        gauges = gateway.signed_in("rita").get("/p/default/costs/budgets/").text.split('<div class="gauge ')[1:]
+        [own] = (each for each in gauges if f"for key {client.key_name}" in each.partition("</strong>")[0])
+        return own.count("The gateway also counts")
+
+    [call], while_running = eventually(lambda: clerk.sessions.retrieve(clerk.id).required_actions), estimates()
     result = {"type": "agent.session.input.tool_result", "call_id": call.call_id, "turn_id": call.turn_id}
     clerk.sessions.events.create(clerk.id, events=[result | {"success": True, "output": "Ran"}])
-    eventually(lambda: budgets() < while_running)
+    eventually(lambda: estimates() < while_running)
     assert float(gateway.read("/costs", key=client.key_name)["data"][0]["cost"]["total"]) > 0
 
 
